@@ -1,0 +1,1 @@
+"""The numerics and the sampler loops. Matrices here are column-major, as BLAS wants them."""

@@ -1,0 +1,36 @@
+# A set of points: input q of point i is x[i + q * stride].
+cdef struct Points:
+    const double* x
+    int count
+    Py_ssize_t stride
+
+
+# A covariance function. It reads its parameters from their slots in `values`, the model's
+# parameter vector. An instance owns workspace, so each thread has its own.
+cdef class Kernel:
+    cdef readonly int inputs
+
+    # Make room for sets of up to `count` points.
+    cdef int reserve(self, int count) except -1
+
+    # The lower triangle of K(x, x), its diagonal multiplied by 1 + nugget.
+    cdef void gram(
+        self, const double* values, Points x, double nugget, double* out, Py_ssize_t ld
+    ) noexcept nogil
+
+    # K(a, b), with a row for each point of a.
+    cdef void cross(
+        self, const double* values, Points a, Points b, double* out, Py_ssize_t ld
+    ) noexcept nogil
+
+    cdef void diagonal(self, const double* values, Points x, double* out) noexcept nogil
+
+    # gradient[slot] += Σᵢⱼ Gᵢⱼ ∂gramᵢⱼ/∂value, for the symmetric G whose lower triangle is
+    # `weight`. A length-scale's slot gets the derivative in w = 1/ℓ², which is finite at w = 0.
+    cdef void adjoint(
+        self, const double* values, Points x, double nugget, const double* weight, Py_ssize_t ld,
+        double* gradient,
+    ) noexcept nogil
+
+    # The length-scale of a squared exponential that varies about as fast along this input.
+    cdef double shortest_scale(self, const double* values, int input) noexcept nogil

@@ -1,0 +1,92 @@
+# BLAS and LAPACK with arguments by value. Matrices are column-major; `ld` is a column's stride.
+# L is a lower triangle, and op(A) is A for b"N" and A' for b"T".
+
+from scipy.linalg cimport cython_blas as blas, cython_lapack as lapack
+
+
+cdef inline double dot(int n, const double* x, const double* y) noexcept nogil:
+    cdef int one = 1
+    return blas.ddot(&n, <double*> x, &one, <double*> y, &one)
+
+
+cdef inline void axpy(int n, double a, const double* x, double* y) noexcept nogil:
+    """y += a x"""
+    cdef int one = 1
+    blas.daxpy(&n, &a, <double*> x, &one, y, &one)
+
+
+cdef inline void gemv(
+    char op, int rows, int cols, double alpha, const double* a, int ld, const double* x,
+    double beta, double* y,
+) noexcept nogil:
+    """y = alpha op(A) x + beta y, for A of rows × cols"""
+    cdef int one = 1
+    blas.dgemv(&op, &rows, &cols, &alpha, <double*> a, &ld, <double*> x, &one, &beta, y, &one)
+
+
+cdef inline void gemm(
+    char op_a, char op_b, int rows, int cols, int inner, double alpha, const double* a, int lda,
+    const double* b, int ldb, double beta, double* c, int ldc,
+) noexcept nogil:
+    """C = alpha op(A) op(B) + beta C, for C of rows × cols"""
+    blas.dgemm(
+        &op_a, &op_b, &rows, &cols, &inner, &alpha, <double*> a, &lda, <double*> b, &ldb, &beta,
+        c, &ldc,
+    )
+
+
+cdef inline void syrk(
+    char op, int n, int inner, double alpha, const double* a, int lda, double beta, double* c,
+    int ldc,
+) noexcept nogil:
+    """The lower triangle of C = alpha op(A) op(A)' + beta C, for C of n × n"""
+    blas.dsyrk(b"L", &op, &n, &inner, &alpha, <double*> a, &lda, &beta, c, &ldc)
+
+
+cdef inline void trmv(char op, int n, const double* l, int ld, double* x) noexcept nogil:
+    """x = op(L) x"""
+    cdef int one = 1
+    blas.dtrmv(b"L", &op, b"N", &n, <double*> l, &ld, x, &one)
+
+
+cdef inline void trsv(char op, int n, const double* l, int ld, double* x) noexcept nogil:
+    """x = op(L)⁻¹ x"""
+    cdef int one = 1
+    blas.dtrsv(b"L", &op, b"N", &n, <double*> l, &ld, x, &one)
+
+
+cdef inline void trmm(
+    char side, char op, int rows, int cols, const double* l, int ldl, double* b, int ldb,
+) noexcept nogil:
+    """B = op(L) B for side b"L", and B op(L) for side b"R" """
+    cdef double one = 1
+    blas.dtrmm(&side, b"L", &op, b"N", &rows, &cols, &one, <double*> l, &ldl, b, &ldb)
+
+
+cdef inline void trsm(
+    char side, char op, int rows, int cols, const double* l, int ldl, double* b, int ldb,
+) noexcept nogil:
+    """B = op(L)⁻¹ B for side b"L", and B op(L)⁻¹ for side b"R" """
+    cdef double one = 1
+    blas.dtrsm(&side, b"L", &op, b"N", &rows, &cols, &one, <double*> l, &ldl, b, &ldb)
+
+
+cdef inline bint cholesky(int n, double* a, int ld) noexcept nogil:
+    """Overwrite the lower triangle of A = L L' with L. False if A is not positive definite."""
+    cdef int info = 0
+    lapack.dpotrf(b"L", &n, a, &ld, &info)
+    return info == 0
+
+
+cdef inline void cholesky_inverse(int n, double* l, int ld) noexcept nogil:
+    """Overwrite L with the lower triangle of (L L')⁻¹."""
+    cdef int info = 0
+    lapack.dpotri(b"L", &n, l, &ld, &info)
+
+
+cdef inline void mirror(int n, double* a, Py_ssize_t ld) noexcept nogil:
+    """Copy the lower triangle to the upper."""
+    cdef Py_ssize_t i, j
+    for j in range(n):
+        for i in range(j):
+            a[i + j * ld] = a[j + i * ld]

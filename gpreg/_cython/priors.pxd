@@ -1,0 +1,7 @@
+# The map from unconstrained coordinates θ to the parameter vector `values`, and the prior on it.
+cdef class ParameterMap:
+    cdef readonly int free  # the length of θ
+    cdef readonly int size  # the length of `values`
+
+    # Fill `values`, the fixed ones too, and return log prior(values) + log |∂values/∂θ|.
+    cdef double constrain(self, const double* theta, double* values) noexcept nogil

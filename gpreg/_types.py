@@ -1,0 +1,10 @@
+"""Array type names shared by the whole package."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.integer]
+Mask: TypeAlias = NDArray[np.bool_]

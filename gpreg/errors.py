@@ -1,0 +1,25 @@
+"""The errors and warnings that gpreg raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class FormulaError(ValueError):
+    """The formula, or an option or prior that goes with it, does not describe a model."""
+
+
+class DataError(ValueError):
+    """The data cannot be used as the formula asks."""
+
+
+class ConvergenceWarning(UserWarning):
+    """The sampler or the optimiser did not converge."""
+
+
+def suggest(name: object, valid: Iterable[str]) -> str:
+    """A sentence that offers the valid name nearest to a mistyped one."""
+    choices = list(valid)
+    if nearest := get_close_matches(str(name), choices, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    shown = ", ".join(map(repr, choices[:12]))
+    return f"Choose from {shown}{', ...' if len(choices) > 12 else '.'}"

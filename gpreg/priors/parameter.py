@@ -1,0 +1,24 @@
+"""One scalar parameter of a model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import inf
+
+from gpreg.priors.distributions import Distribution
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter in the data's units. Its slot is its position in the model's list of them."""
+
+    name: str
+    kind: str  # "coefficient", "sd", "lengthscale", "variance", "shape", "sigma" or "cutpoint"
+    term: str  # the label of the term that owns it; "" for the response's own
+    start: float  # a typical value, inside the bounds
+    prior: Distribution | None = None  # None is flat
+    fixed: float | None = None
+    lower: float = -inf
+    upper: float = inf
+    scale: float = 1.0  # the size of a typical change, for a parameter with no bounds
+    ordered: bool = False  # must exceed the parameter in the slot before
