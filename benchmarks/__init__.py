@@ -1,0 +1,1 @@
+"""gpreg beside its fastest peers. Run `python -m benchmarks` from the checkout."""

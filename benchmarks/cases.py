@@ -1,0 +1,58 @@
+"""The table of benchmarks: who runs each workload, the target, and what counts as right."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+SAMPLING_PYTHON = os.environ.get("GPREG_PEER_PYTHON", f"{ROOT}/.venv-sampling/bin/python")
+FITTING_PYTHON = os.environ.get("GPREG_FITTING_PYTHON", f"{ROOT}/.venv-fitting/bin/python")
+
+
+@dataclass(frozen=True)
+class Runner:
+    name: str
+    function: str  # module:function, within this package
+    python: str = sys.executable
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A bound on one figure of every run."""
+
+    figure: str
+    bound: float
+    is_upper: bool = True
+    any_data: bool = False  # otherwise the bound is known for data seed 0 only
+
+
+@dataclass(frozen=True)
+class Case:
+    gpreg: Runner
+    peer: Runner
+    target: float  # how many times faster than the peer
+    limits: tuple[Limit, ...] = ()
+
+
+MCMC = Runner("gpreg", "with_gpreg:sample")
+ML = Runner("gpreg", "with_gpreg:maximise")
+SCRIPT = Runner("gpreg", "scripts.runner:gpreg")
+
+PYMC = Runner("PyMC", "peers.with_pymc:sample", SAMPLING_PYTHON)
+NUMPYRO = Runner("NumPyro", "peers.with_numpyro:sample", SAMPLING_PYTHON)
+BAMBI = Runner("Bambi", "scripts.runner:bambi", SAMPLING_PYTHON)
+LIBKRIGING = Runner("libKriging", "peers.optimisers:libkriging", FITTING_PYTHON)
+SKLEARN = Runner("scikit-learn", "peers.optimisers:sklearn_classifier", FITTING_PYTHON)
+
+POSTERIOR = (Limit("mc_errors", 4), Limit("rhat", 1.01, any_data=True))
+
+CASES = {
+    "cars": Case(MCMC, PYMC, 10, POSTERIOR),
+    "ard": Case(MCMC, PYMC, 25, POSTERIOR),
+    "binary_logit": Case(MCMC, NUMPYRO, 10, POSTERIOR),
+    "ordinal": Case(MCMC, PYMC, 10, POSTERIOR),
+    "ard_ml": Case(ML, LIBKRIGING, 3, (Limit("loglik", -1485.9, is_upper=False),)),
+    "classify": Case(ML, SKLEARN, 4, (Limit("loglik", -511.2, is_upper=False),)),
+    "script": Case(SCRIPT, BAMBI, 5),
+}

@@ -1,0 +1,1 @@
+"""The fastest known peer of each workload, tuned by hand. None of them imports gpreg."""

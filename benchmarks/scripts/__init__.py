@@ -1,0 +1,1 @@
+"""Whole scripts, timed from process start to printed summary."""

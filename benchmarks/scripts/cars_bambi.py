@@ -1,0 +1,14 @@
+"""A first answer from Bambi, for the CSV file named on the command line."""
+
+import sys
+
+import arviz as az
+import bambi as bmb
+import pandas as pd
+
+cars = pd.read_csv(sys.argv[1])
+model = bmb.Model("mpg ~ log(weight) + hsgp(horsepower, m=20, c=2)", cars)
+trace = model.fit(
+    inference_method="nutpie", chains=4, cores=1, random_seed=int(sys.argv[2]), progressbar=False
+)
+print(az.summary(trace, var_names=["~weights"], filter_vars="like"))
