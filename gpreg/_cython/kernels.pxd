@@ -1,8 +1,6 @@
-# A set of points: input q of point i is x[i + q * stride].
-cdef struct Points:
-    const double* x
-    int count
-    Py_ssize_t stride
+from cpython.ref cimport PyObject
+
+from gpreg._cython.panels cimport Panel, Points
 
 
 # A covariance function. It reads its parameters from their slots in `values`, the model's
@@ -34,3 +32,24 @@ cdef class Kernel:
 
     # The length-scale of a squared exponential that varies about as fast along this input.
     cdef double shortest_scale(self, const double* values, int input) noexcept nogil
+
+    # The lower triangle of ∂K(x, x)/∂value, for a length-scale (again in w) or a shape.
+    cdef void derivative(
+        self, const double* values, Points x, int slot, double* out, Py_ssize_t ld
+    ) noexcept nogil
+
+    # Private from here on. Summand s multiplies factors starts[s] to starts[s + 1] - 1.
+    cdef list owned
+    cdef PyObject** factors
+    cdef int[::1] starts, sd_slots
+    cdef int summands, capacity, slots_read
+    cdef bint blas
+    cdef double[::1] weights, run
+
+    cdef void prepare(self, const double* values, Points a, Points b) noexcept nogil
+    cdef double amplitude(self, const double* values, int summand) noexcept nogil
+    cdef void evaluate(self, int summand, Panel panel, bint slopes) noexcept nogil
+    cdef void multiply(self, int summand, int omit, Py_ssize_t size, double* run) noexcept nogil
+    cdef void fill(
+        self, const double* values, Points a, Points b, bint lower, double* out, Py_ssize_t ld
+    ) noexcept nogil

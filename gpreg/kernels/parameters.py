@@ -1,0 +1,159 @@
+"""The parameters of a gp() term: their names, slots and default priors.
+
+Every prior is proper and follows the data's units. Scales get a log-logistic prior (scipy's
+`fisk`), whose heavy tails on both sides leave room for long series and for irrelevant inputs.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from math import inf, sqrt
+
+import numpy as np
+
+from gpreg._types import Floats
+from gpreg.design.arrays import GPTerm
+from gpreg.errors import FormulaError
+from gpreg.formula.spec import KernelFactor
+from gpreg.kernels.layout import Factor, KernelLayout, Summand
+from gpreg.priors.distributions import Distribution
+from gpreg.priors.parameter import Parameter
+
+SHAPE_NAMES = {"matern": "nu", "powexp": "gamma", "rq": "alpha", "periodic": "period"}
+LOG_SPREAD = 0.7  # the scale of the logistic prior on a log length-scale
+LARGEST_NU = 100  # beyond it the Bessel function overflows at distances that matter
+
+
+def kernel_layout(
+    term: GPTerm, x: Floats, first_slot: int, amplitude: float
+) -> tuple[KernelLayout, list[Parameter]]:
+    """Lay out the kernel of `term` for training inputs x (n, d) and a curve of size `amplitude`.
+
+    The parameters take consecutive slots from `first_slot`: length-scales and linear variances,
+    then sds, then shapes.
+    """
+    factors = [factor for product in term.kernel for factor in product]
+    for factor in factors:
+        _check(term, factor)
+    labels = _numbered([factor.name for factor in factors])
+    variances = x.var(axis=0)
+    members = iter(range(len(factors)))
+    products = [[next(members) for _ in product] for product in term.kernel]
+
+    # Each group is the parameters of one name that belong to one factor or summand, its owner.
+    groups: list[tuple[str, list[Parameter]]] = []
+
+    def allocate(owner: str, group: list[Parameter]) -> int:
+        slot = first_slot + sum(len(earlier) for _, earlier in groups)
+        groups.append((owner, group))
+        return slot
+
+    slots: dict[int, tuple[int, ...]] = {}
+    for product in products:
+        for f in product:
+            if factors[f].name == "linear":
+                group = _linear_variances(term, variances, amplitude, alone=len(product) == 1)
+            else:
+                group = _lengthscales(term, variances, unitless=factors[f].name == "periodic")
+            first = allocate(labels[f], group)
+            slots[f] = tuple(first + q % len(group) for q in range(len(variances)))
+    sd_slots = [
+        None
+        if [factors[f].name for f in product] == ["linear"]
+        else allocate("*".join(labels[f] for f in product), [_sd(term, amplitude)])
+        for product in products
+    ]
+    shape_slots = [
+        allocate(label, [_shape(term, factor, variances)]) if factor.name in SHAPE_NAMES else None
+        for factor, label in zip(factors, labels, strict=True)
+    ]
+    summands = tuple(
+        Summand(tuple(Factor(factors[f].name, slots[f], shape_slots[f]) for f in product), sd_slot)
+        for product, sd_slot in zip(products, sd_slots, strict=True)
+    )
+    return KernelLayout(summands, x.mean(axis=0)), _with_full_names(term, groups)
+
+
+def _check(term: GPTerm, factor: KernelFactor) -> None:
+    if factor.name == "spherical" and len(term.inputs) > 3:
+        raise FormulaError(
+            f"{term.label}: the spherical kernel is a covariance on at most 3 inputs, and this "
+            f"term has {len(term.inputs)}. Try kernel='matern12'."
+        )
+    if factor.name == "matern" and (factor.shape is None or factor.shape > LARGEST_NU):
+        raise FormulaError(
+            f"{term.label}: the matern kernel needs a smoothness of at most {LARGEST_NU}, such as "
+            "nu=1.5. Its limit for large nu is kernel='se'."
+        )
+
+
+def _numbered(names: list[str]) -> list[str]:
+    """Tell repeated names apart: se_1, periodic, se_2."""
+    return [
+        name if names.count(name) == 1 else f"{name}_{names[: i + 1].count(name)}"
+        for i, name in enumerate(names)
+    ]
+
+
+def _with_full_names(term: GPTerm, groups: list[tuple[str, list[Parameter]]]) -> list[Parameter]:
+    """Put the term's label before each name, and the owner's too where several have that name."""
+    stems = [group[0].name.partition("[")[0] for _, group in groups]
+    owners = Counter(stems)
+    parameters = []
+    for stem, (owner, group) in zip(stems, groups, strict=True):
+        prefix = term.label if owners[stem] == 1 else f"{term.label}.{owner}"
+        parameters += [replace(p, name=f"{prefix}.{p.name}") for p in group]
+    return parameters
+
+
+def _log_logistic(
+    term: GPTerm, name: str, kind: str, median: float, spread: float = LOG_SPREAD
+) -> Parameter:
+    prior = Distribution("fisk", (1 / spread,), scale=float(median))
+    return Parameter(name, kind, term.label, float(median), prior, lower=0.0, upper=inf)
+
+
+def _lengthscales(term: GPTerm, variances: Floats, unitless: bool) -> list[Parameter]:
+    # The median grows as √d, so that the typical scaled distance is the same for any d.
+    if unitless:
+        variances = np.ones_like(variances)
+    if not term.ard or len(variances) == 1:
+        return [_log_logistic(term, "lengthscale", "lengthscale", sqrt(variances.sum()))]
+    return [
+        _log_logistic(term, f"lengthscale[{name}]", "lengthscale", sqrt(len(variances) * variance))
+        for name, variance in zip(term.inputs, variances, strict=True)
+    ]
+
+
+def _linear_variances(
+    term: GPTerm, variances: Floats, amplitude: float, alone: bool
+) -> list[Parameter]:
+    # At `units` the kernel's mean variance is 1. In a product they stay there: the sd sets the size.
+    if term.ard or len(variances) == 1 or not alone:
+        names = [f"variance[{name}]" for name in term.inputs]
+        units = (1 / (len(variances) * variances)).tolist()
+    else:
+        names, units = ["variance"], [float(1 / variances.sum())]
+    return [
+        _log_logistic(term, name, "variance", amplitude**2 * unit, spread=1.0)
+        if alone
+        else Parameter(name, "variance", term.label, unit, fixed=unit, lower=0.0)
+        for name, unit in zip(names, units, strict=True)
+    ]
+
+
+def _sd(term: GPTerm, amplitude: float) -> Parameter:
+    prior = Distribution("halft", (3.0,), scale=amplitude)
+    return Parameter("sd", "sd", term.label, 0.75 * amplitude, prior, lower=0.0)
+
+
+def _shape(term: GPTerm, factor: KernelFactor, variances: Floats) -> Parameter:
+    name = SHAPE_NAMES[factor.name]
+    upper = {"gamma": 2.0, "nu": float(LARGEST_NU)}.get(name, inf)
+    if (given := factor.shape) is not None:
+        return Parameter(name, "shape", term.label, given, fixed=given, lower=0.0, upper=upper)
+    if name == "gamma":
+        prior = Distribution("beta", (2.0, 1.0), scale=upper)
+        return Parameter(name, "shape", term.label, 1.5, prior, lower=0.0, upper=upper)
+    return _log_logistic(term, name, "shape", sqrt(variances.mean()) if name == "period" else 2.0)
