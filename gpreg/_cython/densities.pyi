@@ -1,0 +1,3 @@
+from gpreg._types import Floats
+
+def logpdf(distribution: object, x: Floats) -> Floats: ...
