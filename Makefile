@@ -22,7 +22,9 @@ lint: build
 calibration: build
 	$(BIN)/pytest -n auto -m slow $(ARGS)
 
-build: .venv/compiled
+# A second make, so that it sees the stamp that a fresh install leaves.
+build: .venv/installed
+	@$(MAKE) --silent .venv/compiled
 
 # The editable install compiles everything; after it, only what has changed is compiled.
 .venv/installed: pyproject.toml setup.py
@@ -30,7 +32,7 @@ build: .venv/compiled
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ .venv/compiled
 
-.venv/compiled: $(CYTHON_SOURCES) $(C_HEADERS) | .venv/installed
+.venv/compiled: $(CYTHON_SOURCES) $(C_HEADERS)
 	$(BIN)/python setup.py --quiet build_ext --inplace
 	touch $@
 
