@@ -1,7 +1,9 @@
 """The immutable specification of a model: what a formula says, before any data value is read."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+from gpreg.formula.expression import Expression
 
 
 @dataclass(frozen=True)
@@ -14,3 +16,61 @@ class KernelFactor:
 
 # A sum of products of factors.
 KernelSpec: TypeAlias = tuple[tuple[KernelFactor, ...], ...]
+
+
+@dataclass(frozen=True)
+class Wildcard:
+    """`cols(pattern)`, or `.` when there is no pattern: columns that only the data can name."""
+
+    pattern: str | None = None
+
+    @property
+    def text(self) -> str:
+        return "." if self.pattern is None else f"cols({self.pattern!r})"
+
+
+Atom: TypeAlias = Expression | Wildcard
+# A linear term is the interaction of its atoms.
+Term: TypeAlias = tuple[Atom, ...]
+
+
+@dataclass(frozen=True)
+class Summand:
+    """What stands between two outermost signs: atoms, with operators and brackets as text."""
+
+    pieces: tuple[Atom | str, ...]
+    removed: bool = False
+
+
+@dataclass(frozen=True)
+class ResponseSpec:
+    """The left side. `levels` orders an ordinal response; `event` is a binary one's success."""
+
+    expression: Expression
+    family: str = "gaussian"
+    link: str = "identity"
+    levels: tuple[Any, ...] | None = None
+    event: Any = None
+
+
+@dataclass(frozen=True)
+class GPSpec:
+    """A `gp()` term."""
+
+    label: str
+    inputs: tuple[Atom, ...]
+    kernel: KernelSpec
+    ard: bool = True
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A parsed formula."""
+
+    formula: str
+    response: ResponseSpec
+    intercept: bool
+    linear: tuple[Term, ...]  # main effects first; a wildcard counts as one atom
+    summands: tuple[Summand, ...]  # the linear part as written, to expand once columns are known
+    offsets: tuple[Expression, ...]
+    gps: tuple[GPSpec, ...]

@@ -1,0 +1,220 @@
+"""Interpret an expression's tree on data columns, with known transforms and `context` only."""
+
+import ast
+import operator
+from collections.abc import Callable, Collection, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpreg.design import transforms
+from gpreg.design.columns import Column, Columns, clean, from_flags, to_factor, to_numbers
+from gpreg.design.transforms import Basis, Coded, State
+from gpreg.errors import DataError, FormulaError, suggest
+from gpreg.formula.expression import Expression
+from gpreg.formula.options import ARITHMETIC, CONSTANTS
+from gpreg.formula.parser import KEYWORDS
+
+_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+_COLUMN_TYPES = (np.ndarray, pd.Categorical, pd.DatetimeIndex, pd.TimedeltaIndex)
+_SUMMARIES = {"mean", "median", "std", "sd", "var", "min", "max", "sum"}
+_USE_CENTER = "Use center(x) or scale(x), which keep their training values for new data."
+
+
+def data_names(
+    expression: Expression, available: Collection[str], context: Mapping[str, Any]
+) -> tuple[str, ...]:
+    """The names in an expression that must be columns. A column hides a constant of its name."""
+    if expression.column is not None:
+        return expression.names
+    for name in expression.functions:
+        if callable(context.get(name)) or name in transforms.FUNCTIONS:
+            continue
+        if name.rpartition(".")[2] in _SUMMARIES:
+            raise FormulaError(
+                f"In {expression.text}, {name}() would change with the rows given. {_USE_CENTER}"
+            )
+        raise FormulaError(
+            f"In {expression.text}, there is no function {name!r}. "
+            f"{suggest(name, [*KEYWORDS, *context, *sorted(transforms.FUNCTIONS, key=len)])} "
+            "Pass your own functions in context=."
+        )
+    names = tuple(
+        name
+        for name in expression.names
+        if name in available
+        or not (name in context or name in CONSTANTS or name in transforms.CONTRASTS)
+    )
+    if not names:
+        raise FormulaError(f"{expression.text} uses no column of the data.")
+    return names
+
+
+class Evaluator:
+    """An expression, with what its transforms learnt from the first rows that it was given."""
+
+    def __init__(
+        self, expression: Expression, available: Collection[str], context: Mapping[str, Any]
+    ) -> None:
+        self.expression = expression
+        self.reads = data_names(expression, available, context)
+        used = (*expression.names, *expression.functions) if context else ()
+        self._context = {name: context[name] for name in used if name in context}
+        self._states: dict[ast.Call, State] = {}
+
+    def __call__(self, columns: Columns) -> Column | Basis | Coded:
+        """The value on rows that have no gaps."""
+        if (name := self.expression.column) is not None:
+            return columns[name]
+        text = self.expression.text
+        try:
+            with np.errstate(all="ignore"):
+                value = self._value(self.expression.tree, columns)
+        except (DataError, FormulaError):
+            raise
+        except (TypeError, ValueError, ArithmeticError, LookupError, AttributeError) as error:
+            raise FormulaError(f"Cannot compute {text}: {error}") from error
+        if isinstance(value, np.ndarray) and value.dtype == bool:
+            value = from_flags(value)
+        values = value.values if isinstance(value, Basis | Coded) else value
+        if not isinstance(values, _COLUMN_TYPES) or len(values) != len(columns[self.reads[0]]):
+            raise FormulaError(f"{text} does not give one value for each row.")
+        return value  # type: ignore[no-any-return]
+
+    def _value(self, node: ast.expr, columns: Columns) -> Any:
+        match node:
+            case ast.Constant(value):
+                return value
+            case ast.Name(name):
+                if name in self.reads:
+                    return columns[name]
+                if name in self._context:
+                    return self._context[name]
+                return CONSTANTS[name] if name in CONSTANTS else transforms.make_contrasts(name)
+            case ast.List(items) | ast.Tuple(items):
+                return [self._value(item, columns) for item in items]
+            case ast.UnaryOp(ast.Not(), operand):
+                return self._numbers(operand, columns) == 0
+            case ast.UnaryOp(op, operand):
+                return ARITHMETIC[type(op)](self._numbers(operand, columns))
+            case ast.BinOp(left, op, right):
+                sides = self._numbers(left, columns), self._numbers(right, columns)
+                return ARITHMETIC[type(op)](*sides)
+            case ast.BoolOp(op, operands):
+                combine = operator.and_ if isinstance(op, ast.And) else operator.or_
+                return reduce(combine, (self._numbers(item, columns) != 0 for item in operands))
+            case ast.Compare(left, ops, rights):
+                pairs = zip([left, *rights], ops, rights, strict=False)
+                return reduce(operator.and_, (self._compare(*pair, columns) for pair in pairs))
+        assert isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
+        return self._call(node.func.id, node, columns)
+
+    def _numbers(self, node: ast.expr, columns: Columns) -> Any:
+        """A node's value in float64, so that no integer overflows."""
+        return self._as_numbers(self._value(node, columns), node)
+
+    def _as_numbers(self, value: Any, node: ast.expr) -> Any:
+        if isinstance(value, int | float | np.number | np.bool_):
+            return np.float64(value)
+        if isinstance(value, _COLUMN_TYPES) and self._reads_data(node):
+            return to_numbers(value, ast.unparse(node)).astype(np.float64, copy=False)
+        raise TypeError(f"{ast.unparse(node)} is neither a number nor a numeric column of the data")
+
+    def _reads_data(self, node: ast.expr) -> bool:
+        return any(isinstance(n, ast.Name) and n.id in self.reads for n in ast.walk(node))
+
+    def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr, columns: Columns) -> Any:
+        a, b = self._value(left, columns), self._value(right, columns)
+        if isinstance(op, ast.In | ast.NotIn):
+            return pd.Series(a).isin(b).to_numpy() != isinstance(op, ast.NotIn)
+        compare = _COMPARISONS[type(op)]
+        if isinstance(a, pd.Categorical) and isinstance(b, pd.Categorical):
+            return compare(a, b) if a.ordered else compare(np.asarray(a), np.asarray(b))
+        labelled = [isinstance(side, _COLUMN_TYPES[1:]) for side in (a, b)]
+        is_label = [not isinstance(side, (int, float, np.number, np.ndarray)) for side in (a, b)]
+        if any(labelled) and all(is_label):  # a factor or a date against text, say
+            return np.asarray(compare(a, b))
+        return compare(self._as_numbers(a, left), self._as_numbers(b, right))
+
+    def _call(self, name: str, call: ast.Call, columns: Columns) -> Any:
+        own = callable(self._context.get(name))
+        read = self._numbers if name in transforms.ELEMENTWISE and not own else self._value
+        arguments = [read(argument, columns) for argument in call.args]
+        options = {str(keyword.arg): read(keyword.value, columns) for keyword in call.keywords}
+        if own:
+            return self._call_own(name, call, arguments, options, len(columns[self.reads[0]]))
+        if name in transforms.ELEMENTWISE:
+            return transforms.ELEMENTWISE[name](*arguments, **options)
+        if name in transforms.CONTRASTS:
+            return transforms.make_contrasts(name, *arguments, **options)
+        if name == "c":
+            return arguments
+        if not arguments or (name == "I" and len(arguments) + len(options) > 1):
+            raise TypeError(f"{name}() needs one column")
+        first, *rest = arguments
+        if name == "I":
+            return first
+        if any(map(self._reads_data, [*call.args[1:], *(key.value for key in call.keywords)])):
+            raise TypeError(f"{name}() takes one column, and constants for its options")
+        if name in transforms.FACTOR_MAKERS:
+            flags = isinstance(first, np.ndarray) and first.dtype == bool
+            return Coded(from_flags(first) if flags else to_factor(first), *rest, **options)
+        x = self._as_numbers(first, call.args[0])
+        if not np.isfinite(x).all():  # one bad row would spoil the state, and so every row
+            return x
+        return transforms.STATEFUL[name](self._states.setdefault(call, {}), x, *rest, **options)
+
+    def _call_own(
+        self, name: str, call: ast.Call, arguments: list[Any], options: dict[str, Any], n: int
+    ) -> Any:
+        """Call a function from `context` with a Series for each column."""
+        nodes = [*call.args, *(keyword.value for keyword in call.keywords)]
+        is_column = [self._reads_data(node) for node in nodes]
+
+        def on_rows(rows: slice) -> Any:
+            values = [
+                _as_series(value[rows]) if column else value
+                for value, column in zip([*arguments, *options.values()], is_column, strict=True)
+            ]
+            keywords = dict(zip(options, values[len(arguments) :], strict=True))
+            return self._context[name](*values[: len(arguments)], **keywords)
+
+        result = on_rows(slice(None))
+        if not any(is_column):
+            return result
+        if call not in self._states:
+            self._states[call] = {}
+            parts = (slice(0, 1), slice(n // 2, None))
+            if np.ndim(result) == 0 or not all(
+                _agree(np.asarray(result)[rows], np.asarray(on_rows(rows))) for rows in parts
+            ):
+                raise FormulaError(
+                    f"In {self.expression.text}, {name}() gives a row a value that depends on the "
+                    f"other rows, so predictions would too. {_USE_CENTER}"
+                )
+        if np.ndim(result) == 2:
+            values = np.asarray(result, dtype=np.float64)
+            return Basis(values, tuple(getattr(result, "columns", range(values.shape[1]))))
+        return clean(pd.Series(result), self.expression.text)
+
+
+def _as_series(column: Any) -> pd.Series:
+    plain = isinstance(column, pd.Categorical) and not column.ordered
+    return pd.Series(np.asarray(column) if plain else column, copy=True)
+
+
+def _agree(a: np.ndarray, b: np.ndarray) -> bool:
+    if a.shape != b.shape:
+        return False
+    if a.dtype.kind == "f":
+        return bool(np.allclose(a, b, rtol=1e-6, atol=0, equal_nan=True))
+    return bool(np.all((a == b) | pd.isna(a)))

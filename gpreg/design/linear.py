@@ -1,0 +1,115 @@
+"""The linear design: each column is a product of columns of factors."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from gpreg._types import Floats
+from gpreg.design.factors import Coding, Factor
+
+# Factors are known by their expression's text. Each has whether its coding is reduced.
+_Scope = tuple[tuple[str, bool], ...]
+
+
+class Part(NamedTuple):
+    """A factor's share in a block: its own columns, or a coding of its levels."""
+
+    factor: str
+    coding: Coding | None
+
+
+@dataclass(frozen=True)
+class Block:
+    """All products of one column from each part, the first part varying fastest."""
+
+    term: str
+    factors: tuple[str, ...]  # of the whole term
+    parts: tuple[Part, ...]
+    names: tuple[str, ...]
+
+    def evaluate(self, values: Mapping[str, Floats]) -> Floats:
+        block: Floats | None = None
+        for factor, coding in self.parts:
+            own = coding.apply(values[factor][:, 0]) if coding else values[factor]
+            if block is not None:
+                width = own.shape[1] * block.shape[1]
+                own = (own[:, :, None] * block[:, None, :]).reshape(len(own), width)
+            block = own
+        assert block is not None
+        return block
+
+
+def linear_matrix(
+    blocks: Sequence[Block], values: Mapping[str, Floats], n: int, *, intercept: bool
+) -> Floats:
+    """The columns of all blocks, after the intercept's."""
+    first = np.ones((n, int(intercept)))
+    return np.concatenate([first, *(block.evaluate(values) for block in blocks)], axis=1)
+
+
+def plan_blocks(
+    terms: Sequence[tuple[str, ...]],
+    factors: Mapping[str, Factor],
+    *,
+    has_constant: bool,
+    reserved: Collection[str],
+) -> list[Block]:
+    """Code each term so that it spans what earlier terms do not, with formulaic's names.
+
+    A column whose name is `reserved` for a parameter keeps its backticks.
+    """
+    labels = {key: f"`{f.label}`" if f.label in reserved else f.label for key, f in factors.items()}
+    spanned: set[frozenset[str]] = {frozenset()} if has_constant else set()
+    blocks = []
+    for term in terms:
+        label = ":".join(labels[key] for key in term)
+        for scope in _scopes(term, factors, spanned):
+            parts, names = [], [""]
+            for key, reduced in scope:
+                factor = factors[key]
+                coding = factor.coding(reduced=reduced) if factor.levels else None
+                own = (":" if parts else "") + labels[key]
+                names = [name + own + end for end in (coding or factor).suffixes for name in names]
+                parts.append(Part(key, coding))
+            blocks.append(Block(label, term, tuple(parts), tuple(names)))
+    return blocks
+
+
+def _scopes(
+    term: tuple[str, ...], factors: Mapping[str, Factor], spanned: set[frozenset[str]]
+) -> list[_Scope]:
+    """The pieces of a term that are not yet `spanned`, which gains them.
+
+    A categorical factor spans its contrasts and the constant, so a:b spans 1, a, b and a:b in
+    contrasts. Pieces that differ by one factor's contrasts are merged into its indicators.
+    """
+    choices = [((key, True), None) if factors[key].levels else ((key, False),) for key in term]
+    pieces = []
+    for choice in product(*choices):
+        piece = tuple(filter(None, choice))
+        if (keys := frozenset(key for key, _ in piece)) not in spanned:
+            spanned.add(keys)
+            pieces.append(piece)
+    return _merge(pieces) if len(pieces) > 1 else pieces
+
+
+def _merge(pieces: list[_Scope]) -> list[_Scope]:
+    merged: list[_Scope] = []
+    for piece in sorted(pieces, key=len):
+        for smaller, key in _one_contrast_fewer(piece, merged):
+            widened = tuple((name, reduced and name != key) for name, reduced in piece)
+            merged = _merge([*(other for other in merged if other != smaller), widened])
+            break
+        else:
+            merged.append(piece)
+    return merged
+
+
+def _one_contrast_fewer(piece: _Scope, others: list[_Scope]) -> Iterator[tuple[_Scope, str]]:
+    for other in others:
+        extra = [part for part in piece if part not in other]
+        if len(other) == len(piece) - 1 and len(extra) == 1 and extra[0][1]:
+            yield other, extra[0][0]

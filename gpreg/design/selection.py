@@ -1,0 +1,89 @@
+"""Which columns a formula's wildcards stand for, and which rows the model can use."""
+
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
+from functools import cache
+
+import numpy as np
+
+from gpreg._types import Floats, Mask
+from gpreg.design.columns import Columns, is_missing
+from gpreg.errors import DataError, suggest
+from gpreg.formula.expression import Expression
+from gpreg.formula.spec import Atom, Spec, Wildcard
+from gpreg.formula.terms import Resolver
+
+
+def wildcard_resolver(spec: Spec, names: Collection[str], weights: str | None) -> Resolver:
+    """A function from an atom to the expressions that it stands for in data with these columns.
+
+    No wildcard takes the response or the weights, and `.` takes no column that is used elsewhere.
+    """
+    barred = {*spec.response.expression.names, weights}
+    free = [name for name in names if name not in barred]
+
+    @cache
+    def matching(pattern: str) -> list[str]:
+        matches = [name for name in free if fnmatchcase(name, pattern)]
+        if not matches:
+            hint = suggest(pattern, free) if free else ""
+            raise DataError(f"cols({pattern!r}) matches no covariate in the data. {hint}".strip())
+        return matches
+
+    def unused() -> list[str]:
+        atoms = [atom for term in spec.linear for atom in term]
+        atoms += [*spec.offsets, *(atom for gp in spec.gps for atom in gp.inputs)]
+        used: set[str] = set()
+        for atom in atoms:
+            if isinstance(atom, Expression):
+                used.update(atom.names)
+            elif atom.pattern is not None:
+                used.update(matching(atom.pattern))
+        return [name for name in free if name not in used]
+
+    @cache
+    def expand(wildcard: Wildcard) -> list[Expression]:
+        chosen = unused() if wildcard.pattern is None else matching(wildcard.pattern)
+        return [Expression.of_column(name) for name in chosen]
+
+    def resolve(atom: Atom) -> Sequence[Atom]:
+        return expand(atom) if isinstance(atom, Wildcard) else (atom,)
+
+    return resolve
+
+
+def select_rows(
+    columns: Columns, n: int, response: Sequence[str], weights: Floats, missing: str
+) -> tuple[Mask, dict[str, int]]:
+    """The rows to use, and how many were left out for each reason."""
+    if n == 0:
+        raise DataError(f"The data has no rows, so there are no values of {list(columns)[:5]}.")
+    gaps = {name: gap for name, column in columns.items() if (gap := is_missing(column)).any()}
+    for name, gap in gaps.items():
+        if gap.all():
+            raise DataError(f"The column {name!r} is missing in every row.")
+
+    used = np.ones(n, dtype=bool)
+    dropped: dict[str, int] = {}
+
+    def leave_out(rows: Mask, reason: str) -> None:
+        if count := int(np.count_nonzero(rows & used)):
+            dropped[reason] = dropped.get(reason, 0) + count
+            used[rows] = False
+
+    for name in gaps.keys() & response:
+        leave_out(gaps[name], "missing response")
+    leave_out(weights == 0, "zero weight")
+    for name, gap in gaps.items():
+        if missing != "drop" and (count := np.count_nonzero(gap & used)):
+            raise DataError(
+                f"The column {name!r} is missing in {count} of {n} rows. Fill in the gaps, or pass "
+                'missing="drop" to leave those rows out.'
+            )
+    leave_out(np.isnan(weights), "missing weight")
+    for gap in gaps.values():
+        leave_out(gap, "missing covariate")
+    if not used.any():
+        where = f" There are gaps in {list(gaps)[:12]}." if gaps else ""
+        raise DataError(f"No rows are left to use: {dropped}.{where}")
+    return used, dropped

@@ -1,0 +1,267 @@
+"""Split a formula into its response and its terms, and read each of them."""
+
+import ast
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from gpreg.errors import FormulaError, suggest
+from gpreg.formula.expression import Expression, Token, called_name, join, read_tree, tokenize
+from gpreg.formula.kernels import SHAPE_OPTIONS, check_input_count, describe_kernel, read_kernel
+from gpreg.formula.options import read_constant, read_options
+from gpreg.formula.spec import Atom, GPSpec, ResponseSpec, Spec, Summand, Wildcard
+from gpreg.formula.terms import expand_terms
+
+
+class _Wrapper(NamedTuple):
+    links: tuple[str, ...]  # the default comes first
+    options: tuple[str, ...]
+
+
+class _Offset(NamedTuple):
+    expression: Expression
+
+
+_LINKS = ("logit", "probit")
+_WRAPPERS = {
+    "binary": _Wrapper(_LINKS, ("link", "event")),
+    "ordinal": _Wrapper(_LINKS, ("link", "levels")),
+}
+_TERM_OPERATORS = {"+", "-", "*", ":", "/", "^", "**", "%in%", "(", ")"}
+
+
+def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
+    """Read a formula. `context` supplies the constants that its options name."""
+    if not isinstance(formula, str):
+        raise FormulaError(f'The formula must be text such as "y ~ gp(x)", not {type(formula)}.')
+    if not isinstance(context, Mapping | None):
+        raise FormulaError("context= must be a dict of functions and constants.")
+    left, right = _sides(tokenize(formula), formula)
+    reader = partial(_Reader, context=context or {})
+    response = reader(left).response()
+
+    intercept = True
+    summands, offsets, gps = [], [], []
+    for removed, tokens in _split_sum(right):
+        if len(tokens) == 1 and tokens[0].text in ("0", "1"):
+            intercept = (tokens[0].text == "1") != removed
+            continue
+        pieces = [p if isinstance(p, str) else reader(p).term() for p in _split_atoms(tokens)]
+        linear = tuple(piece for piece in pieces if isinstance(piece, Atom | str))
+        if len(linear) == len(pieces):
+            summands.append(Summand(linear, removed))
+        elif removed or len(pieces) > 1:
+            raise FormulaError(
+                f"gp() and offset() can only be added to a formula with +, unlike {join(tokens)}. "
+                "For an interaction, give one gp() several inputs."
+            )
+        elif isinstance(pieces[0], GPSpec):
+            gps.append(pieces[0])
+        elif isinstance(pieces[0], _Offset):
+            offsets.append(pieces[0].expression)
+    return Spec(
+        formula=formula.strip(),
+        response=response,
+        intercept=intercept,
+        linear=expand_terms(summands),
+        summands=tuple(summands),
+        offsets=tuple(dict.fromkeys(offsets)),
+        gps=_with_distinct_labels(gps),
+    )
+
+
+def _sides(tokens: list[Token], formula: str) -> tuple[list[Token], list[Token]]:
+    texts = [token.text for token in tokens]
+    if texts.count("~") != 1 or "~" in (texts[0], texts[-1]):
+        raise FormulaError(f'A formula reads "response ~ terms", with one ~, unlike {formula!r}.')
+    middle = texts.index("~")
+    for side in (texts[:middle], texts[middle:]):
+        depth = 0
+        for text in side:
+            depth += (text == "(") - (text == ")")
+            if depth < 0:
+                break
+        if depth:
+            raise FormulaError(f"The brackets in {formula!r} do not match.")
+    return tokens[:middle], tokens[middle + 1 :]
+
+
+def _split_sum(tokens: Sequence[Token]) -> Iterator[tuple[bool, list[Token]]]:
+    """The tokens between outermost signs, each run with whether it is subtracted."""
+    depth, removed = 0, False
+    run: list[Token] = []
+    for token in tokens:
+        depth += (token.text == "(") - (token.text == ")")
+        if depth or token.text not in ("+", "-"):
+            run.append(token)
+            continue
+        if run:
+            yield removed, run
+            removed, run = False, []
+        removed ^= token.text == "-"
+    if not run:
+        raise FormulaError(f"A term is missing after the last {tokens[-1].text!r} of the formula.")
+    yield removed, run
+
+
+def _split_atoms(tokens: Sequence[Token]) -> Iterator[Sequence[Token] | str]:
+    """The tokens of each name or call, and the text of the operators between them."""
+    texts = [token.text for token in tokens]
+    start = 0
+    while start < len(tokens):
+        kind, text = tokens[start]
+        end = start + 1
+        is_power = start > 0 and texts[start - 1] in ("^", "**") and text.isdecimal()
+        if kind in ("name", "quoted") or text == ".":
+            depth = 0
+            while end < len(tokens) and (depth or texts[end] == "("):
+                depth += (texts[end] == "(") - (texts[end] == ")")
+                end += 1
+            yield tokens[start:end]
+        elif is_power and start == 2 and texts[0] != ".":
+            raise FormulaError(
+                f"In a formula, {join(tokens)} crosses {texts[0]} with itself, which changes "
+                f"nothing. For the power, write I({join(tokens[:3])})."
+            )
+        elif text in _TERM_OPERATORS or (is_power and 0 < int(text) < 10):
+            yield text
+        elif text == "|":
+            raise FormulaError(
+                f"Random effects and other uses of | are not supported: {join(tokens)}. "
+                "For a fixed effect of each group, use C()."
+            )
+        else:
+            raise FormulaError(
+                f"Cannot read {text!r} in the term {join(tokens)!r}. Write arithmetic and "
+                "comparisons inside I(), an unusual column name in `backticks`, and 0 or 1 as a "
+                "term of its own."
+            )
+        start = end
+
+
+class _Reader:
+    """Reads the tokens of one name or call."""
+
+    def __init__(self, tokens: Sequence[Token], context: Mapping[str, Any]) -> None:
+        self.tokens = tokens
+        self.context = context
+        self.tree = read_tree(tokens)
+
+    def response(self) -> ResponseSpec:
+        family = called_name(self.tree)
+        if family not in _WRAPPERS or not isinstance(self.tree, ast.Call):
+            return ResponseSpec(self._expression(self.tree))
+        links, valid = _WRAPPERS[family]
+        options = read_options(self.tree, valid, self.context)
+        link = options.pop("link", links[0])
+        if not isinstance(link, str) or link not in links:
+            raise FormulaError(f"{family}() has no link {link!r}. {suggest(link, links)}")
+        if "levels" in options:
+            options["levels"] = _levels(options["levels"])
+        if not isinstance(options.get("event"), Hashable):
+            raise FormulaError("event= must be one value of the response.")
+        expression = self._expression(self._only_argument(self.tree))
+        return ResponseSpec(expression, family, link, **options)
+
+    def term(self) -> Atom | GPSpec | _Offset:
+        read = _SPECIAL_TERMS.get(called_name(self.tree) or "")
+        if read and isinstance(self.tree, ast.Call):
+            return read(self, self.tree)
+        return self._atom(self.tree)
+
+    def gp(self, call: ast.Call) -> GPSpec:
+        inputs = tuple(map(self._gp_input, call.args))
+        label = _gp_label(inputs)
+        if not inputs or len(set(inputs)) < len(inputs):
+            raise FormulaError(f"{label} needs one or more different inputs, as in gp(x1, x2).")
+        options = read_options(call, ("kernel", "ard", "name", *SHAPE_OPTIONS), self.context)
+        kernel = read_kernel(options, label)
+        check_input_count(kernel, len(inputs), label)
+        ard, name = options.get("ard", True), options.get("name", label)
+        if not isinstance(ard, bool):
+            raise FormulaError(f"In {label}, ard= must be True or False, not {ard!r}.")
+        if not isinstance(name, str) or not name.strip():
+            raise FormulaError(f"In {label}, name= must be text, not {name!r}.")
+        return GPSpec(name, inputs, kernel, ard)
+
+    def offset(self, call: ast.Call) -> _Offset:
+        read_options(call, (), self.context)
+        return _Offset(self._expression(self._only_argument(call)))
+
+    def _gp_input(self, node: ast.expr) -> Atom:
+        atom = self._atom(node)
+        if isinstance(node, ast.BinOp) and isinstance(atom, Expression):
+            columns = [name for name in atom.names if name not in self.context]
+            if len(columns) > 1:
+                raise FormulaError(
+                    f"gp({atom.text}) is ambiguous. Write gp({', '.join(columns)}) for several "
+                    f"inputs, or gp(I({atom.text})) for one computed input."
+                )
+        return atom
+
+    def _atom(self, node: ast.expr) -> Atom:
+        if isinstance(node, ast.Name) and node.id == ".":
+            return Wildcard()
+        if called_name(node) == "cols" and isinstance(node, ast.Call):
+            read_options(node, (), self.context)
+            pattern = read_constant(self._only_argument(node), self.context)
+            if not isinstance(pattern, str):
+                raise FormulaError('cols() takes a pattern in quotes, such as cols("x_*").')
+            return Wildcard(pattern)
+        return self._expression(node)
+
+    def _expression(self, node: ast.expr) -> Expression:
+        expression = Expression.of_tree(node, caret=("symbol", "^") in self.tokens)
+        for name in expression.functions:
+            if name in KEYWORDS:
+                place = "the whole left side" if name in _WRAPPERS else "a term on the right side"
+                raise FormulaError(f"{name}() can only be {place}, unlike in {join(self.tokens)}.")
+        return expression
+
+    def _only_argument(self, call: ast.Call) -> ast.expr:
+        if len(call.args) != 1:
+            raise FormulaError(
+                f"{called_name(call)}() takes one argument, and any options by name, "
+                f"unlike {join(self.tokens)}."
+            )
+        return call.args[0]
+
+
+_SPECIAL_TERMS: dict[str, Callable[[_Reader, ast.Call], GPSpec | _Offset]] = {
+    "gp": _Reader.gp,
+    "offset": _Reader.offset,
+}
+# Functions that shape the model instead of computing a value.
+KEYWORDS = (*_SPECIAL_TERMS, "cols", *_WRAPPERS)
+
+
+def _levels(given: Any) -> tuple[Any, ...]:
+    ordered = isinstance(given, Iterable) and not isinstance(given, str | set | frozenset)
+    levels = tuple(given.tolist() if hasattr(given, "tolist") else given) if ordered else ()
+    hashable = all(isinstance(level, Hashable) and level is not None for level in levels)
+    if len(levels) < 2 or not hashable or len(set(levels)) < len(levels):
+        raise FormulaError(f"levels= must list two or more different values, not {given!r}.")
+    return levels
+
+
+def _gp_label(inputs: Sequence[Atom], *options: str) -> str:
+    return f"gp({', '.join([*(atom.text for atom in inputs), *options])})"
+
+
+def _with_distinct_labels(gps: Sequence[GPSpec]) -> tuple[GPSpec, ...]:
+    """Tell apart terms that share a label: by kernel, and failing that by its shapes too."""
+    labels = [gp.label for gp in gps]
+    for shapes in (False, True):
+        counts = Counter(labels)
+        labels = [
+            _gp_label(gp.inputs, describe_kernel(gp.kernel, shapes=shapes))
+            if counts[label] > 1 and gp.label == _gp_label(gp.inputs)
+            else label
+            for gp, label in zip(gps, labels, strict=True)
+        ]
+    for label, count in Counter(labels).items():
+        if count > 1:
+            raise FormulaError(f"Two terms are called {label}. Give each its own name=.")
+    return tuple(replace(gp, label=label) for gp, label in zip(gps, labels, strict=True))
