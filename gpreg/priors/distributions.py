@@ -85,7 +85,8 @@ class Distribution:
             )
         name = "loguniform" if name == "reciprocal" else name
         keywords = (*_standard(name).shapes, "loc", "scale")
-        given = {"loc": 0, "scale": 1, **dict(zip(keywords, frozen.args)), **frozen.kwds}
+        positional = dict(zip(keywords, frozen.args, strict=False))
+        given = {"loc": 0, "scale": 1, **positional, **frozen.kwds}
         if any(np.ndim(value) for value in given.values()):
             raise FormulaError(
                 f"The arguments of a {name} prior must be single numbers. To give elements "
