@@ -167,6 +167,15 @@ def test_samples_respect_bounds_order_and_unlike_priors():
         ParameterSpace(apply_priors(model(), {"z": "flat"})).sample(rng, 1)
 
 
+def test_a_start_moves_only_when_the_prior_rules_it_out():
+    def start(prior):
+        return apply_priors(model(), {"gp(a, b).lengthscale": prior})[1].start
+
+    for vague in (stats.uniform(0, 1e5), stats.halfnorm(scale=1e5), stats.invgamma(1e-3, 0, 1e-3)):
+        assert start(vague) == 1
+    assert 48 < start(stats.norm(50, 1)) < 52
+
+
 def test_the_more_specific_key_wins():
     priors = {"gp(a, b).lengthscale[b]": 5, "gp(a, b).lengthscale": stats.uniform(10, 10)}
     _, a, b, *_ = apply_priors(model(), priors)

@@ -102,7 +102,8 @@ def _distributed_as(parameter: Parameter, prior: Distribution) -> Parameter:
     # The default start suits the data, so it stays unless the prior all but rules it out.
     least, low, high, most = prior.ppf(below + (above - below) * np.array([1e-3, 0.1, 0.9, 0.999]))
     start = parameter.start
-    if not least < start < most:
+    on_plateau = lower < start < upper and prior.logpdf(start) >= prior.logpdf([low, high]).max()
+    if not (least < start < most or on_plateau):
         start = float(np.clip(start, low, high))
     return replace(parameter, prior=prior, fixed=None, lower=lower, upper=upper, start=start)
 

@@ -114,7 +114,8 @@ class ParameterSpace:
                 f"{parameter.name} has a flat prior, which cannot be sampled. Give it a "
                 "distribution or a value in `priors`."
             )
-        levels = rng.uniform(*parameter.prior.cdf(bounds), size=(size, len(slots)))
+        below, above = parameter.prior.cdf(bounds)
+        levels = rng.uniform(below, above, size=(size, len(slots)))
         return np.sort(np.clip(parameter.prior.ppf(levels), *bounds))
 
 
