@@ -13,10 +13,11 @@ demo: build
 test: lint
 	$(BIN)/pytest -n auto $(ARGS)
 
+# cython-lint looks for pycodestyle on the PATH.
 lint: build
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(CYTHON_SOURCES)
+	PATH="$(BIN):$$PATH" cython-lint $(CYTHON_SOURCES)
 	$(BIN)/mypy
 
 calibration: build
