@@ -1,0 +1,17 @@
+"""Figures of a fit. Imported on first use, because it imports matplotlib."""
+
+from collections.abc import Callable
+
+from matplotlib.figure import Figure
+
+from gpreg.plots.checks import plot_diagnostics, plot_ppc
+from gpreg.plots.effects import plot_effects
+from gpreg.plots.parameters import plot_priors, plot_trace
+
+PLOTS: dict[str, Callable[..., Figure]] = {
+    "effects": plot_effects,
+    "trace": plot_trace,
+    "diagnostics": plot_diagnostics,
+    "ppc": plot_ppc,
+    "priors": plot_priors,
+}

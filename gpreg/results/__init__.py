@@ -1,0 +1,7 @@
+"""What a fit gives back: estimates, predictions, effects, criteria and the summary."""
+
+from gpreg.results.checks import NotAvailableError
+from gpreg.results.prediction import Prediction
+from gpreg.results.results import Results
+
+__all__ = ["NotAvailableError", "Prediction", "Results"]

@@ -1,0 +1,127 @@
+"""Figures, panels and labels, in one style. Layout waits until a figure is drawn."""
+
+from __future__ import annotations
+
+import io
+import textwrap
+from collections.abc import Iterable, Sequence
+from math import ceil
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gpreg.results.mixture import evenly
+
+FIT = "#1f5fa8"
+DATA = "#444444"
+CONTRAST = "#d95f02"
+MOST_PANELS = 24
+MOST_POINTS = 2000
+
+
+class NotebookFigure(Figure):
+    """A figure that a notebook displays even though pyplot has never heard of it."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+
+def panels(
+    count: int, columns: int | None = None, size: tuple[float, float] = (4.4, 3.4)
+) -> tuple[Figure, list[Axes]]:
+    if columns is None:
+        columns = 2 if count == 4 else min(count, 3)
+    rows = ceil(count / columns)
+    scale = 1.3 if count == 1 else 1.0
+    inches = (scale * size[0] * columns, scale * size[1] * rows)
+    figure = NotebookFigure(figsize=inches, layout="constrained")
+    cells = figure.add_gridspec(rows, columns)
+    axes = [figure.add_subplot(cells[place]) for place in range(count)]
+    for ax in axes:
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def note_omitted(figure: Figure, shown: int, total: int, option: str) -> None:
+    if shown < total:
+        figure.suptitle(f"The first {shown} of {total}; choose others with {option}=")
+
+
+def label(ax: Axes, x: object = "", y: object = "", title: str = "") -> None:
+    """Label a panel. Users' names are never read as mathematics."""
+    ax.set_xlabel(textwrap.fill(str(x), 48), parse_math=False)
+    ax.set_ylabel(textwrap.fill(str(y), 36), parse_math=False)
+    if title:
+        ax.set_title(textwrap.fill(title, 46), parse_math=False, fontsize="medium")
+
+
+def label_levels(ax: Axes, levels: Iterable[object]) -> None:
+    """Name the positions 0, 1, ... along the x axis."""
+    names = [level_name(level) for level in levels]
+    shown = evenly(len(names), 25)
+    crowded = max(map(len, names)) * len(shown) > 40
+    style: dict[str, Any] = (
+        {"rotation": 60, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    )
+    ax.set_xticks(shown, [names[i][:24] for i in shown], parse_math=False, **style)
+    ax.set_xlim(-0.6, len(names) - 0.4)
+
+
+def level_name(level: object) -> str:
+    return f"{level:.15g}" if isinstance(level, float) else str(level)
+
+
+def legend(
+    ax: Axes, handles: Sequence[Artist], names: Iterable[object], title: object = ""
+) -> None:
+    """A legend beside the panel, where it hides nothing."""
+    box = ax.legend(
+        handles,
+        [level_name(name) for name in names],
+        title=textwrap.fill(str(title), 16),
+        loc="center left",
+        bbox_to_anchor=(1, 0.5),
+        ncols=ceil(len(handles) / 12),
+        frameon=False,
+        fontsize="small",
+        handlelength=1.2,
+    )
+    for text in [box.get_title(), *box.get_texts()]:
+        text.set_parse_math(False)
+
+
+def colours(count: int, ordered: bool) -> list[Any]:
+    if count == 1:
+        return [FIT]
+    if ordered or count > 10:
+        return list(colormaps["viridis"](np.linspace(0, 0.88, count)))
+    return [f"C{place}" for place in range(count)]
+
+
+def dots(ax: Axes, x: Any, y: Any, **style: Any) -> None:
+    """The data, or an evenly spaced sample where there are too many rows to see."""
+    shown = evenly(len(x), MOST_POINTS)
+    opacity = float(np.clip(8 / np.sqrt(shown.size), 0.2, 0.7))
+    defaults = {"marker": "o", "markersize": 3, "markeredgewidth": 0, "alpha": opacity}
+    ax.plot(x[shown], y[shown], linestyle="", color=DATA, zorder=1.5, **defaults | style)
+
+
+def rug(ax: Axes, x: Any, top: bool = False) -> None:
+    """A tick on the panel's edge for each row."""
+    edge = np.full(len(x), float(top))
+    marker = 3 if top else 2  # a tick that points down, or up
+    dots(
+        ax,
+        x,
+        edge,
+        marker=marker,
+        markersize=6,
+        markeredgewidth=0.7,
+        transform=ax.get_xaxis_transform(),
+    )

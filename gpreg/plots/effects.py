@@ -1,0 +1,191 @@
+"""Each term's effect and, for categories, the probabilities along each column."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from matplotlib import dates
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+
+from gpreg._types import Floats
+from gpreg.plots import canvas
+from gpreg.results import grids
+from gpreg.results import mixture as mix
+from gpreg.results.checks import NotAvailableError, check_alpha
+from gpreg.results.effects import Effect, effect_labels, find_effect
+from gpreg.results.prediction import Prediction, has_column_per_level, mean_function
+
+if TYPE_CHECKING:
+    from gpreg.results.results import Results
+
+Panel: TypeAlias = Callable[[Axes], None]
+BAND_POINTS = 1000  # of the posterior; more would not move a band visibly
+
+
+def plot_effects(
+    fit: Results, terms: str | Iterable[str] | None = None, alpha: float = 0.05
+) -> Figure:
+    check_alpha(alpha)
+    design = fit.posterior.design
+    chosen = [terms] if isinstance(terms, str) else terms
+    labels = effect_labels(design) if chosen is None else [find_effect(design, t) for t in chosen]
+    if not labels:
+        raise NotAvailableError("There is no term to plot. Try plot('ppc') or plot('trace').")
+    drawings = list(islice(_panels(fit, labels, alpha), canvas.MOST_PANELS + 1))
+    figure, axes = canvas.panels(min(len(drawings), canvas.MOST_PANELS))
+    for draw, ax in zip(drawings, axes, strict=False):
+        draw(ax)
+    if len(drawings) > len(axes):
+        figure.suptitle(f"The first {len(axes)} panels; choose others with terms=")
+    return figure
+
+
+def _panels(fit: Results, labels: Sequence[str], alpha: float) -> Iterator[Panel]:
+    design = fit.posterior.design
+    for label in labels:
+        effect = Effect(fit.posterior, label, fit.typical_row)
+        shown = effect.grids[: canvas.MOST_PANELS + 1]
+        _, rows = grids.encode_grids(design, fit.typical_row, shown)
+        for grid, band in _split(shown, effect.band(rows, alpha)):
+            if grid.discrete == (False, False):
+                yield partial(_surface, fit, grid, band[..., 0], f"effect of {label}", True)
+                yield partial(
+                    _surface, fit, grid, band[..., 1], f"uncertainty (sd) of {label}", False
+                )
+            else:
+                yield partial(_effect_curves, fit, effect, grid, band)
+    if fit.posterior.family.categorical:
+        names = dict.fromkeys(name for label in labels for name in design.term_columns[label])
+        slices = [grids.grid(design, [name]) for name in names]
+        for grid, band in _split(slices, _probability_bands(fit, slices, alpha)):
+            yield partial(_probability_curves, fit, grid, band.reshape(len(band), -1, 4))
+
+
+def _split(shown: Sequence[grids.Grid], table: Floats) -> Iterator[tuple[grids.Grid, Floats]]:
+    """Each grid with its own rows of the table, in the grid's shape."""
+    ends = np.cumsum([np.prod(grid.shape) for grid in shown])
+    for grid, part in zip(shown, np.split(table, ends[:-1]), strict=True):
+        yield grid, part.reshape(*grid.shape, -1)
+
+
+def _probability_bands(fit: Results, slices: Sequence[grids.Grid], alpha: float) -> Floats:
+    posterior = fit.posterior
+    frame, rows = grids.encode_grids(posterior.design, fit.typical_row, slices)
+    function = mean_function(posterior)
+    curves = len(posterior.design.response.levels) if has_column_per_level(posterior) else 1
+
+    def band(mixture: Any, _: object) -> Floats:
+        few = mix.thin(mixture, BAND_POINTS)
+        return np.moveaxis(mix.function_band(few, function, alpha, BAND_POINTS), 0, -1)
+
+    return Prediction(posterior, rows, frame.index).map(band, 4 * curves)
+
+
+def _effect_curves(fit: Results, effect: Effect, grid: grids.Grid, band: Floats, ax: Axes) -> None:
+    handles = _curves(ax, grid, band.reshape(len(band), -1, 4), ordered=False)
+    if len(grid.axes) == 2:
+        canvas.legend(ax, handles, grid.axes[1], grid.axes[1].name)
+    x = _data_positions(fit, grid)
+    if len(effect.columns) == 1 and fit.posterior.family.gaussian:
+        canvas.dots(ax, x, effect.fitted + fit.resid.to_numpy())  # partial residuals
+    else:
+        canvas.rug(ax, x)
+    response = fit.posterior.design.response
+    scale = response.name if fit.posterior.family.gaussian else f"{response.link} scale"
+    title = effect.label + (", others at typical values" if len(effect.columns) > 2 else "")
+    canvas.label(ax, _axis_name(grid.axes[0]), f"effect on {scale}", title)
+
+
+def _probability_curves(fit: Results, grid: grids.Grid, band: Floats, ax: Axes) -> None:
+    design = fit.posterior.design
+    response, x = design.response, _data_positions(fit, grid)
+    handles = _curves(ax, grid, band, ordered=True)
+    if has_column_per_level(fit.posterior):
+        canvas.legend(ax, handles, response.levels, response.name)
+        canvas.rug(ax, x)
+        name = "probability"
+        ax.set_ylim(bottom=0)
+    else:
+        canvas.rug(ax, x[response.values == 0])
+        canvas.rug(ax, x[response.values == 1], top=True)
+        name = f"P({response.name} = {canvas.level_name(response.levels[1])})"
+        ax.set_ylim(0, 1)
+    columns = {column for label in effect_labels(design) for column in design.term_columns[label]}
+    title = "probability" + (", others at typical values" if len(columns) > 1 else "")
+    canvas.label(ax, _axis_name(grid.axes[0]), name, title)
+
+
+def _curves(ax: Axes, grid: grids.Grid, band: Floats, ordered: bool) -> list[Artist]:
+    """Curves with bands from (points, curves, 4); points with bars along a discrete column."""
+    count = band.shape[1]
+    handles: list[Artist] = []
+    for place, colour in enumerate(canvas.colours(count, ordered)):
+        mean, _, lower, upper = band[:, place].T
+        if grid.discrete[0]:
+            x = np.arange(mean.size) + 0.6 * ((place + 0.5) / count - 0.5)
+            ax.vlines(x, lower, upper, color=colour, linewidth=2)
+            handles += ax.plot(x, mean, "o", color=colour, markersize=5)
+        else:
+            x = _positions(grid.axes[0])
+            ax.fill_between(x, lower, upper, color=colour, alpha=0.22, linewidth=0)
+            handles += ax.plot(x, mean, color=colour, linewidth=1.8)
+    if grid.discrete[0]:
+        canvas.label_levels(ax, grid.axes[0])
+    else:
+        _format_dates(ax.xaxis, grid.axes[0])
+    return handles
+
+
+def _surface(
+    fit: Results, grid: grids.Grid, heights: Floats, title: str, signed: bool, ax: Axes
+) -> None:
+    x, y = grid.axes
+    reach = float(np.nanmax(np.abs(heights)))
+    style: dict[str, Any] = (
+        {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach} if signed else {"cmap": "YlGn"}
+    )
+    filled = ax.contourf(_positions(x), _positions(y), heights.T, levels=12, **style)
+    ax.figure.colorbar(filled, ax=ax)
+    frame = fit.posterior.design.frame
+    canvas.dots(ax, _positions(frame[x.name]), _positions(frame[y.name]), markersize=2.5)
+    _format_dates(ax.xaxis, x)
+    _format_dates(ax.yaxis, y)
+    canvas.label(ax, _axis_name(x), _axis_name(y), title)
+
+
+def _data_positions(fit: Results, grid: grids.Grid) -> Floats:
+    """Where the training rows lie along the first axis, spread out within a level."""
+    column = fit.posterior.design.frame[grid.axes[0].name]
+    if not grid.discrete[0]:
+        return _positions(column)
+    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(column))
+    return grid.axes[0].get_indexer(pd.Index(column)) + jitter
+
+
+def _positions(values: pd.Index | pd.Series) -> Floats:
+    """Numbers as they are, and dates (by their own clock) and durations in days."""
+    if values.dtype.kind == "M":
+        return dates.date2num(pd.DatetimeIndex(values).tz_localize(None).to_numpy())
+    if values.dtype.kind == "m":
+        return np.asarray(pd.TimedeltaIndex(values) / pd.Timedelta(days=1))
+    return np.asarray(values, dtype=float)
+
+
+def _format_dates(axis: Axis, values: pd.Index) -> None:
+    if values.dtype.kind == "M":
+        axis.axis_date()
+        locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+
+def _axis_name(values: pd.Index) -> str:
+    return f"{values.name} (days)" if values.dtype.kind == "m" else str(values.name)

@@ -1,0 +1,221 @@
+"""Predictions for any number of rows, in bounded memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from gpreg._types import Floats, Integers
+from gpreg.design.arrays import Rows
+from gpreg.results import mixture as mix
+from gpreg.results.checks import NotAvailableError, check_alpha, check_choice, find_label
+
+if TYPE_CHECKING:
+    from gpreg.inference.posterior import Mixture, Posterior
+
+CHUNK_CELLS = 2_000_000  # components × rows asked of the posterior at once
+CHUNK_ROWS = 4096
+NOISY_COMPONENTS = 500  # enough for a quantile once the noise has smoothed each component
+STATISTICS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
+
+
+def has_column_per_level(posterior: Posterior) -> bool:
+    """Whether the mean response is a probability for each level, rather than one number."""
+    return any(own.kind == "cutpoint" for own in posterior.parameters[posterior.family_slots])
+
+
+def mean_function(posterior: Posterior) -> mix.Function:
+    family = posterior.family
+    return family.probabilities if has_column_per_level(posterior) else family.mean
+
+
+def noise_variance(mixture: Mixture, weights: Floats) -> Floats:
+    """σ²/w for a Gaussian response, as (S, n)."""
+    return mixture.values[:, :1] ** 2 / weights
+
+
+def observation_variance(mixture: Mixture, weights: Floats) -> Floats:
+    noise = noise_variance(mixture, weights)
+    return noise if mixture.variance is None else noise + mixture.variance
+
+
+def kept_terms(posterior: Posterior, exclude: str | Iterable[str] | None) -> list[str] | None:
+    """The labels that `exclude` leaves in, or None for all of them."""
+    if exclude is None:
+        return None
+    design = posterior.design
+    labels = dict.fromkeys([*design.linear_terms, *(gp.label for gp in design.gps), "offset"])
+    if design.intercept:
+        labels["Intercept"] = None
+    named = [exclude] if isinstance(exclude, str) else exclude
+    excluded = {find_label(label, labels) for label in named}
+    return [label for label in labels if label not in excluded]
+
+
+class Prediction:
+    """The posterior at some rows. A row with a gap in a covariate gets NaN.
+
+    `terms` and `baseline` are as in `Posterior.predictor`.
+    """
+
+    def __init__(
+        self,
+        posterior: Posterior,
+        rows: Rows,
+        index: pd.Index,
+        weights: Floats | None = None,
+        terms: Collection[str] | None = None,
+        baseline: Rows | None = None,
+    ) -> None:
+        self._posterior = posterior
+        self._rows = rows if terms is None else _fill_unused(posterior, rows, terms)
+        self._weights = np.ones(len(rows)) if weights is None else weights
+        self._terms = terms
+        self._baseline = baseline
+        self.index = index
+        arrays = (self._rows.linear, self._rows.offset[:, None], *self._rows.inputs.values())
+        self._complete = np.flatnonzero(np.all([np.isfinite(a).all(axis=1) for a in arrays], 0))
+
+    def __repr__(self) -> str:
+        return f"<gpreg prediction for {len(self.index):,} rows; see .summary_frame()>"
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The mean response with its standard deviation and interval, and a new row's interval.
+
+        For an ordinal response each of the six columns holds a column per level, and describes
+        the event that a row falls in that level.
+        """
+        check_alpha(alpha)
+        describe = self._gaussian_frame if self._posterior.family.gaussian else self._event_frame
+        columns = pd.Index(STATISTICS)
+        if has_column_per_level(self._posterior):
+            columns = pd.MultiIndex.from_product([range(len(columns)), range(len(self._levels))])
+            columns = columns.set_levels([STATISTICS, self._levels])  # in order, not alphabetical
+
+        def table(mixture: Mixture, rows: Integers) -> Floats:
+            return np.moveaxis(describe(mixture, rows, alpha), 0, 1).reshape(rows.size, -1)
+
+        return pd.DataFrame(self.map(table, len(columns)), self.index, columns)
+
+    def predicted(self, which: str = "mean") -> pd.Series | pd.DataFrame:
+        check_choice("which", which, ("mean", "linear", "cumulative", "class"))
+        family = self._posterior.family
+        if which == "linear" or (which == "mean" and family.gaussian):
+            return pd.Series(self.linear, self.index, name=which)
+        if which == "mean" and not has_column_per_level(self._posterior):
+            return pd.Series(self._mean, self.index, name=which)
+        if not family.categorical:
+            raise NotAvailableError(f"which={which!r} needs a binary() or ordinal() response.")
+        if which == "class":
+            codes = np.full(len(self.index), np.nan)
+            codes[self._complete] = self.probabilities[self._complete].argmax(axis=1)
+            return pd.Series(self._labels(codes), self.index, name=which)
+        table = self.probabilities
+        if which == "cumulative":
+            table = np.minimum(table.cumsum(axis=1), 1.0)
+        return pd.DataFrame(table, self.index, self._levels)
+
+    def sample(self, rng: np.random.Generator, size: int) -> pd.DataFrame:
+        """Joint draws of the response, draws × rows."""
+        family = self._posterior.family
+        weights = self._weights[self._complete]
+        draws = self.draw(rng, size, lambda eta, values: family.sample(eta, values, weights, rng))
+        table = self._labels(draws) if family.categorical else draws
+        index = pd.RangeIndex(size, name="draw")
+        return pd.DataFrame(table, index, self.index, dtype=table.dtype, copy=False)
+
+    def draw(self, rng: np.random.Generator, size: int, function: mix.Function) -> Floats:
+        """Joint draws (size, n) of a function of the linear predictor."""
+        draws = np.full((size, len(self.index)), np.nan)
+        if self._complete.size:
+            rows = self._rows.take(self._complete)
+            joint = self._posterior.predictor_draws(rows, rng, size, self._terms, self._baseline)
+            draws[:, self._complete] = function(*joint)
+        return draws
+
+    @cached_property
+    def linear(self) -> Floats:
+        """The posterior mean of the linear predictor, with no baseline subtracted."""
+        eta = np.full(len(self.index), np.nan)
+        for rows in self._chunks(CHUNK_ROWS):
+            eta[rows] = self._posterior.mean_predictor(self._rows.take(rows), self._terms)
+        return eta
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        """The predictive probability of each level, as (n, J)."""
+        return self._expected(self._posterior.family.probabilities, len(self._levels))
+
+    @cached_property
+    def _mean(self) -> Floats:
+        return self._expected(self._posterior.family.mean, 1)[:, 0]
+
+    def map(self, function: Callable[[Mixture, Integers], Floats], width: int = 1) -> Floats:
+        """`function(mixture, positions)` over small blocks of rows, gathered as (n, width)."""
+        result = np.full((len(self.index), width), np.nan)
+        for chunk, mixture in self._mixtures():
+            for block, part in mix.blocks(mixture, mix.points_in_expectation(mixture)):
+                result[chunk[block]] = function(part, chunk[block]).reshape(-1, width)
+        return result
+
+    def _expected(self, function: mix.Function, width: int) -> Floats:
+        return self.map(lambda mixture, _: mix.expectation(mixture, function), width)
+
+    def _chunks(self, size: int) -> list[Integers]:
+        return [self._complete[at : at + size] for at in range(0, self._complete.size, size)]
+
+    def _mixtures(self) -> Iterator[tuple[Integers, Mixture]]:
+        chunks = self._chunks(min(CHUNK_CELLS // self._posterior.components + 1, CHUNK_ROWS))
+        for rows in chunks:
+            yield rows, self._whole_mixture if len(chunks) == 1 else self._mixture(rows)
+
+    @cached_property
+    def _whole_mixture(self) -> Mixture:
+        """Kept when it is small, since a dense fit pays a factorisation per component for it."""
+        return self._mixture(self._complete)
+
+    def _mixture(self, rows: Integers) -> Mixture:
+        return self._posterior.predictor(self._rows.take(rows), self._terms, self._baseline)
+
+    def _gaussian_frame(self, mixture: Mixture, rows: Integers, alpha: float) -> Floats:
+        band = mix.linear_band(mixture, alpha)
+        few = mix.thin(mixture, NOISY_COMPONENTS)
+        variance = observation_variance(few, self._weights[rows])
+        limits = mix.gaussian_interval(few.mean - few.mean.mean(axis=0) + band[0], variance, alpha)
+        # With next to no noise, Monte Carlo error could put these inside the mean's limits.
+        return np.vstack([band, np.minimum(limits[0], band[2]), np.maximum(limits[1], band[3])])
+
+    def _event_frame(self, mixture: Mixture, rows: Integers, alpha: float) -> Floats:
+        function = mean_function(self._posterior)
+        bands = [mix.function_band(part, function, alpha) for _, part in mix.blocks(mixture)]
+        band = np.concatenate(bands, axis=1)
+        return np.stack([*band, band[0] > 1 - alpha / 2, band[0] > alpha / 2])
+
+    @property
+    def _levels(self) -> pd.Index:
+        return pd.Index(self._posterior.design.response.levels)
+
+    def _labels(self, codes: Floats) -> np.ndarray[Any, Any]:
+        """The levels that the codes stand for, as the data held them; NaN stays NaN."""
+        levels, gaps = self._levels.to_numpy(), np.isnan(codes)
+        if gaps.any():
+            levels = np.append(levels if levels.dtype.kind in "iuf" else levels.astype("O"), np.nan)
+        return levels[np.where(gaps, -1, codes).astype(int)]
+
+
+def _fill_unused(posterior: Posterior, rows: Rows, terms: Collection[str]) -> Rows:
+    """The rows with a training row's values for the terms left out, whose gaps do not matter."""
+    design = posterior.design
+    linear = rows.linear.copy()
+    for label, columns in design.linear_terms.items():
+        if label not in terms:
+            linear[:, columns] = design.rows.linear[0, columns]
+    inputs = {
+        label: x if label in terms else np.tile(design.rows.inputs[label][0], (len(x), 1))
+        for label, x in rows.inputs.items()
+    }
+    return Rows(linear, rows.offset if "offset" in terms else np.zeros(len(rows)), inputs)

@@ -1,0 +1,239 @@
+"""The one results class, for every model and method."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from gpreg.results import criteria, grids
+from gpreg.results.checks import check_choice, check_size
+from gpreg.results.effects import Effect, find_effect
+from gpreg.results.estimates import Estimates, require_draws, require_optimum
+from gpreg.results.prediction import Prediction, kept_terms
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from gpreg.inference.posterior import Posterior
+    from gpreg.results.tables import Summary
+
+Seed: TypeAlias = int | np.random.Generator | None
+Labels: TypeAlias = str | Iterable[str] | None
+DRAWS_FROM_AN_OPTIMUM = 1000
+
+
+class Results:
+    """A fitted model. Everything is in the data's units, and on the caller's index.
+
+    Wherever a method takes `new`, None stands for the training rows.
+    """
+
+    def __init__(self, posterior: Posterior) -> None:
+        self.posterior = posterior
+
+    def __reduce__(self) -> tuple[type[Results], tuple[Posterior]]:
+        return type(self), (self.posterior,)  # without what has been cached
+
+    def __repr__(self) -> str:
+        formula, method = self.posterior.design.spec.formula, self.posterior.method
+        return f"<gpreg fit of {formula} to {self.nobs:,} rows by {method}; see .summary()>"
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The model, estimates, 1 − alpha intervals, diagnostics and priors, for printing."""
+        from gpreg.results.summary import summarise
+
+        return summarise(self, alpha)
+
+    def plot(self, kind: str = "effects", **options: Any) -> Figure:
+        """A matplotlib figure, which is neither shown nor saved.
+
+        ``"effects"``: each term's curve or surface, and category probabilities (`terms`, `alpha`).
+        ``"trace"``: each parameter's chains (`parameters`).
+        ``"diagnostics"``: residuals and calibration (`seed`).
+        ``"ppc"``: the data beside data drawn from the fit (`seed`).
+        ``"priors"``: each parameter's prior beside its posterior (`parameters`).
+        """
+        from gpreg.plots import PLOTS
+
+        check_choice("kind of plot", kind, PLOTS)
+        return PLOTS[kind](self, **options)
+
+    # Parameters
+
+    @property
+    def params(self) -> pd.Series:
+        """Posterior medians, or the values at the optimum."""
+        return pd.Series(self.estimates.values[self.posterior.reported], self._names)
+
+    @property
+    def bse(self) -> pd.Series:
+        """Posterior standard deviations, or standard errors."""
+        return pd.Series(self.estimates.sd[self.posterior.reported], self._names)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Equal-tailed 1 − alpha intervals, in columns 0 and 1 as in statsmodels."""
+        return pd.DataFrame(self.estimates.interval(alpha)[self.posterior.reported], self._names)
+
+    def cov_params(self) -> pd.DataFrame:
+        """The posterior covariance of the parameters, or its estimate at the optimum."""
+        slots = np.ix_(self.posterior.reported, self.posterior.reported)
+        return pd.DataFrame(self.estimates.covariance()[slots], self._names, self._names)
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """The posterior draws, indexed by (chain, draw)."""
+        chains, draws, _ = require_draws(self.posterior, "draws").shape
+        index = pd.MultiIndex.from_product([range(chains), range(draws)], names=["chain", "draw"])
+        return pd.DataFrame(self.estimates.pooled[:, self.posterior.reported], index, self._names)
+
+    # Predictions
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return len(self.posterior.design.rows)
+
+    @property
+    def fittedvalues(self) -> pd.Series | pd.DataFrame:
+        """`predict()` at the training rows."""
+        return self.predict()
+
+    @property
+    def resid(self) -> pd.Series:
+        """The response minus its fitted mean; for an ordinal response, P(Y < y) − P(Y > y)."""
+        residuals = criteria.residuals(self.posterior, self.training)
+        return pd.Series(residuals, self.training.index, name="resid")
+
+    def predict(
+        self, new: Any = None, which: str = "mean", exclude: Labels = None
+    ) -> pd.Series | pd.DataFrame:
+        """The posterior mean of the mean response; for `ordinal`, a probability for each level.
+
+        `which` may instead be "linear" (the linear predictor), "cumulative" (P(Y ≤ level)) or
+        "class" (the likeliest level). The terms whose labels are in `exclude` are set to zero.
+        """
+        return self.get_prediction(new, exclude).predicted(which).copy()
+
+    def get_prediction(self, new: Any = None, exclude: Labels = None) -> Prediction:
+        """Predictions with their uncertainty: call `summary_frame(alpha)` on the result."""
+        design, terms = self.posterior.design, kept_terms(self.posterior, exclude)
+        if new is not None:
+            rows = design.encode(new)
+            return Prediction(self.posterior, rows, design.index_of(new), None, terms)
+        if terms is None:
+            return self.training
+        return Prediction(self.posterior, design.rows, design.index, design.response.weights, terms)
+
+    def sample_predictive(
+        self, new: Any = None, seed: Seed = None, *, size: int | None = None
+    ) -> pd.DataFrame:
+        """Joint draws of new responses, draws × rows. `size` defaults to the fit's own number."""
+        return self.get_prediction(new).sample(np.random.default_rng(seed), self._size(size))
+
+    def effect(
+        self,
+        term: str,
+        at: Any = None,
+        *,
+        draws: bool = False,
+        alpha: float = 0.05,
+        seed: Seed = 0,
+        size: int | None = None,
+    ) -> pd.DataFrame:
+        """One term on the scale of the linear predictor, centred to average zero over the data.
+
+        The frame has the term's columns, then `mean`, `se`, `lower` and `upper`. `at` gives the
+        columns' values, as a frame, a dict or an array. By default they span the data: a grid for
+        one or two columns, and for more a slice along each with the others at their medians.
+        With `draws=True`, joint draws of the curve come instead, as draws × points.
+        """
+        effect = Effect(self.posterior, find_effect(self.posterior.design, term), self.typical_row)
+        if draws:
+            return effect.draws(at, np.random.default_rng(seed), self._size(size))
+        return effect.table(at, alpha)
+
+    # Criteria
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood at the optimum, with the GP terms integrated out."""
+        return float(require_optimum(self.posterior, "llf").llf)
+
+    @property
+    def aic(self) -> float:
+        optimum = require_optimum(self.posterior, "aic")
+        return float(2 * optimum.df - 2 * optimum.llf)
+
+    @property
+    def bic(self) -> float:
+        optimum = require_optimum(self.posterior, "bic")
+        count = criteria.frequencies(self.posterior, self.posterior.design.response).sum()
+        return float(np.log(count) * optimum.df - 2 * optimum.llf)
+
+    def dic(self, kind: str = "conditional") -> float:
+        """The deviance information criterion; smaller is better.
+
+        "conditional" is given each row's linear predictor. "marginal" integrates the GP terms out,
+        and needs a Gaussian response. Compare only values of the same kind.
+        """
+        check_choice("kind of DIC", kind, ("conditional", "marginal"))
+        require_draws(self.posterior, "dic()")
+        deviance = self.deviance if kind == "conditional" else self._marginal_deviance
+        if deviance.effective_parameters < 0:
+            warnings.warn(
+                f"The effective number of parameters is negative (pD = "
+                f"{deviance.effective_parameters:.3g}), so this DIC is unreliable: the posterior "
+                "is far from Gaussian. Compare models by score() on held-out rows.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        return float(deviance.dic)
+
+    def score(self, new: Any = None) -> pd.Series:
+        """Predictive accuracy, averaged over the complete rows of `new`.
+
+        `mse` for numbers; `pe` (the mean squared error of the levels' probabilities) and
+        `error_rate` for categories; and `log_score`, the log predictive density (higher is better).
+        """
+        design = self.posterior.design
+        response = design.response if new is None else design.encode_response(new)
+        return criteria.score(self.posterior, self.get_prediction(new), response)
+
+    # Computed once, and shared with the summary and the plots
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        return Estimates(self.posterior)
+
+    @cached_property
+    def training(self) -> Prediction:
+        design = self.posterior.design
+        return Prediction(self.posterior, design.rows, design.index, design.response.weights)
+
+    @cached_property
+    def typical_row(self) -> pd.DataFrame:
+        return grids.typical_row(self.posterior.design)
+
+    @cached_property
+    def deviance(self) -> criteria.Deviance:
+        require_draws(self.posterior, "deviance")
+        return criteria.conditional_deviance(self.posterior, self.training, self.estimates.values)
+
+    @cached_property
+    def _marginal_deviance(self) -> criteria.Deviance:
+        return criteria.Deviance(*self.posterior.marginal_deviance())
+
+    @property
+    def _names(self) -> pd.Index:
+        return pd.Index([self.posterior.parameters[slot].name for slot in self.posterior.reported])
+
+    def _size(self, size: int | None) -> int:
+        if size is not None:
+            check_size(size)
+            return size
+        return DRAWS_FROM_AN_OPTIMUM if self.posterior.draws is None else len(self.estimates.pooled)

@@ -1,0 +1,171 @@
+"""The summary of a fit. Imported on first use, because it imports statsmodels."""
+
+from __future__ import annotations
+
+import textwrap
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpreg.results import criteria
+from gpreg.results.tables import WIDTH, Summary, text_table
+
+if TYPE_CHECKING:
+    from statsmodels.iolib.table import SimpleTable
+
+    from gpreg.inference.posterior import Posterior
+    from gpreg.results.results import Results
+
+METHODS = {
+    "mcmc": "MCMC",
+    "map": "maximum a posteriori",
+    "ml": "maximum likelihood",
+    "reml": "restricted maximum likelihood",
+}
+LABEL_WIDTH = 12
+
+
+def summarise(fit: Results, alpha: float) -> Summary:
+    tables = [_overview(fit), *_parameter_tables(fit, alpha), *_edf_table(fit.posterior)]
+    return Summary([*tables, *_prior_table(fit.posterior)], _notes(fit))
+
+
+def number(value: float, sd: float = np.nan) -> str:
+    """Four significant digits, or more where it takes more to show two digits of `sd`."""
+    if value == 0 or not np.isfinite(value):
+        return f"{value:g}"
+    magnitude = int(np.floor(np.log10(abs(value))))
+    digits = 4
+    if 0 < sd < np.inf:
+        digits = int(np.clip(magnitude - np.floor(np.log10(sd)) + 2, 4, 15))
+    if -4 <= magnitude < 7:
+        return f"{value:.{max(digits - 1 - magnitude, 0)}f}"
+    return f"{value:.{digits - 1}e}"
+
+
+def _overview(fit: Results) -> SimpleTable:
+    posterior = fit.posterior
+    design = posterior.design
+    dropped = [f"{count:,} dropped ({why})" for why, count in design.dropped.items() if count]
+    facts = {
+        "Formula:": design.spec.formula,
+        "Response:": _response(posterior),
+        "Rows:": ", ".join([f"{fit.nobs:,} used", *dropped]),
+        "Method:": _method(posterior),
+        "Solver:": posterior.solver,
+        "Fit:": _criteria(fit),
+    }
+    rows = [
+        ["" if position else label, line]
+        for label, text in facts.items()
+        for position, line in enumerate(_wrap(text, WIDTH - LABEL_WIDTH))
+    ]
+    return text_table(rows, None, "ll", title="Gaussian process regression")
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    return textwrap.wrap(text, max(width, 40), break_long_words=False, break_on_hyphens=False)
+
+
+def _response(posterior: Posterior) -> str:
+    response = posterior.design.response
+    text = f"{response.name}: {response.family}, {response.link} link"
+    if len(response.levels) == 2:
+        return f"{text}; the event is {response.levels[1]}, against {response.levels[0]}"
+    return f"{text}; levels {' < '.join(map(str, response.levels))}" if response.levels else text
+
+
+def _method(posterior: Posterior) -> str:
+    name = METHODS[posterior.method]
+    if posterior.draws is None or posterior.convergence is None:
+        return name if posterior.family.gaussian else f"{name} (Laplace approximation)"
+    chains, draws, _ = posterior.draws.shape
+    warmup, thin = posterior.convergence.warmup, posterior.convergence.thin
+    text = f"{name}, {chains} chain{'s' * (chains > 1)} of {draws:,} draws after {warmup:,} warm-up"
+    return f"{text}, thinned by {thin}" if thin > 1 else text
+
+
+def _criteria(fit: Results) -> str:
+    posterior = fit.posterior
+    share = criteria.explained(posterior, fit.training, fit.estimates.values)
+    gaussian = posterior.family.gaussian
+    text = f"R-squared {share:.3f}" if gaussian else f"deviance explained {share:.1%}"
+    if posterior.optimum is not None:
+        return f"{text}, log-likelihood {fit.llf:.2f}, AIC {fit.aic:.1f}, BIC {fit.bic:.1f}"
+    return f"{text}, DIC {fit.deviance.dic:.1f} (pD {fit.deviance.effective_parameters:.1f})"
+
+
+def _parameter_tables(fit: Results, alpha: float) -> list[SimpleTable]:
+    """Coefficients, GP hyperparameters and the response's own, in columns that line up."""
+    posterior, estimates = fit.posterior, fit.estimates
+    convergence = posterior.convergence
+    limits = estimates.interval(alpha)
+    headers = ["estimate", "std err"] if convergence is None else ["median", "sd"]
+    headers += [f"{50 * alpha:.4g}%", f"{100 - 50 * alpha:.6g}%"]
+    headers += [] if convergence is None else ["R-hat", "ESS"]
+    groups: dict[str, list[list[str]]] = {}
+    for slot in posterior.reported:
+        parameter, sd = posterior.parameters[slot], estimates.sd[slot]
+        cells = [number(estimates.values[slot], sd)]
+        if parameter.fixed is not None:
+            cells += ["fixed"] + [""] * (len(headers) - 2)
+        else:
+            cells += [number(sd), *(number(limit, sd) for limit in limits[slot])]
+            if convergence is not None:
+                cells += [f"{convergence.rhat[slot]:.3f}", f"{convergence.ess_bulk[slot]:.0f}"]
+        group = "GP terms" if parameter.term else "Response"
+        group = "Coefficients" if parameter.kind == "coefficient" else group
+        groups.setdefault(group, [[group, *headers]]).append([parameter.name, *cells])
+
+    everything = [row for rows in groups.values() for row in rows]
+    widths = [max(map(len, column)) for column in zip(*everything, strict=True)]
+    return [
+        text_table(rows[1:], rows[0], "l" + "r" * len(headers), widths=widths)
+        for rows in groups.values()
+    ]
+
+
+def _edf_table(posterior: Posterior) -> list[SimpleTable]:
+    edf = posterior.edf()
+    rows = []
+    for gp in posterior.design.gps:
+        products = (
+            " * ".join(f.name if f.shape is None else f"{f.name}({f.shape:g})" for f in factors)
+            for factors in gp.kernel
+        )
+        rows.append([gp.label, " + ".join(products), f"{edf[gp.label]:.2f}"])
+    return [text_table(rows, ["Smoothness", "kernel", "edf"], "llr")] if rows else []
+
+
+def _prior_table(posterior: Posterior) -> list[SimpleTable]:
+    if not posterior.prior_text:
+        return []
+    width = WIDTH - 2 - max(map(len, posterior.prior_text))
+    rows = [
+        ["" if position else name, line]
+        for name, text in posterior.prior_text.items()
+        for position, line in enumerate(_wrap(text, width))
+    ]
+    return [text_table(rows, ["Priors", ""], "ll")]
+
+
+def _notes(fit: Results) -> list[str]:
+    posterior = fit.posterior
+    design = posterior.design
+    notes = list(posterior.notes)
+    if design.aliased:
+        notes.append(f"Left out, as collinear with other columns: {', '.join(design.aliased)}.")
+    for gp in design.gps:
+        for name, unit in zip(gp.inputs, gp.units, strict=True):
+            if unit:
+                notes.append(f"In {gp.label}, {name} and its length-scale are measured in {unit}.")
+    if design.gps:
+        notes.append(
+            "edf: effective degrees of freedom; near 1 is a straight line, more is wigglier."
+        )
+    if posterior.convergence is not None:
+        if failures := posterior.convergence.failures:
+            notes.append(f"{failures:,} proposals could not be evaluated, and were rejected.")
+        if fit.deviance.effective_parameters < 0:
+            notes.append("The effective number of parameters pD is negative: do not rely on DIC.")
+    return notes
