@@ -27,7 +27,9 @@ cdef inline int top_row(Panel panel, int column) noexcept nogil:
     return column if panel.trimmed else panel.top
 
 
-cdef inline Panel panel_from(int first, int rows, int columns, bint lower, bint blas) noexcept nogil:
+cdef inline Panel panel_from(
+    int first, int rows, int columns, bint lower, bint blas
+) noexcept nogil:
     """The panel that starts at column `first`. Its size is 0 once the matrix is used up."""
     cdef Panel panel = Panel(first, first, first if lower else 0, rows, lower and not blas, 0)
     cdef int height

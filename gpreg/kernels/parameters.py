@@ -129,7 +129,7 @@ def _lengthscales(term: GPTerm, variances: Floats, unitless: bool) -> list[Param
 def _linear_variances(
     term: GPTerm, variances: Floats, amplitude: float, alone: bool
 ) -> list[Parameter]:
-    # At `units` the kernel's mean variance is 1. In a product they stay there: the sd sets the size.
+    # At `units` the kernel's mean variance is 1. A product keeps them there, as it has an sd.
     if term.ard or len(variances) == 1 or not alone:
         names = [f"variance[{name}]" for name in term.inputs]
         units = (1 / (len(variances) * variances)).tolist()
