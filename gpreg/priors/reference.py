@@ -139,7 +139,7 @@ def _levels(
     # `mass` is the diagonal of E'E and `overlap` is E'U, for the distinct inputs.
     points, point_of_row = np.unique(x, axis=0, return_inverse=True)
     roots = np.sqrt(weights)[:, None]
-    mass = np.bincount(point_of_row.ravel(), weights)
+    mass = np.bincount(point_of_row.ravel(), weights).astype(float)
     overlap = np.zeros((len(points), linear.shape[1]))
     np.add.at(overlap, point_of_row.ravel(), roots * np.linalg.qr(roots * linear)[0])
     contrasts = len(x) - linear.shape[1]
