@@ -108,7 +108,12 @@ def dots(ax: Axes, x: Any, y: Any, **style: Any) -> None:
     """The data, or an evenly spaced sample where there are too many rows to see."""
     shown = evenly(len(x), MOST_POINTS)
     opacity = float(np.clip(8 / np.sqrt(shown.size), 0.2, 0.7))
-    defaults = {"marker": "o", "markersize": 3, "markeredgewidth": 0, "alpha": opacity}
+    defaults: dict[str, Any] = {
+        "marker": "o",
+        "markersize": 3,
+        "markeredgewidth": 0,
+        "alpha": opacity,
+    }
     ax.plot(x[shown], y[shown], linestyle="", color=DATA, zorder=1.5, **defaults | style)
 
 

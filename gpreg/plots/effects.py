@@ -53,7 +53,7 @@ def _panels(fit: Results, labels: Sequence[str], alpha: float) -> Iterator[Panel
     for label in labels:
         effect = Effect(fit.posterior, label, fit.typical_row)
         shown = effect.grids[: canvas.MOST_PANELS + 1]
-        _, rows = grids.encode_grids(design, fit.typical_row, shown)
+        _, rows = grids.encode_grids(design, effect.template, shown)
         for grid, band in _split(shown, effect.band(rows, alpha)):
             if grid.discrete == (False, False):
                 yield partial(_surface, fit, grid, band[..., 0], f"effect of {label}", True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -91,10 +92,13 @@ def explained(posterior: Posterior, fitted: Prediction, estimates: Floats) -> fl
 
 
 def score(posterior: Posterior, prediction: Prediction, response: Response) -> pd.Series:
-    """Averages over the rows that have both a response and a prediction."""
+    """Averages over the rows that have a response, a prediction and a positive weight."""
+    response = replace(response, weights=np.where(response.weights > 0, response.weights, np.nan))
     scores = _level_scores if posterior.family.categorical else _gaussian_scores
     table = pd.DataFrame(scores(prediction, response))
-    usable = (table.notna().all(axis=1) & np.isfinite(response.values)).to_numpy()
+    usable = (
+        table.notna().all(axis=1) & np.isfinite(response.values + response.weights)
+    ).to_numpy()
     if not usable.any():
         raise DataError(
             f"No row has both {response.name!r} and every covariate, so none is scored."

@@ -42,10 +42,11 @@ class Effect:
     def __init__(self, posterior: Posterior, label: str, template: pd.DataFrame) -> None:
         self._posterior = posterior
         self._design = posterior.design
-        self._template = template  # the values of the columns that are not varied
         self._weights = frequencies(posterior, self._design.response)
         self.label = label
         self.columns = list(self._design.term_columns[label])
+        # Other columns are left missing, so that no other term is evaluated outside its domain.
+        self.template = template[self.columns].reindex(columns=template.columns)
 
     @cached_property
     def grids(self) -> list[grids.Grid]:
@@ -80,14 +81,14 @@ class Effect:
 
     def _points(self, at: Any) -> tuple[pd.DataFrame, Rows]:
         if at is None:
-            frame, rows = grids.encode_grids(self._design, self._template, self.grids)
+            frame, rows = grids.encode_grids(self._design, self.template, self.grids)
             if len(self.grids) > 1:
                 varied = np.repeat(self.columns, [each.shape[0] for each in self.grids])
                 frame.index = pd.MultiIndex.from_arrays(
                     [varied, frame.index], names=["along", None]
                 )
         else:
-            frame = grids.fill(self._template, grids.read_points(at, self.columns))
+            frame = grids.fill(self.template, grids.read_points(at, self.columns))
             rows = self._design.encode(frame)
             if isinstance(at, pd.DataFrame | pd.Series):
                 frame.index = at.index

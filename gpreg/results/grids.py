@@ -36,8 +36,11 @@ class Grid:
 
 
 def is_discrete(design: Design, name: str) -> bool:
+    """Whether a column holds categories, two values, or numbers that a term takes as levels."""
     column = design.frame[name]
-    return name in design.factors or column.dtype.kind not in "iufmM" or column.nunique() <= 2
+    factors = design.encoder.factors.values()
+    levels = [len(factor.levels) for factor in factors if name in factor.evaluator.reads]
+    return column.dtype.kind not in "fmM" or column.nunique() <= max([2, *levels])
 
 
 def grid(design: Design, names: Sequence[str], points: int = CURVE_POINTS) -> Grid:
@@ -68,7 +71,7 @@ def typical_row(design: Design) -> pd.DataFrame:
             return column.mode().iloc[:1]
         return column.iloc[[np.argsort(column.values)[(len(column) - 1) // 2]]].set_axis([0])
 
-    return pd.DataFrame({name: typical(name) for name in design.frame})
+    return pd.DataFrame({name: typical(name) for name in design.encoder.reads})
 
 
 def fill(template: pd.DataFrame, points: Mapping[Any, Any]) -> pd.DataFrame:

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats, Integers
-from gpreg.design.arrays import Rows
+from gpreg.design import Design, Rows
+from gpreg.design.response import read_weights
+from gpreg.design.table import Table
 from gpreg.results import mixture as mix
 from gpreg.results.checks import NotAvailableError, check_alpha, check_choice, find_label
 
@@ -54,6 +56,15 @@ def kept_terms(posterior: Posterior, exclude: str | Iterable[str] | None) -> lis
     named = [exclude] if isinstance(exclude, str) else exclude
     excluded = {find_label(label, labels) for label in named}
     return [label for label in labels if label not in excluded]
+
+
+def new_weights(design: Design, new: Any) -> Floats | None:
+    """The weights of new rows, if they have the column; 1 where it gives no positive one."""
+    table = Table(new)
+    if design.weights is None or design.weights not in table.names:
+        return None
+    weights = read_weights(table.read([design.weights])[design.weights], design.weights)
+    return np.where(weights > 0, weights, 1.0)
 
 
 class Prediction:

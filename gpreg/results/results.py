@@ -14,7 +14,7 @@ from gpreg.results import criteria, grids
 from gpreg.results.checks import check_choice, check_size
 from gpreg.results.effects import Effect, find_effect
 from gpreg.results.estimates import Estimates, require_draws, require_optimum
-from gpreg.results.prediction import Prediction, kept_terms
+from gpreg.results.prediction import Prediction, kept_terms, new_weights
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -123,8 +123,8 @@ class Results:
         """Predictions with their uncertainty: call `summary_frame(alpha)` on the result."""
         design, terms = self.posterior.design, kept_terms(self.posterior, exclude)
         if new is not None:
-            rows = design.encode(new)
-            return Prediction(self.posterior, rows, design.index_of(new), None, terms)
+            rows, weights = design.encode(new), new_weights(design, new)
+            return Prediction(self.posterior, rows, design.index_of(new), weights, terms)
         if terms is None:
             return self.training
         return Prediction(self.posterior, design.rows, design.index, design.response.weights, terms)

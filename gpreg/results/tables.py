@@ -6,7 +6,7 @@ import csv
 import html
 import io
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from statsmodels.iolib import summary, table
@@ -31,9 +31,12 @@ def escape_latex(text: str) -> str:
     return text.translate(_LATEX)
 
 
+_ESCAPES: dict[str, Callable[[str], str]] = {"html": html.escape, "latex": escape_latex}
+
+
 class _TextCell(table.Cell):
     def format(self, width: int, output_format: str = "txt", **options: Any) -> str:
-        escape = {"html": html.escape, "latex": escape_latex}.get(output_format, str)
+        escape = _ESCAPES.get(output_format, str)
         cell = table.Cell(escape(self.data), self.datatype, self.row)
         return str(cell.format(width, output_format, **options | {"replacements": {}}))
 
