@@ -8,6 +8,7 @@ import pandas as pd
 
 cars = pd.read_csv(sys.argv[1])
 model = bmb.Model("mpg ~ log(weight) + hsgp(horsepower, m=20, c=2)", cars)
+model.set_alias({"hsgp(horsepower, m=20, c=2)": "hsgp"})  # nutpie splits names at commas
 trace = model.fit(
     inference_method="nutpie", chains=4, cores=1, random_seed=int(sys.argv[2]), progressbar=False
 )
