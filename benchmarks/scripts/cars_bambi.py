@@ -12,4 +12,4 @@ model.set_alias({"hsgp(horsepower, m=20, c=2)": "hsgp"})  # nutpie splits names 
 trace = model.fit(
     inference_method="nutpie", chains=4, cores=1, random_seed=int(sys.argv[2]), progressbar=False
 )
-print(az.summary(trace, var_names=["~weights"], filter_vars="like"))
+print(az.summary(trace, var_names=["Intercept", "log(weight)", "hsgp_sigma", "hsgp_ell", "sigma"]))
