@@ -16,7 +16,7 @@ cdef struct Loop:
 
 cdef Loop double_loop(cnp.ufunc ufunc) except *:
     cdef Py_ssize_t index = (<object> ufunc).types.index("d->d")
-    return Loop(<Function> ufunc.functions[index], ufunc.data[index])
+    return Loop(<Function> <void*> ufunc.functions[index], ufunc.data[index])
 
 
 cdef Loop EXP = double_loop(np.exp)

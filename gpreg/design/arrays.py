@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from gpreg._types import Floats, Integers, Mask
 from gpreg.formula.spec import KernelSpec
@@ -49,3 +52,11 @@ class Rows:
     def take(self, rows: Integers | Mask | slice) -> Rows:
         inputs = {label: x[rows] for label, x in self.inputs.items()}
         return Rows(self.linear[rows], self.offset[rows], inputs)
+
+    @staticmethod
+    def stack(parts: Sequence[Rows]) -> Rows:
+        return Rows(
+            np.concatenate([part.linear for part in parts]),
+            np.concatenate([part.offset for part in parts]),
+            {key: np.concatenate([part.inputs[key] for part in parts]) for key in parts[0].inputs},
+        )

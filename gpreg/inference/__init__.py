@@ -1,0 +1,1 @@
+"""From a design to a posterior: modes, Markov chains, optimisation and the predictor."""

@@ -1,0 +1,1 @@
+"""Gaussian conditioning of the linear predictor: how each term is represented, and at what cost."""

@@ -1,0 +1,145 @@
+"""One Markov chain: the moves of θ, and the loop that runs whole sweeps without the GIL."""
+
+cimport cython
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.math cimport INFINITY, cos, sin, sqrt
+from numpy.random cimport bitgen_t
+from numpy.random.c_distributions cimport (
+    random_chisquare, random_standard_exponential, random_standard_uniform,
+)
+
+import numpy as np
+
+from .mixture cimport Mixture
+from .slicing cimport MOST_SHRINKS, Bracket, around, around_circle, next_point, shrink
+from .target cimport State, Target
+
+cdef double LINE_SHARE = 0.25  # of slice steps that follow a line, not an ellipse
+cdef double LINE_WIDTH = 8  # in standard deviations
+
+
+@cython.final
+cdef class Chain:
+    """Each sweep moves θ by an independence proposal or a slice step, then refreshes the rest."""
+
+    cdef Target target
+    cdef Mixture guide
+    cdef object generator
+    cdef bitgen_t* rng
+    cdef double slice_share, density
+    cdef bint adapting
+    cdef double[::1] theta, trial, direction
+    cdef readonly long proposed, accepted, too_small
+
+    def __init__(self, Target target, Mixture guide, generator, double slice_share, bint adapting):
+        self.target, self.guide, self.generator = target, guide, generator
+        self.rng = <bitgen_t*> PyCapsule_GetPointer(generator.capsule, "BitGenerator")
+        self.slice_share, self.adapting = slice_share, adapting
+        self.theta, self.trial, self.direction = np.zeros((3, guide.dimension))
+
+    def start(self, theta):
+        """Move to θ; False if it has no density."""
+        np.copyto(np.asarray(self.trial), theta)
+        cdef double density = self.target.evaluate(&self.trial[0])
+        if density > -INFINITY:
+            self.move(density)
+        return density > -INFINITY
+
+    def run(
+        self, int thin, Py_ssize_t start, Py_ssize_t end, double[:, ::1] thetas,
+        double[:, ::1] coefficients, double[:, ::1] fields, int field_stride,
+    ):
+        """Fill a row of each array after every `thin` sweeps. `coefficients` starts at zero."""
+        cdef Py_ssize_t row, j, _
+        cdef void* state
+        with nogil:
+            for row in range(start, end):
+                for _ in range(thin):
+                    self.sweep()
+                thetas[row, :] = self.theta
+                state = self.target.current
+                self.too_small += (<State> state).solver.too_small
+                if coefficients is not None:
+                    self.target.realise(self.rng)
+                    for j in range((<State> state).solver.count):
+                        coefficients[row, (<State> state).solver.columns[j]] = (
+                            (<State> state).solver.coefficients[j]
+                        )
+                if fields is not None and row % field_stride == 0:
+                    fields[row // field_stride, :] = (<State> state).solver.field
+
+    cdef void sweep(self) noexcept nogil:
+        cdef double choice = random_standard_uniform(self.rng)
+        if self.guide.dimension == 0:
+            pass
+        elif choice >= self.slice_share:
+            self.independence_step()
+        elif choice >= self.slice_share * LINE_SHARE:
+            self.elliptical_step()
+        else:
+            self.line_step()
+        self.density = self.target.refresh(self.rng, self.adapting)
+
+    cdef void move(self, double density) noexcept nogil:
+        self.target.accept()
+        self.theta[:] = self.trial
+        self.density = density
+
+    cdef double slice_height(self) noexcept nogil:
+        """Under the ratio of the posterior to the guide."""
+        return (
+            self.density - self.guide.log_density(&self.theta[0])
+            - random_standard_exponential(self.rng)
+        )
+
+    cdef bint try_above(self, double height, bint guided) noexcept nogil:
+        """Move to `trial` if the posterior, or its ratio to the guide, is above the height."""
+        cdef double density = self.target.evaluate(&self.trial[0])
+        if guided:
+            height += self.guide.log_density(&self.trial[0])
+        if density > height:
+            self.move(density)
+        return density > height
+
+    cdef void independence_step(self) noexcept nogil:
+        cdef double height = self.slice_height()
+        self.guide.sample(self.rng, &self.trial[0])
+        self.proposed += 1
+        self.accepted += self.try_above(height, True)
+
+    cdef void elliptical_step(self) noexcept nogil:
+        """Nishihara, Murray and Adams (2014): given a component and its scale, it is normal."""
+        cdef int i, _, d = self.guide.dimension
+        cdef double angle, height = self.slice_height()
+        cdef int k = self.guide.choose(self.rng, &self.guide.shares[0])
+        cdef double degrees = self.guide.degrees[k]
+        cdef double variance = (
+            (degrees + self.guide.distances[k]) / random_chisquare(self.rng, degrees + d)
+        )
+        self.guide.deviate(self.rng, k, sqrt(variance), &self.direction[0])
+        cdef Bracket bracket = around_circle(self.rng)
+        for _ in range(MOST_SHRINKS):
+            angle = next_point(bracket, self.rng)
+            for i in range(d):
+                self.trial[i] = (
+                    self.guide.centres[k, i] + sin(angle) * self.direction[i]
+                    + cos(angle) * (self.theta[i] - self.guide.centres[k, i])
+                )
+            if self.try_above(height, True):
+                return
+            shrink(&bracket, angle)
+
+    cdef void line_step(self) noexcept nogil:
+        """A plain slice step in a random direction. It follows ridges that the guide misses."""
+        cdef int i, _, d = self.guide.dimension
+        cdef double distance, height = self.density - random_standard_exponential(self.rng)
+        cdef int k = self.guide.choose(self.rng, &self.guide.weights[0])
+        self.guide.deviate(self.rng, k, 1 / sqrt(d), &self.direction[0])
+        cdef Bracket bracket = around(LINE_WIDTH, self.rng)
+        for _ in range(MOST_SHRINKS):
+            distance = next_point(bracket, self.rng)
+            for i in range(d):
+                self.trial[i] = self.theta[i] + distance * self.direction[i]
+            if self.try_above(height, False):
+                return
+            shrink(&bracket, distance)

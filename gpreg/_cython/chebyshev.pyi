@@ -1,0 +1,21 @@
+from collections.abc import Sequence
+
+from gpreg._cython.expansion import Expansion
+from gpreg._cython.kernels import Kernel
+from gpreg._types import Floats
+
+def nodes_needed(spread: float, error: float) -> int: ...
+
+class Chebyshev(Expansion):
+    def __init__(
+        self,
+        kernels: Sequence[Kernel],
+        lower: Floats,
+        upper: Floats,
+        sizes: Sequence[int],
+        tolerance: float,
+    ) -> None: ...
+    def white_covariance(self, values: Floats, x: Floats) -> Floats: ...
+    def extrapolate(
+        self, values: Floats, precisions: Floats, coefficients: Floats, x: Floats
+    ) -> tuple[Floats, Floats]: ...

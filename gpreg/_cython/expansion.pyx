@@ -1,0 +1,45 @@
+"""The interface of terms that are expanded in fixed columns."""
+
+import numpy as np
+
+
+cdef class Expansion:
+    """The base class uses every column as it is, with L = I."""
+
+    def __init__(self, int capacity):
+        self.capacity = self.count = capacity
+        self.columns = np.arange(capacity, dtype=np.intc)
+
+    cdef bint select(self, const double* values, double precision) noexcept nogil:
+        return True
+
+    cdef void scale_columns(
+        self, double* matrix, int rows, Py_ssize_t ld, double* scratch
+    ) noexcept nogil:
+        pass
+
+    cdef void apply(self, char op, double* x) noexcept nogil:
+        pass
+
+    def prepare(self, const double[::1] values, double precision):
+        """Choose the columns and L, and return the columns."""
+        if not self.select(&values[0], precision):
+            raise np.linalg.LinAlgError("the prior covariance is not positive definite")
+        return np.array(self.columns[:self.count])
+
+    def whiten(self, coefficients):
+        """L⁻¹ times each row."""
+        cdef double[:, ::1] out = np.array(coefficients, order="C")
+        cdef Py_ssize_t i
+        for i in range(out.shape[0]):
+            self.apply(b"I", &out[i, 0])
+        return np.asarray(out)
+
+    def colour(self, white):
+        """L times a vector."""
+        cdef double[::1] out = np.array(white)
+        self.apply(b"N", &out[0])
+        return np.asarray(out)
+
+    def add_gradient(self, values, white_weight, gradient):
+        """Add Σ G ⊙ L⁻¹ ∂(L L') L⁻ᵀ to each parameter's slot, as Kernel.gradient defines them."""

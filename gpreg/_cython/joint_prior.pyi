@@ -1,0 +1,4 @@
+from gpreg._types import Floats
+
+class JointPrior:
+    def __call__(self, values: Floats) -> float: ...

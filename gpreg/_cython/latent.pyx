@@ -1,0 +1,178 @@
+"""The posterior for a non-Gaussian response, by surrogate data.
+
+Fixed pseudo-observations z, with precisions w, stand in for the likelihood. Under them η is
+Gaussian given θ, so η = m(θ) + M(θ) u for white noise u, and the exact posterior is
+
+    p(θ, u | y) ∝ π(θ) p(z | θ) N(u; 0, I) exp(E),   E = log p(y | η) + ½ Σ w (z − η)².
+
+A good surrogate leaves E nearly constant, and then θ and u are nearly independent.
+"""
+
+cimport cython
+from libc.math cimport M_PI, ceil, cos, exp, fmax, fmin, isnan, sin, sqrt
+from libc.string cimport memcpy
+from numpy.random cimport bitgen_t
+from numpy.random.c_distributions cimport (
+    random_standard_exponential, random_standard_normal_fill, random_standard_uniform,
+)
+
+import numpy as np
+
+from .likelihoods cimport Likelihood
+from .linalg cimport axpy, dot
+from .slicing cimport MOST_SHRINKS, Bracket, around_circle, next_point, shrink
+from .target cimport Shift, State, Target
+
+cdef double SLICE_SHARE = 0.1  # of updates of u that are elliptical slice steps
+cdef double WANTED_ACCEPTANCE = 0.75
+cdef int MOST_STEPS = 24
+
+
+@cython.final
+cdef class LatentTarget(Target):
+    cdef Likelihood likelihood
+    cdef const double[::1] offset, surrogate
+    cdef Shift following  # how z moves with the family's parameters
+    cdef double[::1] position, momentum, force, first, second
+    cdef public double step_size
+    cdef double[:, ::1] sums  # of η and the likelihood's two derivatives, while adapting
+    cdef long adapted
+
+    def __init__(self, Likelihood likelihood, offset, surrogate, Shift following, *arguments):
+        super().__init__(*arguments)
+        self.likelihood, self.offset = likelihood, offset
+        self.surrogate, self.following = surrogate, following
+        self.position, self.momentum, self.force = np.empty((3, self.noise.shape[0]))
+        self.first, self.second = np.empty((2, likelihood.size))
+        self.sums = np.zeros((3, likelihood.size))
+        self.step_size = M_PI / 2
+
+    @property
+    def white_noise(self):
+        """u, as a writable view."""
+        return np.asarray(self.noise)
+
+    @property
+    def averages(self):
+        """Of η and the likelihood's first and second derivatives, over the adapting sweeps."""
+        return np.asarray(self.sums) / max(self.adapted, 1)
+
+    cdef bint condition(self) noexcept nogil:
+        cdef void* state = self.trial
+        cdef int n = self.likelihood.size
+        cdef double* values = &(<State> state).values[0]
+        cdef double* offset = &(<State> state).offset[0]
+        cdef double* response = &(<State> state).solver.rows.response[0]
+        memcpy(offset, &self.offset[0], n * sizeof(double))
+        if self.coefficients.count or self.following.count:
+            self.coefficients.add(values, 1, offset)
+            memcpy(response, &self.surrogate[0], n * sizeof(double))
+            self.following.add(values, 1, response)
+            axpy(n, -1, offset, response)
+            (<State> state).solver.rows.response_stored = False
+        if not (<State> state).solver.factor(values, 1, True):
+            return False
+        (<State> state).marginal = (<State> state).solver.evidence()
+        (<State> state).excess = self.excess(state, &self.noise[0], NULL)
+        return True
+
+    cdef double excess(self, void* state, const double* noise, double* force) noexcept nogil:
+        """Set the state's η from `noise` and return E; unless NULL, `force` gets ∂E/∂u."""
+        cdef int i, n = self.likelihood.size
+        cdef double* eta = &(<State> state).eta[0]
+        cdef double* first = &self.first[0]
+        cdef double* gap = &self.second[0]
+        cdef const double* offset = &(<State> state).offset[0]
+        cdef const double* weights = &(<State> state).solver.rows.weights[0]
+        cdef const double* response = &(<State> state).solver.rows.response[0]
+        (<State> state).solver.draw(noise, eta)
+        for i in range(n):
+            first[i] = eta[i] - response[i]
+            gap[i] = weights[i] * first[i]
+            eta[i] += offset[i]
+        cdef double total = 0.5 * dot(n, first, gap)
+        total += self.likelihood.evaluate(
+            &(<State> state).values[self.family_slot], eta, NULL, first if force else NULL, NULL
+        )
+        if force:
+            axpy(n, 1, gap, first)
+            (<State> state).solver.pull(first, force)
+        return total
+
+    cdef double refresh(self, bitgen_t* rng, bint adapting) noexcept nogil:
+        cdef void* state = self.current
+        random_standard_normal_fill(rng, self.noise.shape[0], &self.momentum[0])
+        if random_standard_uniform(rng) < SLICE_SHARE:
+            self.elliptical_step(rng)
+        else:
+            self.hamiltonian_step(rng, adapting)
+        if adapting:
+            self.learn()
+        return (<State> state).marginal + (<State> state).excess
+
+    cdef void settle(self, bint moved, double excess) noexcept nogil:
+        """Keep `position` as u, or else put the state's η back."""
+        if moved:
+            self.noise[:] = self.position
+        else:
+            excess = self.excess(self.current, &self.noise[0], NULL)
+        (<State> self.current).excess = excess
+
+    cdef void elliptical_step(self, bitgen_t* rng) noexcept nogil:
+        """Murray, Adams and MacKay (2010)."""
+        cdef int i, _
+        cdef double angle, cosine, sine, excess
+        cdef double height = (<State> self.current).excess - random_standard_exponential(rng)
+        cdef Bracket bracket = around_circle(rng)
+        for _ in range(MOST_SHRINKS):
+            angle = next_point(bracket, rng)
+            cosine, sine = cos(angle), sin(angle)
+            for i in range(self.noise.shape[0]):
+                self.position[i] = cosine * self.noise[i] + sine * self.momentum[i]
+            excess = self.excess(self.current, &self.position[0], NULL)
+            if excess > height:
+                break
+            shrink(&bracket, angle)
+        self.settle(excess > height, excess)
+
+    cdef void hamiltonian_step(self, bitgen_t* rng, bint adapting) noexcept nogil:
+        """A quarter turn of the ellipse, bent by kicks from E (Shahbaba et al. 2014).
+
+        A slice step shrinks to nothing when E varies over many dimensions; this does not.
+        """
+        cdef int i, _, size = self.noise.shape[0]
+        cdef int steps = <int> fmin(ceil(M_PI / 2 / self.step_size), MOST_STEPS)
+        cdef double angle = fmin(M_PI / 2 / steps, self.step_size)
+        angle *= 0.8 + 0.4 * random_standard_uniform(rng)
+        cdef double cosine = cos(angle), sine = sin(angle), turned, excess, gain
+        cdef double* u = &self.position[0]
+        cdef double* p = &self.momentum[0]
+        cdef double* force = &self.force[0]
+        self.position[:] = self.noise
+        gain = 0.5 * (dot(size, u, u) + dot(size, p, p)) - self.excess(self.current, u, force)
+        for _ in range(steps):
+            axpy(size, angle / 2, force, p)
+            for i in range(size):
+                turned = cosine * u[i] + sine * p[i]
+                p[i] = cosine * p[i] - sine * u[i]
+                u[i] = turned
+            excess = self.excess(self.current, u, force)
+            axpy(size, angle / 2, force, p)
+        gain += excess - 0.5 * (dot(size, u, u) + dot(size, p, p))
+        self.settle(gain > -random_standard_exponential(rng), excess)
+        if adapting:
+            gain = 0 if isnan(gain) else exp(fmin(gain, 0))
+            self.step_size *= exp((gain - WANTED_ACCEPTANCE) / sqrt(self.adapted + 4))
+            self.step_size = fmax(1e-3, fmin(self.step_size, 3))
+
+    cdef void learn(self) noexcept nogil:
+        cdef void* state = self.current
+        cdef int n = self.likelihood.size
+        self.likelihood.evaluate(
+            &(<State> state).values[self.family_slot], &(<State> state).eta[0], NULL,
+            &self.first[0], &self.second[0],
+        )
+        axpy(n, 1, &(<State> state).eta[0], &self.sums[0, 0])
+        axpy(n, 1, &self.first[0], &self.sums[1, 0])
+        axpy(n, 1, &self.second[0], &self.sums[2, 0])
+        self.adapted += 1

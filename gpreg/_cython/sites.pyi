@@ -1,0 +1,3 @@
+class Sites:
+    count: int
+    noise_size: int

@@ -1,0 +1,134 @@
+"""The linear terms: their priors, and the standardised form in which solvers integrate them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpreg._types import Floats
+from gpreg.design import Design
+from gpreg.families import Family
+from gpreg.priors.distributions import Distribution
+from gpreg.priors.parameter import Parameter
+
+SLOPE_SD = 2.5  # the default for a standardised column, on the link's scale
+LEVEL_SD = 5.0  # and for the linear terms at the columns' means
+
+
+def _moments(design: Design, centred: bool) -> tuple[Floats, Floats]:
+    """The columns' centres and scales. Frequency weights count as repeated rows."""
+    x, response = design.rows.linear, design.response
+    shares = response.weights / response.weights.sum()
+    centres = shares @ x if centred else np.zeros(x.shape[1])
+    if design.intercept:
+        centres[0] = 0
+    return centres, np.sqrt(shares @ np.square(x - centres))
+
+
+def coefficient_parameters(design: Design, family: Family) -> list[Parameter]:
+    """Flat for a Gaussian response. Otherwise normal, and `Linear` adds the intercept's prior."""
+    terms = {j: label for label, columns in design.linear_terms.items() for j in columns}
+    scales = _moments(design, design.intercept or design.response.family == "ordinal")[1]
+    parameters = []
+    for j, name in enumerate(design.coefficients):
+        intercept = design.intercept and j == 0
+        flat = family.gaussian or intercept
+        parameters.append(
+            Parameter(
+                name,
+                "coefficient",
+                terms.get(j, name),
+                start=family.level if intercept else 0.0,
+                prior=None if flat else Distribution("norm", scale=SLOPE_SD / scales[j]),
+                scale=family.amplitude / scales[j],
+            )
+        )
+    return parameters
+
+
+class Linear:
+    """Sorts the coefficients by how they are inferred.
+
+    Fixed ones join the offset. Those with a normal or flat prior are integrated out by the
+    solver, as γ on standardised columns, with β = transform γ. The rest are sampled in θ.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        family: Family,
+        parameters: Sequence[Parameter],
+        chosen: set[str],
+    ) -> None:
+        """`chosen` names the parameters whose priors the user gave."""
+        x = design.rows.linear
+        own = parameters[: x.shape[1]]
+        free = np.array([each.fixed is None for each in own], bool)
+        normal = np.array([each.prior is None or each.prior.name == "norm" for each in own], bool)
+        self.integrated = np.flatnonzero(free & normal)
+        self.sampled = np.flatnonzero(free & ~normal)
+        self.offset = design.rows.offset + x[:, ~free] @ [
+            o.fixed for o in own if o.fixed is not None
+        ]
+
+        # Centring the columns moves the intercept or, without one, all the cutpoints.
+        has_intercept = bool(design.intercept and free[0] and normal[0])
+        default_intercept = has_intercept and own[0].name not in chosen
+        cutpoints = [slot for slot, each in enumerate(parameters) if each.kind == "cutpoint"]
+        movable = all(
+            parameters[slot].fixed is None
+            and (parameters[slot].name not in chosen or parameters[slot].prior is None)
+            for slot in cutpoints
+        )
+        self.moved_cutpoints = cutpoints if movable and not design.intercept else []
+        self.centres, scales = _moments(design, has_intercept or bool(self.moved_cutpoints))
+        self.centres[~free] = 0
+        if has_intercept and not default_intercept:
+            self.centres[self.sampled] = 0
+        self.has_intercept = has_intercept
+        self.sampled_columns = x[:, self.sampled] - self.centres[self.sampled]
+        self.scales = scales[self.integrated]
+        self.columns = (x[:, self.integrated] - self.centres[self.integrated]) / self.scales
+        self.transform = np.diag(1 / self.scales)
+        if has_intercept:
+            self.transform[0] -= self.centres[self.integrated] / self.scales
+
+        # Each prior is a row [r, t] with r'γ ~ N(t, 1).
+        size = self.integrated.size
+        rows = [
+            np.append(self.transform[k], prior.loc) / prior.scale
+            for k, j in enumerate(self.integrated)
+            if (prior := own[j].prior) is not None
+        ]
+        self.level_prior: Distribution | None = None
+        if default_intercept and not family.gaussian:
+            level = family.level - np.average(self.offset, weights=design.response.weights)
+            self.level_prior = Distribution("norm", loc=float(level), scale=LEVEL_SD)
+            rows.append(np.append(np.eye(size)[0], level) / LEVEL_SD)
+        prior_rows = np.reshape(rows, (len(rows), size + 1))
+
+        # Solvers work with γ − origin. Least squares leaves them small numbers to square, and
+        # Laplace's method wants a prior with mean zero.
+        if family.gaussian:
+            design_matrix, target = self.columns, design.response.values - self.offset
+        else:
+            design_matrix, target = prior_rows[:, :-1], prior_rows[:, -1]
+        self.origin = np.linalg.lstsq(design_matrix, target)[0]
+        self.offset = self.offset + self.columns @ self.origin
+        prior_rows[:, -1] -= prior_rows[:, :-1] @ self.origin
+        self.prior = prior_rows.T @ prior_rows
+
+    def report(self, values: Floats, gamma: Floats) -> Floats:
+        """Parameter vectors in the data's units, from a sampler's values and a solver's γ."""
+        return self.report_change(values, gamma + self.origin)
+
+    def report_change(self, values: Floats, gamma: Floats) -> Floats:
+        """The linear part of `report`, which maps differences."""
+        out = np.array(values)
+        out[..., self.integrated] = gamma / self.scales
+        shift = out[..., : self.centres.size] @ self.centres
+        if self.has_intercept:
+            out[..., 0] -= shift
+        out[..., self.moved_cutpoints] += shift[..., None]
+        return out

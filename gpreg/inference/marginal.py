@@ -1,0 +1,196 @@
+"""The likelihood of the parameters with η integrated out, exactly or by Laplace's method."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from math import log, pi
+
+import numpy as np
+
+from gpreg._types import Floats, Integers
+from gpreg.inference.problem import Problem
+from gpreg.solvers.conditional import Conditional
+from gpreg.solvers.plan import Plan
+
+LEAST_CURVATURE = 1e-7  # pseudo-precisions stay above this
+STEP = 1e-4  # of the central differences taken on the rows' likelihood
+
+
+class Marginal(ABC):
+    """Call it with θ for the log likelihood; `gradient` and the attributes then describe that θ.
+
+    The fixed effects are integrated out if `integrate`, and otherwise maximised.
+    """
+
+    weights: Floats  # the solver observes `response` − offset with these precisions
+    response: Floats
+
+    def __init__(
+        self, problem: Problem, plan: Plan, integrate: bool, rows: Integers | slice = slice(None)
+    ) -> None:
+        self.problem, self.plan, self.integrate = problem, plan, integrate
+        self.solver = plan.compile()
+        self.observed = problem.response.take(rows)
+        self.base_offset = problem.offset[rows]
+        self.sampled_columns = problem.sampled_columns[rows]
+        self.lengthscales = np.flatnonzero(problem.kinds == "lengthscale")
+
+    def __call__(self, theta: Floats, shift: Floats | None = None) -> float:
+        """`shift` adds to the offset. −∞ where a factorisation fails."""
+        self.theta, values, offset = theta, self.problem.space.values(theta), self.base_offset
+        if self.sampled_columns.size:
+            offset = offset + self.sampled_columns @ values[self.problem.linear.sampled]
+        return self.at(values, offset if shift is None else offset + shift)
+
+    def at(self, values: Floats, offset: Floats) -> float:
+        self.values, self.offset = values, offset
+        value = self._fit()
+        if not np.isfinite(value):
+            return -np.inf
+        solver = self.solver
+        if self.integrate:
+            value += (solver.fixed * log(2 * pi) - solver.fixed_log_determinant) / 2
+        return value - solver.log_determinant / 2
+
+    def gradient(self) -> tuple[Floats, Floats]:
+        """In θ, and in the offset."""
+        conditional = Conditional(self.plan, self.solver, self.integrate)
+        in_values, in_theta, in_offset = self._derivatives(conditional)
+        in_values[self.lengthscales] *= -2 / self.values[self.lengthscales] ** 3
+        in_values[self.problem.linear.sampled] = in_offset @ self.sampled_columns
+        return self.problem.space.pull(self.theta, in_values) + in_theta, in_offset
+
+    def scores(self) -> Floats:
+        """The derivative of each row's log likelihood at the conditional mean of η."""
+        residuals = self.response - self.offset - self.solver.mean()[0]
+        return self.solver.scale * self.weights * residuals
+
+    def signal_to_noise(self) -> float:
+        """The processes' variance times the rows' total precision."""
+        variance = sum(
+            process.layout.compile().variance(self.values, process.x[:64]).max()
+            for process in self.problem.processes
+        )
+        return float(variance * self.solver.scale * self.weights.sum())
+
+    @abstractmethod
+    def _fit(self) -> float:
+        """Condition the solver; return the log likelihood plus log prior at η's mode."""
+
+    @abstractmethod
+    def _derivatives(self, conditional: Conditional) -> tuple[Floats, Floats | float, Floats]:
+        """The gradient in the values, any further part of it in θ, and that in the offset."""
+
+
+class GaussianMarginal(Marginal):
+    def __init__(
+        self, problem: Problem, plan: Plan, integrate: bool, rows: Integers | slice = slice(None)
+    ) -> None:
+        super().__init__(problem, plan, integrate, rows)
+        self.weights, self.response = self.observed.weights, self.observed.values
+        self.constant = float(np.log(self.weights / (2 * pi)).sum()) / 2
+        centred = self.response - self.base_offset
+        self.summary = plan.summarise(self.weights, centred)
+        self.solver.rows.observe(self.weights, centred, self.summary)
+
+    def _fit(self) -> float:
+        if self.offset is not self.base_offset:
+            self.solver.rows.observe(self.weights, self.response - self.offset)
+        sigma = self.values[-1]
+        if not self.solver.condition(self.values, sigma**-2):
+            return -np.inf
+        return self.constant - self.weights.size * log(sigma) - self.solver.quadratic / 2
+
+    def _derivatives(self, conditional: Conditional) -> tuple[Floats, float, Floats]:
+        fitted, coefficients = self.solver.mean()
+        residuals = self.response - self.offset - fitted
+        scores = self.solver.scale * self.weights * residuals
+        unexplained = residuals.size - conditional.freedom()
+        gradient = conditional.gradient(self.values, coefficients)
+        gradient[-1] = (scores @ residuals - unexplained) / self.values[-1]
+        return gradient, 0.0, scores
+
+
+class LaplaceMarginal(Marginal):
+    def __init__(
+        self, problem: Problem, plan: Plan, integrate: bool, rows: Integers | slice = slice(None)
+    ) -> None:
+        super().__init__(problem, plan, integrate, rows)
+        self.likelihood = problem.family.compile(self.observed)
+        self.eta: Floats | None = None  # the last mode, from which the next search starts
+
+    def _rows(self, eta: Floats, values: Floats | None = None) -> tuple[float, Floats, Floats]:
+        """The log likelihood, its derivatives, and the floored curvatures."""
+        own = (self.values if values is None else values)[self.problem.family_slots]
+        rows, first, second = self.likelihood.derivatives(own, eta)
+        return float(rows.sum()), first, np.maximum(-second, LEAST_CURVATURE)
+
+    def _expand_at(self, eta: Floats) -> bool:
+        """Condition on the pseudo-observations of a second-order expansion."""
+        _, first, self.weights = self._rows(eta)
+        self.response = eta + first / self.weights
+        self.solver.rows.observe(self.weights, self.response - self.offset)
+        return self.solver.condition(self.values)
+
+    def _fit(self) -> float:
+        """Newton's method on ψ = log p(y | offset + f) − ½ α'f, where α = K⁻¹ f."""
+        start, self.eta = self.offset if self.eta is None else self.eta, None
+        f, alpha = np.zeros((2, start.size))
+        psi, first, _ = self._rows(self.offset)
+        slack = 10 * self.plan.tolerance  # the basis moves a little with the weights
+        accuracy = 1e-3 * self.plan.tolerance
+        stale, last, gain = True, False, np.inf
+        for _ in range(200):
+            if stale:
+                if not self._expand_at(start):
+                    return -np.inf
+                mean = self.solver.mean()[0]
+                step = mean - f
+                alpha_step = self.weights * (self.response - self.offset - mean) - alpha
+            else:  # the old factor serves, at a fraction of the cost
+                step = self.solver.covariance_times(first - alpha)[0]
+                alpha_step = first - alpha - self.weights * step
+            previous, gain = gain, abs((first - alpha) @ step)
+            for length in 0.5 ** np.arange(40):
+                trial, trial_alpha = f + length * step, alpha + length * alpha_step
+                value, trial_first, _ = self._rows(self.offset + trial)
+                value -= trial_alpha @ trial / 2
+                if value >= psi - slack:
+                    break
+            else:
+                return -np.inf
+            f, alpha, psi, first = trial, trial_alpha, value, trial_first
+            start = self.offset + f
+            if last:
+                self.eta = start
+                return psi
+            last = gain < accuracy
+            stale = last or length < 1 or gain > previous / 4
+        return -np.inf
+
+    def _derivatives(self, conditional: Conditional) -> tuple[Floats, Floats, Floats]:
+        """Besides the explicit terms, the mode moves, and with it the log determinant."""
+        assert self.eta is not None
+        eta, variances = self.eta, conditional.variances()
+        slopes = (self._rows(eta + STEP)[2] - self._rows(eta - STEP)[2]) / (2 * STEP)
+        tilt = -variances * slopes / 2  # ∂(−½ log det)/∂η
+        moved, moved_coefficients = self.solver.covariance_times(tilt)
+        coefficients = self.solver.mean()[1]
+        gradient = conditional.gradient(self.values, coefficients, (tilt, moved_coefficients))
+
+        space = self.problem.space
+        in_theta = np.zeros(self.theta.size)
+        for j in np.flatnonzero(space.free >= self.problem.family_slots.start):
+            for sign in (1, -1):
+                theta = self.theta.copy()
+                theta[j] += sign * STEP
+                value, first, weights = self._rows(eta, space.values(theta))
+                in_theta[j] += sign * (value - variances @ weights / 2 + moved @ first) / (2 * STEP)
+        return gradient, in_theta, self._rows(eta)[1] + tilt - self.weights * moved
+
+
+def marginal_for(
+    problem: Problem, plan: Plan, integrate: bool, rows: Integers | slice = slice(None)
+) -> Marginal:
+    kind = GaussianMarginal if problem.family.gaussian else LaplaceMarginal
+    return kind(problem, plan, integrate, rows)

@@ -1,0 +1,203 @@
+"""Warm the chains up together, draw, and keep going until the draws can be trusted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from math import ceil
+
+import numpy as np
+
+from gpreg._types import Floats
+from gpreg.inference.chains import Leg, Position, Trace
+from gpreg.inference.convergence import LEAST_ESS, MOST_RHAT, Convergence, diagnose
+from gpreg.inference.guide import Guide
+from gpreg.inference.modes import ModeSearch, covariance_at
+from gpreg.inference.parallel import Monitor, run_all
+from gpreg.inference.posterior import Posterior
+from gpreg.inference.predictor import Predictor, SiteData
+from gpreg.inference.problem import Problem
+from gpreg.inference.surrogate import Surrogate, TargetRecipe
+from gpreg.solvers.choice import Demand, operations
+
+# The bases' error, as a share of the smallest posterior variance that the data allow.
+GAUSSIAN_TOLERANCE, LATENT_TOLERANCE = 2e-3, 2e-2
+HEADROOM = 2.5
+MOST_UNRESOLVED = 0.005  # the share of draws whose length-scale a basis may fail to resolve
+DENSE_COMPONENTS = 500  # draws that a dense fit predicts from, as each costs a factorisation
+MOST_THINNING = 40
+MOST_OPERATIONS = 2e12  # about a minute's work: no run is repeated if it would take more
+
+
+@dataclass(frozen=True)
+class Settings:
+    draws: int
+    warmup: int | None
+    chains: int
+    seed: int | np.random.Generator | None
+    n_jobs: int | None
+    progress: bool | None
+
+
+def sample(problem: Problem, settings: Settings) -> Posterior:
+    with Monitor(settings.progress) as monitor:
+        return Sampler(problem, settings, monitor).run()
+
+
+class Sampler:
+    def __init__(self, problem: Problem, settings: Settings, monitor: Monitor) -> None:
+        self.problem, self.settings, self.monitor = problem, settings, monitor
+        gaussian = problem.family.gaussian
+        self.planner = problem.planner(GAUSSIAN_TOLERANCE if gaussian else LATENT_TOLERANCE)
+        search = ModeSearch(problem, self.planner, HEADROOM)
+        marginal = search.objective.marginal
+        self.signal_to_noise = marginal.signal_to_noise()
+        surrogate = Surrogate.exact(problem)
+        if not gaussian:
+            scores = marginal.scores()
+            eta = marginal.response - scores / marginal.weights
+            surrogate = Surrogate.matching(problem, marginal.values, eta, scores, -marginal.weights)
+        self.recipe = TargetRecipe(problem, search.plan, surrogate)
+        self.columns_used = marginal.solver.count - marginal.solver.fixed
+        self.modes = self.guide = Guide.at_modes(
+            np.array([peak.theta for peak in search.peaks]),
+            np.array([covariance_at(search.objective, peak) for peak in search.peaks]),
+            np.array([peak.value for peak in search.peaks]),
+        )
+        generators = np.random.default_rng(settings.seed).spawn(settings.chains)
+        self.positions = [Position(rng) for rng in generators]
+        self.acceptance, self.sweeps, self.failures = 0.3, 0, 0
+        self.field_stride = ceil(settings.draws * settings.chains / DENSE_COMPONENTS)
+
+    def run(self) -> Posterior:
+        settings, dimension = self.settings, self.problem.space.free.size
+        warmup = settings.warmup
+        if warmup is None:
+            warmup = max(100, ceil(max(600, 150 * dimension) / settings.chains))
+        first, settling = warmup // 4, warmup // 12
+        self.monitor.expect(settings.chains * (warmup + settings.draws))
+        for length in (first, warmup - first - settling):
+            if length >= 5:
+                traces = self._advance(length - length // 5, length // 5, adapting=True)
+                self._adapt(traces)
+                self._refine_plan(traces)
+
+        thin = 1
+        while True:
+            before = self.sweeps + settling
+            traces = self._advance(settings.draws, settling, adapting=False, thin=thin)
+            draws = self._reported(traces)
+            free = np.array([each.fixed is None for each in self.problem.parameters], bool)
+            rhat, ess = diagnose(draws, free)
+            if not self._refine_plan(traces):
+                wanted = self._thinning(thin, rhat, ess, traces)
+                if wanted == thin:
+                    break
+                thin = wanted
+            # Those draws become more warm-up.
+            self._adapt(traces)
+            self.monitor.expect(settings.chains * (warmup + settling + thin * settings.draws))
+            if not self.problem.family.gaussian and warmup >= 5:
+                self._adapt_surrogate(self._advance(warmup, 0, adapting=True))
+        convergence = Convergence(rhat, ess, before, thin, self.failures)
+        predictor = self._predictor(draws, traces)
+        return Posterior(self.problem, "mcmc", predictor, draws=draws, convergence=convergence)
+
+    def _advance(self, length: int, settling: int, adapting: bool, thin: int = 1) -> list[Trace]:
+        # Slice steps cost more evaluations, but move when independence proposals do not.
+        slice_share = float(np.clip(1.0 - 2.5 * self.acceptance, 0.04, 0.7))
+        leg = Leg(
+            self.recipe, self.guide, slice_share, length, self.monitor, adapting, settling, thin,
+            self.field_stride,
+        )  # fmt: skip
+        traces = run_all(leg, self.positions, self.settings.n_jobs)
+        self.positions = [trace.end for trace in traces]
+        self.acceptance = float(np.mean([trace.acceptance for trace in traces]))
+        self.sweeps += settling + length * thin
+        self.failures += sum(trace.failures for trace in traces)
+        return traces
+
+    def _adapt(self, traces: list[Trace]) -> None:
+        thetas = np.stack([trace.thetas for trace in traces])
+        pooled = np.concatenate(thetas)
+        if pooled.size and thetas.shape[1] > 1:
+            jumps = np.square(np.diff(thetas, axis=1)).mean(axis=(0, 1))
+            correlation = np.clip(1 - jumps / (2 * pooled.var(axis=0) + 1e-300), 0, 0.99).mean()
+            effective = len(pooled) * (1 - correlation) / (1 + correlation)
+            self.guide = self.modes.refitted(pooled, effective)
+        self._adapt_surrogate(traces)
+
+    def _adapt_surrogate(self, traces: list[Trace]) -> None:
+        averages = [trace.averages for trace in traces if trace.averages is not None]
+        if averages:
+            values = self._values(traces).mean(axis=0)
+            surrogate = Surrogate.matching(self.problem, values, *np.mean(averages, axis=0))
+            self.recipe = TargetRecipe(self.problem, self.recipe.plan, surrogate)
+
+    def _values(self, traces: list[Trace]) -> Floats:
+        return self.problem.space.values(np.concatenate([trace.thetas for trace in traces]))
+
+    def _refine_plan(self, traces: list[Trace]) -> bool:
+        """Change to a larger plan if the draws outgrew this one."""
+        values = self._values(traces)
+        if sum(trace.too_small for trace in traces) <= MOST_UNRESOLVED * len(values):
+            return False
+        typical = np.median(values, axis=0)
+        scales = self.problem.kinds == "lengthscale"
+        shortest = np.quantile(values[:, scales], MOST_UNRESOLVED / 2, axis=0)
+        headroom = 1.5 * np.max(typical[scales] / shortest, initial=1)
+        demand = Demand(typical, self.signal_to_noise, headroom)
+        plan = self.planner.plan(demand, outgrown=self.recipe.plan)
+        self.recipe = TargetRecipe(self.problem, plan, self.recipe.surrogate)
+        return True
+
+    def _thinning(self, thin: int, rhat: Floats, ess: Floats, traces: list[Trace]) -> int:
+        """The sweeps to make for each draw: the same if these draws will do, or nothing helps."""
+        total = self.settings.draws * self.settings.chains
+        worst = np.nanmin(ess, initial=total)
+        short = worst < min(LEAST_ESS, total / 10)
+        # With few draws R-hat exceeds its limit by chance, however independent they are.
+        unmixed = np.any(rhat > MOST_RHAT) and total >= 2000 and self.settings.draws >= 400
+        if not (short or unmixed):
+            return thin
+        wanted = thin * np.clip(total / (3 * worst), 1.5, 8)
+        each = operations(self.recipe.plan, self.columns_used)
+        each += (
+            200
+            * self.problem.offset.size
+            * (self.columns_used + 20)
+            * (not self.problem.family.gaussian)
+        )
+        affordable = thin * MOST_OPERATIONS / (each * sum(t.evaluations for t in traces) + 1)
+        return max(thin, min(ceil(wanted), int(affordable), MOST_THINNING))
+
+    def _reported(self, traces: list[Trace]) -> Floats:
+        """(chain, draw, parameter), in the data's units."""
+        gamma = _coefficients(traces)[:, self.recipe.plan.basis_columns :]
+        values = self.problem.linear.report(self._values(traces), gamma)
+        return values.reshape(len(traces), self.settings.draws, values.shape[1])
+
+    def _predictor(self, draws: Floats, traces: list[Trace]) -> Predictor:
+        plan, surrogate = self.recipe.plan, self.recipe.surrogate
+        values, coefficients = np.concatenate(draws), _coefficients(traces)
+        sites = None
+        if plan.dense:
+            kept = np.tile(np.arange(self.settings.draws) % self.field_stride == 0, len(traces))
+            values, coefficients = values[kept], coefficients[kept]
+            fields = [trace.fields for trace in traces if trace.fields is not None]
+            if fields:
+                sites = SiteData(np.concatenate(fields), None)
+            else:
+                sampled = values[:, self.problem.linear.sampled]
+                sites = SiteData.observed(
+                    plan,
+                    surrogate.weights,
+                    np.column_stack([self.recipe.centred, self.problem.sampled_columns]),
+                    np.column_stack([np.ones(len(values)), -sampled]),
+                    coefficients,
+                )
+        basis = coefficients[:, : plan.basis_columns]
+        return Predictor(self.problem, replace(plan), values, basis, surrogate.weights, sites)
+
+
+def _coefficients(traces: list[Trace]) -> Floats:
+    return np.concatenate([t.coefficients for t in traces if t.coefficients is not None])

@@ -1,0 +1,216 @@
+"""Find the posterior's modes in θ, and a plan that is accurate around them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpreg._types import Floats
+from gpreg.errors import DataError
+from gpreg.inference.ascent import Peak, ascend, curvature, invert_curvature
+from gpreg.inference.marginal import Marginal, marginal_for
+from gpreg.inference.problem import Problem
+from gpreg.solvers.choice import Demand, Planner
+from gpreg.solvers.plan import Plan
+
+# Each start multiplies the typical length-scales and noise.
+STARTS = ((1.0, 0.5), (0.25, 0.25), (3.0, 0.8))
+SCREENING_ROWS = 250  # a large dense model tries its starts on this many rows
+WORTH_KEEPING = 8.0  # a mode this far below the best, in log density, is dropped
+TOLERANCE = 0.02
+
+
+class LogPosterior:
+    """The objective: a marginal likelihood, with the prior and its Jacobian as options."""
+
+    def __init__(self, marginal: Marginal, prior: bool = True, jacobian: bool = True) -> None:
+        self.marginal, self.prior, self.jacobian = marginal, prior, jacobian
+        self.space = marginal.problem.space
+        self.joint_prior = marginal.problem.joint_prior() if marginal.problem.reference else None
+
+    def __call__(self, theta: Floats, shift: Floats | None = None) -> float:
+        self.theta = theta
+        value, self.prior_gradient = 0.0, np.zeros(theta.size)
+        if self.prior:
+            value, self.prior_gradient = self.space.log_prior(theta, self.jacobian)
+            value += self._joint(theta)
+        return value + self.marginal(theta, shift) if value > -np.inf else -np.inf
+
+    def _joint(self, theta: Floats) -> float:
+        return self.joint_prior(self.space.values(theta)) if self.joint_prior else 0.0
+
+    def gradient(self) -> Floats:
+        gradient, self.offset_gradient = self.marginal.gradient()
+        if self.prior and self.joint_prior:
+            for j, step in enumerate(1e-3 * np.eye(self.theta.size)):
+                change = self._joint(self.theta + step) - self._joint(self.theta - step)
+                gradient[j] += change / 2e-3 if np.isfinite(change) else 0
+        return gradient + self.prior_gradient
+
+
+class ModeSearch:
+    """After construction, `peaks` holds the modes, best first, and `objective` is at the best."""
+
+    def __init__(self, problem: Problem, planner: Planner, headroom: float) -> None:
+        """The plan will serve length-scales `headroom` times shorter than the modes'."""
+        self.problem, self.planner, self.headroom = problem, planner, headroom
+        self.kinds = problem.kinds[problem.space.free]
+        self.peaks: list[Peak] = []
+        self._use(planner.plan(first_demand(problem)))
+        starts = self._screened(self._starts())
+        for theta, covariance in starts:
+            self._climb(theta, covariance)
+        if not self.peaks:
+            raise DataError(
+                "The posterior is not finite at any starting point. Check that fixed values and "
+                "priors are on the data's scale."
+            )
+        self._settle_plan()
+        for theta in self._finer_starts():
+            self._fit_plan_to(theta)
+            self._climb(theta, self._rough_covariance(problem.offset.size))
+            self._settle_plan()
+        self.objective(self.peaks[0].theta)
+
+    def _use(self, plan: Plan) -> None:
+        self.plan = plan
+        self.objective = LogPosterior(marginal_for(self.problem, plan, integrate=True))
+
+    def _starts(self) -> list[Floats]:
+        scales, noise = self.kinds == "lengthscale", self.kinds == "sigma"
+        start = self.problem.space.start
+        return [
+            start + scales * np.log(length) + noise * np.log(sigma)
+            for length, sigma in (STARTS if scales.any() else STARTS[:1])
+        ]
+
+    def _rough_covariance(self, rows: int) -> Floats:
+        """Every row informs the family's parameters and the coefficients, but not a kernel's."""
+        shares = np.select(
+            [self.kinds == "sigma", self.kinds == "cutpoint", self.kinds == "coefficient"],
+            [2.0, 0.25, 4.0],
+        )
+        return np.diag(1 / (4 + rows * shares))
+
+    def _screened(self, starts: list[Floats]) -> list[tuple[Floats, Floats]]:
+        """Starting points with their curvatures: for a large dense plan, a sample's modes."""
+        n = self.problem.offset.size
+        if self.plan.site_count < 2 * SCREENING_ROWS:
+            return [(theta, self._rough_covariance(n)) for theta in starts]
+        rows = np.random.default_rng(0).choice(n, SCREENING_ROWS, replace=False)
+        # A sample can lack a factor's level, so the fixed effects need a weak prior.
+        ridge = np.diag(np.append(np.ones(self.plan.fixed.shape[1]), 0))
+        prior = self.plan.fixed_prior + ridge / (100 * self.problem.family.amplitude) ** 2
+        plan = replace(self.plan.take(rows), fixed_prior=prior)
+        objective = LogPosterior(marginal_for(self.problem, plan, True, rows))
+        peaks: list[Peak] = []
+        for theta in starts:
+            peaks = _with_peak(peaks, objective, theta, self._rough_covariance(rows.size))
+        growth = np.sqrt(
+            np.diag(self._rough_covariance(n) / self._rough_covariance(rows.size).diagonal())
+        )
+        growth = np.minimum(growth, (rows.size / n) ** 0.25)
+        found = [(p.theta, covariance_at(objective, p) * np.outer(growth, growth)) for p in peaks]
+        return found or [(theta, self._rough_covariance(n)) for theta in starts]
+
+    def _climb(self, theta: Floats, covariance: Floats) -> None:
+        self.peaks = _with_peak(self.peaks, self.objective, theta, covariance)
+
+    def _fit_plan_to(self, theta: Floats) -> bool:
+        """Enlarge the plan if it is too small around θ."""
+        if not self.plan.bases:
+            return False
+        marginal = self.objective.marginal
+        if not np.isfinite(marginal(theta)):
+            return False
+        demand = Demand(marginal.values, marginal.signal_to_noise(), self.headroom)
+        error = self.plan.tolerance / max(demand.signal_to_noise, 1)
+        roomy = all(
+            np.all(np.less_equal(basis.sized_for(demand.values, error, 1.2).sizes, basis.sizes))
+            for basis in self.plan.bases
+        )
+        if roomy and not marginal.solver.too_small:
+            return False
+        self._use(self.planner.plan(demand, outgrown=self.plan))
+        return True
+
+    def _settle_plan(self) -> None:
+        """Modes found at the edge of what a plan resolves are climbed again under a larger one."""
+        while any(self._fit_plan_to(peak.theta) for peak in self.peaks):
+            old, self.peaks = self.peaks, []
+            for peak in old:
+                self._climb(peak.theta, peak.covariance)
+            self.peaks = self.peaks or old
+
+    def _finer_starts(self) -> list[Floats]:
+        """Starts at the scales on which neighbouring residuals still agree."""
+        best = self.peaks[0].theta
+        if not (self.kinds == "lengthscale").any() or not np.isfinite(self.objective(best)):
+            return []
+        marginal, space = self.objective.marginal, self.problem.space
+        scores, starts = marginal.scores(), []
+        terms = np.array([self.problem.parameters[slot].term for slot in space.free])
+        for process in self.problem.processes:
+            widths = _clustered_scale(process.x, scores)
+            if widths is None:
+                continue
+            own = terms == process.label
+            ratio = np.exp(np.log(widths / process.x.std(axis=0)).mean())
+            theta = np.where(own, space.start, best)
+            starts.append(theta + own * (self.kinds == "lengthscale") * np.log(min(ratio, 0.5)))
+        return starts
+
+
+def first_demand(problem: Problem) -> Demand:
+    """Enough for the starts, and for most data."""
+    most_inputs = max((process.x.shape[1] for process in problem.processes), default=1)
+    headroom = {1: 8.0, 2: 4.0}.get(most_inputs, 2.0)
+    values = problem.space.values(problem.space.start)
+    return Demand(values, 10.0 * problem.offset.size, headroom)
+
+
+def covariance_at(objective: LogPosterior, peak: Peak) -> Floats:
+    steps = np.clip(np.sqrt(peak.covariance.diagonal()) / 4, 1e-4, 0.1)
+    return invert_curvature(curvature(objective, peak.theta, steps), least=0.25)
+
+
+def _with_peak(
+    peaks: list[Peak], objective: LogPosterior, theta: Floats, covariance: Floats
+) -> list[Peak]:
+    """Climb from θ and merge the result with the known peaks."""
+
+    def known(at: Floats, value: float) -> bool:
+        return any(
+            value < peak.value + 0.5
+            and (at - peak.theta) @ np.linalg.solve(peak.covariance, at - peak.theta) < 4
+            for peak in peaks
+        )
+
+    new = ascend(objective, theta, covariance, TOLERANCE, known)
+    if not np.isfinite(new.value) or known(new.theta, new.value):
+        return peaks
+    merged = sorted([*peaks, new], key=lambda peak: -peak.value)
+    return [peak for peak in merged if peak.value > merged[0].value - WORTH_KEEPING]
+
+
+def _clustered_scale(x: Floats, residuals: Floats) -> Floats | None:
+    """The widths of the grid cells in which residuals agree most, if that is beyond chance."""
+    n, d = x.shape
+    if d > 3:
+        return None
+    spans = np.ptp(x, axis=0)
+    unit = (x - x.min(axis=0)) / spans
+    squares = residuals**2
+    strongest, widths = 3.5, None
+    for per_cell in 3 * 4 ** np.arange(4):
+        cells = int((n / per_cell) ** (1 / d))
+        if cells < 4:
+            break
+        index = np.minimum(unit * cells, cells - 1).astype(np.intp) @ cells ** np.arange(d)
+        # Σ rᵢrⱼ over the pairs that share a cell, and its variance if signs were random.
+        pairs = np.square(np.bincount(index, residuals)).sum() - squares.sum()
+        variance = 2 * (np.square(np.bincount(index, squares)).sum() - squares @ squares)
+        if variance > 0 and pairs > strongest * np.sqrt(variance):
+            strongest, widths = pairs / np.sqrt(variance), spans / cells
+    return widths

@@ -1,0 +1,199 @@
+"""Point estimates: the posterior mode, maximum likelihood and restricted maximum likelihood."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri
+
+from gpreg._types import Floats
+from gpreg.inference.ascent import Peak, ascend, curvature, invert_curvature
+from gpreg.inference.marginal import marginal_for
+from gpreg.inference.modes import LogPosterior, ModeSearch
+from gpreg.inference.posterior import Posterior
+from gpreg.inference.predictor import Predictor, SiteData, Spread
+from gpreg.inference.problem import Problem
+from gpreg.inference.separation import refuse_separation
+from gpreg.solvers.choice import Demand
+from gpreg.solvers.conditional import Conditional
+from gpreg.solvers.plan import Plan
+
+BASIS_TOLERANCE = 1e-7
+HEADROOM = 1.5
+FLATTEST = 1e-2  # curvature in θ below this, as at a boundary, is reported as this
+
+
+class Criterion:
+    """What a method maximises, over θ and, when `held`, the fixed effects γ after it.
+
+    A Laplace likelihood's determinant depends on γ, so the joint mode of γ and the processes
+    is not quite its maximum. Holding γ in the outer search finds that.
+    """
+
+    def __init__(self, problem: Problem, plan: Plan, method: str) -> None:
+        self.plan = plan
+        self.held = method != "reml" and not problem.family.gaussian and bool(problem.processes)
+        inner = plan.without_fixed_effects() if self.held else plan
+        self.marginal = marginal_for(problem, inner, integrate=method == "reml")
+        self.posterior = LogPosterior(self.marginal, prior=method == "map", jacobian=False)
+        self.size = problem.space.free.size
+
+    def __call__(self, theta: Floats) -> float:
+        if not self.held:
+            return self.posterior(theta)
+        self.held_gamma = gamma = theta[self.size :]
+        self.pull = self.plan.fixed_prior[:-1, :-1] @ gamma
+        return self.posterior(theta[: self.size], self.plan.fixed @ gamma) - gamma @ self.pull / 2
+
+    def gradient(self) -> Floats:
+        gradient = self.posterior.gradient()
+        if not self.held:
+            return gradient
+        return np.append(gradient, self.posterior.offset_gradient @ self.plan.fixed - self.pull)
+
+    def coefficients(self) -> Floats:
+        """Of all the columns of Φ."""
+        solver = self.marginal.solver
+        out = np.zeros(self.plan.matrix.shape[1])
+        out[solver.active] = solver.mean()[1]
+        if self.held:
+            out[self.plan.basis_columns :] = self.held_gamma
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    problem: Problem
+    plan: Plan
+    method: str
+    peak: Peak
+    values: Floats
+    llf: float
+    linear_root: Floats  # of the coefficients' covariance given the other parameters
+
+    @property
+    def df(self) -> int:
+        return sum(each.fixed is None for each in self.problem.parameters)
+
+    @cached_property
+    def _root(self) -> tuple[Floats, Floats]:
+        """A root of the covariance of the parameters, and the covariance of θ."""
+        problem, point = self.problem, self.peak.theta
+        criterion = Criterion(problem, self.plan, self.method)
+        steps = np.clip(np.sqrt(self.peak.covariance.diagonal()) / 1000, 1e-6, 1e-3)
+        gammas: list[Floats] = []
+
+        def observe() -> None:
+            gammas.append(criterion.coefficients()[self.plan.basis_columns :])
+
+        covariance = invert_curvature(curvature(criterion, point, steps, observe), FLATTEST)
+        # A Gaussian response's coefficients are asymptotically independent of its variances.
+        slopes = np.reshape(gammas[1:], (point.size, gammas[0].size)) - gammas[0]
+        slopes *= (not problem.family.gaussian) / steps[:, None]
+        changes = np.zeros((point.size, self.values.size))
+        changes[: criterion.size] = problem.space.jacobian(point[: criterion.size]).T
+        root = np.linalg.cholesky(covariance).T @ problem.linear.report_change(changes, slopes)
+        if not criterion.held:
+            root = np.vstack([root, self.linear_root])
+        return root, covariance[: criterion.size, : criterion.size]
+
+    @property
+    def covariance(self) -> Floats:
+        return self._root[0].T @ self._root[0]
+
+    def interval(self, alpha: float) -> Floats:
+        """Wald intervals, taken on the unconstrained scale for a bounded parameter."""
+        z = ndtri(1 - alpha / 2) * np.array([-1, 1])
+        out = self.values[:, None] + np.sqrt(self.covariance.diagonal())[:, None] * z
+        space = self.problem.space
+        theta, errors = self.peak.theta[: space.free.size], np.sqrt(self._root[1].diagonal())
+        ends = [space.values(theta + sign * errors) for sign in z]
+        bounded = space.free[~np.isin(self.problem.kinds[space.free], ["cutpoint", "coefficient"])]
+        out[bounded] = np.sort(np.transpose(ends)[bounded], axis=1)
+        return out
+
+
+def optimise(problem: Problem, method: str) -> Posterior:
+    """The search starts from the posterior's modes, where the prior has kept it off plateaus."""
+    if method != "map":
+        problem = problem.without_priors()
+        refuse_separation(problem)
+    planner = problem.planner(BASIS_TOLERANCE)
+    search = ModeSearch(problem, planner, HEADROOM)
+    plan = search.plan
+    if method != "map":
+        planner = replace(planner, fixed_prior=np.zeros_like(plan.fixed_prior))
+        plan = replace(plan, fixed_prior=planner.fixed_prior)
+    criterion = Criterion(problem, plan, method)
+    peaks = [_with_gamma(search, peak) if criterion.held else peak for peak in search.peaks]
+    tolerance = 2e-3 if plan.site_count > 500 else 1e-6 if problem.processes else 1e-12
+    while True:
+        peak = max(
+            (ascend(criterion, each.theta, each.covariance, tolerance) for each in peaks),
+            key=lambda each: each.value,
+        )
+        criterion(peak.theta)
+        marginal = criterion.marginal
+        if not marginal.solver.too_small:
+            break
+        plan = planner.plan(Demand(marginal.values, marginal.signal_to_noise(), HEADROOM), plan)
+        criterion, peaks = Criterion(problem, plan, method), [peak]
+    return _posterior(problem, criterion, method, peak)
+
+
+def _with_gamma(search: ModeSearch, peak: Peak) -> Peak:
+    """Append the fixed effects' joint mode, and their covariance there."""
+    solver = search.objective.marginal.solver
+    if not solver.fixed:
+        return peak
+    search.objective(peak.theta)
+    root = solver.root[-solver.fixed :, -solver.fixed :]
+    covariance = np.zeros((peak.theta.size + solver.fixed,) * 2)
+    covariance[: peak.theta.size, : peak.theta.size] = peak.covariance
+    covariance[peak.theta.size :, peak.theta.size :] = np.linalg.inv(root @ root.T)
+    theta = np.append(peak.theta, solver.mean()[1][-solver.fixed :])
+    return replace(peak, theta=theta, covariance=covariance)
+
+
+def _posterior(problem: Problem, criterion: Criterion, method: str, peak: Peak) -> Posterior:
+    plan, marginal, linear = criterion.plan, criterion.marginal, problem.linear
+    coefficients, split = criterion.coefficients(), plan.basis_columns
+    gamma = coefficients[split:]
+    llf = peak.value
+    if method == "map":
+        augmented = np.append(gamma, -1)
+        llf = marginal.at(marginal.values, marginal.offset)
+        llf += 0 if criterion.held else augmented @ plan.fixed_prior @ augmented / 2
+    elif method == "reml":
+        llf -= np.log(linear.scales).sum()  # the flat prior is on β, not γ
+
+    response = marginal.response - marginal.offset + (plan.fixed @ gamma if criterion.held else 0)
+    solver = marginal.solver
+    if criterion.held and gamma.size:
+        solver = plan.compile()
+        solver.rows.observe(marginal.weights, response)
+        solver.condition(marginal.values)
+    root = np.zeros((solver.count, coefficients.size))
+    root[:, solver.active] = Conditional(plan, solver, integrate=True).root
+    values = linear.report(marginal.values, gamma)
+    reported_root = linear.report_change(np.zeros((len(root), values.size)), root[:, split:])
+
+    sites = None
+    if plan.dense:
+        sites = SiteData.observed(
+            plan, marginal.weights, response[:, None], np.ones((1, 1)), coefficients[None], root
+        )
+    spread = Spread(reported_root[:, : len(problem.design.coefficients)], root[:, :split])
+    predictor = Predictor(
+        problem,
+        replace(plan),
+        values[None],
+        coefficients[None, :split],
+        marginal.weights,
+        sites,
+        spread,
+    )
+    optimum = Optimum(problem, predictor.plan, method, peak, values, float(llf), reported_root)
+    return Posterior(problem, method, predictor, optimum=optimum)

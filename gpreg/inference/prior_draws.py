@@ -1,0 +1,66 @@
+"""Draws from the prior, and of responses given the parameters."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpreg._types import Floats
+from gpreg.inference.predictor import gaussian_draws
+from gpreg.inference.problem import Problem
+from gpreg.priors import ParameterSpace
+from gpreg.solvers.choice import Demand
+
+SIMULATION_TOLERANCE = 1e-9
+
+
+def draw_parameters(
+    problem: Problem, rng: np.random.Generator, size: int, stand_ins: bool = False
+) -> Floats:
+    """(size, parameters), with NaN where the prior is improper.
+
+    With `stand_ins`, a coefficient whose prior is flat is drawn from a normal on the data's scale.
+    """
+    parameters, linear = problem.parameters, problem.linear
+    flat = np.array([each.prior is None and each.fixed is None for each in parameters], bool)
+    proper = [
+        replace(each, fixed=each.start) if improper else each
+        for each, improper in zip(parameters, flat, strict=True)
+    ]
+    values = ParameterSpace(proper).sample(rng, size)
+    coefficients = values[:, : linear.centres.size]
+    for slot in np.flatnonzero(flat[: linear.centres.size] & stand_ins):
+        coefficients[:, slot] += parameters[slot].scale * rng.standard_normal(size)
+    # Default priors describe the level at the covariates' means.
+    shift = coefficients @ linear.centres
+    values[:, linear.moved_cutpoints] += shift[:, None]
+    if linear.level_prior:
+        values[:, 0] = rng.normal(linear.level_prior.loc, linear.level_prior.scale, size)
+    if linear.has_intercept and flat[0]:
+        values[:, 0] -= shift
+        flat[0] = not linear.level_prior
+    flat[: linear.centres.size] &= not stand_ins
+    values[:, flat] = np.nan
+    return values
+
+
+def draw_responses(problem: Problem, values: Floats, rng: np.random.Generator) -> Floats:
+    """A response for every row, and fresh processes, under each parameter vector."""
+    rows, response = problem.design.rows, problem.design.response
+    eta = rows.offset + values[:, : rows.linear.shape[1]] @ rows.linear.T
+    processes = tuple(replace(each, x=each.inputs(rows)) for each in problem.processes)
+    for process in processes:
+        planner = replace(
+            problem.planner(SIMULATION_TOLERANCE), processes=(process,), fixed=rows.linear[:, :0]
+        )
+        for each, out in zip(values, eta, strict=True):
+            plan = planner.plan(Demand(each, 1.0, headroom=2))
+            for basis in plan.bases:
+                expansion = basis.compile(plan.tolerance)
+                used = expansion.prepare(each, 0.0)
+                out += plan.matrix[:, used] @ expansion.colour(rng.standard_normal(used.size))
+            for x in plan.site_inputs:
+                covariance = process.layout.compile().matrix(each, x)
+                out += gaussian_draws(covariance, 1, rng)[0, plan.site]
+    return problem.family.sample(eta, values[:, problem.family_slots], response.weights, rng)

@@ -1,0 +1,68 @@
+"""Separated classes, for which the likelihood has no maximum."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gpreg._types import Floats
+from gpreg.errors import DataError
+from gpreg.inference.problem import Problem
+
+MOST_ROWS = 2000  # tried first: if a sample's classes overlap, so do everyone's
+
+
+def refuse_separation(problem: Problem) -> None:
+    """Raise if the linear terms, or a line in one process's inputs, separate the classes."""
+    if not problem.family.categorical:
+        return
+    codes, linear = problem.response.values.astype(np.intp), problem.linear.columns
+    candidates = [("the linear terms", linear)] if linear.size else []
+    for process in problem.processes:
+        # Many inputs separate any few rows, and the process's prior then does its job.
+        if 10 * process.x.shape[1] <= codes.size and _has_free_sd(problem, process.label):
+            x = process.x / process.x.std(axis=0)
+            candidates.append((f"the inputs of {process.label}", np.hstack([linear, x])))
+    step = -(-codes.size // MOST_ROWS)
+    for position, (name, x) in enumerate(candidates):
+        completely = position > 0 or not linear.size
+        levels = len(problem.response.levels)
+        if all(_separates(x[::k], codes[::k], levels, completely) for k in sorted({1, step})[::-1]):
+            raise DataError(
+                f"The classes of {problem.response.name} are separated by {name}, so the "
+                "likelihood has no maximum. Use method='map' or the default 'mcmc', whose priors "
+                "keep the estimates finite."
+            )
+
+
+def _has_free_sd(problem: Problem, label: str) -> bool:
+    return any(
+        each.term == label and each.kind == "sd" and each.fixed is None
+        for each in problem.parameters
+    )
+
+
+def _separates(x: Floats, codes: np.ndarray, levels: int, completely: bool) -> bool:
+    """Whether some direction of the coefficients and cutpoints harms no row and helps one.
+
+    If `completely`, it must help every row.
+    """
+    from scipy.optimize import linprog
+
+    if levels > 2:  # renumber, as an unobserved level's cutpoint may move freely
+        codes = np.unique(codes, return_inverse=True)[1]
+        levels = codes.max() + 1
+    cutpoints = np.eye(levels - 1)[:, : levels - 1 if levels > 2 else 0]
+    above, below = codes > 0, codes < levels - 1
+    margins = np.vstack(
+        [
+            np.hstack([x[above], -cutpoints[codes[above] - 1]]),
+            np.hstack([-x[below], cutpoints[codes[below]]]),
+        ]
+    )
+    if completely:
+        result = linprog(
+            np.zeros(margins.shape[1]), -margins, -np.ones(len(margins)), bounds=(None, None)
+        )
+        return bool(result.status == 0)
+    result = linprog(-margins.sum(axis=0), -margins, np.zeros(len(margins)), bounds=(-1, 1))
+    return bool(result.status == 0 and result.fun < -1e-6)

@@ -1,0 +1,86 @@
+"""The Gaussian observations that chains condition on: the data, or stand-ins for them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpreg._cython.latent import LatentTarget
+from gpreg._cython.target import GaussianTarget, Shift, Target
+from gpreg._types import Floats
+from gpreg.inference.marginal import LEAST_CURVATURE, STEP
+from gpreg.inference.problem import Problem
+from gpreg.solvers.plan import Plan
+
+
+@dataclass(frozen=True)
+class Surrogate:
+    """η is observed as response + slopes (φ − centre), for the family's free parameters φ."""
+
+    weights: Floats
+    response: Floats
+    slopes: Floats
+    centre: Floats  # a whole parameter vector
+
+    @classmethod
+    def exact(cls, problem: Problem) -> Surrogate:
+        response = problem.response
+        slopes = np.zeros((response.values.size, 0))
+        return cls(response.weights, response.values, slopes, np.zeros(len(problem.parameters)))
+
+    @classmethod
+    def matching(
+        cls, problem: Problem, values: Floats, eta: Floats, first: Floats, second: Floats
+    ) -> Surrogate:
+        """The quadratic whose derivatives at η are the given ones.
+
+        With their posterior averages, that is the best Gaussian in the variational sense.
+        """
+        weights = np.maximum(-second, LEAST_CURVATURE)
+        likelihood = problem.family.compile(problem.response)
+        slots = _following_slots(problem)
+        slopes = np.empty((eta.size, slots.size))
+        own = values[problem.family_slots]
+        _, here, curvature = likelihood.derivatives(own, eta)
+        for column, slot in enumerate(slots - problem.family_slots.start):
+            # The score stays zero at a point that moves by ∂²ℓ/∂η∂φ over the curvature.
+            moved = own.copy()
+            moved[slot] += STEP / 100
+            change = (likelihood.derivatives(moved, eta)[1] - here) / (STEP / 100)
+            slopes[:, column] = change / np.maximum(-curvature, LEAST_CURVATURE)
+        return cls(weights, eta + first / weights, np.nan_to_num(slopes), values)
+
+
+def _following_slots(problem: Problem) -> np.ndarray:
+    free = problem.space.free
+    return free[(free >= problem.family_slots.start) & (not problem.family.gaussian)]
+
+
+class TargetRecipe:
+    """What a chain needs to compile its target, in any thread or process."""
+
+    def __init__(self, problem: Problem, plan: Plan, surrogate: Surrogate) -> None:
+        self.problem, self.plan, self.surrogate = problem, plan, surrogate
+        self.centred = surrogate.response - problem.offset
+        self.summary = plan.summarise(surrogate.weights, self.centred)
+
+    def compile(self) -> Target:
+        problem, surrogate = self.problem, self.surrogate
+        solvers = [self.plan.compile() for _ in range(2)]
+        for solver in solvers:
+            solver.rows.observe(surrogate.weights, self.centred, self.summary)
+        sampled = problem.linear.sampled
+        shared = (
+            solvers,
+            problem.space.compile(),
+            problem.joint_prior(),
+            Shift(problem.sampled_columns, sampled, np.zeros(sampled.size)),
+            problem.family_slots.start,
+        )
+        if problem.family.gaussian:
+            return GaussianTarget(self.centred, self.centred.size, *shared)
+        slots = _following_slots(problem)
+        following = Shift(surrogate.slopes, slots, surrogate.centre[slots])
+        likelihood = problem.family.compile(problem.response)
+        return LatentTarget(likelihood, problem.offset, surrogate.response, following, *shared)

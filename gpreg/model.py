@@ -1,0 +1,183 @@
+"""The entry point: a formula and data become a model, and a model becomes results."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpreg.design import build_design
+from gpreg.errors import ConvergenceWarning, FormulaError, suggest
+from gpreg.formula import parse
+from gpreg.formula.spec import Spec
+from gpreg.inference.mcmc import Settings, sample
+from gpreg.inference.modes import first_demand
+from gpreg.inference.optimum import optimise
+from gpreg.inference.parallel import blas_threads
+from gpreg.inference.prior_draws import draw_parameters, draw_responses
+from gpreg.inference.problem import Priors, Problem
+from gpreg.results import Results
+from gpreg.results.responses import response_frame
+
+METHODS = ("mcmc", "map", "ml", "reml")
+Seed = int | np.random.Generator | None
+
+
+class Model:
+    """A formula checked against its data, ready to fit.
+
+    Parameters
+    ----------
+    formula
+        Such as ``"y ~ z + gp(x)"`` or ``"ordinal(y) ~ gp(x1, x2)"``.
+    data
+        A pandas or polars frame, or a dict of columns. It is never modified.
+    priors
+        None for defaults that follow the data's units, ``"reference"``, or a dict from parameter
+        names to frozen ``scipy.stats`` distributions or to numbers, which fix them.
+    missing
+        What to do with gaps in covariates: ``"impute"``, ``"drop"`` or ``"raise"``.
+    weights
+        A column of precisions for a Gaussian response, or of frequencies for any other.
+    solver
+        ``"auto"``, ``"dense"`` or ``"basis"``.
+    context
+        Your own functions and constants, for use in the formula.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        priors: Priors = None,
+        missing: str = "impute",
+        weights: str | None = None,
+        solver: str = "auto",
+        context: Mapping[str, Any] | None = None,
+    ) -> None:
+        spec = parse(formula, context)
+        design = build_design(spec, data, missing=missing, weights=weights, context=context)
+        with blas_threads(1):
+            self._problem = Problem(design, priors, solver)
+
+    @property
+    def spec(self) -> Spec:
+        """The immutable specification that the formula parsed to."""
+        return self._problem.design.spec
+
+    def __repr__(self) -> str:
+        problem = self._problem
+        design, response = problem.design, problem.design.response
+        terms = [*design.linear_terms, *(gp.label for gp in design.gps)]
+        priors = [f"  {name}: {text}" for name, text in problem.prior_text().items()]
+        if len(priors) > 40:
+            priors[20:-10] = [f"  ... {len(priors) - 30:,} more"]
+        lines = [
+            f"gpreg model: {self.spec.formula}",
+            f"Response: {response.name} ({response.family}, {response.link} link)",
+            f"Rows: {len(design.rows):,}",
+            f"Terms: {', '.join(terms[:20]) or 'none'}{', ...' if len(terms) > 20 else ''}",
+            f"Solver: {problem.solver}, starting with "
+            f"{problem.planner(1e-2).plan(first_demand(problem))}",
+            "Priors:",
+        ]
+        return "\n".join(lines + priors)
+
+    def fit(
+        self,
+        method: str = "mcmc",
+        *,
+        draws: int = 1000,
+        warmup: int | None = None,
+        chains: int = 4,
+        seed: Seed = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Results:
+        """Sample the posterior, or find a point estimate.
+
+        Parameters
+        ----------
+        method
+            ``"mcmc"``, ``"map"``, ``"ml"`` or ``"reml"``. The last three use Laplace's method for
+            a response that is not Gaussian.
+        draws, warmup, chains
+            The draws kept from each chain, and the sweeps before them. Chains that mix slowly
+            make more sweeps for each draw by themselves.
+        seed
+            On one machine the draws depend on nothing else.
+        n_jobs
+            Cores in total, BLAS included. The default is all of them.
+        progress
+            Whether to show a bar. By default a long fit on a terminal or in a notebook does.
+        """
+        if method not in METHODS:
+            raise FormulaError(f"Unknown method {method!r}. {suggest(method, METHODS)}")
+        _check_count("draws", draws, 1)
+        _check_count("chains", chains, 1)
+        _check_count("warmup", 0 if warmup is None else warmup, 0)
+        n_jobs = None if n_jobs == -1 else n_jobs
+        _check_count("n_jobs", 1 if n_jobs is None else n_jobs, 1)
+        if method == "mcmc":
+            with blas_threads(1):
+                settings = Settings(draws, warmup, chains, seed, n_jobs, progress)
+                posterior = sample(self._problem, settings)
+        else:
+            with blas_threads(n_jobs if len(self._problem.design.rows) > 1000 else 1):
+                posterior = optimise(self._problem, method)
+        if trouble := posterior.trouble():
+            warnings.warn(trouble, ConvergenceWarning, stacklevel=2)
+        return Results(posterior)
+
+    def sample_prior(self, draws: int = 200, seed: Seed = None) -> pd.DataFrame:
+        """Responses drawn from the prior, as draws × rows.
+
+        A flat prior has no draws, so such a coefficient is drawn from a normal on the data's scale.
+        """
+        _check_count("draws", draws, 1)
+        rng, design = np.random.default_rng(seed), self._problem.design
+        values = draw_parameters(self._problem, rng, draws, stand_ins=True)
+        for slot in np.flatnonzero(np.isnan(values[0])):
+            name = self._problem.parameters[slot].name
+            raise FormulaError(f"The prior of {name} is improper, so it cannot be sampled.")
+        return response_frame(
+            design.response, draw_responses(self._problem, values, rng), design.index
+        )
+
+
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    method: str = "mcmc",
+    priors: Priors = None,
+    missing: str = "impute",
+    weights: str | None = None,
+    solver: str = "auto",
+    context: Mapping[str, Any] | None = None,
+    draws: int = 1000,
+    warmup: int | None = None,
+    chains: int = 4,
+    seed: Seed = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Results:
+    """Build a :class:`Model` and call :meth:`Model.fit`. It takes the options of both."""
+    model = Model(
+        formula, data, priors=priors, missing=missing, weights=weights, solver=solver,
+        context=context,
+    )  # fmt: skip
+    return model.fit(
+        method, draws=draws, warmup=warmup, chains=chains, seed=seed, n_jobs=n_jobs,
+        progress=progress,
+    )  # fmt: skip
+
+
+def _check_count(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")

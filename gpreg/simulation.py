@@ -1,0 +1,67 @@
+"""Draw a response from a model whose parameters are given."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpreg.design import Design, build_design
+from gpreg.errors import DataError, FormulaError
+from gpreg.formula import parse
+from gpreg.inference.prior_draws import draw_responses
+from gpreg.inference.problem import Problem
+from gpreg.results.responses import labelled
+
+TINY = 1e-100  # the spread of a stand-in response, so that no bound on sigma follows from it
+
+
+def simulate(
+    formula: str,
+    data: Any,
+    params: Mapping[str, Any] | pd.Series,
+    seed: int | np.random.Generator | None = None,
+    *,
+    weights: str | None = None,
+    context: Mapping[str, Any] | None = None,
+) -> pd.Series:
+    """A response for each row of `data`, with fresh draws of any Gaussian processes.
+
+    `params` gives a value to every parameter, by the names that a fit uses; a fit's own `params`
+    will do. An ordinal response takes its levels from `levels=`, else from its column in the
+    data, and else numbers them from 0.
+    """
+    spec, given = parse(formula, context), dict(params)
+    design = build_design(
+        spec, data, missing="raise", weights=weights, context=context, with_response=False
+    )
+    levels = design.response.levels
+    if spec.response.family == "ordinal" and not levels:
+        levels = _numbered_levels(design, given)
+        with suppress(DataError):
+            levels = build_design(spec, data, missing="raise", context=context).response.levels
+    stand_in = np.arange(len(design.rows)) % 2 * (1.0 if levels else TINY)
+    design = replace(design, response=replace(design.response, values=stand_in, levels=levels))
+
+    problem = Problem(design, given, "auto")
+    if unset := [each.name for each in problem.parameters if each.fixed is None]:
+        raise FormulaError(f"simulate() needs a number in `params` for {', '.join(unset)}.")
+    values = np.array([[each.fixed for each in problem.parameters]], float)
+    draws = draw_responses(problem, values, np.random.default_rng(seed))[0]
+    return pd.Series(labelled(design.response, draws), design.index, name=design.response.name)
+
+
+def _numbered_levels(design: Design, params: Mapping[str, Any]) -> tuple[int, ...]:
+    """Beside an intercept the first cutpoint is 0, whether `params` says so or not."""
+    cutpoints = [
+        cutpoint
+        for name, value in params.items()
+        if name.partition("[")[0] == "cutpoint"
+        for cutpoint in np.atleast_1d(value)
+    ]
+    implied = design.intercept and 0 not in cutpoints
+    return tuple(range(max(len(cutpoints) + implied + 1, 2)))

@@ -1,0 +1,123 @@
+"""What follows from one factorisation: variances, degrees of freedom and gradients."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from itertools import accumulate
+from typing import cast
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri
+
+from gpreg._cython.dense import Dense
+from gpreg._cython.solver import Solver
+from gpreg._types import Floats
+from gpreg.solvers.plan import Plan
+
+
+class Conditional:
+    """The Gaussian posterior that a solver holds, valid until the solver is next conditioned.
+
+    Write Σ for the covariance of the observations. Unless `integrate`, the fixed effects are held
+    at their estimates and add nothing to Σ.
+    """
+
+    def __init__(self, plan: Plan, solver: Solver, integrate: bool) -> None:
+        self.plan, self.solver = plan, solver
+        self.sites = cast(Dense, solver.sites)
+        ends = [0, *accumulate(expansion.count for expansion in solver.expansions)]
+        self.spans = [slice(start, end) for start, end in zip(ends, ends[1:], strict=False)]
+        self.random = ends[-1]
+        size = solver.count if integrate else self.random
+        # The white coefficients have covariance white_root' white_root.
+        self.white_root = np.zeros((size, solver.count))
+        if size:
+            self.white_root[:, :size] = dtrtri(solver.root[:size, :size], lower=1)[0]
+
+    @cached_property
+    def root(self) -> Floats:
+        """The coefficients in use have covariance root' root."""
+        return self.solver.coloured(self.white_root)
+
+    @cached_property
+    def _site_terms(self) -> tuple[Floats, Floats, Floats]:
+        """diag P, Φ̄ root' and U = P Φ̄ root', where Σ⁻¹ over the sites is P − U U'."""
+        spread = self.solver.site_means[:, :-1] @ self.root.T
+        return self.sites.invert(), spread, self.sites.solved(spread)
+
+    def variances(self) -> Floats:
+        """Of η at each row."""
+        deviations = self.plan.matrix[:, self.solver.active] @ self.root.T
+        own: Floats | float = 0.0
+        if self.plan.dense:
+            diagonal, spread, solved = self._site_terms
+            noise = 1 / self.solver.site_precisions
+            deviations += (noise[:, None] * solved - spread)[self.plan.site]
+            own = (noise - noise**2 * diagonal)[self.plan.site]
+        return np.einsum("ij,ij->i", deviations, deviations) + own
+
+    def basis_freedom(self) -> list[float]:
+        """Each basis's effective degrees of freedom, tr(Σ⁻¹ K)."""
+        left = 1 - np.square(self.white_root).sum(axis=0)
+        return [float(left[span].sum()) for span in self.spans]
+
+    def dense_freedom(self, values: Floats) -> list[float]:
+        """The same for each dense term."""
+        if not self.plan.dense:
+            return []
+        solved = self._site_terms[2]
+        inverse = self.sites.solved(np.eye(len(solved))) - solved @ solved.T
+        return [
+            float(np.vdot(inverse, process.layout.compile().matrix(values, x)))
+            for process, x in zip(self.plan.dense, self.plan.site_inputs, strict=True)
+        ]
+
+    def freedom(self) -> float:
+        """Σ precision × variance over the rows: the trace of the hat matrix."""
+        fixed = self.white_root[self.random :, self.random :]
+        total = sum(self.basis_freedom()) + len(fixed)
+        total -= np.vdot(fixed @ self.plan.fixed_prior[:-1, :-1], fixed)
+        if self.plan.dense:
+            diagonal, spread, solved = self._site_terms
+            noise = (diagonal - np.square(solved).sum(axis=1)) / self.solver.site_precisions
+            total += diagonal.size - noise.sum() - np.vdot(spread, solved)
+        return float(total)
+
+    def gradient(
+        self, values: Floats, mean: Floats, tilt: tuple[Floats, Floats] | None = None
+    ) -> Floats:
+        """½ tr((α α' − Σ⁻¹) ∂Σ) + b' ∂Σ α for each kernel parameter, where α = Σ⁻¹ z.
+
+        `mean` holds the coefficients' means. `tilt` holds a vector s over the rows and
+        cov(coefficients, η) s; then b = Σ⁻¹ W⁻¹ s, and the last term is the derivative of s'E[η].
+        Length-scales get derivatives in 1/ℓ².
+        """
+        gradient = np.zeros(values.size)
+        coefficients = mean[None] if tilt is None else np.stack([mean, tilt[1]])
+        for expansion, span in zip(self.solver.expansions, self.spans, strict=True):
+            white = expansion.whiten(coefficients[:, span])
+            root = self.white_root[:, span]
+            left, right = _outer_products(white.T, root.T)
+            expansion.add_gradient(values, left @ right.T - np.eye(expansion.count), gradient)
+        if self.plan.dense:
+            means = self.solver.site_means
+            residuals = -means[:, :-1] @ coefficients.T
+            residuals[:, 0] += means[:, -1]
+            if tilt is not None:
+                sums = np.bincount(self.plan.site, tilt[0])
+                residuals[:, 1] += sums / self.solver.site_precisions
+            left, right = _outer_products(self.sites.solved(residuals), self._site_terms[2])
+            negative = np.zeros(values.size)
+            self.sites.add_gradient(values, left, right, negative)
+            gradient -= negative
+        return gradient / 2
+
+
+def _outer_products(vectors: Floats, root: Floats) -> tuple[Floats, Floats]:
+    """Factors of α α' + root root', plus α b' + b α' when `vectors` holds b beside α."""
+    if vectors.shape[1] == 1:
+        left = right = np.asfortranarray(np.hstack([vectors, root]))
+        return left, right
+    left = np.hstack([vectors, root])
+    right = np.hstack([vectors.sum(axis=1, keepdims=True), vectors[:, :1], root])
+    return np.asfortranarray(left), np.asfortranarray(right)

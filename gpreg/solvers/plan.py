@@ -1,0 +1,98 @@
+"""A plan says how each term is represented. It is plain data, from which solvers are compiled."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+
+from gpreg._cython.dense import Dense
+from gpreg._cython.observations import Observations
+from gpreg._cython.sites import Sites
+from gpreg._cython.solver import Solver
+from gpreg._types import Floats, Integers
+from gpreg.solvers.basis import Basis
+from gpreg.solvers.process import Process, distinct_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """η = Φa + f[site]: Φ holds the bases and then the fixed effects, and f the dense terms."""
+
+    bases: tuple[Basis, ...]
+    dense: tuple[Process, ...]
+    fixed: Floats  # (n, p)
+    fixed_prior: Floats  # (p + 1, p + 1); the log prior is −½ [a, −1]' fixed_prior [a, −1]
+    tolerance: float  # for the bases' errors, relative to the posterior variance
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each basis's columns of Φ."""
+        ends = [0, *accumulate(basis.capacity for basis in self.bases)]
+        return [slice(start, end) for start, end in zip(ends, ends[1:], strict=False)]
+
+    @property
+    def basis_columns(self) -> int:
+        return sum(basis.capacity for basis in self.bases)
+
+    @cached_property
+    def matrix(self) -> Floats:
+        """Φ, column-major."""
+        blocks = [basis.columns(basis.process.x) for basis in self.bases]
+        return np.vstack([block.T for block in (*blocks, self.fixed)]).T.copy(order="F")
+
+    @cached_property
+    def _sites(self) -> tuple[Integers, Integers]:
+        if not self.dense:
+            return np.zeros(0, np.intc), np.zeros(0, np.intp)
+        site, first = distinct_rows(*(process.x for process in self.dense))
+        return site.astype(np.intc), first
+
+    @property
+    def site(self) -> Integers:
+        """Of each row."""
+        return self._sites[0]
+
+    @property
+    def site_count(self) -> int:
+        return self._sites[1].size
+
+    @cached_property
+    def site_inputs(self) -> list[Floats]:
+        return [np.asfortranarray(process.x[self._sites[1]]) for process in self.dense]
+
+    def compile_sites(self) -> Dense:
+        kernels = [process.layout.compile() for process in self.dense]
+        return Dense(list(zip(kernels, self.site_inputs, strict=True)))
+
+    def compile_rows(self) -> Observations:
+        return Observations(self.matrix, self.site, self.site_count)
+
+    def compile(self) -> Solver:
+        expansions = [basis.compile(self.tolerance) for basis in self.bases]
+        sites = self.compile_sites() if self.dense else Sites()
+        return Solver(self.compile_rows(), expansions, sites, self.fixed_prior)
+
+    def summarise(self, weights: Floats, response: Floats) -> tuple[Floats, Floats]:
+        """One pass over the rows, after which solvers for these observations need no other."""
+        rows = self.compile_rows()
+        rows.observe(weights, response)
+        return rows.summary()
+
+    def take(self, rows: Integers) -> Plan:
+        bases = tuple(basis.take(rows) for basis in self.bases)
+        dense = tuple(process.take(rows) for process in self.dense)
+        return replace(self, bases=bases, dense=dense, fixed=self.fixed[rows])
+
+    def without_fixed_effects(self) -> Plan:
+        return replace(self, fixed=self.fixed[:, :0], fixed_prior=np.zeros((1, 1)))
+
+    def __str__(self) -> str:
+        parts = []
+        if self.bases:
+            parts.append(f"basis (up to {self.basis_columns:,} polynomials)")
+        if self.dense:
+            parts.append(f"dense ({self.site_count:,} distinct inputs)")
+        return " + ".join(parts) or "linear"

@@ -1,0 +1,42 @@
+"""A Gaussian process at the training rows, and the ties among its inputs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from gpreg._types import Floats, Integers
+from gpreg.design.arrays import Rows
+from gpreg.kernels import KernelLayout
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    label: str
+    layout: KernelLayout
+    x: Floats  # (n, d), centred
+
+    def inputs(self, rows: Rows) -> Floats:
+        """Its centred inputs at other rows."""
+        return np.asfortranarray(rows.inputs[self.label] - self.layout.centre)
+
+    def take(self, rows: Integers) -> Process:
+        return replace(self, x=self.x[rows])
+
+
+def distinct_rows(*matrices: Floats) -> tuple[Integers, Integers]:
+    """Number the distinct rows in order of appearance: each row's number, and each one's first."""
+    n = len(matrices[0])
+    codes, count = np.zeros(n, np.intp), 1
+    for column in (column for matrix in matrices for column in matrix.T):
+        if count == n:
+            break
+        levels, uniques = pd.factorize(column)
+        if count > 1:
+            levels, uniques = pd.factorize(codes * len(uniques) + levels)
+        codes, count = levels, len(uniques)
+    first = np.empty(count, np.intp)
+    first[codes[::-1]] = np.arange(n)[::-1]
+    return codes, first
