@@ -45,7 +45,13 @@ def panels(
     axes = [figure.add_subplot(cells[place]) for place in range(count)]
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)
+        ax.locator_params("x", nbins=5)
     return figure, axes
+
+
+def generator(seed: int | None = 0) -> np.random.Generator:
+    """A stream apart from `default_rng(seed)`, which may well have simulated the data."""
+    return np.random.default_rng(seed).spawn(1)[0]
 
 
 def note_omitted(figure: Figure, shown: int, total: int, option: str) -> None:

@@ -16,16 +16,16 @@ from gpreg.results.criteria import frequencies, level_limits
 from gpreg.results.prediction import Prediction, has_column_per_level
 
 if TYPE_CHECKING:
-    from gpreg.results.results import Results, Seed
+    from gpreg.results.results import Results
 
 REPLICATES = 200
 REPLICATES_OUTLINED = 40
 CALIBRATION_BINS = 10
 
 
-def plot_diagnostics(fit: Results, seed: Seed = 0) -> Figure:
+def plot_diagnostics(fit: Results, seed: int | None = 0) -> Figure:
     """Residuals that are standard normal if the model is right, and the data against the fit."""
-    residuals, name = _normal_residuals(fit, np.random.default_rng(seed))
+    residuals, name = _normal_residuals(fit, canvas.generator(seed))
     gaussian, eta = fit.posterior.family.gaussian, fit.training.linear
     figure, (scatter, quantiles, order, agreement) = canvas.panels(4)
 
@@ -84,9 +84,9 @@ def _calibration(fit: Results, ax: Axes) -> None:
     canvas.label(ax, "fitted probability", "observed share", "Calibration")
 
 
-def plot_ppc(fit: Results, seed: Seed = 0) -> Figure:
+def plot_ppc(fit: Results, seed: int | None = 0) -> Figure:
     """The response's distribution beside those of data sets drawn from the fit."""
-    posterior, rng = fit.posterior, np.random.default_rng(seed)
+    posterior, rng = fit.posterior, canvas.generator(seed)
     design = posterior.design
     rows = _shown_rows(fit, rng)
     response = design.response.take(rows)

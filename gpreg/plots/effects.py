@@ -166,7 +166,7 @@ def _data_positions(fit: Results, grid: grids.Grid) -> Floats:
     column = fit.posterior.design.frame[grid.axes[0].name]
     if not grid.discrete[0]:
         return _positions(column)
-    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(column))
+    jitter = canvas.generator().uniform(-0.25, 0.25, len(column))
     return grid.axes[0].get_indexer(pd.Index(column)) + jitter
 
 

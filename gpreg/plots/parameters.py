@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from gpreg._types import Floats
 from gpreg.plots import canvas
@@ -59,7 +59,7 @@ def plot_priors(fit: Results, parameters: str | Iterable[str] | None = None) -> 
         )
     slots = _slots(posterior, parameters)
     shown = slots[: canvas.MOST_PANELS] if parameters is None else slots
-    priors = posterior.prior_draws(np.random.default_rng(0), PRIOR_DRAWS)
+    priors = posterior.prior_draws(canvas.generator(), PRIOR_DRAWS)
     limits = fit.estimates.interval(0.05)
     figure, axes = canvas.panels(len(shown), size=(3.8, 2.6))
     for slot, ax in zip(shown, axes, strict=True):
@@ -68,8 +68,8 @@ def plot_priors(fit: Results, parameters: str | Iterable[str] | None = None) -> 
         sample = np.array([estimate]) if posterior.draws is None else fit.estimates.pooled[:, slot]
         logged = _wants_log_axis(posterior, slot, np.concatenate([sample, prior]))
         if posterior.draws is None:
-            ax.axvline(estimate, color=canvas.FIT)
-            ax.axvspan(*limits[slot], color=canvas.FIT, alpha=0.25, linewidth=0)
+            ax.plot(limits[slot], [0.5, 0.5], color=canvas.FIT, linewidth=2)
+            ax.plot(estimate, 0.5, "o", color=canvas.FIT)
         else:
             _outline(ax, sample, _edges(sample, logged, 0.001), canvas.FIT)
         if prior.size:
@@ -80,7 +80,7 @@ def plot_priors(fit: Results, parameters: str | Iterable[str] | None = None) -> 
             _outline(ax, prior, _edges(reach, logged, 0), canvas.CONTRAST)
         if logged:
             _log_axis(ax, "x")
-        title = "" if prior.size else "improper prior, not drawn"
+        title = "" if prior.size else "improper prior (not drawn)"
         canvas.label(ax, posterior.parameters[slot].name, "relative density", title)
         ax.set(yticks=[], ylim=(0, 1.05))
     handles = [Patch(color=canvas.CONTRAST, alpha=0.5), Patch(color=canvas.FIT, alpha=0.5)]
@@ -109,8 +109,13 @@ def _wants_log_axis(posterior: Posterior, slot: int, values: Floats) -> bool:
 
 
 def _log_axis(ax: Axes, side: str) -> None:
+    axis = ax.xaxis if side == "x" else ax.yaxis
+    low, high = axis.get_data_interval()
     ax.set(**{f"{side}scale": "log"})
-    (ax.xaxis if side == "x" else ax.yaxis).set_minor_formatter(NullFormatter())
+    if high < 100 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=10))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
 
 
 def _edges(values: Floats, logged: bool, tail: float) -> Floats:

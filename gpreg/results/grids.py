@@ -69,7 +69,7 @@ def typical_row(design: Design) -> pd.DataFrame:
         column = design.frame[name]
         if is_discrete(design, name):
             return column.mode().iloc[:1]
-        return column.iloc[[np.argsort(column.values)[(len(column) - 1) // 2]]].set_axis([0])
+        return column.iloc[[column.array.argsort()[(len(column) - 1) // 2]]].set_axis([0])
 
     return pd.DataFrame({name: typical(name) for name in design.encoder.reads})
 

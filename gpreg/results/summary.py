@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -140,10 +141,14 @@ def _edf_table(posterior: Posterior) -> list[SimpleTable]:
 def _prior_table(posterior: Posterior) -> list[SimpleTable]:
     if not posterior.prior_text:
         return []
-    width = WIDTH - 2 - max(map(len, posterior.prior_text))
+    priors = {}
+    for text, run in groupby(posterior.prior_text, posterior.prior_text.__getitem__):
+        names = list(run)
+        priors |= dict.fromkeys([f"{names[0]} ... {names[-1]}"] if len(names) > 3 else names, text)
+    width = WIDTH - 2 - max(map(len, priors))
     rows = [
         ["" if position else name, line]
-        for name, text in posterior.prior_text.items()
+        for name, text in priors.items()
         for position, line in enumerate(_wrap(text, width))
     ]
     return [text_table(rows, ["Priors", ""], "ll")]
@@ -160,9 +165,7 @@ def _notes(fit: Results) -> list[str]:
             if unit:
                 notes.append(f"In {gp.label}, {name} and its length-scale are measured in {unit}.")
     if design.gps:
-        notes.append(
-            "edf: effective degrees of freedom; near 1 is a straight line, more is wigglier."
-        )
+        notes.append("edf: effective degrees of freedom. A straight line has 1; more is wigglier.")
     if posterior.convergence is not None:
         if failures := posterior.convergence.failures:
             notes.append(f"{failures:,} proposals could not be evaluated, and were rejected.")
