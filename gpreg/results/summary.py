@@ -141,7 +141,7 @@ def _edf_table(posterior: Posterior) -> list[SimpleTable]:
 def _prior_table(posterior: Posterior) -> list[SimpleTable]:
     if not posterior.prior_text:
         return []
-    priors = {}
+    priors: dict[str, str] = {}
     for text, run in groupby(posterior.prior_text, posterior.prior_text.__getitem__):
         names = list(run)
         priors |= dict.fromkeys([f"{names[0]} ... {names[-1]}"] if len(names) > 3 else names, text)
