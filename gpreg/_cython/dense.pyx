@@ -10,8 +10,6 @@ from .kernels cimport Kernel, Points
 from .linalg cimport axpy, cholesky, cholesky_inverse, gemm, trmv, trsm, trsv
 from .sites cimport Sites
 
-cdef double NUGGET = 1e-11  # keeps K positive definite in double precision
-
 
 @cython.final
 cdef class Term:
@@ -33,12 +31,14 @@ cdef class Dense(Sites):
     """K is the sum of the terms' kernel matrices."""
 
     cdef tuple terms
+    cdef double nugget
     cdef Py_ssize_t[::1] term_addresses
     cdef double[::1, :] root, prior_root, scratch
     cdef double[::1] noise_variance, work
 
-    def __init__(self, terms):
-        """`terms` holds a (kernel, inputs) pair for each term."""
+    def __init__(self, terms, double nugget):
+        """`terms` holds (kernel, inputs) pairs. K's diagonal is multiplied by 1 + nugget."""
+        self.nugget = nugget
         self.terms = tuple([Term(*term) for term in terms])
         self.term_addresses = np.array([id(term) for term in self.terms], np.intp)
         self.count = n = len(terms[0][1])
@@ -52,7 +52,7 @@ cdef class Dense(Sites):
         for t in range(self.term_addresses.shape[0]):
             term = <void*> self.term_addresses[t]
             (<Term> term).kernel.gram(
-                values, (<Term> term).points(), NUGGET, &self.scratch[0, 0] if t else out, n
+                values, (<Term> term).points(), self.nugget, &self.scratch[0, 0] if t else out, n
             )
             for j in range(n if t else 0):
                 axpy(n - j, 1, &self.scratch[j, j], out + j * (n + 1))
@@ -170,4 +170,4 @@ cdef class Dense(Sites):
         gemm(b"N", b"T", n, n, left.shape[1], -1, &left[0, 0], n, &right[0, 0], n, 1, weight, n)
         for term in self.terms:
             with nogil:
-                term.kernel.adjoint(&values[0], term.points(), NUGGET, weight, n, &gradient[0])
+                term.kernel.adjoint(&values[0], term.points(), self.nugget, weight, n, &gradient[0])

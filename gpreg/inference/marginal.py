@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from math import log, pi
+from math import log, pi, sqrt
 
 import numpy as np
 
@@ -137,7 +137,8 @@ class LaplaceMarginal(Marginal):
         start, self.eta = self.offset if self.eta is None else self.eta, None
         f, alpha = np.zeros((2, start.size))
         psi, first, _ = self._rows(self.offset)
-        slack = 10 * self.plan.tolerance  # the basis moves a little with the weights
+        # The basis moves a little with the weights, and ψ by the square root of its error.
+        slack = 10 * self.plan.tolerance + sqrt(self.plan.tolerance)
         accuracy = 1e-3 * self.plan.tolerance
         stale, last, gain = True, False, np.inf
         for _ in range(200):
@@ -150,7 +151,7 @@ class LaplaceMarginal(Marginal):
             else:  # the old factor serves, at a fraction of the cost
                 step = self.solver.covariance_times(first - alpha)[0]
                 alpha_step = first - alpha - self.weights * step
-            previous, gain = gain, abs((first - alpha) @ step)
+            previous, gain = gain, abs(float((first - alpha) @ step))
             for length in 0.5 ** np.arange(40):
                 trial, trial_alpha = f + length * step, alpha + length * alpha_step
                 value, trial_first, _ = self._rows(self.offset + trial)

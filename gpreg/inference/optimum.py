@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
+from gpreg._cython.solver import Solver
 from gpreg._types import Floats
 from gpreg.inference.ascent import Peak, ascend, curvature, invert_curvature
 from gpreg.inference.marginal import marginal_for
@@ -22,6 +23,7 @@ from gpreg.solvers.plan import Plan
 
 BASIS_TOLERANCE = 1e-7
 HEADROOM = 1.5
+NOISELESS = 1e8  # the signal-to-noise ratio above which the noise cannot replace a nugget
 FLATTEST = 1e-2  # curvature in θ below this, as at a boundary, is reported as this
 
 
@@ -45,7 +47,8 @@ class Criterion:
             return self.posterior(theta)
         self.held_gamma = gamma = theta[self.size :]
         self.pull = self.plan.fixed_prior[:-1, :-1] @ gamma
-        return self.posterior(theta[: self.size], self.plan.fixed @ gamma) - gamma @ self.pull / 2
+        value = self.posterior(theta[: self.size], self.plan.fixed @ gamma)
+        return float(value - gamma @ self.pull / 2)
 
     def gradient(self) -> Floats:
         gradient = self.posterior.gradient()
@@ -91,7 +94,9 @@ class Optimum:
         covariance = invert_curvature(curvature(criterion, point, steps, observe), FLATTEST)
         # A Gaussian response's coefficients are asymptotically independent of its variances.
         slopes = np.reshape(gammas[1:], (point.size, gammas[0].size)) - gammas[0]
-        slopes *= (not problem.family.gaussian) / steps[:, None]
+        slopes /= steps[:, None]
+        if problem.family.gaussian:
+            slopes[problem.kinds[problem.space.free] != "coefficient"] = 0
         changes = np.zeros((point.size, self.values.size))
         changes[: criterion.size] = problem.space.jacobian(point[: criterion.size]).T
         root = np.linalg.cholesky(covariance).T @ problem.linear.report_change(changes, slopes)
@@ -126,6 +131,9 @@ def optimise(problem: Problem, method: str) -> Posterior:
     if method != "map":
         planner = replace(planner, fixed_prior=np.zeros_like(plan.fixed_prior))
         plan = replace(plan, fixed_prior=planner.fixed_prior)
+    # On the ridge ℓ, sd → ∞ a nugget grows into an effect of each site, which lures the search.
+    nugget = plan.nugget if search.objective.marginal.signal_to_noise() > NOISELESS else 0.0
+    plan = replace(plan, nugget=nugget)
     criterion = Criterion(problem, plan, method)
     peaks = [_with_gamma(search, peak) if criterion.held else peak for peak in search.peaks]
     tolerance = 2e-3 if plan.site_count > 500 else 1e-6 if problem.processes else 1e-12
@@ -139,6 +147,7 @@ def optimise(problem: Problem, method: str) -> Posterior:
         if not marginal.solver.too_small:
             break
         plan = planner.plan(Demand(marginal.values, marginal.signal_to_noise(), HEADROOM), plan)
+        plan = replace(plan, nugget=nugget)
         criterion, peaks = Criterion(problem, plan, method), [peak]
     return _posterior(problem, criterion, method, peak)
 
@@ -179,21 +188,46 @@ def _posterior(problem: Problem, criterion: Criterion, method: str, peak: Peak) 
     root[:, solver.active] = Conditional(plan, solver, integrate=True).root
     values = linear.report(marginal.values, gamma)
     reported_root = linear.report_change(np.zeros((len(root), values.size)), root[:, split:])
+    optimum = Optimum(problem, replace(plan), method, peak, values, float(llf), reported_root)
 
+    changes, moves, shifts = _sampled_spread(optimum, solver, marginal.weights)
+    root = np.vstack([moves, root])
+    changes = np.vstack([linear.report_change(changes, moves[:, split:]), reported_root])
     sites = None
     if plan.dense:
         sites = SiteData.observed(
             plan, marginal.weights, response[:, None], np.ones((1, 1)), coefficients[None], root
         )
-    spread = Spread(reported_root[:, : len(problem.design.coefficients)], root[:, :split])
+        assert sites.root is not None and sites.weights is not None
+        for row, shift in zip(sites.root, shifts, strict=False):
+            row -= np.bincount(plan.site, marginal.weights * shift) / sites.weights
+    spread = Spread(changes[:, : len(problem.design.coefficients)], root[:, :split])
     predictor = Predictor(
         problem,
-        replace(plan),
+        optimum.plan,
         values[None],
         coefficients[None, :split],
         marginal.weights,
         sites,
         spread,
     )
-    optimum = Optimum(problem, predictor.plan, method, peak, values, float(llf), reported_root)
     return Posterior(problem, method, predictor, optimum=optimum)
+
+
+def _sampled_spread(
+    optimum: Optimum, solver: Solver, weights: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The uncertainty of the coefficients that the solver does not integrate.
+
+    A row for each, of what a unit of white noise does to the parameters, to the coefficients of Φ
+    and to the offset.
+    """
+    problem, sampled = optimum.problem, optimum.problem.linear.sampled
+    changes = np.zeros((sampled.size, optimum.values.size))
+    if sampled.size:
+        changes[:, sampled] = np.linalg.cholesky(optimum.covariance[np.ix_(sampled, sampled)]).T
+    shifts = changes[:, sampled] @ problem.sampled_columns.T
+    moves = np.zeros((sampled.size, optimum.plan.basis_columns + solver.fixed))
+    for move, shift in zip(moves, shifts, strict=True):
+        move[solver.active] = -solver.covariance_times(solver.scale * weights * shift)[1]
+    return changes, moves, shifts

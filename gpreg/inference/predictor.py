@@ -48,7 +48,7 @@ class SiteData:
         root: Floats | None = None,
     ) -> SiteData:
         """The sites' means of responses × mixing − Φ × coefficients, for each component."""
-        totals = np.bincount(plan.site, weights)
+        totals = np.asarray(np.bincount(plan.site, weights), float)
 
         def means(matrix: Floats) -> Floats:
             sums = [np.bincount(plan.site, weights * column) for column in matrix.T]
@@ -201,6 +201,11 @@ class _Query:
             if fit.spread
             else []
         )
+        if fit.spread and fit.problem.linear.moved_cutpoints:
+            # The cutpoints vary with the linear terms' level, so that part of the spread cancels.
+            columns.append(np.ones((len(rows), 1)))
+            coefficients.append(np.zeros((len(fit.values), 1)))
+            roots.append(-roots[0] @ fit.problem.linear.centres[slots, None])
         self.outside = []
         for basis, span in zip(plan.bases, plan.spans, strict=True):
             if not wanted(basis.process.label):
@@ -243,8 +248,8 @@ class _Query:
         fit = self.fit
         factor = fit.plan.compile_sites() if self.dense else None
         outside = [
-            (basis.compile(fit.plan.tolerance), basis.process.layout.compile(), *rest)
-            for basis, *rest in self.outside
+            (basis.compile(fit.plan.tolerance), basis.process.layout.compile(), span, x, beyond)
+            for basis, span, x, beyond in self.outside
         ]
         precisions, scales = fit.precisions(), fit.problem.noise_precision(fit.values)
         loadings = self.root @ self.matrix.T
@@ -255,7 +260,7 @@ class _Query:
             for expansion, kernel, span, x, beyond in outside:
                 used = span.start + expansion.prepare(values, precisions[k])
                 explained = expansion.white_covariance(values, x).T * beyond
-                gaussian.mean += expansion.whiten(fit.basis[k, None, used])[0] @ explained
+                gaussian.mean += expansion.whiten(fit.basis[k, used][None])[0] @ explained
                 if fit.spread:
                     gaussian.loadings += expansion.whiten(fit.spread.basis[:, used]) @ explained
                 gaussian.explained.append(explained)
@@ -271,6 +276,6 @@ class _Query:
                 if spread:
                     if data.root is not None:
                         gaussian.loadings += factor.solved(data.root.T).T @ cross
-                    gaussian.explained.append(factor.whitened(cross))
+                    gaussian.explained.append(factor.whitened(np.asarray(cross)))
                     gaussian.kernels += [(kernel, x, everywhere) for kernel, _, x in self.dense]
             yield k, gaussian

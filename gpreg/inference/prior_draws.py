@@ -39,10 +39,20 @@ def draw_parameters(
         values[:, 0] = rng.normal(linear.level_prior.loc, linear.level_prior.scale, size)
     if linear.has_intercept and flat[0]:
         values[:, 0] -= shift
+        if not linear.level_prior:  # the stand-in is centred on the response's level
+            values[:, 0] -= _known_level(problem)
         flat[0] = not linear.level_prior
     flat[: linear.centres.size] &= not stand_ins
     values[:, flat] = np.nan
     return values
+
+
+def _known_level(problem: Problem) -> float:
+    """The average of the offset and of the linear terms whose coefficients are fixed."""
+    rows = problem.design.rows
+    fixed = [each.fixed or 0.0 for each in problem.parameters[: rows.linear.shape[1]]]
+    known = rows.offset + rows.linear @ fixed
+    return float(np.average(known, weights=problem.design.response.weights))
 
 
 def draw_responses(problem: Problem, values: Floats, rng: np.random.Generator) -> Floats:

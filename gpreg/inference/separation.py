@@ -16,6 +16,8 @@ def refuse_separation(problem: Problem) -> None:
     if not problem.family.categorical:
         return
     codes, linear = problem.response.values.astype(np.intp), problem.linear.columns
+    if linear.size and problem.linear.moved_cutpoints:  # which stand in for an intercept
+        linear = np.column_stack([np.ones(codes.size), linear])
     candidates = [("the linear terms", linear)] if linear.size else []
     for process in problem.processes:
         # Many inputs separate any few rows, and the process's prior then does its job.
@@ -26,12 +28,20 @@ def refuse_separation(problem: Problem) -> None:
     for position, (name, x) in enumerate(candidates):
         completely = position > 0 or not linear.size
         levels = len(problem.response.levels)
-        if all(_separates(x[::k], codes[::k], levels, completely) for k in sorted({1, step})[::-1]):
+        # A sample that lacks a class or a factor's level says nothing about it.
+        telling = step > 1 and _rank(x[::step], codes[::step]) == _rank(x, codes)
+        strides = (step, 1) if telling else (1,)
+        if all(_separates(x[::k], codes[::k], levels, completely) for k in strides):
             raise DataError(
                 f"The classes of {problem.response.name} are separated by {name}, so the "
                 "likelihood has no maximum. Use method='map' or the default 'mcmc', whose priors "
                 "keep the estimates finite."
             )
+
+
+def _rank(x: Floats, codes: np.ndarray) -> int:
+    """How many directions of the coefficients and cutpoints these rows bear on."""
+    return int(np.linalg.matrix_rank(x.T @ x, hermitian=True)) + np.unique(codes).size
 
 
 def _has_free_sd(problem: Problem, label: str) -> bool:

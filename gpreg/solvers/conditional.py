@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import cast
 
 import numpy as np
@@ -26,7 +26,7 @@ class Conditional:
         self.plan, self.solver = plan, solver
         self.sites = cast(Dense, solver.sites)
         ends = [0, *accumulate(expansion.count for expansion in solver.expansions)]
-        self.spans = [slice(start, end) for start, end in zip(ends, ends[1:], strict=False)]
+        self.spans = [slice(start, end) for start, end in pairwise(ends)]
         self.random = ends[-1]
         size = solver.count if integrate else self.random
         # The white coefficients have covariance white_root' white_root.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -26,12 +26,13 @@ class Plan:
     fixed: Floats  # (n, p)
     fixed_prior: Floats  # (p + 1, p + 1); the log prior is −½ [a, −1]' fixed_prior [a, −1]
     tolerance: float  # for the bases' errors, relative to the posterior variance
+    nugget: float = 1e-11  # keeps the dense terms' K positive definite in double precision
 
     @cached_property
     def spans(self) -> list[slice]:
         """Each basis's columns of Φ."""
         ends = [0, *accumulate(basis.capacity for basis in self.bases)]
-        return [slice(start, end) for start, end in zip(ends, ends[1:], strict=False)]
+        return [slice(start, end) for start, end in pairwise(ends)]
 
     @property
     def basis_columns(self) -> int:
@@ -65,7 +66,7 @@ class Plan:
 
     def compile_sites(self) -> Dense:
         kernels = [process.layout.compile() for process in self.dense]
-        return Dense(list(zip(kernels, self.site_inputs, strict=True)))
+        return Dense(list(zip(kernels, self.site_inputs, strict=True)), self.nugget)
 
     def compile_rows(self) -> Observations:
         return Observations(self.matrix, self.site, self.site_count)
