@@ -1,0 +1,125 @@
+"""Simulation-based calibration (Talts et al. 2018; Modrák et al. 2023).
+
+Draw parameters from the prior and data from them, in NumPy, then fit. If the sampler is right,
+the rank of any true quantity among its posterior draws is uniform. To cover a new model, add a
+`Case` to the table in test_calibration.py.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import gpreg
+
+FALSE_ALARM = 1e-3  # at most this chance that a right sampler fails a case under a fresh seed
+KEPT, STRIDE = 19, 8  # ranks are among draws far enough apart to be nearly independent
+
+
+def se(distance):
+    return np.exp(-(distance**2) / 2)
+
+
+def matern12(distance):
+    return np.exp(-distance)
+
+
+def gaussian(eta, truth, rng):
+    return rng.normal(eta, truth["sigma"])
+
+
+def categories(noise):
+    """Cut η + noise at 0, and at any cutpoints among the parameters."""
+
+    def respond(eta, truth, rng):
+        cutpoints = [0, *(value for name, value in truth.items() if name.startswith("cutpoint"))]
+        return np.searchsorted(cutpoints, eta + noise.ppf(rng.random(eta.size)))
+
+    return respond
+
+
+@dataclass(frozen=True)
+class Case:
+    """A model over the columns x and z, which are continuous, and w, which has five values."""
+
+    formula: str
+    priors: dict  # proper, for every free parameter; cutpoints share one, as they get sorted
+    respond: Callable  # (η, parameters, generator) -> y
+    curves: dict = field(default_factory=lambda: {"x": se})  # input -> correlation function
+    options: dict = field(default_factory=dict)  # for gpreg.fit
+    rows: int = 30
+
+
+def simulate(case, rng):
+    """The data, the true parameters, and each GP's true values at the rows."""
+    n = case.rows
+    while True:
+        # z is off centre, so that an error in undoing the centring shows in the intercept.
+        data = pd.DataFrame(
+            {"x": rng.uniform(-2, 2, n), "z": rng.normal(1, 1, n), "w": np.arange(n) % 5 / 2}
+        )
+        truth = {name: prior.rvs(random_state=rng) for name, prior in case.priors.items()}
+        ordered = [name for name in truth if name.startswith("cutpoint")]
+        truth.update(zip(ordered, sorted(truth[name] for name in ordered), strict=True))
+        curves = {}
+        for column, correlation in case.curves.items():
+            label, x = f"gp({column})", data[column].to_numpy()
+            distance = np.abs(x[:, None] - x) / truth[f"{label}.lengthscale"]
+            unit = rng.multivariate_normal(np.zeros(n), correlation(distance), method="eigh")
+            curves[label] = truth[f"{label}.sd"] * unit
+        eta = truth["Intercept"] + truth["z"] * data["z"].to_numpy() + sum(curves.values())
+        data["y"] = case.respond(eta, truth, rng)
+        # Selecting on the data alone leaves every posterior as it is.
+        if data["y"].nunique() > 1:
+            return data, truth, curves
+
+
+def curve_features(curve, y):
+    """The last depends on the data, so it exposes a sampler that only returns the prior."""
+    return {"first row": curve[..., 0], "spread": curve.std(axis=-1), "product with y": curve @ y}
+
+
+def replicate(case, rng):
+    """The rank of each true quantity in one simulated fit, from 0 to KEPT."""
+    data, truth, curves = simulate(case, rng)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", gpreg.ConvergenceWarning)
+        fit = gpreg.fit(
+            case.formula, data, priors=case.priors, draws=KEPT * STRIDE, warmup=150, chains=1,
+            seed=rng, n_jobs=1, **case.options,
+        )  # fmt: skip
+    draws = fit.draws.iloc[::STRIDE]
+    ranks = {name: np.sum(draws[name].to_numpy() < value) for name, value in truth.items()}
+    y = data["y"].to_numpy(float)
+    for label, curve in curves.items():
+        drawn = fit.effect(label, at=data, draws=True, size=KEPT, seed=rng).to_numpy()
+        features = curve_features(drawn, y)
+        for name, value in curve_features(curve - curve.mean(), y).items():
+            ranks[f"{label}: {name}"] = np.sum(features[name] < value)
+    return ranks
+
+
+def miscalibrated(ranks, rng):
+    """The p-values, by (quantity, symptom), that are too small for uniform ranks.
+
+    Jittered ranks are exactly uniform, so each test is exact; Bonferroni's bound joins them.
+    """
+    p_values = {}
+    for name, column in ranks.items():
+        uniform = (column.to_numpy() + rng.random(len(column))) / (KEPT + 1)
+        scores = stats.norm.ppf(uniform)
+        squares, total = stats.chi2(scores.size), scores @ scores
+        p_values[name, "location"] = 2 * stats.norm.sf(abs(scores.sum()) / np.sqrt(scores.size))
+        p_values[name, "width"] = 2 * min(squares.cdf(total), squares.sf(total))
+        p_values[name, "shape"] = stats.kstest(uniform, "uniform").pvalue
+    return {key: p for key, p in p_values.items() if not p > FALSE_ALARM / len(p_values)}
+
+
+def calibrate(case, replicates, seed):
+    """What `miscalibrated` finds in this many simulated fits: nothing, for a right sampler."""
+    rng = np.random.default_rng(seed)
+    ranks = pd.DataFrame([replicate(case, child) for child in rng.spawn(replicates)])
+    return miscalibrated(ranks, rng)

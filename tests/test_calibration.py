@@ -1,0 +1,98 @@
+"""The samplers are calibrated for every response and solver."""
+
+from dataclasses import replace
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+import pytest
+from calibration import (
+    KEPT,
+    Case,
+    calibrate,
+    categories,
+    gaussian,
+    matern12,
+    miscalibrated,
+    se,
+    simulate,
+)
+from scipy import stats
+
+import gpreg
+
+QUICK, LONG = 50, 1000  # simulated fits for each case
+
+
+def gp_priors(column):
+    return {
+        f"gp({column}).lengthscale": stats.lognorm(0.4, scale=1.2),
+        f"gp({column}).sd": stats.gamma(4, scale=0.3),
+    }
+
+
+MEAN = {"Intercept": stats.norm(0.3, 0.8), "z": stats.norm(-0.2, 0.6)} | gp_priors("x")
+NOISE = {"sigma": stats.lognorm(0.5, scale=0.5)}
+CUTPOINTS = dict.fromkeys(["cutpoint[1|2]", "cutpoint[2|3]"], stats.gamma(3, scale=0.5))
+SKEWED = {"z": stats.gamma(2, loc=-0.8, scale=0.4)}
+LOGIT, PROBIT = categories(stats.logistic), categories(stats.norm)
+ORDINAL = "ordinal(y, levels=[0, 1, 2, 3])"
+
+RESPONSES = {
+    "gaussian": Case("y ~ z + gp(x)", MEAN | NOISE, gaussian),
+    "logit": Case("binary(y) ~ z + gp(x)", MEAN, LOGIT),
+    "probit": Case("binary(y, link='probit') ~ z + gp(x)", MEAN, PROBIT),
+    "ordinal": Case(f"{ORDINAL} ~ z + gp(x)", MEAN | CUTPOINTS, LOGIT),
+}
+
+
+def with_rough_term(case):
+    """A kernel that only the dense solver takes, beside one that is cheaper on a basis."""
+    return replace(
+        case,
+        formula=f"{case.formula} + gp(w, kernel='matern12')",
+        priors=case.priors | gp_priors("w"),
+        curves={"x": se, "w": matern12},
+        rows=80,
+    )
+
+
+CASES = {
+    **{
+        f"{name}-{solver}": replace(case, options={"solver": solver})
+        for name, case in RESPONSES.items()
+        for solver in ("basis", "dense")
+    },
+    "gaussian-both": with_rough_term(RESPONSES["gaussian"]),
+    "ordinal-both": with_rough_term(RESPONSES["ordinal"]),
+    "gaussian-skewed-prior": Case("y ~ z + gp(x)", MEAN | NOISE | SKEWED, gaussian, rows=12),
+    "logit-skewed-prior": Case("binary(y) ~ z + gp(x)", MEAN | SKEWED, LOGIT),
+}
+
+
+@pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", CASES)
+def test_ranks_are_uniform(name, replicates):
+    assert calibrate(CASES[name], replicates, seed=[crc32(name.encode()), replicates]) == {}
+
+
+@pytest.mark.parametrize("name", ["gaussian-both", "ordinal-both"])
+def test_the_mixed_cases_use_both_solvers(name):
+    case = CASES[name]
+    data = simulate(case, np.random.default_rng(0))[0]
+    plan = str(gpreg.Model(case.formula, data, priors=case.priors)).partition("starting with")[2]
+    assert "basis" in plan and "dense" in plan
+
+
+def test_a_fit_of_the_wrong_model_fails():
+    wrong = replace(CASES["gaussian-basis"], curves={"x": matern12})
+    assert calibrate(wrong, QUICK, seed=0)
+
+
+@pytest.mark.parametrize(
+    ("shift", "spread", "symptom"), [(1, 1, "location"), (0, 0.3, "width"), (0, 3, "width")]
+)
+def test_the_rank_test_names_the_fault(shift, spread, symptom):
+    rng = np.random.default_rng(0)
+    below = rng.normal(shift, spread, (QUICK, KEPT)) < rng.normal(size=(QUICK, 1))
+    assert ("a", symptom) in miscalibrated(pd.DataFrame({"a": below.sum(axis=1)}), rng)

@@ -1,0 +1,187 @@
+"""Seeds, cores, interruption, progress and the options of a run."""
+
+import pickle
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import gpreg
+from gpreg.inference.parallel import Monitor
+
+FORMULAS = ["y ~ gp(x)", "ordinal(grade) ~ gp(x, kernel='matern12')"]
+PATIENCE = 120  # seconds after which a wait counts as a hang
+
+pytestmark = pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
+
+
+def fit(formula=FORMULAS[0], **options):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 6, 40)
+    y = np.sin(x) + rng.normal(0, 0.5, x.size)
+    data = {"x": x, "y": y, "grade": np.digitize(y, [-0.5, 0.5])}
+    return gpreg.fit(formula, data, **{"draws": 50, "seed": 1} | options)
+
+
+def script(options):
+    """The command for a fit at the top level of a script, with no `__main__` guard."""
+    source = f"""
+import signal, numpy as np, gpreg
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
+x = np.linspace(0, 6, 60)
+y = np.sin(x) + np.random.default_rng(0).normal(0, 0.5, x.size)
+gpreg.fit("y ~ gp(x)", dict(x=x, y=y), seed=1, **{options!r})
+"""
+    return [sys.executable, "-c", source]
+
+
+def blas_limits():
+    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+
+@pytest.fixture
+def two_blas_threads():
+    with threadpool_limits(2, "blas"):
+        if blas_limits() != {2}:
+            pytest.skip("this BLAS has no thread limit to set")
+        yield
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+@pytest.mark.parametrize(
+    ("backend", "n_jobs"), [("threading", 2), ("threading", 3), ("threading", None), ("loky", 2)]
+)
+def test_the_draws_depend_on_the_seed_alone(formula, backend, n_jobs):
+    with joblib.parallel_config(backend):
+        parallel = fit(formula, n_jobs=n_jobs)
+    serial = fit(formula, n_jobs=1)
+    pd.testing.assert_frame_equal(parallel.draws, serial.draws, check_exact=True)
+    np.testing.assert_array_equal(parallel.predict(), serial.predict())
+
+
+def test_seeds_and_chains_differ():
+    sigmas = pd.concat([fit(seed=seed).draws["sigma"].unstack() for seed in (1, 2, None, None)])
+    assert sigmas.iloc[:, -1].is_unique
+
+
+@pytest.mark.parametrize("seed", [1, None])
+def test_the_global_generator_is_untouched(seed):
+    before = pickle.dumps(np.random.get_state())  # noqa: NPY002
+    fit(FORMULAS[1], seed=seed).sample_predictive()
+    assert pickle.dumps(np.random.get_state()) == before  # noqa: NPY002
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_chains_use_one_blas_thread_and_give_the_rest_back(two_blas_threads, monkeypatch, n_jobs):
+    seen = set()
+    monkeypatch.setattr(Monitor, "advance", lambda *_: seen.update(blas_limits()))
+    fit(n_jobs=n_jobs, warmup=0, chains=2)
+    assert seen == {1}
+    assert blas_limits() == {2}
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_an_interrupted_fit_gives_the_blas_threads_back(two_blas_threads, monkeypatch, n_jobs):
+    def interrupt(monitor, sweeps):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Monitor, "advance", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        fit(n_jobs=n_jobs)
+    assert blas_limits() == {2}
+
+
+def test_fits_in_the_users_own_threads_do_not_disturb_each_other():
+    with ThreadPoolExecutor(2) as pool:
+        together = list(pool.map(fit, FORMULAS))
+    for formula, result in zip(FORMULAS, together, strict=True):
+        pd.testing.assert_frame_equal(result.draws, fit(formula).draws)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_ctrl_c_stops_a_long_fit(n_jobs):
+    command = script({"warmup": 50_000_000, "progress": True, "n_jobs": n_jobs})
+    with subprocess.Popen(command, stderr=subprocess.PIPE, bufsize=0) as process:
+        try:
+            shown = b""
+            while b"sweeps/s" not in shown.replace(b"? sweeps/s", b""):  # until it has a rate
+                more = process.stderr.read(200)
+                assert more, shown
+                shown += more
+            process.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in process.communicate(timeout=PATIENCE)[1]
+            assert process.returncode == -signal.SIGINT
+        finally:
+            process.kill()
+
+
+def test_a_piped_script_prints_nothing():
+    done = subprocess.run(script({}), capture_output=True, timeout=PATIENCE, check=True)
+    assert done.stdout == done.stderr == b""
+
+
+@pytest.mark.parametrize(
+    ("progress", "terminal", "shown"),
+    [(True, False, True), (None, True, True), (None, False, False), (False, True, False)],
+)
+def test_the_progress_bar(capsys, monkeypatch, progress, terminal, shown):
+    monkeypatch.setattr("gpreg.inference.parallel.BAR_DELAY", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    fit(progress=progress)
+    out, err = capsys.readouterr()
+    assert ("Sampling" in err, out) == (shown, "")
+
+
+def test_a_model_too_large_for_memory_is_refused():
+    x, y = np.random.default_rng(0).normal(size=(2, 100_000))
+    with pytest.raises(gpreg.DataError, match=r"100,000 distinct inputs.*80\.0 GB.*solver='auto'"):
+        gpreg.fit("y ~ gp(x)", {"x": x, "y": y}, solver="dense")
+
+
+def test_too_few_draws_warn_at_the_callers_line():
+    with pytest.warns(gpreg.ConvergenceWarning, match="more draws") as caught:
+        fit(draws=20)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+@pytest.mark.parametrize(
+    ("draws", "warmup", "chains"),
+    [(1, None, 4), (50, 0, 4), (50, None, 1), (1, 0, 1), (2, 1, 1), (4, 7, 1), (5, 20, 2)],
+)
+def test_the_smallest_runs(formula, draws, warmup, chains):
+    result = fit(formula, draws=draws, warmup=warmup, chains=chains, n_jobs=1)
+    assert result.draws.index.tolist() == [(c, d) for c in range(chains) for d in range(draws)]
+    assert np.isfinite(result.draws.to_numpy()).all()
+    assert np.isfinite(result.predict().to_numpy()).all()
+    assert "gp(x)" in str(result.summary())
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("draws", 0), ("draws", 10.5), ("draws", "100"), ("draws", True), ("chains", 0),
+        ("warmup", -1), ("n_jobs", 0), ("n_jobs", 1.5), ("method", "nuts"), ("solver", "sparse"),
+        ("missing", "omit"),
+    ],
+)  # fmt: skip
+def test_a_bad_option_is_named(option, value):
+    with pytest.raises(ValueError, match=option):
+        fit(**{option: value})
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+@pytest.mark.parametrize("method", ["mcmc", "map"])
+def test_results_pickle(formula, method):
+    result, new = fit(formula, method=method), {"x": [0.5, 7.0]}
+    expected = result.predict(new)
+    copy = pickle.loads(pickle.dumps(result))
+    pd.testing.assert_series_equal(copy.params, result.params, check_exact=True)
+    np.testing.assert_array_equal(copy.predict(new), expected)
