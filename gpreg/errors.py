@@ -1,7 +1,9 @@
 """The errors and warnings that gpreg raises."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from inspect import currentframe
 
 
 class FormulaError(ValueError):
@@ -14,6 +16,14 @@ class DataError(ValueError):
 
 class ConvergenceWarning(UserWarning):
     """The sampler or the optimiser did not converge."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the caller's line, however deep inside gpreg the cause was found."""
+    frame, level = currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "gpreg":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def suggest(name: object, valid: Iterable[str]) -> str:

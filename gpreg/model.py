@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gpreg.design import build_design
-from gpreg.errors import ConvergenceWarning, FormulaError, suggest
+from gpreg.errors import ConvergenceWarning, FormulaError, suggest, warn
 from gpreg.formula import parse
 from gpreg.formula.spec import Spec
 from gpreg.inference.mcmc import Settings, sample
@@ -131,7 +130,7 @@ class Model:
             with blas_threads(n_jobs if len(self._problem.design.rows) > 1000 else 1):
                 posterior = optimise(self._problem, method)
         if trouble := posterior.trouble():
-            warnings.warn(trouble, ConvergenceWarning, stacklevel=2)
+            warn(trouble, ConvergenceWarning)
         return Results(posterior)
 
     def sample_prior(self, draws: int = 200, seed: Seed = None) -> pd.DataFrame:

@@ -44,7 +44,7 @@ def simulate(
         levels = _numbered_levels(design, given)
         with suppress(DataError):
             levels = build_design(spec, data, missing="raise", context=context).response.levels
-    stand_in = np.arange(len(design.rows)) % 2 * (1.0 if levels else TINY)
+    stand_in = np.resize(np.array([0.0, 1.0 if levels else TINY]), len(design.rows))
     design = replace(design, response=replace(design.response, values=stand_in, levels=levels))
 
     problem = Problem(design, given, "auto")

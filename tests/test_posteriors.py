@@ -13,6 +13,7 @@ from benchmarks.reference import by_chain, score_draws
 from benchmarks.workloads import WORKLOADS
 
 MOST_ERRORS = 4.0  # Monte Carlo standard errors; 40 comparisons exceed it with chance 0.003
+burr = stats.burr(1.25, 2)
 SHARES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 
 pytestmark = pytest.mark.filterwarnings("error::gpreg.ConvergenceWarning")
@@ -115,7 +116,8 @@ def test_the_default_posterior_matches_quadrature(wave, grid, solver):
         grid.log_volume
         - grid.degrees * np.log(sd)
         - grid.squares / (2 * sd**2)
-        + stats.logistic.logpdf(np.log(lengthscale), np.log(wave["x"].std(ddof=0)), 0.7)
+        + burr.logpdf(lengthscale * burr.median() / wave["x"].std(ddof=0))
+        + np.log(lengthscale)
         + (half_t.logpdf(sd) + np.log(sd))
         + (half_t.logpdf(sigma) + np.log(sigma))
     )
@@ -137,7 +139,7 @@ def test_a_tiny_binary_posterior_matches_importance_sampling(solver):
     priors = {
         "Intercept": stats.norm(0.5, 1.5),
         "gp(x).lengthscale": stats.lognorm(0.6),
-        "gp(x).sd": stats.halfnorm(scale=2),
+        "gp(x).sd": stats.halfnorm(scale=4),
     }
     rng, size = np.random.default_rng(0), 300_000
     proposed = {name: prior.rvs(size, random_state=rng) for name, prior in priors.items()}

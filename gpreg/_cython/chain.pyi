@@ -15,6 +15,7 @@ class Chain:
         generator: BitGenerator,
         slice_share: float,
         adapting: bool,
+        scaling: Floats | None,
     ) -> None: ...
     def start(self, theta: Floats) -> bool: ...
     def run(

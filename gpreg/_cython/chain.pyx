@@ -5,7 +5,7 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport INFINITY, cos, sin, sqrt
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport (
-    random_chisquare, random_standard_exponential, random_standard_uniform,
+    random_chisquare, random_standard_exponential, random_standard_normal, random_standard_uniform,
 )
 
 import numpy as np
@@ -29,9 +29,14 @@ cdef class Chain:
     cdef double slice_share, density
     cdef bint adapting
     cdef double[::1] theta, trial, direction
+    cdef const double[::1] scaling
     cdef readonly long proposed, accepted, too_small
 
-    def __init__(self, Target target, Mixture guide, generator, double slice_share, bint adapting):
+    def __init__(
+        self, Target target, Mixture guide, generator, double slice_share, bint adapting, scaling
+    ):
+        """`scaling` is the direction of θ that scales η up, or None to leave out that move."""
+        self.scaling = scaling
         self.target, self.guide, self.generator = target, guide, generator
         self.rng = <bitgen_t*> PyCapsule_GetPointer(generator.capsule, "BitGenerator")
         self.slice_share, self.adapting = slice_share, adapting
@@ -78,6 +83,8 @@ cdef class Chain:
             self.elliptical_step()
         else:
             self.line_step()
+        if self.scaling is not None and random_standard_uniform(self.rng) < self.slice_share:
+            self.stretch_step()
         self.density = self.target.refresh(self.rng, self.adapting)
 
     cdef void move(self, double density) noexcept nogil:
@@ -128,6 +135,15 @@ cdef class Chain:
             if self.try_above(height, True):
                 return
             shrink(&bracket, angle)
+
+    cdef void stretch_step(self) noexcept nogil:
+        cdef int i
+        cdef double distance = random_standard_normal(self.rng) * random_standard_uniform(self.rng)
+        for i in range(self.guide.dimension):
+            self.trial[i] = self.theta[i] + distance * self.scaling[i]
+        cdef double density = self.target.stretch(&self.trial[0], distance, self.rng)
+        if density > -INFINITY:
+            self.move(density)
 
     cdef void line_step(self) noexcept nogil:
         """A plain slice step in a random direction. It follows ridges that the guide misses."""

@@ -37,7 +37,7 @@ cdef class Axis:
     cdef Kernel kernel
     cdef double middle, half_width, variance
     cdef int capacity, size
-    cdef bint too_small
+    cdef double left_out  # the share of the variance beyond the last degree
     cdef double[::1] nodes, transform, root, scratch, cosines
     cdef double[::1] share  # of the variance, in each degree or the largest of those above it
 
@@ -82,7 +82,7 @@ cdef class Axis:
             self.transform[j * n] /= 2
 
     cdef bint expand(self, const double* values, double error) noexcept nogil:
-        """Find L, adding nodes until the last degrees are negligible."""
+        """Find L, adding nodes until the last degrees are negligible or there is no more room."""
         cdef double spread = self.half_width / self.kernel.shortest_scale(values, 0)
         cdef int k, n = min(nodes_needed(spread, error), self.capacity)
         cdef double* s = &self.root[0]
@@ -98,7 +98,7 @@ cdef class Axis:
             if not tail > error or n == self.capacity:
                 break
             n = min(n + max(n // 2, 2), self.capacity)
-        self.too_small = tail > 4 * error
+        self.left_out = tail
         tail = 0
         for k in range(n - 1, -1, -1):  # Tₖ² averages ½ for k > 0
             tail = fmax(tail, s[k * (n + 1)] / self.variance * (0.5 if k else 1))
@@ -212,7 +212,8 @@ cdef class Chebyshev(Expansion):
         for q in range(self.inputs):
             if not (<Axis> self.axis[q]).expand(values, error):
                 return False
-            self.too_small |= (<Axis> self.axis[q]).too_small
+            # Interpolation folds what is left out into the lower degrees, which softens its effect.
+            self.too_small |= (<Axis> self.axis[q]).left_out > 2 * error / sqrt(self.tolerance)
         self.keep_largest(error)
         self.find_lines()
         return True

@@ -38,8 +38,8 @@ cdef Density compile_density(distribution) except *:
         d.form, d.constant = INVERSE_GAMMA, -lgamma(d.a)
     elif name == "lognorm":
         d.form, d.constant = LOG_NORMAL, -LOG_ROOT_2PI - log(d.a)
-    elif name == "fisk":
-        d.form, d.constant = LOG_LOGISTIC, log(d.a)
+    elif name in ("fisk", "burr"):  # fisk(c) is burr(c, 1)
+        d.form, d.constant = LOG_LOGISTIC, log(d.a * d.b)
     elif name == "loguniform":
         d.form, d.constant = RECIPROCAL, -log(log(d.b) - log(d.a))
     elif name == "beta":
@@ -100,8 +100,8 @@ cdef inline double unnormalised(const Density* d, double z, double* slope) noexc
         return log_power(z, -1, slope) - 0.5 * t * t if z > 0 else -INFINITY
     if d.form == LOG_LOGISTIC:
         t = a * log(z)
-        slope[0] = -2 * a / (z * (1 + exp(-t)))
-        return log_power(z, a - 1, slope) - 2 * (max(t, 0.0) + log1p(exp(-fabs(t))))
+        slope[0] = -(d.b + 1) * a / (z * (1 + exp(-t)))
+        return log_power(z, a * d.b - 1, slope) - (d.b + 1) * (max(t, 0.0) + log1p(exp(-fabs(t))))
     if d.form == RECIPROCAL:
         return log_power(z, -1, slope)
     if d.form == BETA:

@@ -29,7 +29,9 @@ cdef class Expansion:
 
     def whiten(self, coefficients):
         """L⁻¹ times each row."""
-        cdef double[:, ::1] out = np.array(coefficients, order="C")
+        cdef double[:, ::1] out = np.array(coefficients, order="C").reshape(
+            len(coefficients), self.count
+        )
         cdef Py_ssize_t i
         for i in range(out.shape[0]):
             self.apply(b"I", &out[i, 0])
@@ -37,7 +39,7 @@ cdef class Expansion:
 
     def colour(self, white):
         """L times a vector."""
-        cdef double[::1] out = np.array(white)
+        cdef double[::1] out = np.array(white).reshape(self.count)
         self.apply(b"N", &out[0])
         return np.asarray(out)
 

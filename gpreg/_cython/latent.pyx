@@ -9,7 +9,7 @@ A good surrogate leaves E nearly constant, and then θ and u are nearly independ
 """
 
 cimport cython
-from libc.math cimport M_PI, ceil, cos, exp, fmax, fmin, isnan, sin, sqrt
+from libc.math cimport INFINITY, M_PI, ceil, cos, exp, fmax, fmin, isnan, sin, sqrt
 from libc.string cimport memcpy
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport (
@@ -91,13 +91,37 @@ cdef class LatentTarget(Target):
             gap[i] = weights[i] * first[i]
             eta[i] += offset[i]
         cdef double total = 0.5 * dot(n, first, gap)
-        total += self.likelihood.evaluate(
+        (<State> state).likelihood = self.likelihood.evaluate(
             &(<State> state).values[self.family_slot], eta, NULL, first if force else NULL, NULL
         )
         if force:
             axpy(n, 1, gap, first)
             (<State> state).solver.pull(first, force)
-        return total
+        return total + (<State> state).likelihood
+
+    cdef double stretch(self, const double* theta, double log_scale, bitgen_t* rng) noexcept nogil:
+        """Separated classes bound η's size only from below, which no surrogate can imitate."""
+        cdef void* old = self.current
+        cdef void* new = self.trial
+        cdef double* white = &self.momentum[0]
+        cdef int j, capacity = (<State> old).solver.rows.capacity, p = (<State> old).solver.fixed
+        self.evaluate(theta)
+        if not (<State> new).marginal > -INFINITY:
+            return -INFINITY
+        (<State> old).solver.to_prior(&self.noise[0], white)
+        cdef double gain = p * log_scale - (<State> old).solver.fixed_log_prior(white)
+        for j in range(capacity - p, capacity):
+            white[j] *= exp(log_scale)
+        random_standard_normal_fill(rng, self.noise.shape[0], &self.position[0])
+        (<State> new).solver.from_prior(white, &self.position[0])
+        (<State> new).excess = self.excess(new, &self.position[0], NULL)
+        gain += (<State> new).solver.fixed_log_prior(white)
+        gain += (<State> new).prior + (<State> new).likelihood
+        gain -= (<State> old).prior + (<State> old).likelihood
+        if not gain > -random_standard_exponential(rng):
+            return -INFINITY
+        self.noise[:] = self.position
+        return (<State> new).marginal + (<State> new).excess
 
     cdef double refresh(self, bitgen_t* rng, bint adapting) noexcept nogil:
         cdef void* state = self.current

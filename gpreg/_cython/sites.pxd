@@ -1,18 +1,23 @@
 # The structured part of the covariance: a Gaussian vector f ~ N(0, K) with one entry for each
-# site (a distinct input, shared by its rows), observed with precisions D. Write K + D⁻¹ = L L'.
-# The base class has no sites.
+# site (a distinct input, shared by its rows), observed with precisions D. Write K = G G' and
+# K + D⁻¹ = L L'. The base class has no sites, and builds draws from what its subclasses provide.
 cdef class Sites:
     cdef readonly int count
+    cdef readonly int prior_size  # the columns of G
     cdef readonly int noise_size  # the white noise that one draw of f takes
     cdef double log_determinant  # of I + D K
+    cdef double[::1] noise_variance, work, prior_work
 
-    # With `draws`, also prepare for `draw` and `pull`. False if a factorisation fails.
+    # With `draws`, also find G. False if a factorisation fails.
     cdef bint factor(
         self, const double* values, const double* precision, bint draws
     ) noexcept nogil
 
-    # M = L⁻¹ M, for M of count × columns.
-    cdef void whiten(self, double* matrix, int columns) noexcept nogil
+    # M = L⁻¹ M for b"N" and L⁻ᵀ M for b"T", for M of count × columns.
+    cdef void whiten(self, char op, double* matrix, int columns) noexcept nogil
+
+    # out = G x for b"N" and G' x for b"T".
+    cdef void colour(self, char op, const double* x, double* out) noexcept nogil
 
     # Replace observations of f by its conditional mean, K (K + D⁻¹)⁻¹ x.
     cdef void smooth(self, double* x) noexcept nogil
@@ -22,3 +27,11 @@ cdef class Sites:
 
     # The transpose of `draw`: turn a gradient in f into gradients in x and, unless NULL, noise.
     cdef void pull(self, double* x, double* noise) noexcept nogil
+
+    # Right after `draw`: the v for which that draw is G v.
+    cdef void to_prior(self, const double* noise, double* v) noexcept nogil
+
+    # Right after `draw` with fresh noise: condition that noise on the draw's being G v.
+    cdef void from_prior(self, const double* v, double* noise) noexcept nogil
+
+    cdef void subtract_noise(self, double* x) noexcept nogil

@@ -34,6 +34,17 @@ cdef class Solver:
     # Turn a gradient in η into the gradient in the noise.
     cdef void pull(self, const double* gradient, double* noise) noexcept nogil
 
+    # Right after `draw`: the same draw in the prior's white coordinates, laid out like the noise.
+    # The fixed effects stand as they are.
+    cdef void to_prior(self, const double* noise, double* white) noexcept nogil
+
+    # Condition fresh `noise` on its giving the draw with those coordinates.
+    cdef void from_prior(self, const double* white, double* noise) noexcept nogil
+
+    # The log prior of the fixed effects in those coordinates.
+    cdef double fixed_log_prior(self, const double* white) noexcept nogil
+
+    cdef void draw_field(self, const double* noise) noexcept nogil
     cdef void apply_roots(self, char op, double* x) noexcept nogil
     cdef void colour(self) noexcept nogil
     cdef void subtract_fit(self) noexcept nogil

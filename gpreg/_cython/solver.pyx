@@ -13,7 +13,7 @@ from libc.string cimport memcpy
 import numpy as np
 
 from .expansion cimport Expansion
-from .linalg cimport cholesky, dot, gemv, mirror, syrk, trsv
+from .linalg cimport cholesky, dot, gemv, mirror, syrk, trmv, trsv
 
 
 cdef void transpose(Py_ssize_t n, double* a) noexcept nogil:
@@ -68,7 +68,7 @@ cdef class Solver:
             if not self.sites.factor(values, &self.precision[0], draws):
                 return False
             memcpy(&self.white_means[0], &self.means[0], sites * ld * sizeof(double))
-            self.sites.whiten(&self.white_means[0], ld)
+            self.sites.whiten(b"N", &self.white_means[0], ld)
             syrk(b"T", ld, sites, 1, &self.white_means[0], sites, scale, system, ld)
         elif scale != 1:
             for j in range(ld):
@@ -134,19 +134,55 @@ cdef class Solver:
             self.coefficients[j] = self.white_mean[j] + (noise[self.columns[j]] if noise else 0)
         self.colour()
 
-    cdef void draw(self, const double* noise, double* eta) noexcept nogil:
+    cdef void draw_field(self, const double* noise) noexcept nogil:
         cdef Py_ssize_t sites = self.sites.count
-        self.draw_coefficients(noise)
         memcpy(&self.field[0], &self.means[self.count * sites], sites * sizeof(double))
         self.subtract_fit()
         if noise:
             self.sites.draw(&self.field[0], noise + self.rows.capacity)
         else:
             self.sites.smooth(&self.field[0])
+
+    cdef void draw(self, const double* noise, double* eta) noexcept nogil:
+        self.draw_coefficients(noise)
+        self.draw_field(noise)
         self.rows.expand(&self.columns[0], self.count, &self.coefficients[0], &self.field[0], eta)
 
+    cdef void to_prior(self, const double* noise, double* white) noexcept nogil:
+        cdef int j, capacity = self.rows.capacity
+        cdef double* used = &self.scratch[0]
+        for j in range(self.count):
+            used[j] = self.white_mean[j] + noise[self.columns[j]]
+        trsv(b"T", self.count, &self.system[0], self.count + 1, used)
+        memcpy(white, noise, capacity * sizeof(double))
+        for j in range(self.count):
+            white[self.columns[j]] = used[j]
+        self.sites.to_prior(noise + capacity, white + capacity)
+
+    cdef void from_prior(self, const double* white, double* noise) noexcept nogil:
+        cdef int j, capacity = self.rows.capacity
+        cdef double* used = &self.scratch[0]
+        for j in range(self.count):
+            used[j] = white[self.columns[j]]
+        trmv(b"T", self.count, &self.system[0], self.count + 1, used)
+        memcpy(noise, white, capacity * sizeof(double))
+        for j in range(self.count):
+            noise[self.columns[j]] = used[j] - self.white_mean[j]
+        self.draw_coefficients(noise)
+        self.draw_field(noise)
+        self.sites.from_prior(white + capacity, noise + capacity)
+
+    cdef double fixed_log_prior(self, const double* white) noexcept nogil:
+        cdef int j, p = self.fixed
+        cdef const double* gamma = white + self.rows.capacity - p
+        cdef double total = 0
+        for j in range(p):
+            total += gamma[j] * self.fixed_prior[j, p]
+            total -= gamma[j] * dot(p, &self.fixed_prior[j, 0], gamma) / 2
+        return total
+
     cdef void pull_coefficients(self, const double* gradient, double* noise) noexcept nogil:
-        """Leave the gradient in the coefficients' noise in `scratch`; the sites' goes to `noise`."""
+        """The gradient in the coefficients' noise goes to `scratch`, and the sites' to `noise`."""
         cdef int m = self.count, sites = self.sites.count
         cdef double* out = &self.scratch[0]
         cdef double* site_sums = &self.white_means[0]
@@ -199,7 +235,7 @@ cdef class Solver:
 
     def coloured(self, white):
         """L times each row."""
-        cdef double[:, ::1] out = np.array(white, order="C")
+        cdef double[:, ::1] out = np.array(white, order="C").reshape(len(white), self.count)
         cdef Py_ssize_t i
         for i in range(out.shape[0]):
             self.apply_roots(b"N", &out[i, 0])

@@ -19,6 +19,7 @@ cdef class Shift:
 cdef class State:
     cdef Solver solver
     cdef double[::1] values, offset, eta
+    cdef double prior, likelihood  # log densities of θ, and of a latent chain's rows
     cdef double marginal  # the log density of θ under Gaussian observations
     cdef double excess  # what the true likelihood adds to that
 
@@ -40,6 +41,10 @@ cdef class Target:
 
     # Move to the θ last evaluated.
     cdef void accept(self) noexcept nogil
+
+    # Propose θ with the prior's white coordinates held and the fixed effects scaled by
+    # exp(log_scale). If that is accepted, θ's log density is returned, for `accept`.
+    cdef double stretch(self, const double* theta, double log_scale, bitgen_t* rng) noexcept nogil
 
     # Update the rest of the state given θ, and return θ's log density.
     cdef double refresh(self, bitgen_t* rng, bint adapting) noexcept nogil

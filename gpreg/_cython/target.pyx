@@ -52,6 +52,7 @@ cdef class Target:
         cdef double density = self.parameters.constrain(theta, values)
         if density > -INFINITY:
             density += self.joint_prior.log_density(values)
+        (<State> self.trial).prior, (<State> self.trial).marginal = density, -INFINITY
         if not density > -INFINITY:
             return -INFINITY
         self.evaluations += 1
@@ -66,6 +67,9 @@ cdef class Target:
 
     cdef void accept(self) noexcept nogil:
         self.current, self.trial = self.trial, self.current
+
+    cdef double stretch(self, const double* theta, double log_scale, bitgen_t* rng) noexcept nogil:
+        return -INFINITY
 
     cdef double refresh(self, bitgen_t* rng, bint adapting) noexcept nogil:
         return (<State> self.current).marginal

@@ -36,7 +36,7 @@ def find_aliased(x: Floats, *, has_constant: bool) -> Mask:
     tolerance = np.clip(np.maximum.accumulate(_ROUNDING / spread), _TOLERANCE, 1e-3)
 
     if p < n:
-        z = np.linalg.qr(z, mode="r")  # the same lengths and angles in p dimensions
+        z = np.asarray(np.linalg.qr(z, mode="r"))  # the same lengths and angles in p dimensions
         if np.all(np.abs(z.diagonal()) > tolerance):
             return constant
     aliased = constant | _spanned_by_earlier(z, tolerance, rank=min(n - 1, p))

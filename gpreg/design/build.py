@@ -186,7 +186,7 @@ def _check_linear(linear: Floats, names: Sequence[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise DataError(f"Two coefficients would be called {name!r}. Rename a column or level.")
-    for name in compress(names, ~np.isfinite(linear).all(axis=0)):
+    for name in compress(names, np.atleast_1d(~np.isfinite(linear).all(axis=0))):
         raise DataError(f"The product {name!r} overflows. Rescale its columns.")
 
 

@@ -90,7 +90,7 @@ class Design:
         return self.encoder.encode(self._read(table, self.encoder.reads), len(table.index))
 
     def encode_response(self, new: Any) -> Response:
-        """The response of new rows, NaN where it is missing, with their weights if they have any."""
+        """The response of new rows, NaN where it is missing, with any weights they have."""
         if self.response_factor is None:
             raise DataError("This design was built without a response.")
         table = Table(new)

@@ -1,6 +1,5 @@
 """The response as numbers or category codes, and the weights of its rows."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +20,7 @@ from gpreg.design.columns import (
 from gpreg.design.evaluator import Evaluator
 from gpreg.design.factors import Factor, check_finite, single_column
 from gpreg.design.transforms import Coded
-from gpreg.errors import DataError, suggest
+from gpreg.errors import DataError, suggest, warn
 from gpreg.formula.spec import ResponseSpec
 
 _MAX_IMPLIED_LEVELS = 50
@@ -42,10 +41,9 @@ def learn_response(
     if is_constant(values):
         raise _constant(spec, column)
     if not factor.levels and np.all((values == 0) | (values == 1)):
-        warnings.warn(
+        warn(
             f"The response {factor.label!r} holds only 0 and 1, but is modelled as Gaussian. "
             f"For probabilities, write binary({spec.expression.text}).",
-            stacklevel=2,
         )
     return factor, values
 

@@ -1,6 +1,5 @@
 """The functions that a formula may call without `context`."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats
+from gpreg.errors import warn
 
 State = dict[str, Any]
 
@@ -88,10 +88,9 @@ def _spline(name: str, state: State, x: Floats, df: int | None = None, **options
         options["include_intercept"] = options.pop("intercept")
     lower, upper = state.get("lower_bound", -np.inf), state.get("upper_bound", np.inf)
     if name == "bs" and np.any((x < lower) | (x > upper)):
-        warnings.warn(
+        warn(
             f"bs() is extrapolating beyond its training range, {lower:g} to {upper:g}, "
             "where its polynomial pieces may be far off.",
-            stacklevel=2,
         )
     transform: Any = TRANSFORMS[name]
     columns = transform(x, df=df, _state=state, **{"extrapolation": "extend", **options})

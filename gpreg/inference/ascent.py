@@ -48,13 +48,13 @@ def ascend(
     gradient, gained, predicted = objective.gradient(), np.inf, np.inf
     for _ in range(MOST_STEPS):
         step = covariance @ gradient
-        predicted = gradient @ step / 2
+        predicted = float(gradient @ step) / 2
         settled = predicted < tolerance and (gained < 30 * tolerance or predicted < tolerance / 100)
         if settled or not np.isfinite(predicted) or give_up(theta, value):
             break
         step *= min(1, LONGEST_STEP / np.abs(step).max())
         for _ in range(10):
-            slope, gained = gradient @ step, objective(theta + step) - value
+            slope, gained = float(gradient @ step), objective(theta + step) - value
             if gained > 1e-4 * slope:
                 break
             step *= max(0.1, slope / (2 * (slope - gained)))  # the top of the fitted parabola

@@ -68,9 +68,8 @@ class Leg:
             latent.step_size = position.step_size
             if position.noise is not None and position.noise.shape == latent.white_noise.shape:
                 latent.white_noise[:] = position.noise
-        chain = Chain(
-            target, self.guide.compile(), rng.bit_generator, self.slice_share, self.adapting
-        )
+        guide, scaling = self.guide.compile(), self.recipe.scaling()
+        chain = Chain(target, guide, rng.bit_generator, self.slice_share, self.adapting, scaling)
         self._start(chain, position.theta, rng)
         self._fill(chain, 1, np.empty((self.settling, self.guide.centres.shape[1])))
 

@@ -98,7 +98,7 @@ class Linear:
         size = self.integrated.size
         rows = [
             np.append(self.transform[k], prior.loc) / prior.scale
-            for k, j in enumerate(self.integrated)
+            for k, j in enumerate(self.integrated.tolist())
             if (prior := own[j].prior) is not None
         ]
         self.level_prior: Distribution | None = None

@@ -8,6 +8,7 @@ from math import ceil
 import numpy as np
 
 from gpreg._types import Floats
+from gpreg.errors import DataError
 from gpreg.inference.chains import Leg, Position, Trace
 from gpreg.inference.convergence import LEAST_ESS, MOST_RHAT, Convergence, diagnose
 from gpreg.inference.guide import Guide
@@ -17,12 +18,14 @@ from gpreg.inference.posterior import Posterior
 from gpreg.inference.predictor import Predictor, SiteData
 from gpreg.inference.problem import Problem
 from gpreg.inference.surrogate import Surrogate, TargetRecipe
-from gpreg.solvers.choice import Demand, operations
+from gpreg.solvers.choice import Demand, most_operations, operations
 
 # The bases' error, as a share of the smallest posterior variance that the data allow.
 GAUSSIAN_TOLERANCE, LATENT_TOLERANCE = 2e-3, 2e-2
 HEADROOM = 2.5
-MOST_UNRESOLVED = 0.005  # the share of draws whose length-scale a basis may fail to resolve
+# The share of draws whose length-scale a basis may fail to resolve: few where a plan that
+# resolves them is cheap (in operations for one θ), and never more than the most.
+FEW_UNRESOLVED, MOST_UNRESOLVED, CHEAP = 0.003, 0.04, 2e8
 DENSE_COMPONENTS = 500  # draws that a dense fit predicts from, as each costs a factorisation
 MOST_THINNING = 40
 MOST_OPERATIONS = 2e12  # about a minute's work: no run is repeated if it would take more
@@ -137,18 +140,30 @@ class Sampler:
         return self.problem.space.values(np.concatenate([trace.thetas for trace in traces]))
 
     def _refine_plan(self, traces: list[Trace]) -> bool:
-        """Change to a larger plan if the draws outgrew this one."""
+        """Change to a larger plan if too many draws outgrew this one.
+
+        A basis treats a length-scale that it cannot resolve as its shortest. That changes the
+        posterior by less than the share of such draws, which are mostly from the prior's tail.
+        """
         values = self._values(traces)
-        if sum(trace.too_small for trace in traces) <= MOST_UNRESOLVED * len(values):
-            return False
+        unresolved = sum(trace.too_small for trace in traces) / len(values)
         typical = np.median(values, axis=0)
-        scales = self.problem.kinds == "lengthscale"
-        shortest = np.quantile(values[:, scales], MOST_UNRESOLVED / 2, axis=0)
-        headroom = 1.5 * np.max(typical[scales] / shortest, initial=1)
-        demand = Demand(typical, self.signal_to_noise, headroom)
-        plan = self.planner.plan(demand, outgrown=self.recipe.plan)
-        self.recipe = TargetRecipe(self.problem, plan, self.recipe.surrogate)
-        return True
+        for allowed, most in ((FEW_UNRESOLVED, CHEAP), (MOST_UNRESOLVED, np.inf)):
+            if unresolved <= allowed:
+                break
+            shortest = np.quantile(values, allowed / 3, axis=0)
+            extremes = np.where(self.problem.kinds == "lengthscale", shortest, typical)
+            demand = Demand(typical, self.signal_to_noise, 1.1, extremes)
+            try:
+                plan = self.planner.plan(demand, outgrown=self.recipe.plan)
+            except DataError:
+                if most == CHEAP:
+                    continue
+                raise
+            if most_operations(plan) <= most:
+                self.recipe = TargetRecipe(self.problem, plan, self.recipe.surrogate)
+                return True
+        return False
 
     def _thinning(self, thin: int, rhat: Floats, ess: Floats, traces: list[Trace]) -> int:
         """The sweeps to make for each draw: the same if these draws will do, or nothing helps."""

@@ -119,7 +119,9 @@ class Posterior:
 
     @cached_property
     def _centre(self) -> Floats:
-        return np.median(self.model.values if self.draws is None else np.vstack(self.draws), axis=0)
+        return np.median(
+            self.model.values if self.draws is None else np.concatenate(self.draws), axis=0
+        )
 
     def edf(self) -> dict[str, float]:
         """Each process's share of the hat matrix's trace, at the parameters' estimates."""

@@ -65,6 +65,12 @@ class TargetRecipe:
         self.centred = surrogate.response - problem.offset
         self.summary = plan.summarise(surrogate.weights, self.centred)
 
+    def scaling(self) -> Floats | None:
+        """The direction of θ that multiplies a latent η: the logs of sds and of cutpoints' gaps."""
+        free = [self.problem.parameters[slot] for slot in self.problem.space.free]
+        direction = np.array([each.kind == "sd" or each.ordered for each in free], float)
+        return direction if self.problem.family.categorical else None
+
     def compile(self) -> Target:
         problem, surrogate = self.problem, self.surrogate
         solvers = [self.plan.compile() for _ in range(2)]

@@ -1,7 +1,8 @@
 """The parameters of a gp() term: their names, slots and default priors.
 
-Every prior is proper and follows the data's units. Scales get a log-logistic prior (scipy's
-`fisk`), whose heavy tails on both sides leave room for long series and for irrelevant inputs.
+Every prior is proper and follows the data's units. A length-scale's has a power tail on each
+side: heavy above, for irrelevant inputs, and lighter below, where a long series has the data to
+overcome it and a flat truth would otherwise pass its noise off as signal.
 """
 
 from __future__ import annotations
@@ -21,7 +22,8 @@ from gpreg.priors.distributions import Distribution
 from gpreg.priors.parameter import Parameter
 
 SHAPE_NAMES = {"matern": "nu", "powexp": "gamma", "rq": "alpha", "periodic": "period"}
-LOG_SPREAD = 0.7  # the scale of the logistic prior on a log length-scale
+LOG_SPREAD = 0.7  # the scale of the logistic prior on the log of a shape
+SHORT_TAIL, LONG_TAIL = 2.5, 1.25  # P(ℓ < t) falls as t^2.5, and P(ℓ > t) as t^−1.25
 LARGEST_NU = 100  # beyond it the Bessel function overflows at distances that matter
 
 
@@ -114,14 +116,21 @@ def _log_logistic(
     return Parameter(name, kind, term.label, float(median), prior, lower=0.0, upper=inf)
 
 
+def _lengthscale(term: GPTerm, name: str, median: float) -> Parameter:
+    power = SHORT_TAIL / LONG_TAIL
+    scale = median * (2 ** (1 / power) - 1) ** (1 / LONG_TAIL)
+    prior = Distribution("burr", (LONG_TAIL, power), scale=scale)
+    return Parameter(name, "lengthscale", term.label, median, prior, lower=0.0)
+
+
 def _lengthscales(term: GPTerm, variances: Floats, unitless: bool) -> list[Parameter]:
     # The median grows as √d, so that the typical scaled distance is the same for any d.
     if unitless:
         variances = np.ones_like(variances)
     if not term.ard or len(variances) == 1:
-        return [_log_logistic(term, "lengthscale", "lengthscale", sqrt(variances.sum()))]
+        return [_lengthscale(term, "lengthscale", sqrt(variances.sum()))]
     return [
-        _log_logistic(term, f"lengthscale[{name}]", "lengthscale", sqrt(len(variances) * variance))
+        _lengthscale(term, f"lengthscale[{name}]", sqrt(len(variances) * variance))
         for name, variance in zip(term.inputs, variances, strict=True)
     ]
 

@@ -39,6 +39,7 @@ _STANDARD = {
     "invgamma": _Standard("inverse-gamma", ("a",)),
     "lognorm": _Standard("log-normal", ("s",)),
     "fisk": _Standard("log-logistic", ("c",)),
+    "burr": _Standard("Burr", ("c", "d")),
     "loguniform": _Standard("log-uniform", ("a", "b"), None),
     "beta": _Standard("beta", ("a", "b"), (0.0, 1.0)),
     "truncnorm": _Standard("truncated-normal", ("a", "b"), None),
@@ -163,8 +164,11 @@ def _cdf_and_quantile(name: str, a: float = 1.0, b: float = 1.0) -> tuple[Callab
             return lambda z: sp.gammaincc(a, 1 / z), lambda q: 1 / sp.gammainccinv(a, q)
         case "lognorm":
             return lambda z: sp.ndtr(np.log(z) / a), lambda q: np.exp(a * sp.ndtri(q))
-        case "fisk":
-            return lambda z: sp.expit(a * np.log(z)), lambda q: np.exp(sp.logit(q) / a)
+        case "fisk" | "burr":
+            return (
+                lambda z: sp.expit(a * np.log(z)) ** b,
+                lambda q: np.exp(sp.logit(q ** (1 / b)) / a),
+            )
     # The rest are never defaults, so whoever asks for one has imported scipy.stats already.
     from scipy import stats
 

@@ -15,6 +15,7 @@ from gpreg.design.response import read_weights
 from gpreg.design.table import Table
 from gpreg.results import mixture as mix
 from gpreg.results.checks import NotAvailableError, check_alpha, check_choice, find_label
+from gpreg.results.responses import labelled, response_frame
 
 if TYPE_CHECKING:
     from gpreg.inference.posterior import Mixture, Posterior
@@ -124,7 +125,9 @@ class Prediction:
         if which == "class":
             codes = np.full(len(self.index), np.nan)
             codes[self._complete] = self.probabilities[self._complete].argmax(axis=1)
-            return pd.Series(self._labels(codes), self.index, name=which)
+            return pd.Series(
+                labelled(self._posterior.design.response, codes), self.index, name=which
+            )
         table = self.probabilities
         if which == "cumulative":
             table = np.minimum(table.cumsum(axis=1), 1.0)
@@ -135,9 +138,7 @@ class Prediction:
         family = self._posterior.family
         weights = self._weights[self._complete]
         draws = self.draw(rng, size, lambda eta, values: family.sample(eta, values, weights, rng))
-        table = self._labels(draws) if family.categorical else draws
-        index = pd.RangeIndex(size, name="draw")
-        return pd.DataFrame(table, index, self.index, dtype=table.dtype, copy=False)
+        return response_frame(self._posterior.design.response, draws, self.index)
 
     def draw(self, rng: np.random.Generator, size: int, function: mix.Function) -> Floats:
         """Joint draws (size, n) of a function of the linear predictor."""
@@ -209,13 +210,6 @@ class Prediction:
     @property
     def _levels(self) -> pd.Index:
         return pd.Index(self._posterior.design.response.levels)
-
-    def _labels(self, codes: Floats) -> np.ndarray[Any, Any]:
-        """The levels that the codes stand for, as the data held them; NaN stays NaN."""
-        levels, gaps = self._levels.to_numpy(), np.isnan(codes)
-        if gaps.any():
-            levels = np.append(levels if levels.dtype.kind in "iuf" else levels.astype("O"), np.nan)
-        return levels[np.where(gaps, -1, codes).astype(int)]
 
 
 def _fill_unused(posterior: Posterior, rows: Rows, terms: Collection[str]) -> Rows:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from gpreg.errors import warn
 from gpreg.results import criteria, grids
 from gpreg.results.checks import check_choice, check_size
 from gpreg.results.effects import Effect, find_effect
@@ -185,12 +185,11 @@ class Results:
         require_draws(self.posterior, "dic()")
         deviance = self.deviance if kind == "conditional" else self._marginal_deviance
         if deviance.effective_parameters < 0:
-            warnings.warn(
+            warn(
                 f"The effective number of parameters is negative (pD = "
                 f"{deviance.effective_parameters:.3g}), so this DIC is unreliable: the posterior "
                 "is far from Gaussian. Compare models by score() on held-out rows.",
                 RuntimeWarning,
-                stacklevel=2,
             )
         return float(deviance.dic)
 

@@ -48,7 +48,7 @@ class Basis:
         return replace(self, process=self.process.take(rows))
 
     def contains(self, x: Floats) -> Mask:
-        return ((x >= self.lower) & (x <= self.upper)).all(axis=1)
+        return np.asarray(((x >= self.lower) & (x <= self.upper)).all(axis=1))
 
     def columns(self, x: Floats) -> Floats:
         """(n, capacity), with the first input's degree varying fastest. Zero outside the box."""

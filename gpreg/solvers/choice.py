@@ -16,6 +16,7 @@ from gpreg.solvers.process import Process
 SOLVERS = ("auto", "dense", "basis")
 MOST_SITES = 12_000
 MOST_COLUMNS = 6_000
+TAIL_SHARE = 0.02  # of evaluations that are taken to use all of a basis
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Demand:
     values: Floats
     signal_to_noise: float
     headroom: float = 1.0  # allow for length-scales this many times shorter
+    extremes: Floats | None = None  # than these values, if not the typical ones
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,12 @@ class Planner:
         """The cheapest plan for the demand. Its bases are larger than those of `outgrown`."""
         error = self.tolerance / max(demand.signal_to_noise, 1)
         before = {basis.process.label: basis.sizes for basis in outgrown.bases} if outgrown else {}
+        extremes = demand.values if demand.extremes is None else demand.extremes
         typical, roomy = [], []
         for process in filter(expandable, self.processes if self.solver != "dense" else ()):
             basis = Basis.covering(process)
             typical.append(basis.sized_for(demand.values, error))
-            sizes = basis.sized_for(demand.values, error, demand.headroom).sizes
+            sizes = basis.sized_for(extremes, error, demand.headroom).sizes
             if process.label in before:
                 grown = (size + max(2, size // 8) for size in before[process.label])
                 sizes = tuple(map(max, sizes, grown))
@@ -70,6 +73,7 @@ class Planner:
             kept = sorted(order[:count])
             plan = self._with_bases(tuple(roomy[k] for k in kept))
             cost = operations(plan, sum(_columns_used(typical[k]) for k in kept))
+            cost += TAIL_SHARE * most_operations(plan)
             if cost < lowest and not _too_large(plan):
                 best, lowest = plan, cost
         if best is None:
@@ -85,10 +89,14 @@ class Planner:
 def operations(plan: Plan, columns: float) -> float:
     """Roughly the floating-point work for one θ, with this many basis columns in use."""
     m, sites = columns + plan.fixed.shape[1], plan.site_count
-    nodes = sum(basis.capacity for basis in plan.bases if len(basis.sizes) == 1)
-    nodes *= columns / max(plan.basis_columns, 1)
+    single = sum(basis.capacity for basis in plan.bases if len(basis.sizes) == 1)
+    nodes = single * columns / max(plan.basis_columns, 1)
     basis = m**3 / 2 + 200 * m**2 + 3 * nodes**3
     return basis + sites**3 / 3 + sites**2 * (m + 100) + sites * m**2
+
+
+def most_operations(plan: Plan) -> float:
+    return operations(plan, sum(map(_columns_used, plan.bases)))
 
 
 def _columns_used(basis: Basis) -> float:

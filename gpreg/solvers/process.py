@@ -22,7 +22,7 @@ class Process:
         """Its centred inputs at other rows."""
         return np.asfortranarray(rows.inputs[self.label] - self.layout.centre)
 
-    def take(self, rows: Integers) -> Process:
+    def take(self, rows: Integers | slice) -> Process:
         return replace(self, x=self.x[rows])
 
 
