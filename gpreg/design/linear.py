@@ -67,7 +67,8 @@ def plan_blocks(
     for term in terms:
         label = ":".join(labels[key] for key in term)
         for scope in _scopes(term, factors, spanned):
-            parts, names = [], [""]
+            parts: list[Part] = []
+            names = [""]
             for key, reduced in scope:
                 factor = factors[key]
                 coding = factor.coding(reduced=reduced) if factor.levels else None

@@ -53,12 +53,16 @@ class Estimates:
     @cached_property
     def sd(self) -> Floats:
         if self._optimum is None:
-            return (self.pooled - self.values).std(axis=0, ddof=1)  # exactly 0 where fixed
+            return (self.pooled - self.values).std(axis=0, ddof=self._ddof)  # exactly 0 where fixed
         return np.sqrt(np.diag(self._optimum.covariance))
+
+    @property
+    def _ddof(self) -> int:
+        return min(1, len(self.pooled) - 1)
 
     def covariance(self) -> Floats:
         if self._optimum is None:
-            return np.atleast_2d(np.cov(self.pooled - self.values, rowvar=False))
+            return np.atleast_2d(np.cov(self.pooled - self.values, rowvar=False, ddof=self._ddof))
         return self._optimum.covariance
 
     def interval(self, alpha: float) -> Floats:

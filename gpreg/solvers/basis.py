@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from math import prod
 
+import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
 from gpreg._cython.chebyshev import Chebyshev, nodes_needed
