@@ -98,6 +98,7 @@ def build_design(
         linear_terms=linear_terms,
         term_columns={label: plan.reads(keys) for label, keys in (term_keys | plan.inputs).items()},
         columns=columns,
+        subtracted=tuple(dict.fromkeys(name for name in plan.mentioned if name not in columns)),
         index=index,
         dropped=dropped,
         weights=weights,
@@ -133,8 +134,10 @@ class _Plan:
             for gp in spec.gps
         }
         # A mistyped name after a minus sign would otherwise leave its column in the model.
-        names = (piece.column for piece in written if isinstance(piece, Expression))
-        table.require([name for name in names if name is not None])
+        atoms = (atom for piece in written if not isinstance(piece, str) for atom in resolve(piece))
+        names = (atom.column for atom in atoms if isinstance(atom, Expression))
+        self.mentioned = [name for name in names if name is not None]
+        table.require(self.mentioned)
 
     def reads(self, keys: Iterable[str]) -> tuple[str, ...]:
         """The data columns that these expressions read."""

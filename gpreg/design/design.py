@@ -69,6 +69,7 @@ class Design:
     linear_terms: dict[str, tuple[int, ...]]  # each term's columns in `rows.linear`
     term_columns: dict[str, tuple[str, ...]]  # the data columns that each term reads
     columns: dict[str, Column]  # the cleaned data, for the rows used
+    subtracted: tuple[str, ...]  # columns that the formula names only to leave them out
     index: pd.Index
     dropped: dict[str, int]  # rows left out, by reason
     weights: str | None  # the name of the column
@@ -81,8 +82,11 @@ class Design:
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        """The cleaned columns that the formula uses, for the rows used, on the caller's index."""
-        return pd.DataFrame(self.columns, index=self.index)
+        """The cleaned columns that the formula uses, for the rows used, on the caller's index.
+
+        Subtracted columns are there but empty, so that the formula can be read against this frame.
+        """
+        return pd.DataFrame(self.columns | dict.fromkeys(self.subtracted, np.nan), index=self.index)
 
     def encode(self, new: Any) -> Rows:
         """The covariates of new rows. Whatever depends on a missing value is NaN."""

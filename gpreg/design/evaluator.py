@@ -143,7 +143,10 @@ class Evaluator:
         is_label = [not isinstance(side, (int, float, np.number, np.ndarray)) for side in (a, b)]
         if any(labelled) and all(is_label):  # a factor or a date against text, say
             return np.asarray(compare(a, b))
-        return compare(self._as_numbers(a, left), self._as_numbers(b, right))
+        a, b = self._as_numbers(a, left), self._as_numbers(b, right)
+        if undefined := np.count_nonzero(np.isnan(a) | np.isnan(b)):  # NaN would pass as False
+            raise DataError(f"{self.expression.text} is undefined in {undefined} row(s).")
+        return compare(a, b)
 
     def _call(self, name: str, call: ast.Call, columns: Columns) -> Any:
         own = callable(self._context.get(name))

@@ -127,7 +127,7 @@ def _split_atoms(tokens: Sequence[Token]) -> Iterator[Sequence[Token] | str]:
             )
         elif text in _TERM_OPERATORS or (is_power and 0 < int(text) < 10):
             yield text
-        elif text == "|":
+        elif "|" in texts[start:]:
             raise FormulaError(
                 f"Random effects and other uses of | are not supported: {join(tokens)}. "
                 "For a fixed effect of each group, use C()."
