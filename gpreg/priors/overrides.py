@@ -70,7 +70,8 @@ def _with_prior(parameter: Parameter, prior: Any) -> Parameter:
                 f"The prior for {name} is the text {prior!r}. Give a frozen scipy.stats "
                 'distribution, a number or "flat".'
             )
-        if parameter.kind not in ("coefficient", "cutpoint"):
+        imputes = parameter.kind == "covariate" and parameter.lower == -inf
+        if parameter.kind not in ("coefficient", "cutpoint") and not imputes:
             raise FormulaError(
                 f"A flat prior on {name} can make the posterior improper. Only coefficients and "
                 "cutpoints may be flat; give it a wide distribution instead."

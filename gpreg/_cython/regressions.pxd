@@ -1,0 +1,45 @@
+from numpy.random cimport bitgen_t
+
+from gpreg._cython.densities cimport Density
+
+
+# A regression on standardised columns. θ holds each outcome's coefficients, then any log sd.
+cdef class Regression:
+    cdef int units, columns, outcomes, size
+    cdef int steady  # the leading columns, which no imputed value changes
+    cdef double[::1, :] design
+    cdef double[::1, :] eta  # units × outcomes: the linear predictors, kept current
+    cdef double[::1, :] residual  # workspace of the same shape
+    cdef double[::1] target, theta, gradient, trial, momentum, shifts
+    cdef const double[::1] weights, pull, centres, factors, fixed
+    cdef const double[::1, :] precision, root
+    cdef double centre, scale, step
+    cdef int adapted
+
+    cdef void predict(self, const double* theta) noexcept nogil
+    cdef double likelihood(self, const double* theta, double* gradient) noexcept nogil
+    cdef double posterior(self, const double* theta, double* gradient) noexcept nogil
+    cdef void update(self, bitgen_t* rng, bint adapting) noexcept nogil
+
+    # Add to out[k] the unit's log density, up to a constant, were outcome j's linear predictor
+    # to move by shifts[k + j * width].
+    cdef void weigh(self, int unit, int width, double* out) noexcept nogil
+
+    # Add `change` to one element of the design.
+    cdef void move(self, int unit, int column, double change) noexcept nogil
+    cdef void report(self, double* out) noexcept nogil
+
+
+cdef class Normal(Regression):
+    cdef double lower, upper, total_weight, least_log_sd
+    cdef bint bounded
+    cdef Density sd_prior
+    cdef double[::1, :] gram, factor
+
+    cdef double sd_density(self, double log_sd, double squares, double* slope) noexcept nogil
+    cdef void draw_coefficients(self, bitgen_t* rng) noexcept nogil
+    cdef void draw_sd(self, bitgen_t* rng) noexcept nogil
+
+
+cdef class Multinomial(Regression):
+    cdef double[::1] largest, total, spare
