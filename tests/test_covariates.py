@@ -60,7 +60,7 @@ def test_mean_and_sd_match_quadrature(options):
     mass = np.where(a > 0, stats.norm.sf(a) - stats.norm.sf(b), special.ndtr(b) - special.ndtr(a))
     density -= 25 * np.log(mass + 1e-300)
     agrees(parameters[:, 0], mu, density, 0.15)
-    agrees(parameters[:, 1], sd, density, 0.15)
+    agrees(np.log(parameters[:, 1]), np.log(sd), density)
 
 
 @pytest.mark.parametrize("intercept", [stats.norm(1, 0.5), 1.0, "flat"])
@@ -177,13 +177,13 @@ def test_a_bound_far_in_the_tail_still_mixes():
     assert np.corrcoef(values[1:], values[:-1])[0, 1] < 0.5
 
 
-def example(scale=1.0, shift=0.0):
+def example(scale=1.0, shift=0.0, slope=None):
     rng = np.random.default_rng(3)
     z = rng.normal(size=60)
     x, w = z + rng.normal(size=(2, 60))
     x[:15], w[10:20] = NAN, NAN
     gaps = [
-        gap("x", x * scale + shift, ["z"], mechanism="mnar"),
+        gap("x", x * scale + shift, ["z"], mechanism="mnar", slope=slope),
         gap("w", w, ["z"], parents=[0], lower=-6.0),
     ]
     return build(gaps, z * scale + shift)
@@ -193,9 +193,10 @@ def example(scale=1.0, shift=0.0):
 def test_units_change_nothing(scale, shift):
     plain, moved = example(), example(scale, shift)
     assert_allclose((np.array(moved.ranges[0]) - shift) / scale, plain.ranges[0], atol=0.01)
+    plain, moved = example(slope=1.0), example(scale, shift, 1 / scale)
     expected, values = run(plain, 3000)[1][:, :15, 0], (run(moved, 3000)[1][:, :15, 0] - shift)
-    assert_allclose(values.mean() / scale, expected.mean(), atol=0.25)
-    assert_allclose(values.std() / scale, expected.std(), rtol=0.1)
+    assert_allclose(values.mean() / scale, expected.mean(), atol=0.05)
+    assert_allclose(values.std() / scale, expected.std(), rtol=0.04)
 
 
 def test_a_chain_resumes_exactly():

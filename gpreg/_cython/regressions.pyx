@@ -264,7 +264,7 @@ cdef class Normal(Regression):
         cdef double height = self.sd_density(log_sd, squares, &slope)
         height -= random_standard_exponential(rng)
         cdef Bracket bracket = around(8 / sqrt(self.total_weight), rng)
-        for i in range(MOST_SHRINKS):
+        for _ in range(MOST_SHRINKS):
             move = next_point(bracket, rng)
             if self.sd_density(log_sd + move, squares, &slope) > height:
                 self.theta[self.columns] += move
