@@ -14,6 +14,10 @@ class DataError(ValueError):
     """The data cannot be used as the formula asks."""
 
 
+class NotAvailableError(AttributeError, ValueError):
+    """This fit's method or response has no such result. `hasattr` is then False."""
+
+
 class ConvergenceWarning(UserWarning):
     """The sampler or the optimiser did not converge."""
 

@@ -141,7 +141,7 @@ class Model:
         _check_count("draws", draws, 1)
         rng, design = np.random.default_rng(seed), self._problem.design
         values = draw_parameters(self._problem, rng, draws, stand_ins=True)
-        for slot in np.flatnonzero(np.isnan(values[0])):
+        for slot in np.flatnonzero(np.isnan(values[0]) & (self._problem.kinds != "covariate")):
             name = self._problem.parameters[slot].name
             raise FormulaError(f"The prior of {name} is improper, so it cannot be sampled.")
         return response_frame(

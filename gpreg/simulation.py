@@ -47,7 +47,7 @@ def simulate(
     stand_in = np.resize(np.array([0.0, 1.0 if levels else TINY]), len(design.rows))
     design = replace(design, response=replace(design.response, values=stand_in, levels=levels))
 
-    problem = Problem(design, given, "auto")
+    problem = Problem(design, given, "auto", impute=False)
     if unset := [each.name for each in problem.parameters if each.fixed is None]:
         raise FormulaError(f"simulate() needs a number in `params` for {', '.join(unset)}.")
     values = np.array([[each.fixed for each in problem.parameters]], float)

@@ -18,6 +18,7 @@ class Chain:
         scaling: Floats | None,
     ) -> None: ...
     def start(self, theta: Floats) -> bool: ...
+    def seed_gaps(self) -> None: ...
     def run(
         self,
         thin: int,
@@ -27,4 +28,5 @@ class Chain:
         coefficients: Floats | None,
         fields: Floats | None,
         field_stride: int,
+        imputations: Floats | None,
     ) -> None: ...

@@ -12,7 +12,8 @@ import numpy as np
 
 from .mixture cimport Mixture
 from .slicing cimport MOST_SHRINKS, Bracket, around, around_circle, next_point, shrink
-from .target cimport State, Target
+from .state cimport State
+from .target cimport Target
 
 cdef double LINE_SHARE = 0.25  # of slice steps that follow a line, not an ellipse
 cdef double LINE_WIDTH = 8  # in standard deviations
@@ -50,9 +51,14 @@ cdef class Chain:
             self.move(density)
         return density > -INFINITY
 
+    def seed_gaps(self):
+        self.target.seed_gaps(self.rng)
+        self.density = self.target.refresh(self.rng, self.adapting)
+
     def run(
         self, int thin, Py_ssize_t start, Py_ssize_t end, double[:, ::1] thetas,
         double[:, ::1] coefficients, double[:, ::1] fields, int field_stride,
+        double[:, ::1] imputations,
     ):
         """Fill a row of each array after every `thin` sweeps. `coefficients` starts at zero."""
         cdef Py_ssize_t row, j, _
@@ -70,6 +76,8 @@ cdef class Chain:
                         coefficients[row, (<State> state).solver.columns[j]] = (
                             (<State> state).solver.coefficients[j]
                         )
+                if imputations is not None:
+                    self.target.imputer.record(state, &imputations[row, 0])
                 if fields is not None and row % field_stride == 0:
                     fields[row // field_stride, :] = (<State> state).solver.field
 

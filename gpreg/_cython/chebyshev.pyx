@@ -7,18 +7,18 @@ keeping a set of degrees that is closed downwards keeps that Cholesky factor exa
 """
 
 cimport cython
-from libc.math cimport M_PI, ceil, cos, fmax, fmin, log, sqrt
+from libc.math cimport M_PI, NAN, ceil, cos, fabs, fmax, fmin, log, sqrt
 from libc.string cimport memcpy
 
 import numpy as np
 
 from .expansion cimport Expansion
 from .kernels cimport Kernel, Points
-from .linalg cimport cholesky, dot, gemm, mirror, trmm, trsm
+from .linalg cimport cholesky, dot, gemm, gemv, mirror, trmm, trsm
 
 cdef double NUGGET = 1e-13  # keeps S positive definite in double precision
 cdef double FINEST = 1e-12  # the smallest share of the prior variance that can be left out
-cdef int CHUNK = 256  # points handled at once when extrapolating
+cdef int CHUNK = 256  # points handled at once
 
 
 cpdef int nodes_needed(double spread, double error) noexcept nogil:
@@ -38,7 +38,7 @@ cdef class Axis:
     cdef double middle, half_width, variance
     cdef int capacity, size
     cdef double left_out  # the share of the variance beyond the last degree
-    cdef double[::1] nodes, transform, root, scratch, cosines
+    cdef double[::1] nodes, transform, root, scratch, cosines, table
     cdef double[::1] share  # of the variance, in each degree or the largest of those above it
 
     # The coefficients in use, in lines along which only this input's degree varies.
@@ -51,7 +51,7 @@ cdef class Axis:
         self.capacity = capacity
         self.nodes, self.share = np.empty((2, capacity))
         self.transform, self.root, self.scratch = np.empty((3, capacity * capacity))
-        self.cosines = np.empty(4 * capacity)
+        self.cosines, self.table = np.empty(4 * capacity), np.empty(CHUNK * capacity)
         self.members, self.line_starts = np.zeros((2, columns + 1), np.intc)
         kernel.reserve(max(capacity, CHUNK))
 
@@ -149,6 +149,20 @@ cdef class Axis:
             for i in range(length):
                 memcpy(matrix + at[i] * ld, scratch + i * rows, column)
 
+    cdef double* polynomials(self, const double* x, int count, int size) noexcept nogil:
+        """Tₖ at up to CHUNK points, for k < size: (count, size). Zero outside the interval."""
+        cdef int i, k
+        cdef double unit
+        cdef double* t = &self.table[0]
+        for i in range(count):
+            unit = (x[i] - self.middle) / self.half_width
+            t[i] = fabs(unit) <= 1
+            t[count + i] = unit if t[i] else 0
+        for k in range(2, size):
+            for i in range(count):
+                t[k * count + i] = 2 * t[count + i] * t[(k - 1) * count + i] - t[(k - 2) * count + i]
+        return t
+
     cdef void correlate(
         self, const double* values, Points x, double* out, double* scratch
     ) noexcept nogil:
@@ -187,7 +201,7 @@ cdef class Chebyshev(Expansion):
     cdef double tolerance
     cdef int[::1] position  # of each column among those in use, or −1
     cdef int[:, ::1] degrees  # of each column in use
-    cdef double[::1] shares
+    cdef double[::1] shares, line
 
     def __init__(self, kernels, lower, upper, sizes, double tolerance):
         super().__init__(np.prod(sizes))
@@ -200,7 +214,7 @@ cdef class Chebyshev(Expansion):
         self.tolerance = tolerance
         self.position = np.full(self.capacity, -1, np.intc)
         self.degrees = np.zeros((self.capacity, 3), np.intc)
-        self.shares = np.empty(self.capacity)
+        self.shares, self.line = np.empty(self.capacity), np.empty(CHUNK)
 
     cdef bint select(self, const double* values, double precision) noexcept nogil:
         cdef int q
@@ -281,6 +295,56 @@ cdef class Chebyshev(Expansion):
         cdef int q
         for q in range(self.inputs):
             (<Axis> self.axis[q]).apply(op, x)
+
+    cdef void evaluate(self, const double* coefficients, Points x, double* out) noexcept nogil:
+        cdef int q, i, j, line, first, length, count, start = 0
+        cdef double* tables[3]
+        cdef double* sums = &self.line[0]
+        while start < x.count:
+            count = min(CHUNK, x.count - start)
+            for q in range(self.inputs):
+                tables[q] = (<Axis> self.axis[q]).polynomials(
+                    x.x + q * x.stride + start, count, (<Axis> self.axis[q]).size
+                )
+                for i in range(count):
+                    out[start + i] = out[start + i] if tables[q][i] else NAN
+            for line in range((<Axis> self.axis[0]).lines):
+                first = (<Axis> self.axis[0]).line_starts[line]
+                length = (<Axis> self.axis[0]).line_starts[line + 1] - first
+                gemv(b"N", count, length, 1, tables[0], count, coefficients + first, 0, sums)
+                for q in range(1, self.inputs):
+                    j = self.degrees[first, q] * count
+                    for i in range(count):
+                        sums[i] *= tables[q][j + i]
+                for i in range(count):
+                    out[start + i] += sums[i]
+            start += count
+
+    cdef void fill(self, Points x, const int* rows, double* basis, Py_ssize_t ld) noexcept nogil:
+        cdef int q, i, j, rest, line, count, start = 0, first = (<Axis> self.axis[0]).capacity
+        cdef double* tables[3]
+        cdef double* others = &self.line[0]
+        cdef double* column
+        while start < x.count:
+            count = min(CHUNK, x.count - start)
+            for q in range(self.inputs):
+                tables[q] = (<Axis> self.axis[q]).polynomials(
+                    x.x + q * x.stride + start, count, (<Axis> self.axis[q]).capacity
+                )
+            for line in range(self.capacity // first):
+                rest = line
+                for i in range(count):
+                    others[i] = 1
+                for q in range(1, self.inputs):
+                    j = rest % (<Axis> self.axis[q]).capacity * count
+                    rest //= (<Axis> self.axis[q]).capacity
+                    for i in range(count):
+                        others[i] *= tables[q][j + i]
+                for j in range(first):
+                    column = basis + (line * first + j) * ld
+                    for i in range(count):
+                        column[rows[start + i]] = others[i] * tables[0][j * count + i]
+            start += count
 
     def add_gradient(self, values, white_weight, gradient):
         for axis in self.axes:

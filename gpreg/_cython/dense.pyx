@@ -6,60 +6,68 @@ from libc.string cimport memcpy
 
 import numpy as np
 
-from .kernels cimport Kernel, Points
+from .kernels cimport Kernel
 from .linalg cimport axpy, cholesky, cholesky_inverse, gemm, trmv, trsm, trsv
-from .sites cimport Sites
-
-
-@cython.final
-cdef class Term:
-    """A kernel and its inputs at every site."""
-
-    cdef Kernel kernel
-    cdef const double[::1, :] x
-
-    def __init__(self, Kernel kernel, x):
-        self.kernel, self.x = kernel, x
-        kernel.reserve(self.x.shape[0])
-
-    cdef Points points(self) noexcept nogil:
-        return Points(&self.x[0, 0], self.x.shape[0], self.x.shape[0])
 
 
 @cython.final
 cdef class Dense(Sites):
-    """K is the sum of the terms' kernel matrices."""
-
-    cdef tuple terms
-    cdef double nugget
-    cdef Py_ssize_t[::1] term_addresses
-    cdef double[::1, :] root, prior_root, scratch
-
-    def __init__(self, terms, double nugget):
-        """`terms` holds (kernel, inputs) pairs. K's diagonal is multiplied by 1 + nugget."""
-        self.nugget = nugget
-        self.terms = tuple([Term(*term) for term in terms])
-        self.term_addresses = np.array([id(term) for term in self.terms], np.intp)
-        n = len(terms[0][1])
+    def __init__(self, kernels, x, double nugget):
+        """K's diagonal is multiplied by 1 + nugget."""
+        n = len(x)
         super().__init__(n, n)
-        self.root, self.prior_root, self.scratch = [np.empty((n, n), order="F") for _ in range(3)]
+        self.kernels, self.x, self.nugget = tuple(kernels), x, nugget
+        self.kernel_addresses = np.array([id(kernel) for kernel in self.kernels], np.intp)
+        self.root, self.prior_root = [np.empty((n, n), order="F") for _ in range(2)]
+        self.scratch = np.empty(0)
+        self.reserve(n)
 
-    cdef void covariance(self, const double* values, double* out) noexcept nogil:
-        cdef Py_ssize_t t, j, n = self.count
-        cdef void* term
-        for t in range(self.term_addresses.shape[0]):
-            term = <void*> self.term_addresses[t]
-            (<Term> term).kernel.gram(
-                values, (<Term> term).points(), self.nugget, &self.scratch[0, 0] if t else out, n
-            )
-            for j in range(n if t else 0):
-                axpy(n - j, 1, &self.scratch[j, j], out + j * (n + 1))
+    cdef int reserve(self, int count) except -1:
+        cdef Kernel kernel
+        cdef Py_ssize_t side = max(count, self.count)
+        for kernel in self.kernels:
+            kernel.reserve(side)
+        if side * side > self.scratch.shape[0]:
+            self.scratch = np.empty(side * side)
+        return 0
+
+    cdef Points points(self) noexcept nogil:
+        return Points(&self.x[0, 0], self.count, self.count)
+
+    cdef void gram(self, const double* values, Points x, double* out, Py_ssize_t ld) noexcept nogil:
+        cdef Py_ssize_t t, j, n = x.count
+        cdef void* kernel
+        for t in range(self.kernel_addresses.shape[0]):
+            kernel = <void*> self.kernel_addresses[t]
+            if t == 0:
+                (<Kernel> kernel).gram(values, x, self.nugget, out, ld)
+            else:
+                (<Kernel> kernel).gram(values, x, self.nugget, &self.scratch[0], n)
+                for j in range(n):
+                    axpy(n - j, 1, &self.scratch[j * (n + 1)], out + j * (ld + 1))
+            x.x += (<Kernel> kernel).inputs * x.stride
+
+    cdef void cross(
+        self, const double* values, Points a, Points b, double* out, Py_ssize_t ld
+    ) noexcept nogil:
+        cdef Py_ssize_t t, j
+        cdef void* kernel
+        for t in range(self.kernel_addresses.shape[0]):
+            kernel = <void*> self.kernel_addresses[t]
+            if t == 0:
+                (<Kernel> kernel).cross(values, a, b, out, ld)
+            else:
+                (<Kernel> kernel).cross(values, a, b, &self.scratch[0], a.count)
+                for j in range(b.count):
+                    axpy(a.count, 1, &self.scratch[j * a.count], out + j * ld)
+            a.x += (<Kernel> kernel).inputs * a.stride
+            b.x += (<Kernel> kernel).inputs * b.stride
 
     cdef bint factor(
         self, const double* values, const double* precision, bint draws
     ) noexcept nogil:
         cdef int j, n = self.count
-        self.covariance(values, &self.root[0, 0])
+        self.gram(values, self.points(), &self.root[0, 0], n)
         if draws:
             for j in range(n):
                 memcpy(&self.prior_root[j, j], &self.root[j, j], (n - j) * sizeof(double))
@@ -87,14 +95,17 @@ cdef class Dense(Sites):
         memcpy(out, x, self.count * sizeof(double))
         trmv(op, self.count, &self.prior_root[0, 0], self.count, out)
 
+    cdef void uncolour(self, double* x) noexcept nogil:
+        trsv(b"N", self.count, &self.prior_root[0, 0], self.count, x)
+
     def invert(self):
         """Store P = (K + D⁻¹)⁻¹ for `add_gradient`, and return its diagonal."""
-        cdef int j, n = self.count
+        cdef Py_ssize_t j, n = self.count
         with nogil:
             for j in range(n):
-                memcpy(&self.scratch[j, j], &self.root[j, j], (n - j) * sizeof(double))
-            cholesky_inverse(n, &self.scratch[0, 0], n)
-        return np.diagonal(self.scratch).copy()
+                memcpy(&self.scratch[j * (n + 1)], &self.root[j, j], (n - j) * sizeof(double))
+            cholesky_inverse(n, &self.scratch[0], n)
+        return np.array(self.scratch[:n * n:n + 1])
 
     def add_gradient(
         self, const double[::1] values, const double[::1, :] left, const double[::1, :] right,
@@ -102,9 +113,11 @@ cdef class Dense(Sites):
     ):
         """After `invert`, add Σ (P − left right') ⊙ ∂K, for a symmetric product."""
         cdef int n = self.count
-        cdef double* weight = &self.scratch[0, 0]
-        cdef Term term
+        cdef double* weight = &self.scratch[0]
+        cdef Points x = self.points()
+        cdef Kernel kernel
         gemm(b"N", b"T", n, n, left.shape[1], -1, &left[0, 0], n, &right[0, 0], n, 1, weight, n)
-        for term in self.terms:
+        for kernel in self.kernels:
             with nogil:
-                term.kernel.adjoint(&values[0], term.points(), self.nugget, weight, n, &gradient[0])
+                kernel.adjoint(&values[0], x, self.nugget, weight, n, &gradient[0])
+            x.x += kernel.inputs * x.stride

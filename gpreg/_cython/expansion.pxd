@@ -1,3 +1,6 @@
+from .kernels cimport Points
+
+
 # A term written as Φa, with fixed columns Φ and coefficients a = L u for white noise u.
 # Which columns are in use, and L, depend on the parameters.
 cdef class Expansion:
@@ -16,3 +19,9 @@ cdef class Expansion:
 
     # x = L x for b"N", L' x for b"T" and L⁻¹ x for b"I".
     cdef void apply(self, char op, double* x) noexcept nogil
+
+    # out += the term at these points, given the coefficients in use. NaN where it has no columns.
+    cdef void evaluate(self, const double* coefficients, Points x, double* out) noexcept nogil
+
+    # Write all its columns at point i into row rows[i] of Φ; zeros where it has none.
+    cdef void fill(self, Points x, const int* rows, double* basis, Py_ssize_t ld) noexcept nogil

@@ -21,6 +21,21 @@ cdef class Expansion:
     cdef void apply(self, char op, double* x) noexcept nogil:
         pass
 
+    cdef void evaluate(self, const double* coefficients, Points x, double* out) noexcept nogil:
+        pass
+
+    cdef void fill(self, Points x, const int* rows, double* basis, Py_ssize_t ld) noexcept nogil:
+        pass
+
+    def write_columns(self, const double[::1, :] x, double[::1, :] out):
+        """Its columns of Φ at these points."""
+        cdef int n = x.shape[0]
+        cdef int[::1] rows = np.arange(n, dtype=np.intc)
+        if out.shape[0] != n or out.shape[1] != self.capacity:
+            raise ValueError("the output needs a row for each point and a column for each function")
+        with nogil:
+            self.fill(Points(&x[0, 0], n, n), &rows[0], &out[0, 0], n)
+
     def prepare(self, const double[::1] values, double precision):
         """Choose the columns and L, and return the columns."""
         if not self.select(&values[0], precision):

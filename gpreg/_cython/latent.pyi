@@ -1,7 +1,8 @@
 from typing import Any
 
 from gpreg._cython.likelihoods import Likelihood
-from gpreg._cython.target import Shift, Target
+from gpreg._cython.state import Shift
+from gpreg._cython.target import Target
 from gpreg._types import Floats
 
 class LatentTarget(Target):
@@ -11,8 +12,6 @@ class LatentTarget(Target):
     def __init__(
         self,
         likelihood: Likelihood,
-        offset: Floats,
-        surrogate: Floats,
         following: Shift,
         *arguments: Any,
     ) -> None: ...

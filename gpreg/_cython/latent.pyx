@@ -18,10 +18,12 @@ from numpy.random.c_distributions cimport (
 
 import numpy as np
 
+from .dense cimport Dense
 from .likelihoods cimport Likelihood
 from .linalg cimport axpy, dot
 from .slicing cimport MOST_SHRINKS, Bracket, around_circle, next_point, shrink
-from .target cimport Shift, State, Target
+from .state cimport Shift, State
+from .target cimport Target
 
 cdef double SLICE_SHARE = 0.1  # of updates of u that are elliptical slice steps
 cdef double WANTED_ACCEPTANCE = 0.75
@@ -31,17 +33,15 @@ cdef int MOST_STEPS = 24
 @cython.final
 cdef class LatentTarget(Target):
     cdef Likelihood likelihood
-    cdef const double[::1] offset, surrogate
     cdef Shift following  # how z moves with the family's parameters
     cdef double[::1] position, momentum, force, first, second
     cdef public double step_size
     cdef double[:, ::1] sums  # of η and the likelihood's two derivatives, while adapting
     cdef long adapted
 
-    def __init__(self, Likelihood likelihood, offset, surrogate, Shift following, *arguments):
+    def __init__(self, Likelihood likelihood, Shift following, *arguments):
         super().__init__(*arguments)
-        self.likelihood, self.offset = likelihood, offset
-        self.surrogate, self.following = surrogate, following
+        self.likelihood, self.following = likelihood, following
         self.position, self.momentum, self.force = np.empty((3, self.noise.shape[0]))
         self.first, self.second = np.empty((2, likelihood.size))
         self.sums = np.zeros((3, likelihood.size))
@@ -57,24 +57,17 @@ cdef class LatentTarget(Target):
         """Of η and the likelihood's first and second derivatives, over the adapting sweeps."""
         return np.asarray(self.sums) / max(self.adapted, 1)
 
-    cdef bint condition(self) noexcept nogil:
-        cdef void* state = self.trial
-        cdef int n = self.likelihood.size
+    cdef bint condition(self, void* state) noexcept nogil:
         cdef double* values = &(<State> state).values[0]
-        cdef double* offset = &(<State> state).offset[0]
-        cdef double* response = &(<State> state).solver.rows.response[0]
-        memcpy(offset, &self.offset[0], n * sizeof(double))
-        if self.coefficients.count or self.following.count:
-            self.coefficients.add(values, 1, offset)
-            memcpy(response, &self.surrogate[0], n * sizeof(double))
-            self.following.add(values, 1, response)
-            axpy(n, -1, offset, response)
-            (<State> state).solver.rows.response_stored = False
+        self.observe(state, self.following.count)
+        self.following.add(values, &(<State> state).solver.rows.response[0])
         if not (<State> state).solver.factor(values, 1, True):
             return False
-        (<State> state).marginal = (<State> state).solver.evidence()
-        (<State> state).excess = self.excess(state, &self.noise[0], NULL)
+        (<State> state).marginal = (<State> state).prior + (<State> state).solver.evidence()
         return True
+
+    cdef void weigh(self, void* state) noexcept nogil:
+        (<State> state).excess = self.excess(state, &self.noise[0], NULL)
 
     cdef double excess(self, void* state, const double* noise, double* force) noexcept nogil:
         """Set the state's η from `noise` and return E; unless NULL, `force` gets ∂E/∂u."""
@@ -105,6 +98,8 @@ cdef class LatentTarget(Target):
         cdef void* new = self.trial
         cdef double* white = &self.momentum[0]
         cdef int j, capacity = (<State> old).solver.rows.capacity, p = (<State> old).solver.fixed
+        if not (<State> old).marginal > -INFINITY:
+            return -INFINITY
         self.evaluate(theta)
         if not (<State> new).marginal > -INFINITY:
             return -INFINITY
@@ -125,14 +120,37 @@ cdef class LatentTarget(Target):
 
     cdef double refresh(self, bitgen_t* rng, bint adapting) noexcept nogil:
         cdef void* state = self.current
+        if not (<State> state).marginal > -INFINITY:
+            return -INFINITY
         random_standard_normal_fill(rng, self.noise.shape[0], &self.momentum[0])
         if random_standard_uniform(rng) < SLICE_SHARE:
             self.elliptical_step(rng)
         else:
             self.hamiltonian_step(rng, adapting)
+        if self.imputer is not None:
+            self.impute(rng, adapting)
         if adapting:
             self.learn()
         return (<State> state).marginal + (<State> state).excess
+
+    cdef void impute(self, bitgen_t* rng, bint adapting) noexcept nogil:
+        """The curves stay as they are while the rows change, so u must change to match."""
+        cdef void* state = self.current
+        cdef double* white = &self.momentum[0]
+        cdef double* field = white + (<State> state).solver.rows.capacity
+        (<State> state).solver.to_prior(&self.noise[0], white)
+        self.imputer.sweep(state, self.offset, rng, adapting)
+        if not self.recondition():
+            return
+        if self.imputer.mover is not None:
+            memcpy(
+                field, &(<State> state).solver.field[0],
+                (<State> state).solver.sites.count * sizeof(double),
+            )
+            (<Dense> (<State> state).solver.sites).uncolour(field)
+        random_standard_normal_fill(rng, self.noise.shape[0], &self.noise[0])
+        (<State> state).solver.from_prior(white, &self.noise[0])
+        self.weigh(state)
 
     cdef void settle(self, bint moved, double excess) noexcept nogil:
         """Keep `position` as u, or else put the state's η back."""
@@ -168,7 +186,7 @@ cdef class LatentTarget(Target):
         cdef int steps = <int> fmin(ceil(M_PI / 2 / self.step_size), MOST_STEPS)
         cdef double angle = fmin(M_PI / 2 / steps, self.step_size)
         angle *= 0.8 + 0.4 * random_standard_uniform(rng)
-        cdef double cosine = cos(angle), sine = sin(angle), turned, excess, gain
+        cdef double cosine = cos(angle), sine = sin(angle), turned, excess = 0, gain
         cdef double* u = &self.position[0]
         cdef double* p = &self.momentum[0]
         cdef double* force = &self.force[0]

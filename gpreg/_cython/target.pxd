@@ -1,34 +1,18 @@
 from numpy.random cimport bitgen_t
 
+from .imputer cimport Imputer
 from .joint_prior cimport JointPrior
+from .offset cimport Offset
 from .priors cimport ParameterMap
-from .solver cimport Solver
-
-
-# Adds columns × (values[slots] − centre) to a vector over the rows.
-cdef class Shift:
-    cdef const double[::1, :] columns
-    cdef const int[::1] slots
-    cdef const double[::1] centre
-    cdef int count
-
-    cdef void add(self, const double* values, double sign, double* out) noexcept nogil
-
-
-# All that depends on one θ.
-cdef class State:
-    cdef Solver solver
-    cdef double[::1] values, offset, eta
-    cdef double prior, likelihood  # log densities of θ, and of a latent chain's rows
-    cdef double marginal  # the log density of θ under Gaussian observations
-    cdef double excess  # what the true likelihood adds to that
 
 
 # A posterior over θ. It holds the chain's state and a trial one, so a rejection costs nothing.
 cdef class Target:
     cdef ParameterMap parameters
     cdef JointPrior joint_prior
-    cdef Shift coefficients  # the linear terms whose coefficients are in θ
+    cdef Offset offset
+    cdef const double[::1] observed  # the response, or its surrogate
+    cdef Imputer imputer  # None without missing covariates
     cdef int family_slot
     cdef void* current
     cdef void* trial
@@ -49,8 +33,18 @@ cdef class Target:
     # Update the rest of the state given θ, and return θ's log density.
     cdef double refresh(self, bitgen_t* rng, bint adapting) noexcept nogil
 
-    # Leave a posterior draw in the current solver's `coefficients`.
+    # Leave a posterior draw in the current solver, and with an imputer in the state's η too.
     cdef void realise(self, bitgen_t* rng) noexcept nogil
 
-    # Fill the trial state's `marginal` (without the prior) and `excess`. False on failure.
-    cdef bint condition(self) noexcept nogil
+    # Start the missing values from a curve that only the complete rows inform.
+    cdef void seed_gaps(self, bitgen_t* rng) noexcept nogil
+
+    # Condition a state's solver at its values, and set its `marginal`. False on failure.
+    cdef bint condition(self, void* state) noexcept nogil
+
+    # Set a conditioned state's `excess`.
+    cdef void weigh(self, void* state) noexcept nogil
+
+    cdef void observe(self, void* state, bint changed) noexcept nogil
+    cdef void draw_eta(self, bitgen_t* rng) noexcept nogil
+    cdef bint recondition(self) noexcept nogil

@@ -2,48 +2,28 @@
 
 cimport cython
 from libc.math cimport INFINITY, isnan, log
-from libc.string cimport memcpy
-from numpy.random.c_distributions cimport random_standard_normal
+from numpy.random.c_distributions cimport random_standard_normal, random_standard_normal_fill
 
 import numpy as np
 
 from .linalg cimport axpy
+from .state cimport State
 
-
-@cython.final
-cdef class Shift:
-    def __init__(self, columns, slots, centre):
-        self.columns = np.asfortranarray(columns)
-        self.slots = np.asarray(slots, np.intc)
-        self.centre = np.ascontiguousarray(centre)
-        self.count = len(slots)
-
-    cdef void add(self, const double* values, double sign, double* out) noexcept nogil:
-        cdef int j
-        for j in range(self.count):
-            axpy(
-                self.columns.shape[0], sign * (values[self.slots[j]] - self.centre[j]),
-                &self.columns[0, j], out,
-            )
-
-
-@cython.final
-cdef class State:
-    def __init__(self, Solver solver, int parameters):
-        self.solver = solver
-        self.values = np.empty(parameters)
-        self.offset, self.eta = np.empty((2, solver.rows.size))
+cdef double IGNORED = 1e-6  # scales the weights of rows that are to tell next to nothing
 
 
 cdef class Target:
     def __init__(
-        self, solvers, ParameterMap parameters, JointPrior joint_prior, Shift coefficients,
-        int family_slot,
+        self, solvers, ParameterMap parameters, JointPrior joint_prior, Offset offset, observed,
+        Imputer imputer, int family_slot,
     ):
         """`solvers` are two alike; the family's parameters start at `family_slot`."""
-        self.parameters, self.joint_prior = parameters, joint_prior
-        self.coefficients, self.family_slot = coefficients, family_slot
+        cdef State state
+        self.parameters, self.joint_prior, self.family_slot = parameters, joint_prior, family_slot
+        self.offset, self.observed, self.imputer = offset, observed, imputer
         self.states = tuple([State(solver, parameters.size) for solver in solvers])
+        for state in self.states:
+            state.offset[:] = offset.known
         self.current, self.trial = <void*> self.states[0], <void*> self.states[1]
         self.noise = np.zeros(solvers[0].noise_size)
 
@@ -56,14 +36,51 @@ cdef class Target:
         if not density > -INFINITY:
             return -INFINITY
         self.evaluations += 1
-        if self.condition():
-            density += (<State> self.trial).marginal
-            (<State> self.trial).marginal = density
-            density += (<State> self.trial).excess
+        if self.condition(self.trial):
+            self.weigh(self.trial)
+            density = (<State> self.trial).marginal + (<State> self.trial).excess
             if not isnan(density):
                 return density
         self.failures += 1
         return -INFINITY
+
+    cdef void observe(self, void* state, bint changed) noexcept nogil:
+        """Give the state's solver its response, unless that is the same as ever."""
+        cdef int i
+        cdef double* offset = &(<State> state).offset[0]
+        cdef double* response = &(<State> state).solver.rows.response[0]
+        if changed or self.offset.varies or self.imputer is not None:
+            self.offset.evaluate(&(<State> state).values[0], offset)
+            for i in range(self.observed.shape[0]):
+                response[i] = self.observed[i] - offset[i]
+            (<State> state).solver.rows.response_stored = False
+
+    cdef bint recondition(self) noexcept nogil:
+        """After the rows have changed. On failure the next proposal of θ is accepted."""
+        if self.condition(self.current):
+            return True
+        self.failures += 1
+        (<State> self.current).marginal = -INFINITY
+        return False
+
+    cdef void draw_eta(self, bitgen_t* rng) noexcept nogil:
+        cdef void* state = self.current
+        random_standard_normal_fill(rng, self.noise.shape[0], &self.noise[0])
+        (<State> state).solver.draw(&self.noise[0], &(<State> state).eta[0])
+        axpy(self.observed.shape[0], 1, &(<State> state).offset[0], &(<State> state).eta[0])
+
+    cdef void seed_gaps(self, bitgen_t* rng) noexcept nogil:
+        cdef int _
+        self.imputer.scale_weights(self.current, IGNORED)
+        cdef bint drawn = self.recondition()
+        if drawn:
+            self.draw_eta(rng)
+        self.imputer.scale_weights(self.current, 1 / IGNORED)
+        if drawn:
+            self.imputer.sweep(self.current, self.offset, rng, True)
+        self.noise[:] = 0
+        if self.recondition():
+            self.weigh(self.current)
 
     cdef void accept(self) noexcept nogil:
         self.current, self.trial = self.trial, self.current
@@ -72,44 +89,55 @@ cdef class Target:
         return -INFINITY
 
     cdef double refresh(self, bitgen_t* rng, bint adapting) noexcept nogil:
-        return (<State> self.current).marginal
+        return -INFINITY
 
     cdef void realise(self, bitgen_t* rng) noexcept nogil:
         pass
 
-    cdef bint condition(self) noexcept nogil:
+    cdef bint condition(self, void* state) noexcept nogil:
         return False
+
+    cdef void weigh(self, void* state) noexcept nogil:
+        pass
 
 
 @cython.final
 cdef class GaussianTarget(Target):
     """The solvers observe the response itself, with precisions weights/σ²."""
 
-    cdef const double[::1] response
-    cdef double observed
+    cdef double count
 
-    def __init__(self, response, double observed, *arguments):
-        """`observed` is the number of observations, each of which contributes a factor 1/σ."""
+    def __init__(self, double count, *arguments):
+        """`count` is the number of observations, each of which contributes a factor 1/σ."""
         super().__init__(*arguments)
-        self.response, self.observed = response, observed
+        self.count = count
 
-    cdef bint condition(self) noexcept nogil:
-        cdef void* state = self.trial
+    cdef bint condition(self, void* state) noexcept nogil:
         cdef double* values = &(<State> state).values[0]
-        cdef double* response = &(<State> state).solver.rows.response[0]
         cdef double sigma = values[self.family_slot]
-        if self.coefficients.count:
-            memcpy(response, &self.response[0], self.response.shape[0] * sizeof(double))
-            self.coefficients.add(values, -1, response)
-            (<State> state).solver.rows.response_stored = False
-        if not (<State> state).solver.factor(values, 1 / (sigma * sigma), False):
+        self.observe(state, False)
+        if not (<State> state).solver.factor(values, 1 / (sigma * sigma), self.imputer is not None):
             return False
-        (<State> state).marginal = (<State> state).solver.evidence() - self.observed * log(sigma)
+        (<State> state).marginal = (
+            (<State> state).prior + (<State> state).solver.evidence() - self.count * log(sigma)
+        )
         return True
+
+    cdef double refresh(self, bitgen_t* rng, bint adapting) noexcept nogil:
+        if self.imputer is not None and (<State> self.current).marginal > -INFINITY:
+            self.draw_eta(rng)
+            self.imputer.sweep(self.current, self.offset, rng, adapting)
+            self.recondition()
+        return (<State> self.current).marginal
 
     cdef void realise(self, bitgen_t* rng) noexcept nogil:
         cdef int j
         cdef void* state = self.current
+        if not (<State> state).marginal > -INFINITY:
+            return
+        if self.imputer is not None:
+            self.draw_eta(rng)
+            return
         for j in range((<State> state).solver.count):
             self.noise[(<State> state).solver.columns[j]] = random_standard_normal(rng)
         (<State> state).solver.draw_coefficients(&self.noise[0])

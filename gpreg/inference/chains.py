@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Position:
     theta: Floats | None = None
     noise: Floats | None = None  # of a latent chain
     step_size: float = np.pi / 2
+    covariates: Any = None  # the state of the covariate models
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Trace:
     thetas: Floats
     coefficients: Floats | None
     fields: Floats | None  # the dense terms' sum at the sites, in every `field_stride`-th draw
+    imputations: Floats | None  # as the imputer records them
     averages: Floats | None  # of η and the likelihood's derivatives
     acceptance: float
     too_small: int  # draws for which a basis lacked columns
@@ -62,7 +65,9 @@ class Leg:
 
     def _run(self, position: Position) -> Trace:
         rng = deepcopy(position.rng)
-        target, plan = self.recipe.compile(), self.recipe.plan
+        models, plan = self.recipe.problem.covariates, self.recipe.plan
+        covariates = models.compile(position.covariates, rng) if models else None
+        target, imputer = self.recipe.compile(covariates)
         latent = target if isinstance(target, LatentTarget) else None
         if latent:
             latent.step_size = position.step_size
@@ -71,24 +76,29 @@ class Leg:
         guide, scaling = self.guide.compile(), self.recipe.scaling()
         chain = Chain(target, guide, rng.bit_generator, self.slice_share, self.adapting, scaling)
         self._start(chain, position.theta, rng)
+        if imputer and position.covariates is None:
+            chain.seed_gaps()
         self._fill(chain, 1, np.empty((self.settling, self.guide.centres.shape[1])))
 
         thetas = np.empty((self.length, self.guide.centres.shape[1]))
-        coefficients = fields = None
+        coefficients = fields = imputations = None
         if not self.adapting:
-            coefficients = np.zeros((self.length, plan.matrix.shape[1]))
-            if latent and plan.dense:
+            coefficients = np.zeros((self.length, plan.basis_columns + plan.fixed.shape[1]))
+            if imputer:
+                imputations = np.empty((self.length, imputer.record_size))
+            if (latent or imputer) and plan.dense:
                 fields = np.empty((-(-self.length // self.field_stride), plan.site_count))
-        self._fill(chain, self.thin, thetas, coefficients, fields)
+        self._fill(chain, self.thin, thetas, coefficients, fields, imputations)
 
-        end = Position(rng, thetas[-1])
+        end = Position(rng, thetas[-1], covariates=covariates.state() if covariates else None)
         if latent:
-            end = Position(rng, thetas[-1], latent.white_noise, latent.step_size)
+            end = replace(end, noise=latent.white_noise, step_size=latent.step_size)
         return Trace(
             end,
             thetas,
             coefficients,
             fields,
+            imputations,
             latent.averages if latent and self.adapting else None,
             chain.accepted / max(chain.proposed, 1),
             chain.too_small,
@@ -111,12 +121,13 @@ class Leg:
         thetas: Floats,
         coefficients: Floats | None = None,
         fields: Floats | None = None,
+        imputations: Floats | None = None,
     ) -> None:
         """The pauses depend on the clock, but the draws do not depend on the pauses."""
         done, batch = 0, 1
         while done < len(thetas):
             start, end = perf_counter(), min(done + batch, len(thetas))
-            chain.run(thin, done, end, thetas, coefficients, fields, self.field_stride)
+            chain.run(thin, done, end, thetas, coefficients, fields, self.field_stride, imputations)
             self.monitor.advance(thin * (end - done))
             done = end
             batch = int(min(20 * batch, 1 + batch * PAUSE / (perf_counter() - start + 1e-9)))

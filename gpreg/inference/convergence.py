@@ -10,6 +10,7 @@ from gpreg._types import Floats
 
 MOST_RHAT = 1.01
 LEAST_ESS = 400
+SUSPECTS = 8
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Convergence:
     warmup: int  # sweeps of each chain before the first draw
     thin: int
     failures: int  # proposals rejected because their density could not be computed
+    imputed_rhat: float = 1.0  # the worst among the imputed values
 
     def problems(self, names: list[str]) -> list[str]:
         found = []
@@ -30,6 +32,8 @@ class Convergence:
             found.append(
                 f"the effective sample size is {self.ess_bulk[worst]:.0f} for {names[worst]}"
             )
+        if self.imputed_rhat > MOST_RHAT:
+            found.append(f"R-hat is {self.imputed_rhat:.3f} for an imputed value")
         return found
 
 
@@ -50,3 +54,17 @@ def diagnose(draws: Floats, free: np.ndarray) -> tuple[Floats, Floats]:
             series = series[..., : series.shape[2] // 2 * 2].reshape(len(series), 2, -1)
         rhat[moved] = array_stats.rhat(series)
     return rhat, ess
+
+
+def worst_rhat(draws: Floats) -> float:
+    """Of many quantities, (chain, draw, quantity), trying those whose half-chains differ most."""
+    chains, length, size = draws.shape
+    if not size or length < 4:
+        return 1.0
+    halves = draws[:, : length // 2 * 2].reshape(2 * chains, -1, size)
+    spreads = halves.std(axis=1)
+    within = np.square(spreads).mean(axis=0) + 1e-300
+    disagreement = (halves.mean(axis=1).var(axis=0) + 2 * spreads.var(axis=0)) / within
+    suspects = draws[..., np.argsort(-disagreement)[:SUSPECTS]]
+    rhat = diagnose(suspects, np.ptp(suspects, axis=(0, 1)) > 0)[0]
+    return float(np.nanmax(rhat, initial=1))

@@ -7,29 +7,47 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpreg._types import Floats
-from gpreg.design import Design
+from gpreg.design import Design, Response, Rows
 from gpreg.families import Family
 from gpreg.priors.distributions import Distribution
 from gpreg.priors.parameter import Parameter
 
 SLOPE_SD = 2.5  # the default for a standardised column, on the link's scale
 LEVEL_SD = 5.0  # and for the linear terms at the columns' means
+NONLINEAR_SCALE = 5.0  # of an nl() parameter's prior, in multiples of its starting value
 
 
-def _moments(design: Design, centred: bool) -> tuple[Floats, Floats]:
+def _moments(x: Floats, weights: Floats, centred: bool, intercept: bool) -> tuple[Floats, Floats]:
     """The columns' centres and scales. Frequency weights count as repeated rows."""
-    x, response = design.rows.linear, design.response
-    shares = response.weights / response.weights.sum()
+    shares = weights / weights.sum()
     centres = shares @ x if centred else np.zeros(x.shape[1])
-    if design.intercept:
+    if intercept:
         centres[0] = 0
-    return centres, np.sqrt(shares @ np.square(x - centres))
+    scales = np.sqrt(shares @ np.square(x - centres))
+    return centres, np.where(scales > 0, scales, 1)
+
+
+def nonlinear_parameters(design: Design) -> list[Parameter]:
+    """A flat prior could leave the posterior improper, so the starting values set the scale."""
+    return [
+        Parameter(
+            name,
+            "nonlinear",
+            term.label,
+            start,
+            Distribution("t", (3,), loc=start, scale=NONLINEAR_SCALE * (abs(start) or 1)),
+            scale=abs(start) or 1,
+        )
+        for term in design.nonlinear
+        for name, start in zip(term.parameters, term.starts, strict=True)
+    ]
 
 
 def coefficient_parameters(design: Design, family: Family) -> list[Parameter]:
     """Flat for a Gaussian response. Otherwise normal, and `Linear` adds the intercept's prior."""
     terms = {j: label for label, columns in design.linear_terms.items() for j in columns}
-    scales = _moments(design, design.intercept or design.response.family == "ordinal")[1]
+    centred = design.intercept or design.response.family == "ordinal"
+    scales = _moments(design.rows.linear, design.response.weights, centred, design.intercept)[1]
     parameters = []
     for j, name in enumerate(design.coefficients):
         intercept = design.intercept and j == 0
@@ -57,20 +75,19 @@ class Linear:
     def __init__(
         self,
         design: Design,
+        rows: Rows,
+        response: Response,
         family: Family,
         parameters: Sequence[Parameter],
         chosen: set[str],
     ) -> None:
         """`chosen` names the parameters whose priors the user gave."""
-        x = design.rows.linear
+        x = rows.linear
         own = parameters[: x.shape[1]]
         free = np.array([each.fixed is None for each in own], bool)
         normal = np.array([each.prior is None or each.prior.name == "norm" for each in own], bool)
         self.integrated = np.flatnonzero(free & normal)
         self.sampled = np.flatnonzero(free & ~normal)
-        self.offset = design.rows.offset + x[:, ~free] @ [
-            o.fixed for o in own if o.fixed is not None
-        ]
 
         # Centring the columns moves the intercept or, without one, all the cutpoints.
         has_intercept = bool(design.intercept and free[0] and normal[0])
@@ -82,42 +99,49 @@ class Linear:
             for slot in cutpoints
         )
         self.moved_cutpoints = cutpoints if movable and not design.intercept else []
-        self.centres, scales = _moments(design, has_intercept or bool(self.moved_cutpoints))
+        self.centres, scales = _moments(
+            x, response.weights, has_intercept or bool(self.moved_cutpoints), design.intercept
+        )
         self.centres[~free] = 0
         if has_intercept and not default_intercept:
             self.centres[self.sampled] = 0
         self.has_intercept = has_intercept
-        self.sampled_columns = x[:, self.sampled] - self.centres[self.sampled]
         self.scales = scales[self.integrated]
-        self.columns = (x[:, self.integrated] - self.centres[self.integrated]) / self.scales
+        self.known = np.array([each.fixed or 0.0 for each in own])  # of the centred columns
+        offset, columns, _ = self.split(rows)
         self.transform = np.diag(1 / self.scales)
         if has_intercept:
             self.transform[0] -= self.centres[self.integrated] / self.scales
 
         # Each prior is a row [r, t] with r'γ ~ N(t, 1).
         size = self.integrated.size
-        rows = [
+        priors = [
             np.append(self.transform[k], prior.loc) / prior.scale
             for k, j in enumerate(self.integrated.tolist())
             if (prior := own[j].prior) is not None
         ]
         self.level_prior: Distribution | None = None
         if default_intercept and not family.gaussian:
-            level = family.level - np.average(self.offset, weights=design.response.weights)
+            level = family.level - np.average(offset, weights=response.weights)
             self.level_prior = Distribution("norm", loc=float(level), scale=LEVEL_SD)
-            rows.append(np.append(np.eye(size)[0], level) / LEVEL_SD)
-        prior_rows = np.reshape(rows, (len(rows), size + 1))
+            priors.append(np.append(np.eye(size)[0], level) / LEVEL_SD)
+        prior_rows = np.reshape(priors, (len(priors), size + 1))
 
         # Solvers work with γ − origin. Least squares leaves them small numbers to square, and
         # Laplace's method wants a prior with mean zero.
         if family.gaussian:
-            design_matrix, target = self.columns, design.response.values - self.offset
+            design_matrix, target = columns, response.values - offset
         else:
             design_matrix, target = prior_rows[:, :-1], prior_rows[:, -1]
         self.origin = np.linalg.lstsq(design_matrix, target)[0]
-        self.offset = self.offset + self.columns @ self.origin
+        self.known[self.integrated] = self.origin / self.scales
         prior_rows[:, -1] -= prior_rows[:, :-1] @ self.origin
         self.prior = prior_rows.T @ prior_rows
+
+    def split(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
+        """The known offset, the columns that solvers integrate, and those of sampled coefficients."""
+        x = rows.linear - self.centres
+        return rows.offset + x @ self.known, x[:, self.integrated] / self.scales, x[:, self.sampled]
 
     def report(self, values: Floats, gamma: Floats) -> Floats:
         """Parameter vectors in the data's units, from a sampler's values and a solver's γ."""

@@ -7,7 +7,7 @@ from math import log, pi, sqrt
 
 import numpy as np
 
-from gpreg._types import Floats, Integers
+from gpreg._types import Floats
 from gpreg.inference.problem import Problem
 from gpreg.solvers.conditional import Conditional
 from gpreg.solvers.plan import Plan
@@ -25,21 +25,17 @@ class Marginal(ABC):
     weights: Floats  # the solver observes `response` − offset with these precisions
     response: Floats
 
-    def __init__(
-        self, problem: Problem, plan: Plan, integrate: bool, rows: Integers | slice = slice(None)
-    ) -> None:
+    def __init__(self, problem: Problem, plan: Plan, integrate: bool) -> None:
         self.problem, self.plan, self.integrate = problem, plan, integrate
         self.solver = plan.compile()
-        self.observed = problem.response.take(rows)
-        self.base_offset = problem.offset[rows]
-        self.sampled_columns = problem.sampled_columns[rows]
+        self.observed, self.base_offset = problem.response, problem.offset
+        self.offset_at = problem.compile_offset()
         self.lengthscales = np.flatnonzero(problem.kinds == "lengthscale")
 
     def __call__(self, theta: Floats, shift: Floats | None = None) -> float:
         """`shift` adds to the offset. −∞ where a factorisation fails."""
-        self.theta, values, offset = theta, self.problem.space.values(theta), self.base_offset
-        if self.sampled_columns.size:
-            offset = offset + self.sampled_columns @ values[self.problem.linear.sampled]
+        self.theta, values = theta, self.problem.space.values(theta)
+        offset = self.offset_at(values) if self.problem.offset_varies else self.base_offset
         return self.at(values, offset if shift is None else offset + shift)
 
     def at(self, values: Floats, offset: Floats) -> float:
@@ -57,7 +53,7 @@ class Marginal(ABC):
         conditional = Conditional(self.plan, self.solver, self.integrate)
         in_values, in_theta, in_offset = self._derivatives(conditional)
         in_values[self.lengthscales] *= -2 / self.values[self.lengthscales] ** 3
-        in_values[self.problem.linear.sampled] = in_offset @ self.sampled_columns
+        in_values[self.problem.offset_slots] = self.problem.offset_slopes(self.values) @ in_offset
         return self.problem.space.pull(self.theta, in_values) + in_theta, in_offset
 
     def scores(self) -> Floats:
@@ -83,10 +79,8 @@ class Marginal(ABC):
 
 
 class GaussianMarginal(Marginal):
-    def __init__(
-        self, problem: Problem, plan: Plan, integrate: bool, rows: Integers | slice = slice(None)
-    ) -> None:
-        super().__init__(problem, plan, integrate, rows)
+    def __init__(self, problem: Problem, plan: Plan, integrate: bool) -> None:
+        super().__init__(problem, plan, integrate)
         self.weights, self.response = self.observed.weights, self.observed.values
         self.constant = float(np.log(self.weights / (2 * pi)).sum()) / 2
         centred = self.response - self.base_offset
@@ -112,10 +106,8 @@ class GaussianMarginal(Marginal):
 
 
 class LaplaceMarginal(Marginal):
-    def __init__(
-        self, problem: Problem, plan: Plan, integrate: bool, rows: Integers | slice = slice(None)
-    ) -> None:
-        super().__init__(problem, plan, integrate, rows)
+    def __init__(self, problem: Problem, plan: Plan, integrate: bool) -> None:
+        super().__init__(problem, plan, integrate)
         self.likelihood = problem.family.compile(self.observed)
         self.eta: Floats | None = None  # the last mode, from which the next search starts
 
@@ -190,8 +182,6 @@ class LaplaceMarginal(Marginal):
         return gradient, in_theta, self._rows(eta)[1] + tilt - self.weights * moved
 
 
-def marginal_for(
-    problem: Problem, plan: Plan, integrate: bool, rows: Integers | slice = slice(None)
-) -> Marginal:
+def marginal_for(problem: Problem, plan: Plan, integrate: bool) -> Marginal:
     kind = GaussianMarginal if problem.family.gaussian else LaplaceMarginal
-    return kind(problem, plan, integrate, rows)
+    return kind(problem, plan, integrate)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
@@ -10,12 +10,13 @@ import numpy as np
 from gpreg._types import Floats
 from gpreg.errors import DataError
 from gpreg.inference.chains import Leg, Position, Trace
-from gpreg.inference.convergence import LEAST_ESS, MOST_RHAT, Convergence, diagnose
+from gpreg.inference.convergence import LEAST_ESS, MOST_RHAT, Convergence, diagnose, worst_rhat
+from gpreg.inference.gathering import Gathered
 from gpreg.inference.guide import Guide
+from gpreg.inference.marginal import marginal_for
 from gpreg.inference.modes import ModeSearch, covariance_at
 from gpreg.inference.parallel import Monitor, run_all
 from gpreg.inference.posterior import Posterior
-from gpreg.inference.predictor import Predictor, SiteData
 from gpreg.inference.problem import Problem
 from gpreg.inference.surrogate import Surrogate, TargetRecipe
 from gpreg.solvers.choice import Demand, most_operations, operations
@@ -51,25 +52,34 @@ class Sampler:
         self.problem, self.settings, self.monitor = problem, settings, monitor
         gaussian = problem.family.gaussian
         self.planner = problem.planner(GAUSSIAN_TOLERANCE if gaussian else LATENT_TOLERANCE)
-        search = ModeSearch(problem, self.planner, HEADROOM)
-        marginal = search.objective.marginal
+        self._start_from_modes()
+        generators = np.random.default_rng(settings.seed).spawn(settings.chains)
+        self.positions = [Position(rng) for rng in generators]
+        self.acceptance, self.sweeps, self.failures = 0.3, 0, 0
+        self.field_stride = ceil(settings.draws * settings.chains / DENSE_COMPONENTS)
+
+    def _start_from_modes(self) -> None:
+        problem, cases = self.problem, self.problem.complete_cases()
+        search = ModeSearch(cases, cases.planner(self.planner.tolerance), HEADROOM)
+        plan, marginal, best = search.plan, search.objective.marginal, search.peaks[0].theta
         self.signal_to_noise = marginal.signal_to_noise()
+        self.columns_used = marginal.solver.count - marginal.solver.fixed
+        if cases is not problem:
+            plan = self.planner.plan(Demand(marginal.values, self.signal_to_noise, HEADROOM))
         surrogate = Surrogate.exact(problem)
-        if not gaussian:
+        if not problem.family.gaussian:
+            if cases is not problem:
+                marginal = marginal_for(problem, plan, integrate=True)
+                marginal(best)
             scores = marginal.scores()
             eta = marginal.response - scores / marginal.weights
             surrogate = Surrogate.matching(problem, marginal.values, eta, scores, -marginal.weights)
-        self.recipe = TargetRecipe(problem, search.plan, surrogate)
-        self.columns_used = marginal.solver.count - marginal.solver.fixed
+        self.recipe = TargetRecipe(problem, plan, surrogate)
         self.modes = self.guide = Guide.at_modes(
             np.array([peak.theta for peak in search.peaks]),
             np.array([covariance_at(search.objective, peak) for peak in search.peaks]),
             np.array([peak.value for peak in search.peaks]),
         )
-        generators = np.random.default_rng(settings.seed).spawn(settings.chains)
-        self.positions = [Position(rng) for rng in generators]
-        self.acceptance, self.sweeps, self.failures = 0.3, 0, 0
-        self.field_stride = ceil(settings.draws * settings.chains / DENSE_COMPONENTS)
 
     def run(self) -> Posterior:
         settings, dimension = self.settings, self.problem.space.free.size
@@ -88,11 +98,12 @@ class Sampler:
         while True:
             before = self.sweeps + settling
             traces = self._advance(settings.draws, settling, adapting=False, thin=thin)
-            draws = self._reported(traces)
+            gathered = Gathered(self.recipe, traces, self.field_stride)
             free = np.array([each.fixed is None for each in self.problem.parameters], bool)
-            rhat, ess = diagnose(draws, free)
+            rhat, ess = diagnose(gathered.draws, free)
+            imputed_rhat = worst_rhat(gathered.imputed)
             if not self._refine_plan(traces):
-                wanted = self._thinning(thin, rhat, ess, traces)
+                wanted = self._thinning(thin, np.append(rhat, imputed_rhat), ess, traces)
                 if wanted == thin:
                     break
                 thin = wanted
@@ -101,9 +112,15 @@ class Sampler:
             self.monitor.expect(settings.chains * (warmup + settling + thin * settings.draws))
             if not self.problem.family.gaussian and warmup >= 5:
                 self._adapt_surrogate(self._advance(warmup, 0, adapting=True))
-        convergence = Convergence(rhat, ess, before, thin, self.failures)
-        predictor = self._predictor(draws, traces)
-        return Posterior(self.problem, "mcmc", predictor, draws=draws, convergence=convergence)
+        convergence = Convergence(rhat, ess, before, thin, self.failures, imputed_rhat)
+        return Posterior(
+            self.problem,
+            "mcmc",
+            gathered.predictor(),
+            draws=gathered.draws,
+            imputed=gathered.imputed,
+            convergence=convergence,
+        )
 
     def _advance(self, length: int, settling: int, adapting: bool, thin: int = 1) -> list[Trace]:
         # Slice steps cost more evaluations, but move when independence proposals do not.
@@ -176,43 +193,7 @@ class Sampler:
             return thin
         wanted = thin * np.clip(total / (3 * worst), 1.5, 8)
         each = operations(self.recipe.plan, self.columns_used)
-        each += (
-            200
-            * self.problem.offset.size
-            * (self.columns_used + 20)
-            * (not self.problem.family.gaussian)
-        )
+        if self.problem.covariates or not self.problem.family.gaussian:  # passes over the rows
+            each += 200 * self.problem.offset.size * (self.columns_used + 20)
         affordable = thin * MOST_OPERATIONS / (each * sum(t.evaluations for t in traces) + 1)
         return max(thin, min(ceil(wanted), int(affordable), MOST_THINNING))
-
-    def _reported(self, traces: list[Trace]) -> Floats:
-        """(chain, draw, parameter), in the data's units."""
-        gamma = _coefficients(traces)[:, self.recipe.plan.basis_columns :]
-        values = self.problem.linear.report(self._values(traces), gamma)
-        return values.reshape(len(traces), self.settings.draws, values.shape[1])
-
-    def _predictor(self, draws: Floats, traces: list[Trace]) -> Predictor:
-        plan, surrogate = self.recipe.plan, self.recipe.surrogate
-        values, coefficients = np.concatenate(draws), _coefficients(traces)
-        sites = None
-        if plan.dense:
-            kept = np.tile(np.arange(self.settings.draws) % self.field_stride == 0, len(traces))
-            values, coefficients = values[kept], coefficients[kept]
-            fields = [trace.fields for trace in traces if trace.fields is not None]
-            if fields:
-                sites = SiteData(np.concatenate(fields), None)
-            else:
-                sampled = values[:, self.problem.linear.sampled]
-                sites = SiteData.observed(
-                    plan,
-                    surrogate.weights,
-                    np.column_stack([self.recipe.centred, self.problem.sampled_columns]),
-                    np.column_stack([np.ones(len(values)), -sampled]),
-                    coefficients,
-                )
-        basis = coefficients[:, : plan.basis_columns]
-        return Predictor(self.problem, replace(plan), values, basis, surrogate.weights, sites)
-
-
-def _coefficients(traces: list[Trace]) -> Floats:
-    return np.concatenate([t.coefficients for t in traces if t.coefficients is not None])

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from gpreg._types import Floats
@@ -19,6 +17,7 @@ STARTS = ((1.0, 0.5), (0.25, 0.25), (3.0, 0.8))
 SCREENING_ROWS = 250  # a large dense model tries its starts on this many rows
 WORTH_KEEPING = 8.0  # a mode this far below the best, in log density, is dropped
 TOLERANCE = 0.02
+OFFSET_KINDS = ("coefficient", "nonlinear")
 
 
 class LogPosterior:
@@ -88,7 +87,7 @@ class ModeSearch:
     def _rough_covariance(self, rows: int) -> Floats:
         """Every row informs the family's parameters and the coefficients, but not a kernel's."""
         shares = np.select(
-            [self.kinds == "sigma", self.kinds == "cutpoint", self.kinds == "coefficient"],
+            [self.kinds == "sigma", self.kinds == "cutpoint", np.isin(self.kinds, OFFSET_KINDS)],
             [2.0, 0.25, 4.0],
         )
         return np.diag(1 / (4 + rows * shares))
@@ -99,11 +98,8 @@ class ModeSearch:
         if self.plan.site_count < 2 * SCREENING_ROWS:
             return [(theta, self._rough_covariance(n)) for theta in starts]
         rows = np.random.default_rng(0).choice(n, SCREENING_ROWS, replace=False)
-        # A sample can lack a factor's level, so the fixed effects need a weak prior.
-        ridge = np.diag(np.append(np.ones(self.plan.fixed.shape[1]), 0))
-        prior = self.plan.fixed_prior + ridge / (100 * self.problem.family.amplitude) ** 2
-        plan = replace(self.plan.take(rows), fixed_prior=prior)
-        objective = LogPosterior(marginal_for(self.problem, plan, True, rows))
+        sample = self.problem.sample_of(rows)
+        objective = LogPosterior(marginal_for(sample, sample.adopt(self.plan), integrate=True))
         peaks: list[Peak] = []
         for theta in starts:
             peaks = _with_peak(peaks, objective, theta, self._rough_covariance(rows.size))
@@ -200,6 +196,8 @@ def _clustered_scale(x: Floats, residuals: Floats) -> Floats | None:
     if d > 3:
         return None
     spans = np.ptp(x, axis=0)
+    if not spans.all():
+        return None
     unit = (x - x.min(axis=0)) / spans
     squares = residuals**2
     strongest, widths = 3.5, None

@@ -12,7 +12,7 @@ from gpreg._cython.solver import Solver
 from gpreg._types import Floats
 from gpreg.inference.ascent import Peak, ascend, curvature, invert_curvature
 from gpreg.inference.marginal import marginal_for
-from gpreg.inference.modes import LogPosterior, ModeSearch
+from gpreg.inference.modes import OFFSET_KINDS, LogPosterior, ModeSearch
 from gpreg.inference.posterior import Posterior
 from gpreg.inference.predictor import Predictor, SiteData, Spread
 from gpreg.inference.problem import Problem
@@ -96,7 +96,7 @@ class Optimum:
         slopes = np.reshape(gammas[1:], (point.size, gammas[0].size)) - gammas[0]
         slopes /= steps[:, None]
         if problem.family.gaussian:
-            slopes[problem.kinds[problem.space.free] != "coefficient"] = 0
+            slopes[~np.isin(problem.space.free, problem.offset_slots)] = 0
         changes = np.zeros((point.size, self.values.size))
         changes[: criterion.size] = problem.space.jacobian(point[: criterion.size]).T
         root = np.linalg.cholesky(covariance).T @ problem.linear.report_change(changes, slopes)
@@ -115,15 +115,15 @@ class Optimum:
         space = self.problem.space
         theta, errors = self.peak.theta[: space.free.size], np.sqrt(self._root[1].diagonal())
         ends = [space.values(theta + sign * errors) for sign in z]
-        bounded = space.free[~np.isin(self.problem.kinds[space.free], ["cutpoint", "coefficient"])]
+        bounded = space.free[~np.isin(self.problem.kinds[space.free], ["cutpoint", *OFFSET_KINDS])]
         out[bounded] = np.sort(np.transpose(ends)[bounded], axis=1)
         return out
 
 
 def optimise(problem: Problem, method: str) -> Posterior:
     """The search starts from the posterior's modes, where the prior has kept it off plateaus."""
+    problem = problem.for_optimiser(method)
     if method != "map":
-        problem = problem.without_priors()
         refuse_separation(problem)
     planner = problem.planner(BASIS_TOLERANCE)
     search = ModeSearch(problem, planner, HEADROOM)
@@ -195,13 +195,11 @@ def _posterior(problem: Problem, criterion: Criterion, method: str, peak: Peak) 
     changes = np.vstack([linear.report_change(changes, moves[:, split:]), reported_root])
     sites = None
     if plan.dense:
-        sites = SiteData.observed(
-            plan, marginal.weights, response[:, None], np.ones((1, 1)), coefficients[None], root
-        )
+        sites = SiteData.observed(plan, marginal.weights, response[None], coefficients[None], root)
         assert sites.root is not None and sites.weights is not None
         for row, shift in zip(sites.root, shifts, strict=False):
             row -= np.bincount(plan.site, marginal.weights * shift) / sites.weights
-    spread = Spread(changes[:, : len(problem.design.coefficients)], root[:, :split])
+    spread = Spread(changes, root[:, :split])
     predictor = Predictor(
         problem,
         optimum.plan,
@@ -217,16 +215,16 @@ def _posterior(problem: Problem, criterion: Criterion, method: str, peak: Peak) 
 def _sampled_spread(
     optimum: Optimum, solver: Solver, weights: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """The uncertainty of the coefficients that the solver does not integrate.
+    """The uncertainty of the parameters that act through the offset.
 
     A row for each, of what a unit of white noise does to the parameters, to the coefficients of Φ
     and to the offset.
     """
-    problem, sampled = optimum.problem, optimum.problem.linear.sampled
+    problem, sampled = optimum.problem, optimum.problem.offset_slots
     changes = np.zeros((sampled.size, optimum.values.size))
     if sampled.size:
         changes[:, sampled] = np.linalg.cholesky(optimum.covariance[np.ix_(sampled, sampled)]).T
-    shifts = changes[:, sampled] @ problem.sampled_columns.T
+    shifts = changes[:, sampled] @ problem.offset_slopes(optimum.values)
     moves = np.zeros((sampled.size, optimum.plan.basis_columns + solver.fixed))
     for move, shift in zip(moves, shifts, strict=True):
         move[solver.active] = -solver.covariance_times(solver.scale * weights * shift)[1]

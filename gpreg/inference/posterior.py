@@ -12,8 +12,11 @@ import numpy as np
 from gpreg._types import Floats, Integers
 from gpreg.design import Design
 from gpreg.design.arrays import Rows
+from gpreg.errors import NotAvailableError
 from gpreg.families import Family
 from gpreg.inference.convergence import Convergence
+from gpreg.inference.imputing import completed_gaps
+from gpreg.inference.integration import Integrator
 from gpreg.inference.marginal import GaussianMarginal
 from gpreg.inference.predictor import Mixture, Predictor
 from gpreg.inference.prior_draws import draw_parameters
@@ -31,8 +34,9 @@ DEVIANCE_DRAWS = 500
 class Posterior:
     problem: Problem
     method: str
-    model: Predictor
+    model: Predictor | Integrator
     draws: Floats | None = None  # (chains, draws, parameters)
+    imputed: Floats | None = None  # (chains, draws, missing values), gap by gap
     convergence: Convergence | None = None
     optimum: Optimum | None = None
     remarks: tuple[str, ...] = ()
@@ -54,6 +58,17 @@ class Posterior:
         return self.problem.family_slots
 
     @property
+    def _fit(self) -> Predictor:
+        return self.model.fit if isinstance(self.model, Integrator) else self.model
+
+    @property
+    def imputations(self) -> tuple[Floats, ...]:
+        """For each gap: (chains, draws, rows at which it is missing)."""
+        if self.imputed is None or not self.problem.covariates:
+            return ()
+        return tuple(np.split(self.imputed, self.problem.missing.sum(axis=0).cumsum()[:-1], axis=2))
+
+    @property
     def reported(self) -> Integers:
         """All but the parameters that the formula itself fixes."""
         return np.flatnonzero([each.name not in self.problem.pinned for each in self.parameters])
@@ -64,7 +79,7 @@ class Posterior:
 
     @property
     def solver(self) -> str:
-        return str(self.model.plan)
+        return str(self._fit.plan)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -72,7 +87,7 @@ class Posterior:
 
     @property
     def components(self) -> int:
-        return len(self.model.values)
+        return len(self._fit.values)
 
     def trouble(self) -> str | None:
         """Why the fit should not be trusted, if it did not converge."""
@@ -120,7 +135,7 @@ class Posterior:
     @cached_property
     def _centre(self) -> Floats:
         return np.median(
-            self.model.values if self.draws is None else np.concatenate(self.draws), axis=0
+            self._fit.values if self.draws is None else np.concatenate(self.draws), axis=0
         )
 
     def edf(self) -> dict[str, float]:
@@ -129,9 +144,9 @@ class Posterior:
 
     @cached_property
     def _freedom(self) -> dict[str, float]:
-        plan, values = self.model.plan, self._centre
+        plan, values = self._fit.plan, self._centre
         solver = plan.compile()
-        solver.rows.observe(self.model.weights, np.zeros_like(self.model.weights))
+        solver.rows.observe(self._fit.weights, np.zeros_like(self._fit.weights))
         labels = [basis.process.label for basis in plan.bases] + [p.label for p in plan.dense]
         if not labels or not solver.condition(values, float(self.problem.noise_precision(values))):
             return dict.fromkeys(labels, np.nan)
@@ -142,15 +157,27 @@ class Posterior:
     def marginal_deviance(self) -> tuple[float, float]:
         """With the processes integrated out: its posterior mean, and its value at the medians."""
         if not self.family.gaussian:
-            raise ValueError("dic(kind='marginal') needs a Gaussian response; use 'conditional'.")
-        problem, plan = self.problem, self.model.plan
-        marginal = GaussianMarginal(problem, plan.without_fixed_effects(), integrate=False)
-        rows = self.design.rows.take(problem.used)
+            raise NotAvailableError(
+                "dic(kind='marginal') needs a Gaussian response; use 'conditional'."
+            )
+        fit = self._fit
+        plan = fit.plan.without_fixed_effects()
+        typical = GaussianMarginal(fit.problem, plan, integrate=False)
 
-        def deviance(values: Floats) -> float:
+        def deviance(values: Floats, marginal: GaussianMarginal) -> float:
+            problem, rows = marginal.problem, marginal.problem.rows
             offset = rows.offset + rows.linear @ values[: rows.linear.shape[1]]
+            if problem.design.nonlinear:
+                offset = offset + problem.nonlinear_values(values[None], rows)[0]
             return -2 * marginal.at(values, offset)
 
-        values = self.model.values
-        chosen = values[:: -(-len(values) // DEVIANCE_DRAWS)]
-        return float(np.mean([deviance(each) for each in chosen])), deviance(self._centre)
+        def marginal_of(component: int) -> GaussianMarginal:
+            if not isinstance(self.model, Integrator):
+                return typical
+            gaps = completed_gaps(fit.problem, self.model.imputations.values[component])
+            problem = fit.problem.completed(gaps)
+            return GaussianMarginal(problem, problem.adopt(plan).without_fixed_effects(), False)
+
+        chosen = fit.evenly(min(DEVIANCE_DRAWS, len(fit.values)))
+        mean = np.mean([deviance(fit.values[k], marginal_of(k)) for k in chosen])
+        return float(mean), deviance(self._centre, typical)

@@ -8,7 +8,7 @@ component, in which the coefficients vary too.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
@@ -36,6 +36,7 @@ class SiteData:
     values: Floats  # (components, sites)
     weights: Floats | None  # None if exactly
     root: Floats | None = None  # how the values vary with the coefficients: (r, sites)
+    inputs: Floats | None = None  # of the sites that move: (components, sites, inputs)
 
     @classmethod
     def observed(
@@ -43,27 +44,30 @@ class SiteData:
         plan: Plan,
         weights: Floats,
         responses: Floats,
-        mixing: Floats,
         coefficients: Floats,
         root: Floats | None = None,
     ) -> SiteData:
-        """The sites' means of responses × mixing − Φ × coefficients, for each component."""
+        """The sites' means of response − Φ × coefficients, for each row of those two."""
         totals = np.asarray(np.bincount(plan.site, weights), float)
 
-        def means(matrix: Floats) -> Floats:
-            sums = [np.bincount(plan.site, weights * column) for column in matrix.T]
+        def means(vectors: Floats) -> Floats:
+            sums = [np.bincount(plan.site, weights * vector) for vector in vectors]
             return np.reshape(sums, (-1, totals.size)) / totals
 
-        basis = means(plan.matrix)
-        values = mixing @ means(responses) - coefficients @ basis
+        basis = means(plan.matrix.T)
+        values = means(responses) - coefficients @ basis
         return cls(values, totals, None if root is None else -root @ basis)
+
+    def take(self, components: Integers | slice) -> SiteData:
+        inputs = None if self.inputs is None else self.inputs[components]
+        return replace(self, values=self.values[components], inputs=inputs)
 
 
 @dataclass(frozen=True)
 class Spread:
     """The coefficients of an optimised fit vary as white noise times these roots."""
 
-    linear: Floats  # (r, p)
+    parameters: Floats  # (r, parameters)
     basis: Floats  # (r, basis columns)
 
 
@@ -140,7 +144,7 @@ class Predictor:
                 if variance:
                     variances[k] = gaussian.variance(self.values[k], len(rows))
             return Mixture(means, variances if variance else None, own)
-        means = query.coefficients @ _contrast(query.matrix.T, len(rows))
+        means = query.means(slice(None))
         extra = query.extrapolate(means)
         return Mixture(means, extra if variance else None, own)
 
@@ -149,6 +153,8 @@ class Predictor:
         if query.dense or self.spread:
             return self.mixture(rows, terms, None, variance=False).mean.mean(axis=0)
         mean = query.matrix @ query.coefficients.mean(axis=0)
+        if query.nonlinear is not None:
+            mean += query.nonlinear.mean(axis=0)
         for outside, added, _ in query.extrapolations():
             mean[outside] += added.mean(axis=0)
         return mean
@@ -162,10 +168,10 @@ class Predictor:
         baseline: Rows | None,
     ) -> tuple[Floats, Floats]:
         query = _Query(self, rows, terms, baseline)
-        chosen = np.arange(size) * len(self.values) // size
+        chosen = self.evenly(size)
         own = self.values[chosen, self.problem.family_slots]
         if not (query.dense or self.spread or query.outside):
-            return query.coefficients[chosen] @ _contrast(query.matrix.T, len(rows)), own
+            return query.means(chosen), own
         out = np.empty((size, len(rows)))
         components, starts, counts = np.unique(chosen, return_index=True, return_counts=True)
         for (k, gaussian), start, count in zip(
@@ -173,6 +179,16 @@ class Predictor:
         ):
             out[start : start + count] = gaussian.draws(self.values[k], len(rows), count, rng)
         return out, own
+
+    def evenly(self, size: int) -> Integers:
+        """So many components, evenly spaced."""
+        return np.arange(size) * len(self.values) // size
+
+    def take(self, components: Integers | slice) -> Predictor:
+        sites = self.sites.take(components) if self.sites else None
+        return replace(
+            self, values=self.values[components], basis=self.basis[components], sites=sites
+        )
 
     def precisions(self) -> Floats:
         """The total over the rows, which decided each component's basis."""
@@ -196,11 +212,17 @@ class _Query:
         slots = [j for j in range(linear) if wanted(fit.problem.parameters[j].term)]
         columns = [rows.linear[:, slots], rows.offset[:, None] * wanted("offset")]
         coefficients = [fit.values[:, slots], np.ones((len(fit.values), 1))]
-        roots = (
-            [fit.spread.linear[:, slots], np.zeros((len(fit.spread.linear), 1))]
-            if fit.spread
-            else []
-        )
+        roots = []
+        if fit.spread:
+            roots = [fit.spread.parameters[:, slots], np.zeros((len(fit.spread.parameters), 1))]
+        self.nonlinear = None
+        if labels := [term.label for term in fit.problem.design.nonlinear if wanted(term.label)]:
+            self.nonlinear = fit.problem.nonlinear_values(fit.values, rows, labels)
+        if labels and fit.spread:
+            own = np.r_[fit.problem.nonlinear_slots]
+            columns.append(fit.problem.nonlinear_slopes(fit.values[0], own, rows, labels).T)
+            coefficients.append(np.zeros((1, own.size)))
+            roots.append(fit.spread.parameters[:, own])
         if fit.spread and fit.problem.linear.moved_cutpoints:
             # The cutpoints vary with the linear terms' level, so that part of the spread cancels.
             columns.append(np.ones((len(rows), 1)))
@@ -219,11 +241,21 @@ class _Query:
                 self.outside.append((basis, span, x, beyond))
         self.matrix, self.coefficients = np.hstack(columns), np.hstack(coefficients)
         self.root = np.hstack(roots) if roots else np.zeros((0, self.matrix.shape[1]))
+        if fit.sites and fit.sites.inputs is not None:
+            plan = plan.with_own_sites()  # since each component moves some
+        self.plan = plan
         self.dense = [
             (process.layout.compile(), sites, process.inputs(rows))
             for process, sites in zip(plan.dense, plan.site_inputs, strict=True)
             if wanted(process.label)
         ]
+
+    def means(self, components: Integers | slice) -> Floats:
+        """Of all but the dense terms and the extrapolations."""
+        means = self.coefficients[components] @ _contrast(self.matrix.T, self.size)
+        if self.nonlinear is not None:
+            means += _contrast(self.nonlinear[components], self.size)
+        return means
 
     def extrapolations(self) -> Iterator[tuple[Integers, Floats, Floats]]:
         """For each basis, the rows beyond its box and every component's mean and variance there."""
@@ -246,7 +278,7 @@ class _Query:
     def gaussians(self, components: Integers, spread: bool) -> Iterator[tuple[int, _Gaussian]]:
         """Without `spread`, only their means are right."""
         fit = self.fit
-        factor = fit.plan.compile_sites() if self.dense else None
+        factor = self.plan.compile_sites() if self.dense else None
         outside = [
             (basis.compile(fit.plan.tolerance), basis.process.layout.compile(), span, x, beyond)
             for basis, span, x, beyond in self.outside
@@ -257,6 +289,8 @@ class _Query:
         for k in components:
             values = fit.values[k]
             gaussian = _Gaussian(self.matrix @ self.coefficients[k], loadings.copy())
+            if self.nonlinear is not None:
+                gaussian.mean += self.nonlinear[k]
             for expansion, kernel, span, x, beyond in outside:
                 used = span.start + expansion.prepare(values, precisions[k])
                 explained = expansion.white_covariance(values, x).T * beyond
@@ -267,6 +301,8 @@ class _Query:
                 gaussian.kernels.append((kernel, x, beyond))
             if factor and fit.sites:
                 data = fit.sites
+                if data.inputs is not None:
+                    self.plan.site_matrix[-data.inputs.shape[1] :] = data.inputs[k]
                 exact = np.full(factor.count, EXACT)
                 factor.condition(
                     values, exact if data.weights is None else scales[k] * data.weights

@@ -25,7 +25,7 @@ def draw_parameters(
     parameters, linear = problem.parameters, problem.linear
     flat = np.array([each.prior is None and each.fixed is None for each in parameters], bool)
     proper = [
-        replace(each, fixed=each.start) if improper else each
+        replace(each, fixed=each.start) if improper or each.kind == "covariate" else each
         for each, improper in zip(parameters, flat, strict=True)
     ]
     values = ParameterSpace(proper).sample(rng, size)
@@ -44,6 +44,8 @@ def draw_parameters(
         flat[0] = not linear.level_prior
     flat[: linear.centres.size] &= not stand_ins
     values[:, flat] = np.nan
+    if problem.covariates:
+        values[:, problem.covariate_slots] = problem.covariates.draw_parameters(rng, size)
     return values
 
 
@@ -59,8 +61,10 @@ def draw_responses(problem: Problem, values: Floats, rng: np.random.Generator) -
     """A response for every row, and fresh processes, under each parameter vector."""
     rows, response = problem.design.rows, problem.design.response
     eta = rows.offset + values[:, : rows.linear.shape[1]] @ rows.linear.T
-    processes = tuple(replace(each, x=each.inputs(rows)) for each in problem.processes)
-    for process in processes:
+    if problem.design.nonlinear:
+        eta += problem.nonlinear_values(values, rows)
+    for own in problem.processes:
+        process = replace(own, x=own.inputs(rows), moving=np.zeros(len(rows), bool))
         planner = replace(
             problem.planner(SIMULATION_TOLERANCE), processes=(process,), fixed=rows.linear[:, :0]
         )

@@ -2,48 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gpreg._cython.joint_prior import JointPrior
+from gpreg._cython.offset import Offset
+from gpreg._cython.state import Shift
 from gpreg._types import Floats, Integers
-from gpreg.design import Design
-from gpreg.errors import FormulaError
+from gpreg.design import Design, Rows
+from gpreg.errors import DataError, FormulaError
 from gpreg.families import family_for
-from gpreg.inference.linear import Linear, coefficient_parameters
+from gpreg.imputation import CovariateModels
+from gpreg.inference.linear import Linear, coefficient_parameters, nonlinear_parameters
 from gpreg.kernels import kernel_layout
-from gpreg.priors import ParameterSpace, apply_priors
+from gpreg.priors import Parameter, ParameterSpace, apply_priors
 from gpreg.priors.reference import Reference, reference_prior
 from gpreg.solvers.choice import Planner
+from gpreg.solvers.plan import Plan
 from gpreg.solvers.process import Process, distinct_rows
 
 Priors = Mapping[str, Any] | str | None
+FEWEST_COMPLETE = 8  # rows, for the modes to be sought on the complete ones alone
 
 
 class Problem:
-    """`parameters` lists the coefficients, then each GP's parameters, then the family's."""
+    """`parameters` lists the coefficients, the nl() terms', each GP's, the covariate models' and
+    the family's, in that order.
 
-    def __init__(self, design: Design, priors: Priors, solver: str) -> None:
+    `rows` are those that count, with a starting value in each gap, and `missing` marks the gaps.
+    """
+
+    def __init__(self, design: Design, priors: Priors, solver: str, impute: bool = True) -> None:
         if not (priors is None or isinstance(priors, Mapping) or priors == "reference"):
             raise FormulaError(
                 f"priors must be None, 'reference' or a dict by parameter name, not {priors!r}."
             )
         self.design, self.priors, self.solver = design, priors, solver
         self.family = family_for(design.response)
-        defaults = coefficient_parameters(design, self.family)
-        processes = []
-        for term in design.gps:
-            x = design.rows.inputs[term.label]
-            layout, own = kernel_layout(term, x, len(defaults), self.family.amplitude)
-            processes.append(Process(term.label, layout, x - layout.centre))
-            defaults += own
-        self.family_slots = slice(len(defaults), None)
-        defaults += self.family.parameters(design.intercept)
-
         given = priors if isinstance(priors, Mapping) else {}
+        self.used = self._rows_to_count(given)
+        rows, self.response = design.rows.take(self.used), design.response.take(self.used)
+        self.missing = np.isnan(rows.gaps)
+        self.covariates = self._covariate_models(rows) if design.gaps and impute else None
+        if self.covariates:
+            rows = design.complete(rows, self.covariates.initial)
+
+        defaults = self._default_parameters(rows)
         parameters = apply_priors(defaults, given) if given else defaults
         self.pinned = {
             old.name
@@ -56,68 +65,233 @@ class Problem:
             if any(each.name == key or each.name.startswith(f"{key}[") for key in given)
         }
         if priors == "reference":
-            parameters = [replace(each, prior=None) for each in parameters]
+            kept = ("covariate", "nonlinear")
+            parameters = [p if p.kind in kept else replace(p, prior=None) for p in parameters]
         self.parameters = tuple(parameters)
-        self.linear = Linear(design, self.family, parameters, self.chosen)
-
-        self.used = self._rows_to_count(processes)
-        self.response = design.response.take(self.used)
-        self.offset = self.linear.offset[self.used]
-        self.sampled_columns = self.linear.sampled_columns[self.used]
-        self.processes = tuple(process.take(self.used) for process in processes)
-        self.reference = self._reference_prior() if priors == "reference" else None
-        # θ leaves out the coefficients that the solver integrates.
-        for slot in self.linear.integrated:
-            parameters[slot] = replace(parameters[slot], fixed=0.0)
-        self.space = ParameterSpace(parameters)
         self.kinds = np.array([each.kind for each in parameters], str)
+        if self.covariates:
+            own = parameters[self.covariate_slots]
+            self.covariates = self.covariates.with_priors(own, self.chosen)
 
-    def _rows_to_count(self, processes: list[Process]) -> Integers | slice:
+        self.linear = Linear(design, rows, self.response, self.family, parameters, self.chosen)
+        self.fixed_prior = self.linear.prior
+        self._set_rows(rows)
+        self.reference = self._reference_prior() if priors == "reference" else None
+        # θ leaves out what the solver integrates and what the covariate models draw.
+        for slot in [*self.linear.integrated, *range(len(parameters))[self.covariate_slots]]:
+            parameters[slot] = replace(parameters[slot], fixed=parameters[slot].start)
+        self.space = ParameterSpace(parameters)
+
+    def _default_parameters(self, rows: Rows) -> list[Parameter]:
+        design, amplitude = self.design, self.family.amplitude
+        parameters = coefficient_parameters(design, self.family)
+        self.nonlinear_slots = _extend(parameters, nonlinear_parameters(design))
+        processes = []
+        for term in design.gps:
+            x, moving = rows.inputs[term.label], self._moving(term.label)
+            # Starting values are less spread out than observed ones, so priors leave them out.
+            seen = x[~moving] if moving.any() else x
+            seen = seen if len(seen) > 2 and np.ptp(seen, axis=0).all() else x
+            layout, own = kernel_layout(term, seen, len(parameters), amplitude)
+            extent = self._extent(rows, term.label, moving) - layout.centre
+            processes.append(Process(term.label, layout, x - layout.centre, moving, extent))
+            parameters += own
+        self.processes = tuple(processes)
+        covariates = self.covariates.parameters if self.covariates else []
+        self.covariate_slots = _extend(parameters, covariates)
+        self.family_slots = _extend(parameters, self.family.parameters(design.intercept))
+        return parameters
+
+    def _rows_to_count(self, given: Mapping[str, Any]) -> Integers | slice:
         """If every tie is an exact copy, the likelihood is unbounded as σ → 0: count each once."""
-        if not (self.family.gaussian and processes and self.parameters[-1].fixed is None):
+        design, rows = self.design, self.design.rows
+        fixed_noise = isinstance(given.get("sigma"), int | float)
+        if not self.family.gaussian or not design.gps or design.nonlinear or fixed_noise:
             return slice(None)
-        rows = self.design.rows
-        tie, first = distinct_rows(*(process.x for process in processes), rows.linear)
-        y = self.design.response.values - rows.offset
+        alone = np.isnan(rows.gaps).any(axis=1) * np.arange(1, len(rows) + 1)
+        tie, first = distinct_rows(*rows.inputs.values(), rows.linear, alone[:, None])
+        y = design.response.values - rows.offset
         return first if first.size < y.size and np.array_equal(y, y[first][tie]) else slice(None)
 
+    def _covariate_models(self, rows: Rows) -> CovariateModels:
+        gaps = [
+            replace(
+                gap, values=gap.values[self.used], unit=distinct_rows(gap.unit[self.used, None])[0]
+            )
+            for gap in self.design.gaps
+        ]
+        weights = self.response.weights
+        frequencies = np.ones_like(weights) if self.family.gaussian else weights
+        if np.any(frequencies[self.missing.any(axis=1)] != 1):
+            raise DataError(
+                f"A row with a missing covariate has a frequency ({self.design.weights!r}) other "
+                "than 1, but each of its cases needs an imputed value of its own. Repeat such "
+                "rows instead of weighting them, or use missing='drop'."
+            )
+        return CovariateModels(gaps, rows.predictors, self.response.values, frequencies)
+
+    def _moving(self, label: str) -> np.ndarray:
+        """The rows at which a term's inputs are imputed."""
+        reads = self.design.term_columns[label]
+        own = [v for v, gap in enumerate(self.design.gaps) if gap.name in reads]
+        return self.missing[:, own].any(axis=1)
+
+    def _extent(self, rows: Rows, label: str, moving: np.ndarray) -> Floats:
+        """The least and greatest values that a term's inputs can take: (2, d)."""
+        x = rows.inputs[label]
+        if self.covariates and moving.any():
+            some = np.flatnonzero(moving)[:: -(-moving.sum() // 50)]
+            lower, upper = np.transpose(self.covariates.ranges)
+            shares = np.random.default_rng(0).permuted(
+                np.tile(np.linspace(0, 1, 21)[:, None], (some.size, lower.size)), axis=0
+            )
+            grid = lower + shares * (upper - lower)
+            grid = np.where([bool(gap.levels) for gap in self.design.gaps], grid.round(), grid)
+            repeated = np.repeat(some, 21)
+            gaps = np.where(self.missing[repeated], grid, rows.gaps[repeated])
+            reached = self.design.complete(rows.take(repeated), gaps).inputs[label]
+            x = np.vstack([x, reached[np.isfinite(reached).all(axis=1)]])
+        return np.array([x.min(axis=0), x.max(axis=0)])
+
+    def _set_rows(self, rows: Rows) -> None:
+        self.rows = rows
+        self.offset, self.columns, self.sampled_columns = self.linear.split(rows)
+        self.processes = tuple(replace(each, x=each.inputs(rows)) for each in self.processes)
+
     def _reference_prior(self) -> Reference:
-        if not self.family.gaussian or len(self.processes) != 1:
+        """From the complete rows, so that it does not move with the imputed values."""
+        if not self.family.gaussian or len(self.processes) != 1 or self.design.nonlinear:
             raise FormulaError(
                 "priors='reference' is defined for a Gaussian response with one plain gp() term. "
                 "Leave priors out for the defaults."
             )
-        (process,) = self.processes
-        columns, weights = self.linear.columns[self.used], self.response.weights
-        return reference_prior(process.layout, process.x, columns, weights, self.parameters)
+        (process,), complete = self.processes, ~self.missing.any(axis=1)
+        columns, weights = self.columns[complete], self.response.weights[complete]
+        if np.linalg.matrix_rank(columns) < columns.shape[1]:
+            raise DataError(
+                "priors='reference' needs the complete rows to determine every coefficient."
+            )
+        return reference_prior(
+            process.layout, process.x[complete], columns, weights, self.parameters
+        )
 
-    def without_priors(self) -> Problem:
-        """With only the fixed values of the user's priors, for a method that uses no others."""
-        if not self.priors:
+    def completed(self, gaps: Floats) -> Problem:
+        """With these values in the gaps."""
+        other = copy(self)
+        other._set_rows(self.design.complete(self.rows, gaps))
+        return other
+
+    def sample_of(self, rows: Integers) -> Problem:
+        """On some of the rows, with a weak prior in case those lack a factor's level."""
+        other = copy(self)
+        other.response, other.missing = self.response.take(rows), self.missing[rows]
+        other.processes = tuple(process.take(rows) for process in self.processes)
+        other._set_rows(self.rows.take(rows))
+        ridge = np.append(np.ones(self.columns.shape[1]), 0) / (100 * self.family.amplitude) ** 2
+        other.fixed_prior = self.fixed_prior + np.diag(ridge)
+        return other
+
+    def complete_cases(self) -> Problem:
+        """Without the incomplete rows, unless too few would be left."""
+        complete = np.flatnonzero(~self.missing.any(axis=1))
+        enough = FEWEST_COMPLETE + self.columns.shape[1] <= complete.size < len(self.rows)
+        return self.sample_of(complete) if enough else self
+
+    def for_optimiser(self, method: str) -> Problem:
+        """Without covariate models and, unless for "map", with no priors but the fixed values."""
+        if self.missing.any():
+            names = [gap.name for gap in self.design.gaps if np.isnan(gap.values).any()]
+            raise DataError(
+                f"method={method!r} cannot impute the missing values of {', '.join(names)}. Use "
+                "method='mcmc', or missing='drop' to leave out the "
+                f"{self.missing.any(axis=1).sum():,} incomplete rows."
+            )
+        priors = self.priors
+        if method != "map":
+            chosen = (each for each in self.parameters if each.name in self.chosen)
+            priors = {each.name: each.fixed for each in chosen if each.fixed is not None}
+        if isinstance(priors, Mapping):
+            priors = {key: prior for key, prior in priors.items() if not key.startswith("mi(")}
+        if not (self.priors or self.covariates):
             return self
-        chosen = (each for each in self.parameters if each.name in self.chosen)
-        fixed = {each.name: each.fixed for each in chosen if each.fixed is not None}
-        return Problem(self.design, fixed, self.solver)
+        return Problem(self.design, priors, self.solver, impute=False)
 
     def joint_prior(self) -> JointPrior:
         return self.reference.compile() if self.reference else JointPrior()
 
+    def compile_offset(self, completed: Floats | None = None) -> Offset:
+        sampled, design = self.linear.sampled, self.design
+        program = design.nonlinear_program(self.rows, self.ranges) if design.nonlinear else None
+        return Offset(
+            self.offset,
+            Shift(self.sampled_columns, sampled, np.zeros(sampled.size)),
+            program.compile() if program else None,
+            self.nonlinear_slots.start,
+            np.asfortranarray(self.rows.gaps) if completed is None else completed,
+        )
+
+    @property
+    def offset_varies(self) -> bool:
+        return bool(self.linear.sampled.size or self.design.nonlinear)
+
+    @cached_property
+    def offset_slots(self) -> Integers:
+        """The parameters of θ that act through the offset."""
+        nonlinear = np.intersect1d(self.space.free, np.r_[self.nonlinear_slots])
+        return np.append(self.linear.sampled, nonlinear)
+
+    def offset_slopes(self, values: Floats) -> Floats:
+        """The offset's derivatives in each of those: (slots, rows)."""
+        slots = self.offset_slots[self.linear.sampled.size :]
+        return np.vstack([self.sampled_columns.T, self.nonlinear_slopes(values, slots, self.rows)])
+
+    def nonlinear_values(
+        self, values: Floats, rows: Rows, labels: Collection[str] | None = None
+    ) -> Floats:
+        """The sum of the nl() terms for each parameter vector: (vectors, rows)."""
+        program = self.design.nonlinear_program(rows, self.ranges, labels).compile()
+        own = np.ascontiguousarray(values[:, self.nonlinear_slots])
+        return program.evaluate(own, np.asfortranarray(rows.gaps))[..., 0]
+
+    def nonlinear_slopes(
+        self, values: Floats, slots: Integers, rows: Rows, labels: Collection[str] | None = None
+    ) -> Floats:
+        if not slots.size:
+            return np.zeros((0, len(rows)))
+        sizes = 1e-6 * (np.abs(values[slots]) + [1e-3 * self.parameters[j].scale for j in slots])
+        steps = np.zeros((slots.size, values.size))
+        steps[np.arange(slots.size), slots] = sizes
+        above, below = np.split(
+            self.nonlinear_values(values + np.vstack([steps, -steps]), rows, labels), 2
+        )
+        return (above - below) / (2 * sizes[:, None])
+
+    @property
+    def ranges(self) -> list[tuple[float, float]]:
+        """Of each gap's values."""
+        if self.covariates:
+            return self.covariates.ranges
+        return [(gap.values.min(), gap.values.max()) for gap in self.design.gaps]
+
     def planner(self, tolerance: float) -> Planner:
-        columns = self.linear.columns[self.used]
-        return Planner(self.processes, columns, self.linear.prior, self.solver, tolerance)
+        return Planner(self.processes, self.columns, self.fixed_prior, self.solver, tolerance)
+
+    def adopt(self, plan: Plan) -> Plan:
+        """The same representation, on this problem's rows."""
+        return plan.on(self.processes, self.columns, self.fixed_prior)
 
     def noise_precision(self, values: Floats) -> Floats:
         """1/σ² for a Gaussian response, and otherwise 1: the scale of the solver's weights."""
         return values[..., -1] ** -2.0 if self.family.gaussian else np.ones(values.shape[:-1])
 
     def notes(self) -> list[str]:
-        copies = len(self.design.rows) - self.offset.size
-        if not copies:
-            return []
-        return [
-            f"Exact copies of other rows ({copies}) are counted once, "
-            "since they would drive sigma to zero."
-        ]
+        notes = self.covariates.notes() if self.covariates else []
+        if copies := len(self.design.rows) - len(self.rows):
+            notes.append(
+                f"Exact copies of other rows ({copies}) are counted once, "
+                "since they would drive sigma to zero."
+            )
+        return notes
 
     def prior_text(self) -> dict[str, str]:
         text = {}
@@ -130,4 +304,9 @@ class Problem:
                 text[each.name] = f"{self.linear.level_prior} at the covariates' means"
             else:
                 text[each.name] = str(each.prior or "flat")
-        return text
+        return text | (self.covariates.prior_text() if self.covariates else {})
+
+
+def _extend(parameters: list[Parameter], more: list[Parameter]) -> slice:
+    parameters += more
+    return slice(len(parameters) - len(more), len(parameters))

@@ -15,7 +15,7 @@ def refuse_separation(problem: Problem) -> None:
     """Raise if the linear terms, or a line in one process's inputs, separate the classes."""
     if not problem.family.categorical:
         return
-    codes, linear = problem.response.values.astype(np.intp), problem.linear.columns
+    codes, linear = problem.response.values.astype(np.intp), problem.columns
     if linear.size and problem.linear.moved_cutpoints:  # which stand in for an intercept
         linear = np.column_stack([np.ones(codes.size), linear])
     candidates = [("the linear terms", linear)] if linear.size else []

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebvander
 
 from gpreg._cython.chebyshev import Chebyshev, nodes_needed
-from gpreg._types import Floats, Integers, Mask
+from gpreg._types import Floats, Mask
 from gpreg.solvers.process import Process
 
 MOST_INPUTS = 3
@@ -31,7 +30,7 @@ class Basis:
 
     @classmethod
     def covering(cls, process: Process) -> Basis:
-        lower, upper = process.x.min(axis=0), process.x.max(axis=0)
+        lower, upper = process.extent
         margin = MARGIN * (upper - lower)
         return cls(process, lower - margin, upper + margin)
 
@@ -45,20 +44,14 @@ class Basis:
         spreads = headroom * (self.upper - self.lower) / (2 * scales)
         return replace(self, sizes=tuple(nodes_needed(spread, error) for spread in spreads))
 
-    def take(self, rows: Integers) -> Basis:
-        return replace(self, process=self.process.take(rows))
-
     def contains(self, x: Floats) -> Mask:
         return np.asarray(((x >= self.lower) & (x <= self.upper)).all(axis=1))
 
-    def columns(self, x: Floats) -> Floats:
-        """(n, capacity), with the first input's degree varying fastest. Zero outside the box."""
-        inside = self.contains(x)
-        unit = (2 * x - self.lower - self.upper) / (self.upper - self.lower) * inside[:, None]
-        out = inside[None, :].astype(float)
-        for coordinate, size in zip(unit.T, self.sizes, strict=True):
-            out = (chebvander(coordinate, size - 1).T[:, None] * out).reshape(-1, len(x))
-        return out.T
+    def columns(self, x: Floats, out: Floats | None = None) -> Floats:
+        """(n, capacity) and column-major. Zero outside the box."""
+        out = np.empty((len(x), self.capacity), order="F") if out is None else out
+        self.compile(1.0).write_columns(np.asfortranarray(x), out)
+        return out
 
     def compile(self, tolerance: float) -> Chebyshev:
         layout, inputs = self.process.layout, len(self.sizes)

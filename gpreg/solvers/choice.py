@@ -92,6 +92,7 @@ def operations(plan: Plan, columns: float) -> float:
     single = sum(basis.capacity for basis in plan.bases if len(basis.sizes) == 1)
     nodes = single * columns / max(plan.basis_columns, 1)
     basis = m**3 / 2 + 200 * m**2 + 3 * nodes**3
+    basis += 20 * plan.moving.size * sites**2
     return basis + sites**3 / 3 + sites**2 * (m + 100) + sites * m**2
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -41,15 +43,26 @@ class Plan:
     @cached_property
     def matrix(self) -> Floats:
         """Φ, column-major."""
-        blocks = [basis.columns(basis.process.x) for basis in self.bases]
-        return np.vstack([block.T for block in (*blocks, self.fixed)]).T.copy(order="F")
+        out = np.empty((len(self.fixed), self.basis_columns + self.fixed.shape[1]), order="F")
+        for basis, span in zip(self.bases, self.spans, strict=True):
+            basis.columns(basis.process.x, out[:, span])
+        out[:, self.basis_columns :] = self.fixed
+        return out
+
+    @cached_property
+    def moving(self) -> Integers:
+        """The rows whose dense inputs are imputed. They have the last sites, one each."""
+        return np.flatnonzero(np.any([process.moving for process in self.dense], axis=0))
 
     @cached_property
     def _sites(self) -> tuple[Integers, Integers]:
         if not self.dense:
             return np.zeros(0, np.intc), np.zeros(0, np.intp)
-        site, first = distinct_rows(*(process.x for process in self.dense))
-        return site.astype(np.intc), first
+        still = np.delete(np.arange(len(self.fixed)), self.moving)
+        site = np.empty(len(self.fixed), np.intc)
+        site[still], first = distinct_rows(*(process.x[still] for process in self.dense))
+        site[self.moving] = first.size + np.arange(self.moving.size)
+        return site, np.append(still[first], self.moving)
 
     @property
     def site(self) -> Integers:
@@ -61,12 +74,20 @@ class Plan:
         return self._sites[1].size
 
     @cached_property
+    def site_matrix(self) -> Floats:
+        """The dense terms' inputs at the sites, side by side and column-major."""
+        parts = [process.x[self._sites[1]] for process in self.dense]
+        return np.asfortranarray(np.hstack([np.zeros((self.site_count, 0)), *parts]))
+
+    @property
     def site_inputs(self) -> list[Floats]:
-        return [np.asfortranarray(process.x[self._sites[1]]) for process in self.dense]
+        """Each dense term's part of `site_matrix`, as a view."""
+        ends = [0, *accumulate(process.x.shape[1] for process in self.dense)]
+        return [self.site_matrix[:, start:end] for start, end in pairwise(ends)]
 
     def compile_sites(self) -> Dense:
         kernels = [process.layout.compile() for process in self.dense]
-        return Dense(list(zip(kernels, self.site_inputs, strict=True)), self.nugget)
+        return Dense(kernels, self.site_matrix, self.nugget)
 
     def compile_rows(self) -> Observations:
         return Observations(self.matrix, self.site, self.site_count)
@@ -82,10 +103,22 @@ class Plan:
         rows.observe(weights, response)
         return rows.summary()
 
-    def take(self, rows: Integers) -> Plan:
-        bases = tuple(basis.take(rows) for basis in self.bases)
-        dense = tuple(process.take(rows) for process in self.dense)
-        return replace(self, bases=bases, dense=dense, fixed=self.fixed[rows])
+    def on(self, processes: Sequence[Process], fixed: Floats, fixed_prior: Floats) -> Plan:
+        """The same representation of the same terms, at other rows."""
+        new = {process.label: process for process in processes}
+        return replace(
+            self,
+            bases=tuple(replace(basis, process=new[basis.process.label]) for basis in self.bases),
+            dense=tuple(new[process.label] for process in self.dense),
+            fixed=fixed,
+            fixed_prior=fixed_prior,
+        )
+
+    def with_own_sites(self) -> Plan:
+        """A copy whose `site_matrix` may be written to."""
+        sites, other = self.site_matrix, copy(self)
+        vars(other)["site_matrix"] = sites.copy(order="F")
+        return other
 
     def without_fixed_effects(self) -> Plan:
         return replace(self, fixed=self.fixed[:, :0], fixed_prior=np.zeros((1, 1)))

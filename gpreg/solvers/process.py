@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from gpreg._types import Floats, Integers
+from gpreg._types import Floats, Integers, Mask
 from gpreg.design.arrays import Rows
 from gpreg.kernels import KernelLayout
 
@@ -17,19 +17,21 @@ class Process:
     label: str
     layout: KernelLayout
     x: Floats  # (n, d), centred
+    moving: Mask  # the rows whose inputs are imputed
+    extent: Floats  # (2, d): the least and greatest values that its inputs can take
 
     def inputs(self, rows: Rows) -> Floats:
         """Its centred inputs at other rows."""
         return np.asfortranarray(rows.inputs[self.label] - self.layout.centre)
 
     def take(self, rows: Integers | slice) -> Process:
-        return replace(self, x=self.x[rows])
+        return replace(self, x=self.x[rows], moving=self.moving[rows])
 
 
-def distinct_rows(*matrices: Floats) -> tuple[Integers, Integers]:
+def distinct_rows(*matrices: Floats | Integers) -> tuple[Integers, Integers]:
     """Number the distinct rows in order of appearance: each row's number, and each one's first."""
     n = len(matrices[0])
-    codes, count = np.zeros(n, np.intp), 1
+    codes, count = np.zeros(n, np.intp), min(n, 1)
     for column in (column for matrix in matrices for column in matrix.T):
         if count == n:
             break

@@ -1,0 +1,46 @@
+from collections.abc import Callable, Sequence
+
+from gpreg._cython.covariates import Covariates
+from gpreg._cython.likelihoods import Likelihood
+from gpreg._cython.program import Program
+from gpreg._cython.sites import Sites
+from gpreg._types import Floats, Integers, Mask
+
+class Wiring:
+    moves_sites: bool
+    def __init__(
+        self,
+        program: Program,
+        gap: int,
+        width: int,
+        centres: Floats,
+        scales: Floats,
+        known: Floats,
+        fixed: Sequence[int],
+        sampled: Sequence[int],
+        expansions: Sequence[int],
+        dense: Sequence[int],
+    ) -> None: ...
+
+class Batch:
+    def __init__(
+        self,
+        wiring: Wiring,
+        first: int,
+        starts: Integers,
+        rows: Integers,
+        likelihood_of: Callable[[Integers], Likelihood | None],
+    ) -> None: ...
+
+class Imputer:
+    record_size: int
+    def __init__(
+        self,
+        covariates: Covariates,
+        batches: Sequence[Batch],
+        sites: Sequence[Sites],
+        basis: Floats,
+        site_inputs: Floats,
+        missing: Mask,
+        family_slot: int,
+    ) -> None: ...

@@ -1,0 +1,101 @@
+"""Connect the covariate models and the formula's programs to one chain's solvers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpreg._cython.covariates import Covariates
+from gpreg._cython.imputer import Batch, Imputer, Wiring
+from gpreg._cython.likelihoods import Likelihood
+from gpreg._cython.solver import Solver
+from gpreg._types import Floats, Integers
+from gpreg.inference.problem import Problem
+from gpreg.solvers.plan import Plan
+
+BATCH_UNITS = 128
+
+
+@dataclass(frozen=True)
+class Imputations:
+    """A row for each draw."""
+
+    parameters: Floats  # of the covariate models
+    values: Floats  # the missing ones, gap by gap
+    eta: Floats  # at the incomplete rows
+
+    @classmethod
+    def unpack(cls, problem: Problem, records: Floats) -> Imputations:
+        count = len(problem.parameters[problem.covariate_slots])
+        return cls(*np.split(records, [count, count + problem.missing.sum()], axis=1))
+
+    def take(self, draws: Integers | slice) -> Imputations:
+        return Imputations(self.parameters[draws], self.values[draws], self.eta[draws])
+
+
+def completed_gaps(problem: Problem, values: Floats) -> Floats:
+    """The gaps' columns, (rows, gaps), with one draw of the missing values in place."""
+    gaps = problem.rows.gaps.T.copy()
+    gaps[problem.missing.T] = values
+    return gaps.T
+
+
+def compile_imputer(
+    problem: Problem, plan: Plan, covariates: Covariates, solvers: Sequence[Solver]
+) -> Imputer:
+    """It will write to the plan's arrays."""
+    return Imputer(
+        covariates,
+        [batch for v in range(len(problem.design.gaps)) for batch in _batches(problem, plan, v)],
+        [solver.sites for solver in solvers],
+        plan.matrix,
+        plan.site_matrix,
+        problem.missing,
+        problem.family_slots.start,
+    )
+
+
+def _batches(problem: Problem, plan: Plan, gap: int) -> Iterator[Batch]:
+    def likelihood_of(rows: Integers) -> Likelihood | None:
+        family = problem.family
+        return None if family.gaussian else family.compile(problem.response.take(rows))
+
+    assert problem.covariates
+    starts, rows = problem.covariates.units[gap]
+    wiring = _wiring(problem, plan, gap)
+    # Sites depend on one another, so they move one unit at a time.
+    size = 1 if wiring.moves_sites else BATCH_UNITS
+    for first in range(0, starts.size - 1, size):
+        own = starts[first : first + size + 1]
+        yield Batch(wiring, first, own - own[0], rows[own[0] : own[-1]], likelihood_of)
+
+
+def _wiring(problem: Problem, plan: Plan, gap: int) -> Wiring:
+    assert problem.covariates
+    recipe, linear = problem.design.gap_program(gap, problem.rows, problem.ranges), problem.linear
+    columns = list(recipe.linear)
+    centres, starts = [linear.centres[columns]], {}
+    layouts = {process.label: process.layout for process in problem.processes}
+    for label in recipe.inputs:
+        starts[label] = sum(map(len, centres))
+        centres.append(layouts[label].centre)
+    fixed = {j: k for k, j in enumerate(linear.integrated.tolist())}
+    sampled = {j: k for k, j in enumerate(linear.sampled.tolist())}
+    return Wiring(
+        recipe.compile(),
+        gap,
+        problem.covariates.widths[gap],
+        np.concatenate(centres),
+        np.array([linear.scales[fixed[j]] if j in fixed else 1.0 for j in columns]),
+        linear.known[columns],
+        [fixed.get(j, -1) for j in columns],
+        [sampled.get(j, -1) for j in columns],
+        [starts.get(basis.process.label, -1) for basis in plan.bases],
+        [
+            starts[process.label] + q if process.label in starts else -1
+            for process in plan.dense
+            for q in range(process.x.shape[1])
+        ],
+    )
