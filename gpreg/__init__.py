@@ -3,6 +3,7 @@
 from gpreg.errors import ConvergenceWarning, DataError, FormulaError
 from gpreg.model import Model, fit
 from gpreg.results import NotAvailableError, Results
+from gpreg.sensitivity import sensitivity
 from gpreg.simulation import simulate
 
 __all__ = [
@@ -13,5 +14,6 @@ __all__ = [
     "NotAvailableError",
     "Results",
     "fit",
+    "sensitivity",
     "simulate",
 ]

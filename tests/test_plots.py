@@ -133,3 +133,11 @@ def test_plots_that_do_not_apply_say_why(gaussian, data):
             fit.plot(kind)
     with pytest.raises(ValueError, match="Did you mean 'trace'"):
         gaussian.plot("traces")
+
+
+def test_colour_bars_stay_beside_their_panels_above_outside_legends(ordinal):
+    figure = ordinal.plot()
+    figure.draw_without_rendering()
+    for surface in figure.axes[:2]:
+        panel, bar = surface.get_window_extent(), surface.child_axes[0].get_window_extent()
+        assert 0 < bar.x0 - panel.x1 < 0.05 * panel.width

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 from gpreg.plots.checks import plot_diagnostics, plot_ppc
 from gpreg.plots.effects import plot_effects
+from gpreg.plots.imputed import plot_imputed
 from gpreg.plots.parameters import plot_priors, plot_trace
 
 PLOTS: dict[str, Callable[..., Figure]] = {
@@ -14,4 +15,5 @@ PLOTS: dict[str, Callable[..., Figure]] = {
     "diagnostics": plot_diagnostics,
     "ppc": plot_ppc,
     "priors": plot_priors,
+    "imputed": plot_imputed,
 }

@@ -9,11 +9,14 @@ from math import ceil
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
+import pandas as pd
+from matplotlib import colormaps, dates
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
+from gpreg._types import Floats
 from gpreg.results.mixture import evenly
 
 FIT = "#1f5fa8"
@@ -136,3 +139,24 @@ def rug(ax: Axes, x: Any, top: bool = False) -> None:
         markeredgewidth=0.7,
         transform=ax.get_xaxis_transform(),
     )
+
+
+def positions(values: pd.Index | pd.Series) -> Floats:
+    """Numbers as they are, and dates (by their own clock) and durations in days."""
+    if values.dtype.kind == "M":
+        return dates.date2num(pd.DatetimeIndex(values).tz_localize(None).to_numpy())
+    if values.dtype.kind == "m":
+        return np.asarray(pd.TimedeltaIndex(values) / pd.Timedelta(days=1))
+    return np.asarray(values, dtype=float)
+
+
+def format_dates(axis: Axis, values: pd.Index) -> None:
+    if values.dtype.kind == "M":
+        axis.axis_date()
+        locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+
+def axis_name(values: pd.Index) -> str:
+    return f"{values.name} (days)" if values.dtype.kind == "m" else str(values.name)

@@ -9,17 +9,16 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from matplotlib import dates
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from gpreg._types import Floats
+from gpreg.errors import NotAvailableError
 from gpreg.plots import canvas
 from gpreg.results import grids
 from gpreg.results import mixture as mix
-from gpreg.results.checks import NotAvailableError, check_alpha
+from gpreg.results.checks import check_alpha
 from gpreg.results.effects import Effect, effect_labels, find_effect
 from gpreg.results.prediction import Prediction, has_column_per_level, mean_function
 
@@ -101,7 +100,7 @@ def _effect_curves(fit: Results, effect: Effect, grid: grids.Grid, band: Floats,
     response = fit.posterior.design.response
     scale = response.name if fit.posterior.family.gaussian else f"{response.link} scale"
     title = effect.label + (", others at typical values" if len(effect.columns) > 2 else "")
-    canvas.label(ax, _axis_name(grid.axes[0]), f"effect on {scale}", title)
+    canvas.label(ax, canvas.axis_name(grid.axes[0]), f"effect on {scale}", title)
 
 
 def _probability_curves(fit: Results, grid: grids.Grid, band: Floats, ax: Axes) -> None:
@@ -120,7 +119,7 @@ def _probability_curves(fit: Results, grid: grids.Grid, band: Floats, ax: Axes) 
         ax.set_ylim(0, 1)
     columns = {column for label in effect_labels(design) for column in design.term_columns[label]}
     title = "probability" + (", others at typical values" if len(columns) > 1 else "")
-    canvas.label(ax, _axis_name(grid.axes[0]), name, title)
+    canvas.label(ax, canvas.axis_name(grid.axes[0]), name, title)
 
 
 def _curves(ax: Axes, grid: grids.Grid, band: Floats, ordered: bool) -> list[Artist]:
@@ -134,13 +133,13 @@ def _curves(ax: Axes, grid: grids.Grid, band: Floats, ordered: bool) -> list[Art
             ax.vlines(x, lower, upper, color=colour, linewidth=2)
             handles += ax.plot(x, mean, "o", color=colour, markersize=5)
         else:
-            x = _positions(grid.axes[0])
+            x = canvas.positions(grid.axes[0])
             ax.fill_between(x, lower, upper, color=colour, alpha=0.22, linewidth=0)
             handles += ax.plot(x, mean, color=colour, linewidth=1.8)
     if grid.discrete[0]:
         canvas.label_levels(ax, grid.axes[0])
     else:
-        _format_dates(ax.xaxis, grid.axes[0])
+        canvas.format_dates(ax.xaxis, grid.axes[0])
     return handles
 
 
@@ -152,40 +151,22 @@ def _surface(
     style: dict[str, Any] = (
         {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach} if signed else {"cmap": "YlGn"}
     )
-    filled = ax.contourf(_positions(x), _positions(y), heights.T, levels=12, **style)
-    ax.figure.colorbar(filled, ax=ax)
+    filled = ax.contourf(canvas.positions(x), canvas.positions(y), heights.T, levels=12, **style)
+    # An inset stays beside its panel, however wide the legends of other panels in the column.
+    ax.figure.colorbar(filled, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
     frame = fit.posterior.design.frame
-    canvas.dots(ax, _positions(frame[x.name]), _positions(frame[y.name]), markersize=2.5)
-    _format_dates(ax.xaxis, x)
-    _format_dates(ax.yaxis, y)
-    canvas.label(ax, _axis_name(x), _axis_name(y), title)
+    canvas.dots(
+        ax, canvas.positions(frame[x.name]), canvas.positions(frame[y.name]), markersize=2.5
+    )
+    canvas.format_dates(ax.xaxis, x)
+    canvas.format_dates(ax.yaxis, y)
+    canvas.label(ax, canvas.axis_name(x), canvas.axis_name(y), title)
 
 
 def _data_positions(fit: Results, grid: grids.Grid) -> Floats:
-    """Where the training rows lie along the first axis, spread out within a level."""
+    """Where the training rows lie along the first axis, spread out within a level; NaN at gaps."""
     column = fit.posterior.design.frame[grid.axes[0].name]
     if not grid.discrete[0]:
-        return _positions(column)
+        return canvas.positions(column)
     jitter = canvas.generator().uniform(-0.25, 0.25, len(column))
-    return grid.axes[0].get_indexer(pd.Index(column)) + jitter
-
-
-def _positions(values: pd.Index | pd.Series) -> Floats:
-    """Numbers as they are, and dates (by their own clock) and durations in days."""
-    if values.dtype.kind == "M":
-        return dates.date2num(pd.DatetimeIndex(values).tz_localize(None).to_numpy())
-    if values.dtype.kind == "m":
-        return np.asarray(pd.TimedeltaIndex(values) / pd.Timedelta(days=1))
-    return np.asarray(values, dtype=float)
-
-
-def _format_dates(axis: Axis, values: pd.Index) -> None:
-    if values.dtype.kind == "M":
-        axis.axis_date()
-        locator = dates.AutoDateLocator(minticks=3, maxticks=7)
-        axis.set_major_locator(locator)
-        axis.set_major_formatter(dates.ConciseDateFormatter(locator))
-
-
-def _axis_name(values: pd.Index) -> str:
-    return f"{values.name} (days)" if values.dtype.kind == "m" else str(values.name)
+    return np.where(column.isna(), np.nan, grid.axes[0].get_indexer(pd.Index(column)) + jitter)

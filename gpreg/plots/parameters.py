@@ -12,8 +12,9 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from gpreg._types import Floats
+from gpreg.errors import NotAvailableError
 from gpreg.plots import canvas
-from gpreg.results.checks import NotAvailableError, check_choice
+from gpreg.results.checks import check_choice
 from gpreg.results.estimates import require_draws
 from gpreg.results.mixture import evenly
 

@@ -1,6 +1,6 @@
 """What a fit gives back: estimates, predictions, effects, criteria and the summary."""
 
-from gpreg.results.checks import NotAvailableError
+from gpreg.errors import NotAvailableError
 from gpreg.results.prediction import Prediction
 from gpreg.results.results import Results
 

@@ -6,18 +6,14 @@ from numbers import Integral, Real
 from gpreg.errors import suggest
 
 
-class NotAvailableError(AttributeError, ValueError):
-    """This fit's method or response has no such result. `hasattr` is then False."""
-
-
 def check_alpha(alpha: object) -> None:
     if not (isinstance(alpha, Real) and 0 < float(alpha) < 1):
         raise ValueError(f"alpha must lie between 0 and 1 (0.05 for 95% intervals), not {alpha!r}.")
 
 
-def check_size(size: object) -> None:
+def check_size(size: object, option: str = "size") -> None:
     if not (isinstance(size, Integral) and int(size) > 0):
-        raise ValueError(f"size must be a positive whole number, not {size!r}.")
+        raise ValueError(f"{option} must be a positive whole number, not {size!r}.")
 
 
 def check_choice(option: str, value: object, valid: Collection[str]) -> None:

@@ -28,6 +28,7 @@ STATISTICS = ["mean", "se", "lower", "upper"]
 def effect_labels(design: Design) -> list[str]:
     """The terms that vary with some column, GPs first."""
     labels = [*(gp.label for gp in design.gps), *design.linear_terms]
+    labels += [term.label for term in design.nonlinear]
     return [label for label in labels if design.term_columns.get(label)]
 
 
@@ -99,24 +100,37 @@ class Effect:
         return Prediction(self._posterior, rows, index, terms=[self.label], baseline=self._baseline)
 
     @cached_property
+    def _observed(self) -> Integers:
+        """The training rows with no gap in the term's columns, or all if each has one."""
+        complete = self._design.frame[self.columns].notna().all(axis=1).to_numpy()
+        return np.flatnonzero(complete if complete.any() else ~complete)
+
+    @cached_property
     def _representatives(self) -> Integers:
-        """Training rows at evenly spaced quantiles of a GP's first input."""
-        order = np.lexsort(self._design.rows.inputs[self.label].T[::-1])
+        """The baseline's rows. For a curve, those at evenly spaced quantiles of its first input."""
+        order = self._observed
+        if self.label in self._design.linear_terms:
+            return order
+        inputs = self._design.rows.inputs.get(self.label, self.fitted[:, None])
+        order = order[np.lexsort(inputs[order].T[::-1])]
         cumulative = self._weights[order].cumsum()
         count = int(np.clip(cumulative[-1], min(order.size, BASELINE_ROWS), BASELINE_ROWS))
         return order[np.searchsorted(cumulative, (np.arange(count) + 0.5) / count * cumulative[-1])]
 
     @cached_property
     def _baseline(self) -> Rows:
-        rows = self._design.rows
-        if self.label in rows.inputs:
-            return rows.take(self._representatives)
-        average = np.average(rows.linear, axis=0, weights=self._weights)
+        rows = self._design.rows.take(self._representatives)
+        if self.label not in self._design.linear_terms:
+            return rows
+        average = np.average(rows.linear, axis=0, weights=self._weights[self._representatives])
         return replace(rows.take(slice(1)), linear=average[None])
 
     @cached_property
     def _remainder(self) -> float:
         """The effect's average over all the training rows, less its average over the baseline."""
-        if self.label not in self._design.rows.inputs:
+        rows = self._representatives
+        if self.label not in self._design.linear_terms:
+            return -float(self.fitted[rows].mean())
+        if rows.size == len(self._design.rows):
             return 0.0
-        return -float(self.fitted[self._representatives].mean())
+        return -float(np.average(self.fitted[rows], weights=self._weights[rows]))

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpreg._types import Floats
-from gpreg.results.checks import NotAvailableError, check_alpha
+from gpreg.errors import NotAvailableError
+from gpreg.results.checks import check_alpha
 
 if TYPE_CHECKING:
     from gpreg.inference.posterior import Optimum, Posterior

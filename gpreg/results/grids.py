@@ -55,7 +55,7 @@ def grid(design: Design, names: Sequence[str], points: int = CURVE_POINTS) -> Gr
 
 def _axis(column: pd.Series, discrete: bool, points: int) -> pd.Index:
     if discrete:
-        return pd.Index(column.drop_duplicates().sort_values(), name=column.name)
+        return pd.Index(column.dropna().drop_duplicates().sort_values(), name=column.name)
     low, high = column.min(), column.max()
     if column.dtype.kind in "mM":
         return pd.Index(low + pd.timedelta_range(0, high - low, points), name=column.name)
@@ -66,7 +66,7 @@ def typical_row(design: Design) -> pd.DataFrame:
     """Each column's middle observed value, or its commonest if it is discrete."""
 
     def typical(name: str) -> pd.Series:
-        column = design.frame[name]
+        column = design.frame[name].dropna()
         if is_discrete(design, name):
             return column.mode().iloc[:1]
         return column.iloc[[column.array.argsort()[(len(column) - 1) // 2]]].set_axis([0])

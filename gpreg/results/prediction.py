@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +14,9 @@ from gpreg._types import Floats, Integers
 from gpreg.design import Design, Rows
 from gpreg.design.response import read_weights
 from gpreg.design.table import Table
+from gpreg.errors import NotAvailableError
 from gpreg.results import mixture as mix
-from gpreg.results.checks import NotAvailableError, check_alpha, check_choice, find_label
+from gpreg.results.checks import check_alpha, check_choice, find_label
 from gpreg.results.responses import labelled, response_frame
 
 if TYPE_CHECKING:
@@ -51,7 +53,8 @@ def kept_terms(posterior: Posterior, exclude: str | Iterable[str] | None) -> lis
     if exclude is None:
         return None
     design = posterior.design
-    labels = dict.fromkeys([*design.linear_terms, *(gp.label for gp in design.gps), "offset"])
+    curves = [*(gp.label for gp in design.gps), *(term.label for term in design.nonlinear)]
+    labels = dict.fromkeys([*design.linear_terms, *curves, "offset"])
     if design.intercept:
         labels["Intercept"] = None
     named = [exclude] if isinstance(exclude, str) else exclude
@@ -69,7 +72,7 @@ def new_weights(design: Design, new: Any) -> Floats | None:
 
 
 class Prediction:
-    """The posterior at some rows. A row with a gap in a covariate gets NaN.
+    """The posterior at some rows. A row with a gap that the fit has no model for gets NaN.
 
     `terms` and `baseline` are as in `Posterior.predictor`.
     """
@@ -223,4 +226,5 @@ def _fill_unused(posterior: Posterior, rows: Rows, terms: Collection[str]) -> Ro
         label: x if label in terms else np.tile(design.rows.inputs[label][0], (len(x), 1))
         for label, x in rows.inputs.items()
     }
-    return Rows(linear, rows.offset if "offset" in terms else np.zeros(len(rows)), inputs)
+    offset = rows.offset if "offset" in terms else np.zeros(len(rows))
+    return replace(rows, linear=linear, offset=offset, inputs=inputs)

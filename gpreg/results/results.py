@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from gpreg.errors import warn
-from gpreg.results import criteria, grids
+from gpreg.results import criteria, grids, imputed
 from gpreg.results.checks import check_choice, check_size
 from gpreg.results.effects import Effect, find_effect
 from gpreg.results.estimates import Estimates, require_draws, require_optimum
+from gpreg.results.imputed import ImputedColumn
 from gpreg.results.prediction import Prediction, kept_terms, new_weights
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ class Results:
         ``"diagnostics"``: residuals and calibration (`seed`).
         ``"ppc"``: the data beside data drawn from the fit (`seed`).
         ``"priors"``: each parameter's prior beside its posterior (`parameters`).
+        ``"imputed"``: the imputed values beside the observed ones (`columns`, `alpha`).
         """
         from gpreg.plots import PLOTS
 
@@ -157,6 +159,35 @@ class Results:
             return effect.draws(at, np.random.default_rng(seed), self._size(size))
         return effect.table(at, alpha)
 
+    # Missing covariates
+
+    @property
+    def imputed(self) -> pd.DataFrame:
+        """A row for each missing value, indexed by (row label, column); empty if there are none.
+
+        `mean`, `median`, the 95% interval (`lower`, `upper`), `rhat` and `ess`. A factor has its
+        likeliest level as `median`, and no mean or interval. Where a value has several modes, its
+        mean may lie between them: see `plot("imputed")`.
+        """
+        return self._imputed.copy()
+
+    @property
+    def imputed_draws(self) -> pd.DataFrame:
+        """Joint draws of the missing values: (chain, draw) × (row label, column)."""
+        return imputed.draws_table(self.imputed_columns)
+
+    def imputed_probabilities(self, column: str) -> pd.DataFrame:
+        """The posterior probability of each level of a factor, in the rows where it is missing."""
+        return imputed.level_table(imputed.find_column(self.imputed_columns, column))
+
+    def completed(self, m: int = 5, seed: Seed = None) -> list[pd.DataFrame]:
+        """m copies of the formula's columns for the rows used, each filled from a posterior draw.
+
+        They are multiple imputations: analyse each, and pool the results by Rubin's rules.
+        """
+        rng = np.random.default_rng(seed)
+        return imputed.completed(self.posterior.design, self.imputed_columns, m, rng)
+
     # Criteria
 
     @property
@@ -194,7 +225,7 @@ class Results:
         return float(deviance.dic)
 
     def score(self, new: Any = None) -> pd.Series:
-        """Predictive accuracy, averaged over the complete rows of `new`.
+        """Predictive accuracy, averaged over the rows of `new` that can be predicted.
 
         `mse` for numbers; `pe` (the mean squared error of the levels' probabilities) and
         `error_rate` for categories; and `log_score`, the log predictive density (higher is better).
@@ -213,6 +244,14 @@ class Results:
     def training(self) -> Prediction:
         design = self.posterior.design
         return Prediction(self.posterior, design.rows, design.index, design.response.weights)
+
+    @cached_property
+    def imputed_columns(self) -> list[ImputedColumn]:
+        return imputed.imputed_columns(self.posterior)
+
+    @cached_property
+    def _imputed(self) -> pd.DataFrame:
+        return imputed.summary_table(self.posterior.design, self.imputed_columns)
 
     @cached_property
     def typical_row(self) -> pd.DataFrame:

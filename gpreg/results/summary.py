@@ -23,6 +23,11 @@ METHODS = {
     "ml": "maximum likelihood",
     "reml": "restricted maximum likelihood",
 }
+GROUPS = {
+    "coefficient": "Coefficients",
+    "nonlinear": "Nonlinear terms",
+    "covariate": "Covariate models",
+}
 LABEL_WIDTH = 12
 
 
@@ -52,6 +57,7 @@ def _overview(fit: Results) -> SimpleTable:
         "Formula:": design.spec.formula,
         "Response:": _response(posterior),
         "Rows:": ", ".join([f"{fit.nobs:,} used", *dropped]),
+        "Imputed:": _imputed(fit),
         "Method:": _method(posterior),
         "Solver:": posterior.solver,
         "Fit:": _criteria(fit),
@@ -62,6 +68,18 @@ def _overview(fit: Results) -> SimpleTable:
         for position, line in enumerate(_wrap(text, WIDTH - LABEL_WIDTH))
     ]
     return text_table(rows, None, "ll", title="Gaussian process regression")
+
+
+def _imputed(fit: Results) -> str:
+    """Empty, which leaves the line out, if nothing was imputed."""
+    columns = fit.imputed_columns
+    counts = [
+        f"{column.rows.size:,} of {column.gap.name} ({column.rows.size / fit.nobs:.1%})"
+        for column in columns
+    ]
+    if len(columns) > 1:
+        counts.append(f"in {np.unique(np.concatenate([c.rows for c in columns])).size:,} rows")
+    return ", ".join(counts)
 
 
 def _wrap(text: str, width: int) -> list[str]:
@@ -97,7 +115,7 @@ def _criteria(fit: Results) -> str:
 
 
 def _parameter_tables(fit: Results, alpha: float) -> list[SimpleTable]:
-    """Coefficients, GP hyperparameters and the response's own, in columns that line up."""
+    """A table for each kind of parameter, in columns that line up."""
     posterior, estimates = fit.posterior, fit.estimates
     convergence = posterior.convergence
     limits = estimates.interval(alpha)
@@ -114,8 +132,7 @@ def _parameter_tables(fit: Results, alpha: float) -> list[SimpleTable]:
             cells += [number(sd), *(number(limit, sd) for limit in limits[slot])]
             if convergence is not None:
                 cells += [f"{convergence.rhat[slot]:.3f}", f"{convergence.ess_bulk[slot]:.0f}"]
-        group = "GP terms" if parameter.term else "Response"
-        group = "Coefficients" if parameter.kind == "coefficient" else group
+        group = GROUPS.get(parameter.kind, "GP terms" if parameter.term else "Response")
         groups.setdefault(group, [[group, *headers]]).append([parameter.name, *cells])
 
     everything = [row for rows in groups.values() for row in rows]
