@@ -160,7 +160,9 @@ cdef class Axis:
             t[count + i] = unit if t[i] else 0
         for k in range(2, size):
             for i in range(count):
-                t[k * count + i] = 2 * t[count + i] * t[(k - 1) * count + i] - t[(k - 2) * count + i]
+                t[k * count + i] = (
+                    2 * t[count + i] * t[(k - 1) * count + i] - t[(k - 2) * count + i]
+                )
         return t
 
     cdef void correlate(

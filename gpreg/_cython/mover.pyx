@@ -102,7 +102,7 @@ cdef class Mover:
                 else:
                     innovation = (present[j] - mean) / sd
                 self.innovations[point], self.fields[point] = innovation, mean + sd * innovation
-                # prior/proposal = N(target; mean, sd² + 1/precision) / N(target; field, 1/precision)
+                # prior/proposal = N(target; mean, sd² + 1/p) / N(target; field, 1/p)
                 log_weights[k] += 0.5 * precisions[j] * (
                     (miss - sd * innovation) ** 2 - miss * miss / (1 + gain)
                 ) - 0.5 * log1p(gain)

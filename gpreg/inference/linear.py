@@ -139,7 +139,7 @@ class Linear:
         self.prior = prior_rows.T @ prior_rows
 
     def split(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
-        """The known offset, the columns that solvers integrate, and those of sampled coefficients."""
+        """The known offset, the columns that solvers integrate, and the sampled columns."""
         x = rows.linear - self.centres
         return rows.offset + x @ self.known, x[:, self.integrated] / self.scales, x[:, self.sampled]
 

@@ -13,6 +13,7 @@ from gpreg._types import Floats
 from gpreg.inference.ascent import Peak, ascend, curvature, invert_curvature
 from gpreg.inference.marginal import marginal_for
 from gpreg.inference.modes import OFFSET_KINDS, LogPosterior, ModeSearch
+from gpreg.inference.parallel import blas_threads
 from gpreg.inference.posterior import Posterior
 from gpreg.inference.predictor import Predictor, SiteData, Spread
 from gpreg.inference.problem import Problem
@@ -81,6 +82,7 @@ class Optimum:
         return sum(each.fixed is None for each in self.problem.parameters)
 
     @cached_property
+    @blas_threads(1)
     def _root(self) -> tuple[Floats, Floats]:
         """A root of the covariance of the parameters, and the covariance of θ."""
         problem, point = self.problem, self.peak.theta

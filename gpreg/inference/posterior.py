@@ -18,6 +18,7 @@ from gpreg.inference.convergence import Convergence
 from gpreg.inference.imputing import completed_gaps
 from gpreg.inference.integration import Integrator
 from gpreg.inference.marginal import GaussianMarginal
+from gpreg.inference.parallel import blas_threads
 from gpreg.inference.predictor import Mixture, Predictor
 from gpreg.inference.prior_draws import draw_parameters
 from gpreg.inference.problem import Problem
@@ -108,6 +109,7 @@ class Posterior:
         """NaN where the prior is improper."""
         return draw_parameters(self.problem, rng, size)
 
+    @blas_threads(1)
     def predictor(
         self,
         rows: Rows,
@@ -118,9 +120,11 @@ class Posterior:
         """The sum of the labelled terms at each row, less its mean over the baseline's rows."""
         return self.model.mixture(rows, terms, baseline, variance)
 
+    @blas_threads(1)
     def mean_predictor(self, rows: Rows, terms: Collection[str] | None = None) -> Floats:
         return self.model.mean(rows, terms)
 
+    @blas_threads(1)
     def predictor_draws(
         self,
         rows: Rows,
@@ -138,6 +142,7 @@ class Posterior:
             self._fit.values if self.draws is None else np.concatenate(self.draws), axis=0
         )
 
+    @blas_threads(1)
     def edf(self) -> dict[str, float]:
         """Each process's share of the hat matrix's trace, at the parameters' estimates."""
         return self._freedom
@@ -154,6 +159,7 @@ class Posterior:
         freedom = conditional.basis_freedom() + conditional.dense_freedom(values)
         return dict(zip(labels, freedom, strict=True))
 
+    @blas_threads(1)
     def marginal_deviance(self) -> tuple[float, float]:
         """With the processes integrated out: its posterior mean, and its value at the medians."""
         if not self.family.gaussian:

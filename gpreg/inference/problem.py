@@ -134,7 +134,7 @@ class Problem:
         """The rows at which a term's inputs are imputed."""
         reads = self.design.term_columns[label]
         own = [v for v, gap in enumerate(self.design.gaps) if gap.name in reads]
-        return self.missing[:, own].any(axis=1)
+        return np.asarray(self.missing[:, own].any(axis=1))
 
     def _extent(self, rows: Rows, label: str, moving: np.ndarray) -> Floats:
         """The least and greatest values that a term's inputs can take: (2, d)."""
