@@ -46,12 +46,14 @@ LIBKRIGING = Runner("libKriging", "peers.optimisers:libkriging", FITTING_PYTHON)
 SKLEARN = Runner("scikit-learn", "peers.optimisers:sklearn_classifier", FITTING_PYTHON)
 
 POSTERIOR = (Limit("mc_errors", 4), Limit("rhat", 1.01, any_data=True))
+IMPUTED = Limit("imputed_rhat", 1.01, any_data=True)
 
 CASES = {
     "cars": Case(MCMC, PYMC, 10, POSTERIOR),
     "ard": Case(MCMC, PYMC, 25, POSTERIOR),
     "binary_logit": Case(MCMC, NUMPYRO, 10, POSTERIOR),
     "ordinal": Case(MCMC, PYMC, 10, POSTERIOR),
+    "missing": Case(MCMC, PYMC, 10, (*POSTERIOR, IMPUTED)),
     "ard_ml": Case(ML, LIBKRIGING, 3, (Limit("loglik", -1485.9, is_upper=False),)),
     "classify": Case(ML, SKLEARN, 4, (Limit("loglik", -511.2, is_upper=False),)),
     "script": Case(SCRIPT, BAMBI, 5),

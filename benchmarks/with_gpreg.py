@@ -50,6 +50,8 @@ def sample(workload: str, data: pd.DataFrame, seeds: range) -> Iterator[Run]:
     formula, priors = MODELS[workload]
     fit = partial(gpreg.fit, formula, priors=priors, n_jobs=1)
     for result, run in time_fits(fit, data, follow_ups(data) | {"dic": methodcaller("dic")}, seeds):
+        if len(result.imputed):
+            run["imputed_rhat"] = result.imputed["rhat"].max(skipna=False)
         yield run | score_draws(workload, by_chain(result.draws))
 
 

@@ -64,7 +64,8 @@ def sensitivity(
         )
     tables = {}
     for slope in values:
-        result = fit(formula, data, **options | {option: {**given, key: slope}})
+        options[option] = {**given, key: slope}
+        result = fit(formula, data, **options)
         limits = result.conf_int(alpha)
         tables[slope] = pd.DataFrame(
             {"median": result.params, "sd": result.bse, "lower": limits[0], "upper": limits[1]}

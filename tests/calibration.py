@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 
 import gpreg
 
@@ -41,6 +41,28 @@ def categories(noise):
     return respond
 
 
+def regression_on_z(name):
+    def draw(z, truth, rng):
+        mean = truth[f"mi({name}).Intercept"] + truth[f"mi({name}).z"] * z
+        return rng.normal(mean, truth[f"mi({name}).sd"])
+
+    return draw
+
+
+def levels_on_z(name, levels):
+    """A multinomial logit against the first level."""
+
+    def draw(z, truth, rng):
+        logits = [0 * z] + [
+            truth[f"mi({name})[{level}].Intercept"] + truth[f"mi({name})[{level}].z"] * z
+            for level in levels[1:]
+        ]
+        codes = np.argmax(logits + rng.gumbel(size=(len(levels), z.size)), axis=0)
+        return pd.Categorical.from_codes(codes, levels)
+
+    return draw
+
+
 @dataclass(frozen=True)
 class Case:
     """A model over the columns x and z, which are continuous, and w, which has five values."""
@@ -51,10 +73,11 @@ class Case:
     curves: dict = field(default_factory=lambda: {"x": se})  # input -> correlation function
     options: dict = field(default_factory=dict)  # for gpreg.fit
     rows: int = 30
+    gaps: dict = field(default_factory=dict)  # column -> (z, parameters, generator) -> its values
 
 
 def simulate(case, rng):
-    """The data, the true parameters, and each GP's true values at the rows."""
+    """The data, the true parameters, each GP's true values at the rows, and the hidden values."""
     n = case.rows
     while True:
         # z is off centre, so that an error in undoing the centring shows in the intercept.
@@ -64,17 +87,31 @@ def simulate(case, rng):
         truth = {name: prior.rvs(random_state=rng) for name, prior in case.priors.items()}
         ordered = [name for name in truth if name.startswith("cutpoint")]
         truth.update(zip(ordered, sorted(truth[name] for name in ordered), strict=True))
+        for column, draw in case.gaps.items():
+            data[column] = draw(data["z"].to_numpy(), truth, rng)
         curves = {}
         for column, correlation in case.curves.items():
             label, x = f"gp({column})", data[column].to_numpy()
             distance = np.abs(x[:, None] - x) / truth[f"{label}.lengthscale"]
             unit = rng.multivariate_normal(np.zeros(n), correlation(distance), method="eigh")
             curves[label] = truth[f"{label}.sd"] * unit
-        eta = truth["Intercept"] + truth["z"] * data["z"].to_numpy() + sum(curves.values())
-        data["y"] = case.respond(eta, truth, rng)
+        columns = pd.get_dummies(data, prefix_sep="[T.").rename(
+            columns=lambda name: f"{name}]" if "[" in name else name
+        )
+        linear = sum(truth[name] * columns[name].to_numpy() for name in columns if name in truth)
+        data["y"] = case.respond(truth["Intercept"] + linear + sum(curves.values()), truth, rng)
+        hidden = {}
+        for column in case.gaps:  # missing at random, given y
+            gone = rng.random(n) < special.expit(0.3 * (data["y"] - data["y"].mean()) - 0.8)
+            hidden[column], data[column] = data[column][gone], data[column].mask(gone)
         # Selecting on the data alone leaves every posterior as it is.
-        if data["y"].nunique() > 1:
-            return data, truth, curves
+        if data["y"].nunique() > 1 and all(usable(data[column]) for column in case.gaps):
+            return data, truth, curves, hidden
+
+
+def usable(column):
+    """Whether a column has a gap, and shows every level if it is a factor."""
+    return column.hasnans and column.value_counts().min() > 0
 
 
 def curve_features(curve, y):
@@ -84,7 +121,7 @@ def curve_features(curve, y):
 
 def replicate(case, rng):
     """The rank of each true quantity in one simulated fit, from 0 to KEPT."""
-    data, truth, curves = simulate(case, rng)
+    data, truth, curves, hidden = simulate(case, rng)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", gpreg.ConvergenceWarning)
         fit = gpreg.fit(
@@ -93,12 +130,26 @@ def replicate(case, rng):
         )  # fmt: skip
     draws = fit.draws.iloc[::STRIDE]
     ranks = {name: np.sum(draws[name].to_numpy() < value) for name, value in truth.items()}
-    y = data["y"].to_numpy(float)
+    y, known = data["y"].to_numpy(float), data.notna().all(axis=1).to_numpy()
     for label, curve in curves.items():
-        drawn = fit.effect(label, at=data, draws=True, size=KEPT, seed=rng).to_numpy()
-        features = curve_features(drawn, y)
-        for name, value in curve_features(curve - curve.mean(), y).items():
-            ranks[f"{label}: {name}"] = np.sum(features[name] < value)
+        drawn = fit.effect(label, at=data[known], draws=True, size=KEPT, seed=rng).to_numpy()
+        values = np.vstack([curve[known], drawn])
+        ranks |= feature_ranks(label, values - values.mean(axis=1, keepdims=True), y[known], rng)
+    for column, true in hidden.items():
+        drawn = fit.imputed_draws.xs(column, axis=1, level="column").iloc[::STRIDE]
+        values = np.vstack([true, drawn])
+        if true.dtype == "category":
+            values = true.cat.categories.get_indexer(values.ravel()).reshape(values.shape)
+        ranks |= feature_ranks(f"imputed {column}", values, y[true.index], rng)
+    return ranks
+
+
+def feature_ranks(label, values, y, rng):
+    """The ranks of the first row's features among those of the others, ties broken at random."""
+    ranks = {}
+    for name, features in curve_features(values, y).items():
+        order = np.lexsort([rng.random(KEPT + 1), features.round(10)])
+        ranks[f"{label}: {name}"] = np.argmax(order == 0)
     return ranks
 
 

@@ -12,8 +12,10 @@ from calibration import (
     calibrate,
     categories,
     gaussian,
+    levels_on_z,
     matern12,
     miscalibrated,
+    regression_on_z,
     se,
     simulate,
 )
@@ -57,6 +59,31 @@ def with_rough_term(case):
     )
 
 
+def with_gaps(case, name, solver="auto"):
+    """Gaps in the GP's input x, or in a further linear covariate."""
+    priors = {
+        f"mi({name}).Intercept": stats.norm(-0.4, 0.4),
+        f"mi({name}).z": stats.norm(0.4, 0.3),
+        f"mi({name}).sd": stats.lognorm(0.3, scale=1),
+    }
+    formula = case.formula
+    if name != "x":
+        formula, priors[name] = f"{formula} + mi({name}, given='z')", stats.norm(0.5, 0.7)
+    gaps = case.gaps | {name: regression_on_z(name)}
+    options = {"solver": solver}
+    return replace(case, formula=formula, priors=case.priors | priors, gaps=gaps, options=options)
+
+
+def with_incomplete_factor(case):
+    priors = {}
+    for level in "bc":
+        priors[f"g[T.{level}]"] = stats.norm(0, 1.2)
+        priors[f"mi(g)[{level}].Intercept"] = stats.norm(0, 0.5)
+        priors[f"mi(g)[{level}].z"] = stats.norm(0, 0.5)
+    formula, gaps = f"{case.formula} + mi(g, given='z')", {"g": levels_on_z("g", list("abc"))}
+    return replace(case, formula=formula, priors=case.priors | priors, gaps=gaps)
+
+
 CASES = {
     **{
         f"{name}-{solver}": replace(case, options={"solver": solver})
@@ -67,6 +94,14 @@ CASES = {
     "ordinal-both": with_rough_term(RESPONSES["ordinal"]),
     "gaussian-skewed-prior": Case("y ~ z + gp(x)", MEAN | NOISE | SKEWED, gaussian, rows=12),
     "logit-skewed-prior": Case("binary(y) ~ z + gp(x)", MEAN | SKEWED, LOGIT),
+    **{
+        f"{name}-imputed-{solver}": with_gaps(RESPONSES[name], "x", solver)
+        for name in ("gaussian", "ordinal")
+        for solver in ("basis", "dense")
+    },
+    "gaussian-imputed-linear": with_gaps(RESPONSES["gaussian"], "v"),
+    "ordinal-imputed-linear": with_gaps(RESPONSES["ordinal"], "v"),
+    "gaussian-imputed-factor": with_incomplete_factor(RESPONSES["gaussian"]),
 }
 
 
@@ -87,6 +122,12 @@ def test_the_mixed_cases_use_both_solvers(name):
 def test_a_fit_of_the_wrong_model_fails():
     wrong = replace(CASES["gaussian-basis"], curves={"x": matern12})
     assert calibrate(wrong, QUICK, seed=0)
+
+
+def test_a_fit_of_the_wrong_covariate_model_fails():
+    case = CASES["gaussian-imputed-linear"]
+    shifted = {"v": lambda z, truth, rng: regression_on_z("v")(z, truth, rng) + 1}
+    assert calibrate(replace(case, gaps=shifted), QUICK, seed=0)
 
 
 @pytest.mark.parametrize(

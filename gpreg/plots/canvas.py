@@ -15,6 +15,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from gpreg._types import Floats
 from gpreg.results.mixture import evenly
@@ -160,3 +161,13 @@ def format_dates(axis: Axis, values: pd.Index) -> None:
 
 def axis_name(values: pd.Index) -> str:
     return f"{values.name} (days)" if values.dtype.kind == "m" else str(values.name)
+
+
+def log_axis(ax: Axes, side: str) -> None:
+    axis = ax.xaxis if side == "x" else ax.yaxis
+    low, high = axis.get_data_interval()
+    ax.set(**{f"{side}scale": "log"})
+    if high < 100 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=10))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())

@@ -67,8 +67,9 @@ def _against_response(ax: Axes, column: ImputedColumn, alpha: float) -> None:
     heights = y[column.rows[shown]]
     for share, width, opacity in ((1 - alpha, 0.7, 0.45), (CORE, 2.0, 0.9)):
         value, start, end = _regions(densities, share)
-        style = {"linewidth": width, "alpha": opacity}
-        ax.hlines(heights[value], edges[start], edges[end], canvas.CONTRAST, **style)
+        ax.hlines(
+            heights[value], edges[start], edges[end], canvas.CONTRAST, lw=width, alpha=opacity
+        )
     handles = [ax.lines[0], *(Line2D([], [], color=canvas.CONTRAST, lw=w) for w in (2.0, 0.7))]
     regions = [f"imputed, {share:.0%}" for share in (CORE, 1 - alpha)]
     canvas.legend(ax, handles, ["observed", *regions])
@@ -120,6 +121,8 @@ def _level_probabilities(ax: Axes, column: ImputedColumn) -> None:
 def _densities(column: ImputedColumn, shown: Integers) -> tuple[Floats, Floats]:
     """Shared bin edges on the plot's scale, and each value's smoothed share of draws by bin."""
     draws = np.sort(column.pooled[:, shown], axis=0).T
+    if column.gap.logged:
+        draws = np.log(draws)
     tail, quarter = draws.shape[1] // 200, draws.shape[1] // 4
     edges = np.histogram_bin_edges([draws[:, tail].min(), draws[:, -1 - tail].max()], BINS)
     densities = []
@@ -128,6 +131,7 @@ def _densities(column: ImputedColumn, shown: Integers) -> tuple[Floats, Floats]:
         span = np.min(values[quarter:] - values[: values.size - quarter])
         bandwidth = max(2 * span * values.size**-0.2 / (edges[1] - edges[0]), 0.5)
         densities.append(gaussian_filter1d(np.histogram(values, edges)[0] / values.size, bandwidth))
+    edges = np.exp(edges) if column.gap.logged else edges
     return canvas.positions(column.typed(edges)), np.array(densities)
 
 
@@ -158,7 +162,9 @@ def _label_rows(ax: Axes, column: ImputedColumn, shown: Integers) -> None:
 
 
 def _numeric_axis(ax: Axes, column: ImputedColumn) -> str:
-    """Set the x axis to the column's type, and return its name."""
+    """Set the x axis to the column's type and its model's scale, and return its name."""
     values = pd.Index(column.design.frame[column.gap.name])
     canvas.format_dates(ax.xaxis, values)
+    if column.gap.logged:
+        canvas.log_axis(ax, "x")
     return canvas.axis_name(values)

@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import LogLocator, NullFormatter
 
 from gpreg._types import Floats
 from gpreg.errors import NotAvailableError
@@ -42,8 +41,8 @@ def plot_trace(fit: Results, parameters: str | Iterable[str] | None = None) -> F
             left.stairs(np.histogram(chain, edges)[0], edges)
             right.plot(steps, chain[steps], linewidth=0.4, alpha=0.7)
         if logged:
-            _log_axis(left, "x")
-            _log_axis(right, "y")
+            canvas.log_axis(left, "x")
+            canvas.log_axis(right, "y")
         name = posterior.parameters[slot].name
         canvas.label(left, name, "draws")
         canvas.label(right, "draw", title=name)
@@ -80,7 +79,7 @@ def plot_priors(fit: Results, parameters: str | Iterable[str] | None = None) -> 
             )
             _outline(ax, prior, _edges(reach, logged, 0), canvas.CONTRAST)
         if logged:
-            _log_axis(ax, "x")
+            canvas.log_axis(ax, "x")
         title = "" if prior.size else "improper prior (not drawn)"
         canvas.label(ax, posterior.parameters[slot].name, "relative density", title)
         ax.set(yticks=[], ylim=(0, 1.05))
@@ -107,16 +106,6 @@ def _wants_log_axis(posterior: Posterior, slot: int, values: Floats) -> bool:
     """Whether a positive parameter spans more than an order of magnitude."""
     positive = posterior.parameters[slot].lower >= 0 and values.min() > 0
     return bool(positive and values.max() > 10 * values.min())
-
-
-def _log_axis(ax: Axes, side: str) -> None:
-    axis = ax.xaxis if side == "x" else ax.yaxis
-    low, high = axis.get_data_interval()
-    ax.set(**{f"{side}scale": "log"})
-    if high < 100 * low:
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=10))
-    axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter(NullFormatter())
 
 
 def _edges(values: Floats, logged: bool, tail: float) -> Floats:

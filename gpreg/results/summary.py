@@ -135,6 +135,9 @@ def _parameter_tables(fit: Results, alpha: float) -> list[SimpleTable]:
         group = GROUPS.get(parameter.kind, "GP terms" if parameter.term else "Response")
         groups.setdefault(group, [[group, *headers]]).append([parameter.name, *cells])
 
+    if (last := GROUPS["covariate"]) in groups:
+        groups[last] = groups.pop(last)  # after all of the response's model
+
     everything = [row for rows in groups.values() for row in rows]
     widths = [max(map(len, column)) for column in zip(*everything, strict=True)]
     return [
