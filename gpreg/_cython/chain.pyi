@@ -1,8 +1,12 @@
 from numpy.random import BitGenerator
 
+from gpreg._cython.emulator import Emulator
 from gpreg._cython.mixture import Mixture
 from gpreg._cython.target import Target
 from gpreg._types import Floats
+
+class Record:
+    def __init__(self, stride: int, *arrays: Floats | None) -> None: ...
 
 class Chain:
     proposed: int
@@ -12,6 +16,7 @@ class Chain:
         self,
         target: Target,
         guide: Mixture,
+        emulator: Emulator | None,
         generator: BitGenerator,
         slice_share: float,
         adapting: bool,
@@ -19,14 +24,4 @@ class Chain:
     ) -> None: ...
     def start(self, theta: Floats) -> bool: ...
     def seed_gaps(self) -> None: ...
-    def run(
-        self,
-        thin: int,
-        start: int,
-        end: int,
-        thetas: Floats,
-        coefficients: Floats | None,
-        fields: Floats | None,
-        field_stride: int,
-        imputations: Floats | None,
-    ) -> None: ...
+    def run(self, record: Record, thin: int, start: int, end: int) -> None: ...

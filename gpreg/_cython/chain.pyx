@@ -10,6 +10,7 @@ from numpy.random.c_distributions cimport (
 
 import numpy as np
 
+from .emulator cimport Emulator
 from .mixture cimport Mixture
 from .slicing cimport MOST_SHRINKS, Bracket, around, around_circle, next_point, shrink
 from .state cimport State
@@ -17,6 +18,25 @@ from .target cimport Target
 
 cdef double LINE_SHARE = 0.25  # of slice steps that follow a line, not an ellipse
 cdef double LINE_WIDTH = 8  # in standard deviations
+cdef int SCREENING_STEPS = 8
+
+
+@cython.final
+cdef class Record:
+    """The arrays that a run fills, a row for each draw. The last four may be None."""
+
+    cdef double[:, ::1] thetas, proposals
+    cdef double[::1] scales  # of the solver's weights
+    cdef double[:, ::1] coefficients, imputations
+    cdef double[:, ::1] fields, etas  # a row for every `stride` draws
+    cdef int stride
+
+    def __init__(
+        self, int stride, thetas, proposals, scales, coefficients, imputations, fields, etas
+    ):
+        self.stride, self.thetas, self.proposals, self.scales = stride, thetas, proposals, scales
+        self.coefficients, self.imputations = coefficients, imputations
+        self.fields, self.etas = fields, etas
 
 
 @cython.final
@@ -25,19 +45,23 @@ cdef class Chain:
 
     cdef Target target
     cdef Mixture guide
+    cdef Emulator emulator  # may be None
     cdef object generator
     cdef bitgen_t* rng
-    cdef double slice_share, density
+    cdef double slice_share, density, tried
     cdef bint adapting
     cdef double[::1] theta, trial, direction
+    cdef double[::1] proposal  # the last independence proposal, and then its log density
     cdef const double[::1] scaling
     cdef readonly long proposed, accepted, too_small
 
     def __init__(
-        self, Target target, Mixture guide, generator, double slice_share, bint adapting, scaling
+        self, Target target, Mixture guide, Emulator emulator, generator, double slice_share,
+        bint adapting, scaling,
     ):
         """`scaling` is the direction of θ that scales η up, or None to leave out that move."""
-        self.scaling = scaling
+        self.scaling, self.emulator = scaling, emulator
+        self.proposal = np.full(guide.dimension + 1, -np.inf)
         self.target, self.guide, self.generator = target, guide, generator
         self.rng = <bitgen_t*> PyCapsule_GetPointer(generator.capsule, "BitGenerator")
         self.slice_share, self.adapting = slice_share, adapting
@@ -55,31 +79,32 @@ cdef class Chain:
         self.target.seed_gaps(self.rng)
         self.density = self.target.refresh(self.rng, self.adapting)
 
-    def run(
-        self, int thin, Py_ssize_t start, Py_ssize_t end, double[:, ::1] thetas,
-        double[:, ::1] coefficients, double[:, ::1] fields, int field_stride,
-        double[:, ::1] imputations,
-    ):
-        """Fill a row of each array after every `thin` sweeps. `coefficients` starts at zero."""
-        cdef Py_ssize_t row, j, _
+    def run(self, Record record, int thin, Py_ssize_t start, Py_ssize_t end):
+        """Fill these rows of the record, one after every `thin` sweeps."""
+        cdef Py_ssize_t row, j, _, d = self.guide.dimension
         cdef void* state
         with nogil:
             for row in range(start, end):
                 for _ in range(thin):
                     self.sweep()
-                thetas[row, :] = self.theta
+                record.thetas[row, :] = self.theta
+                record.proposals[row, :] = self.proposal
+                self.proposal[d] = -INFINITY
                 state = self.target.current
                 self.too_small += (<State> state).solver.too_small
-                if coefficients is not None:
+                record.scales[row] = (<State> state).solver.scale
+                if record.coefficients is not None:
                     self.target.realise(self.rng)
                     for j in range((<State> state).solver.count):
-                        coefficients[row, (<State> state).solver.columns[j]] = (
+                        record.coefficients[row, (<State> state).solver.columns[j]] = (
                             (<State> state).solver.coefficients[j]
                         )
-                if imputations is not None:
-                    self.target.imputer.record(state, &imputations[row, 0])
-                if fields is not None and row % field_stride == 0:
-                    fields[row // field_stride, :] = (<State> state).solver.field
+                if record.imputations is not None:
+                    self.target.imputer.record(state, &record.imputations[row, 0])
+                if record.fields is not None and row % record.stride == 0:
+                    record.fields[row // record.stride, :] = (<State> state).solver.field
+                if record.etas is not None and row % record.stride == 0:
+                    record.etas[row // record.stride, :] = (<State> state).eta
 
     cdef void sweep(self) noexcept nogil:
         cdef double choice = random_standard_uniform(self.rng)
@@ -110,6 +135,7 @@ cdef class Chain:
     cdef bint try_above(self, double height, bint guided) noexcept nogil:
         """Move to `trial` if the posterior, or its ratio to the guide, is above the height."""
         cdef double density = self.target.evaluate(&self.trial[0])
+        self.tried = density
         if guided:
             height += self.guide.log_density(&self.trial[0])
         if density > height:
@@ -117,10 +143,36 @@ cdef class Chain:
         return density > height
 
     cdef void independence_step(self) noexcept nogil:
+        cdef int d = self.guide.dimension
         cdef double height = self.slice_height()
-        self.guide.sample(self.rng, &self.trial[0])
+        if self.emulator is None:
+            self.guide.sample(self.rng, &self.trial[0])
+        else:
+            height += self.screen()
         self.proposed += 1
         self.accepted += self.try_above(height, True)
+        self.proposal[:d] = self.trial
+        self.proposal[d] = self.tried
+
+    cdef double screen(self) noexcept nogil:
+        """Propose the end of a short chain on the emulator (Liu 2001, surrogate transitions).
+
+        Returns the change in the emulator's correction, which the acceptance ratio must undo.
+        """
+        cdef int _
+        cdef double* other = &self.direction[0]
+        cdef double first = self.emulator.correction(
+            &self.theta[0], self.guide.log_density(&self.theta[0])
+        )
+        cdef double present = first, new
+        self.trial[:] = self.theta
+        for _ in range(SCREENING_STEPS):
+            self.guide.sample(self.rng, other)
+            new = self.emulator.correction(other, self.guide.log_density(other))
+            if new > present - random_standard_exponential(self.rng):
+                self.trial[:] = self.direction
+                present = new
+        return present - first
 
     cdef void elliptical_step(self) noexcept nogil:
         """Nishihara, Murray and Adams (2014): given a component and its scale, it is normal."""

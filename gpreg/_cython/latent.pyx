@@ -1,7 +1,7 @@
 """The posterior for a non-Gaussian response, by surrogate data.
 
-Fixed pseudo-observations z, with precisions w, stand in for the likelihood. Under them η is
-Gaussian given θ, so η = m(θ) + M(θ) u for white noise u, and the exact posterior is
+Pseudo-observations z with precisions w, both fixed functions of θ, stand in for the likelihood.
+Under them η is Gaussian given θ, so η = m(θ) + M(θ) u for white noise u, and exactly
 
     p(θ, u | y) ∝ π(θ) p(z | θ) N(u; 0, I) exp(E),   E = log p(y | η) + ½ Σ w (z − η)².
 
@@ -19,10 +19,11 @@ from numpy.random.c_distributions cimport (
 import numpy as np
 
 from .dense cimport Dense
+from .following cimport Following
 from .likelihoods cimport Likelihood
 from .linalg cimport axpy, dot
 from .slicing cimport MOST_SHRINKS, Bracket, around_circle, next_point, shrink
-from .state cimport Shift, State
+from .state cimport State
 from .target cimport Target
 
 cdef double SLICE_SHARE = 0.1  # of updates of u that are elliptical slice steps
@@ -33,18 +34,16 @@ cdef int MOST_STEPS = 24
 @cython.final
 cdef class LatentTarget(Target):
     cdef Likelihood likelihood
-    cdef Shift following  # how z moves with the family's parameters
+    cdef Following following
     cdef double[::1] position, momentum, force, first, second
     cdef public double step_size
-    cdef double[:, ::1] sums  # of η and the likelihood's two derivatives, while adapting
     cdef long adapted
 
-    def __init__(self, Likelihood likelihood, Shift following, *arguments):
+    def __init__(self, Likelihood likelihood, Following following, *arguments):
         super().__init__(*arguments)
         self.likelihood, self.following = likelihood, following
         self.position, self.momentum, self.force = np.empty((3, self.noise.shape[0]))
         self.first, self.second = np.empty((2, likelihood.size))
-        self.sums = np.zeros((3, likelihood.size))
         self.step_size = M_PI / 2
 
     @property
@@ -52,16 +51,11 @@ cdef class LatentTarget(Target):
         """u, as a writable view."""
         return np.asarray(self.noise)
 
-    @property
-    def averages(self):
-        """Of η and the likelihood's first and second derivatives, over the adapting sweeps."""
-        return np.asarray(self.sums) / max(self.adapted, 1)
-
     cdef bint condition(self, void* state) noexcept nogil:
         cdef double* values = &(<State> state).values[0]
         self.observe(state, self.following.count)
-        self.following.add(values, &(<State> state).solver.rows.response[0])
-        if not (<State> state).solver.factor(values, 1, True):
+        cdef double scale = self.following.apply(values, &(<State> state).solver.rows.response[0])
+        if not (<State> state).solver.factor(values, scale, True):
             return False
         (<State> state).marginal = (<State> state).prior + (<State> state).solver.evidence()
         return True
@@ -78,10 +72,11 @@ cdef class LatentTarget(Target):
         cdef const double* offset = &(<State> state).offset[0]
         cdef const double* weights = &(<State> state).solver.rows.weights[0]
         cdef const double* response = &(<State> state).solver.rows.response[0]
+        cdef double scale = (<State> state).solver.scale
         (<State> state).solver.draw(noise, eta)
         for i in range(n):
             first[i] = eta[i] - response[i]
-            gap[i] = weights[i] * first[i]
+            gap[i] = scale * weights[i] * first[i]
             eta[i] += offset[i]
         cdef double total = 0.5 * dot(n, first, gap)
         (<State> state).likelihood = self.likelihood.evaluate(
@@ -129,8 +124,6 @@ cdef class LatentTarget(Target):
             self.hamiltonian_step(rng, adapting)
         if self.imputer is not None:
             self.impute(rng, adapting)
-        if adapting:
-            self.learn()
         return (<State> state).marginal + (<State> state).excess
 
     cdef void impute(self, bitgen_t* rng, bint adapting) noexcept nogil:
@@ -206,15 +199,4 @@ cdef class LatentTarget(Target):
             gain = 0 if isnan(gain) else exp(fmin(gain, 0))
             self.step_size *= exp((gain - WANTED_ACCEPTANCE) / sqrt(self.adapted + 4))
             self.step_size = fmax(1e-3, fmin(self.step_size, 3))
-
-    cdef void learn(self) noexcept nogil:
-        cdef void* state = self.current
-        cdef int n = self.likelihood.size
-        self.likelihood.evaluate(
-            &(<State> state).values[self.family_slot], &(<State> state).eta[0], NULL,
-            &self.first[0], &self.second[0],
-        )
-        axpy(n, 1, &(<State> state).eta[0], &self.sums[0, 0])
-        axpy(n, 1, &self.first[0], &self.sums[1, 0])
-        axpy(n, 1, &self.second[0], &self.sums[2, 0])
-        self.adapted += 1
+            self.adapted += 1

@@ -5,17 +5,18 @@ from __future__ import annotations
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpreg._cython.chain import Chain
+from gpreg._cython.chain import Chain, Record
 from gpreg._cython.latent import LatentTarget
-from gpreg._types import Floats
+from gpreg._types import Floats, Integers
 from gpreg.errors import DataError
+from gpreg.inference.emulation import Emulation
 from gpreg.inference.guide import Guide
 from gpreg.inference.parallel import Monitor, blas_threads
-from gpreg.inference.surrogate import TargetRecipe
+from gpreg.inference.recipe import TargetRecipe
 
 PAUSE = 0.1  # seconds between returns to Python, for the progress bar and Ctrl-C
 
@@ -31,18 +32,44 @@ class Position:
     covariates: Any = None  # the state of the covariate models
 
 
+class Draws(NamedTuple):
+    """The arrays of a `Record`."""
+
+    thetas: Floats
+    proposals: Floats  # θ and its log density, which is −∞ where none was proposed
+    scales: Floats
+    coefficients: Floats | None = None
+    imputations: Floats | None = None  # as the imputer records them
+    fields: Floats | None = None  # the dense terms' sum at the sites
+    etas: Floats | None = None
+
+    @classmethod
+    def of_theta(cls, length: int, dimension: int) -> Draws:
+        return cls(
+            np.empty((length, dimension)), np.empty((length, dimension + 1)), np.empty(length)
+        )
+
+
 @dataclass(frozen=True)
 class Trace:
     end: Position
-    thetas: Floats
-    coefficients: Floats | None
-    fields: Floats | None  # the dense terms' sum at the sites, in every `field_stride`-th draw
-    imputations: Floats | None  # as the imputer records them
-    averages: Floats | None  # of η and the likelihood's derivatives
+    draws: Draws
+    stride: int  # between the draws whose field or η is kept
     acceptance: float
     too_small: int  # draws for which a basis lacked columns
     evaluations: int
     failures: int
+
+
+def pooled(traces: list[Trace], name: str) -> Floats:
+    """One of the `Draws`, chain after chain."""
+    return np.concatenate([getattr(trace.draws, name) for trace in traces])
+
+
+def strided(traces: list[Trace]) -> Integers:
+    """Among the pooled draws, those whose field or η is kept."""
+    kept = np.arange(len(traces[0].draws.thetas)) % traces[0].stride == 0
+    return np.flatnonzero(np.tile(kept, len(traces)))
 
 
 @dataclass(frozen=True)
@@ -51,13 +78,14 @@ class Leg:
 
     recipe: TargetRecipe
     guide: Guide
+    emulation: Emulation | None
     slice_share: float
-    length: int
     monitor: Monitor
     adapting: bool
-    settling: int = 0  # sweeps to discard first
-    thin: int = 1
-    field_stride: int = 1
+    settling: int  # sweeps to discard first
+    length: int
+    thin: int
+    stride: int
 
     def __call__(self, position: Position) -> Trace:
         with blas_threads(1):
@@ -73,38 +101,39 @@ class Leg:
             latent.step_size = position.step_size
             if position.noise is not None and position.noise.shape == latent.white_noise.shape:
                 latent.white_noise[:] = position.noise
-        guide, scaling = self.guide.compile(), self.recipe.scaling()
-        chain = Chain(target, guide, rng.bit_generator, self.slice_share, self.adapting, scaling)
+        chain = Chain(
+            target,
+            self.guide.compile(),
+            self.emulation.compile() if self.emulation else None,
+            rng.bit_generator,
+            self.slice_share,
+            self.adapting,
+            self.recipe.scaling(),
+        )
         self._start(chain, position.theta, rng)
         if imputer and position.covariates is None:
             chain.seed_gaps()
-        self._fill(chain, 1, np.empty((self.settling, self.guide.centres.shape[1])))
+        dimension = self.guide.centres.shape[1]
+        self._fill(chain, 1, Draws.of_theta(self.settling, dimension))
 
-        thetas = np.empty((self.length, self.guide.centres.shape[1]))
-        coefficients = fields = imputations = None
+        draws, few = Draws.of_theta(self.length, dimension), -(-self.length // self.stride)
         if not self.adapting:
-            coefficients = np.zeros((self.length, plan.basis_columns + plan.fixed.shape[1]))
+            columns = plan.basis_columns + plan.fixed.shape[1]
+            draws = draws._replace(coefficients=np.zeros((self.length, columns)))
             if imputer:
-                imputations = np.empty((self.length, imputer.record_size))
+                draws = draws._replace(imputations=np.empty((self.length, imputer.record_size)))
             if (latent or imputer) and plan.dense:
-                fields = np.empty((-(-self.length // self.field_stride), plan.site_count))
-        self._fill(chain, self.thin, thetas, coefficients, fields, imputations)
+                draws = draws._replace(fields=np.empty((few, plan.site_count)))
+        elif latent:
+            draws = draws._replace(etas=np.empty((few, len(plan.fixed))))
+        self._fill(chain, self.thin, draws)
 
-        end = Position(rng, thetas[-1], covariates=covariates.state() if covariates else None)
+        end = Position(rng, draws.thetas[-1], covariates=covariates.state() if covariates else None)
         if latent:
             end = replace(end, noise=latent.white_noise, step_size=latent.step_size)
-        return Trace(
-            end,
-            thetas,
-            coefficients,
-            fields,
-            imputations,
-            latent.averages if latent and self.adapting else None,
-            chain.accepted / max(chain.proposed, 1),
-            chain.too_small,
-            target.evaluations,
-            target.failures,
-        )
+        acceptance = chain.accepted / max(chain.proposed, 1)
+        counts = chain.too_small, target.evaluations, target.failures
+        return Trace(end, draws, self.stride, acceptance, *counts)
 
     def _start(self, chain: Chain, theta: Floats | None, rng: np.random.Generator) -> None:
         if theta is not None and chain.start(theta):
@@ -114,20 +143,12 @@ class Leg:
         if not any(chain.start(centre) for centre in self.guide.centres):
             raise DataError("No chain could start: the posterior is not finite near its mode.")
 
-    def _fill(
-        self,
-        chain: Chain,
-        thin: int,
-        thetas: Floats,
-        coefficients: Floats | None = None,
-        fields: Floats | None = None,
-        imputations: Floats | None = None,
-    ) -> None:
+    def _fill(self, chain: Chain, thin: int, draws: Draws) -> None:
         """The pauses depend on the clock, but the draws do not depend on the pauses."""
-        done, batch = 0, 1
-        while done < len(thetas):
-            start, end = perf_counter(), min(done + batch, len(thetas))
-            chain.run(thin, done, end, thetas, coefficients, fields, self.field_stride, imputations)
+        record, length, done, batch = Record(self.stride, *draws), len(draws.thetas), 0, 1
+        while done < length:
+            start, end = perf_counter(), min(done + batch, length)
+            chain.run(record, thin, done, end)
             self.monitor.advance(thin * (end - done))
             done = end
             batch = int(min(20 * batch, 1 + batch * PAUSE / (perf_counter() - start + 1e-9)))

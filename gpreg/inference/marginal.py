@@ -12,7 +12,6 @@ from gpreg.inference.problem import Problem
 from gpreg.solvers.conditional import Conditional
 from gpreg.solvers.plan import Plan
 
-LEAST_CURVATURE = 1e-7  # pseudo-precisions stay above this
 STEP = 1e-4  # of the central differences taken on the rows' likelihood
 
 
@@ -115,7 +114,7 @@ class LaplaceMarginal(Marginal):
         """The log likelihood, its derivatives, and the floored curvatures."""
         own = (self.values if values is None else values)[self.problem.family_slots]
         rows, first, second = self.likelihood.derivatives(own, eta)
-        return float(rows.sum()), first, np.maximum(-second, LEAST_CURVATURE)
+        return float(rows.sum()), first, np.maximum(-second, self.problem.least_curvature)
 
     def _expand_at(self, eta: Floats) -> bool:
         """Condition on the pseudo-observations of a second-order expansion."""

@@ -9,8 +9,9 @@ import numpy as np
 
 from gpreg._types import Floats
 from gpreg.errors import DataError
-from gpreg.inference.chains import Leg, Position, Trace
+from gpreg.inference.chains import Leg, Position, Trace, pooled, strided
 from gpreg.inference.convergence import LEAST_ESS, MOST_RHAT, Convergence, diagnose, worst_rhat
+from gpreg.inference.emulation import Emulation, emulate
 from gpreg.inference.gathering import Gathered
 from gpreg.inference.guide import Guide
 from gpreg.inference.marginal import marginal_for
@@ -18,7 +19,8 @@ from gpreg.inference.modes import ModeSearch, covariance_at
 from gpreg.inference.parallel import Monitor, run_all
 from gpreg.inference.posterior import Posterior
 from gpreg.inference.problem import Problem
-from gpreg.inference.surrogate import Surrogate, TargetRecipe
+from gpreg.inference.recipe import TargetRecipe
+from gpreg.inference.surrogate import Surrogate
 from gpreg.solvers.choice import Demand, most_operations, operations
 
 # The bases' error, as a share of the smallest posterior variance that the data allow.
@@ -28,6 +30,8 @@ HEADROOM = 2.5
 # resolves them is cheap (in operations for one θ), and never more than the most.
 FEW_UNRESOLVED, MOST_UNRESOLVED, CHEAP = 0.003, 0.04, 2e8
 DENSE_COMPONENTS = 500  # draws that a dense fit predicts from, as each costs a factorisation
+SURROGATE_CELLS = 2e6  # draws × rows of η from which to fit a surrogate
+EMULATED_FROM = 3e5  # operations for one θ, above which an emulator repays its own cost
 MOST_THINNING = 40
 MOST_OPERATIONS = 2e12  # about a minute's work: no run is repeated if it would take more
 
@@ -56,7 +60,7 @@ class Sampler:
         generators = np.random.default_rng(settings.seed).spawn(settings.chains)
         self.positions = [Position(rng) for rng in generators]
         self.acceptance, self.sweeps, self.failures = 0.3, 0, 0
-        self.field_stride = ceil(settings.draws * settings.chains / DENSE_COMPONENTS)
+        self.emulation: Emulation | None = None
 
     def _start_from_modes(self) -> None:
         problem, cases = self.problem, self.problem.complete_cases()
@@ -66,20 +70,24 @@ class Sampler:
         self.columns_used = marginal.solver.count - marginal.solver.fixed
         if cases is not problem:
             plan = self.planner.plan(Demand(marginal.values, self.signal_to_noise, HEADROOM))
-        surrogate = Surrogate.exact(problem)
-        if not problem.family.gaussian:
-            if cases is not problem:
-                marginal = marginal_for(problem, plan, integrate=True)
-                marginal(best)
-            scores = marginal.scores()
-            eta = marginal.response - scores / marginal.weights
-            surrogate = Surrogate.matching(problem, marginal.values, eta, scores, -marginal.weights)
-        self.recipe = TargetRecipe(problem, plan, surrogate)
         self.modes = self.guide = Guide.at_modes(
             np.array([peak.theta for peak in search.peaks]),
             np.array([covariance_at(search.objective, peak) for peak in search.peaks]),
             np.array([peak.value for peak in search.peaks]),
         )
+        surrogate = Surrogate.exact(problem)
+        if not problem.family.gaussian:
+            if cases is not problem:
+                marginal = marginal_for(problem, plan, integrate=True)
+            marginal(best)
+            # Until there are draws: η at its mode, and the family's parameters near theirs.
+            eta = marginal.offset + marginal.solver.mean()[0]
+            own = problem.space.free >= problem.family_slots.start
+            noise = np.random.default_rng(0).standard_normal((3 * own.sum() + 1, own.size))
+            thetas = best + own * noise * np.sqrt(self.modes.scales[0].diagonal()) / 2
+            etas = np.tile(eta, (len(thetas), 1))
+            surrogate = Surrogate.fitted(problem, problem.space.values(thetas), etas)
+        self.recipe = TargetRecipe(problem, plan, surrogate)
 
     def run(self) -> Posterior:
         settings, dimension = self.settings, self.problem.space.free.size
@@ -91,14 +99,14 @@ class Sampler:
         for length in (first, warmup - first - settling):
             if length >= 5:
                 traces = self._advance(length - length // 5, length // 5, adapting=True)
-                self._adapt(traces)
+                self._adapt(traces, final=length != first)
                 self._refine_plan(traces)
 
         thin = 1
         while True:
             before = self.sweeps + settling
             traces = self._advance(settings.draws, settling, adapting=False, thin=thin)
-            gathered = Gathered(self.recipe, traces, self.field_stride)
+            gathered = Gathered(self.recipe, traces)
             free = np.array([each.fixed is None for each in self.problem.parameters], bool)
             rhat, ess = diagnose(gathered.draws, free)
             imputed_rhat = worst_rhat(gathered.imputed)
@@ -108,7 +116,7 @@ class Sampler:
                     break
                 thin = wanted
             # Those draws become more warm-up.
-            self._adapt(traces)
+            self._adapt(traces, final=True)
             self.monitor.expect(settings.chains * (warmup + settling + thin * settings.draws))
             if not self.problem.family.gaussian and warmup >= 5:
                 self._adapt_surrogate(self._advance(warmup, 0, adapting=True))
@@ -125,9 +133,13 @@ class Sampler:
     def _advance(self, length: int, settling: int, adapting: bool, thin: int = 1) -> list[Trace]:
         # Slice steps cost more evaluations, but move when independence proposals do not.
         slice_share = float(np.clip(1.0 - 2.5 * self.acceptance, 0.04, 0.7))
+        wanted = DENSE_COMPONENTS
+        if adapting:
+            wanted = int(np.clip(SURROGATE_CELLS / len(self.problem.rows), 40, wanted))
+        stride = ceil(length * self.settings.chains / wanted)
         leg = Leg(
-            self.recipe, self.guide, slice_share, length, self.monitor, adapting, settling, thin,
-            self.field_stride,
+            self.recipe, self.guide, self.emulation, slice_share, self.monitor, adapting, settling,
+            length, thin, stride,
         )  # fmt: skip
         traces = run_all(leg, self.positions, self.settings.n_jobs)
         self.positions = [trace.end for trace in traces]
@@ -136,25 +148,29 @@ class Sampler:
         self.failures += sum(trace.failures for trace in traces)
         return traces
 
-    def _adapt(self, traces: list[Trace]) -> None:
-        thetas = np.stack([trace.thetas for trace in traces])
-        pooled = np.concatenate(thetas)
-        if pooled.size and thetas.shape[1] > 1:
+    def _adapt(self, traces: list[Trace], final: bool) -> None:
+        thetas = np.stack([trace.draws.thetas for trace in traces])
+        draws = np.concatenate(thetas)
+        if draws.size and thetas.shape[1] > 1:
             jumps = np.square(np.diff(thetas, axis=1)).mean(axis=(0, 1))
-            correlation = np.clip(1 - jumps / (2 * pooled.var(axis=0) + 1e-300), 0, 0.99).mean()
-            effective = len(pooled) * (1 - correlation) / (1 + correlation)
-            self.guide = self.modes.refitted(pooled, effective)
+            correlation = np.clip(1 - jumps / (2 * draws.var(axis=0) + 1e-300), 0, 0.99).mean()
+            effective = len(draws) * (1 - correlation) / (1 + correlation)
+            self.guide = self.modes.refitted(draws, effective)
+        # With gaps, densities at different sweeps are of different data.
+        costly = operations(self.recipe.plan, self.columns_used) > EMULATED_FROM
+        if final and costly and not self.problem.covariates:
+            proposals = pooled(traces, "proposals")
+            self.emulation = emulate(proposals[:, :-1], proposals[:, -1], self.guide)
         self._adapt_surrogate(traces)
 
     def _adapt_surrogate(self, traces: list[Trace]) -> None:
-        averages = [trace.averages for trace in traces if trace.averages is not None]
-        if averages:
-            values = self._values(traces).mean(axis=0)
-            surrogate = Surrogate.matching(self.problem, values, *np.mean(averages, axis=0))
+        if traces[0].draws.etas is not None:
+            values = self._values(traces)[strided(traces)]
+            surrogate = Surrogate.fitted(self.problem, values, pooled(traces, "etas"))
             self.recipe = TargetRecipe(self.problem, self.recipe.plan, surrogate)
 
     def _values(self, traces: list[Trace]) -> Floats:
-        return self.problem.space.values(np.concatenate([trace.thetas for trace in traces]))
+        return self.problem.space.values(pooled(traces, "thetas"))
 
     def _refine_plan(self, traces: list[Trace]) -> bool:
         """Change to a larger plan if too many draws outgrew this one.

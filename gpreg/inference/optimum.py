@@ -208,6 +208,7 @@ def _posterior(problem: Problem, criterion: Criterion, method: str, peak: Peak) 
         values[None],
         coefficients[None, :split],
         marginal.weights,
+        np.array([solver.scale]),
         sites,
         spread,
     )

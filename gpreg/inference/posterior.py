@@ -153,7 +153,7 @@ class Posterior:
         solver = plan.compile()
         solver.rows.observe(self._fit.weights, np.zeros_like(self._fit.weights))
         labels = [basis.process.label for basis in plan.bases] + [p.label for p in plan.dense]
-        if not labels or not solver.condition(values, float(self.problem.noise_precision(values))):
+        if not labels or not solver.condition(values, float(np.median(self._fit.scales))):
             return dict.fromkeys(labels, np.nan)
         conditional = Conditional(plan, solver, integrate=True)
         freedom = conditional.basis_freedom() + conditional.dense_freedom(values)

@@ -129,6 +129,7 @@ class Predictor:
     values: Floats  # (components, parameters), in the data's units
     basis: Floats  # (components, basis columns)
     weights: Floats  # of the rows, as the solver saw them
+    scales: Floats  # each component's factor on the weights
     sites: SiteData | None
     spread: Spread | None = None
 
@@ -187,12 +188,16 @@ class Predictor:
     def take(self, components: Integers | slice) -> Predictor:
         sites = self.sites.take(components) if self.sites else None
         return replace(
-            self, values=self.values[components], basis=self.basis[components], sites=sites
+            self,
+            values=self.values[components],
+            basis=self.basis[components],
+            scales=self.scales[components],
+            sites=sites,
         )
 
     def precisions(self) -> Floats:
         """The total over the rows, which decided each component's basis."""
-        return self.problem.noise_precision(self.values) * self.weights.sum()
+        return self.scales * self.weights.sum()
 
 
 class _Query:
@@ -283,7 +288,7 @@ class _Query:
             (basis.compile(fit.plan.tolerance), basis.process.layout.compile(), span, x, beyond)
             for basis, span, x, beyond in self.outside
         ]
-        precisions, scales = fit.precisions(), fit.problem.noise_precision(fit.values)
+        precisions, scales = fit.precisions(), fit.scales
         loadings = self.root @ self.matrix.T
         everywhere = np.ones(len(self.matrix), bool)
         for k in components:

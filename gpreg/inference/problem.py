@@ -231,6 +231,11 @@ class Problem:
         )
 
     @property
+    def least_curvature(self) -> float:
+        """Pseudo-observations' precisions stay above this, though a likelihood may be convex."""
+        return 1e-6 / self.family.amplitude**2
+
+    @property
     def offset_varies(self) -> bool:
         return bool(self.linear.sampled.size or self.design.nonlinear)
 
@@ -279,10 +284,6 @@ class Problem:
     def adopt(self, plan: Plan) -> Plan:
         """The same representation, on this problem's rows."""
         return plan.on(self.processes, self.columns, self.fixed_prior)
-
-    def noise_precision(self, values: Floats) -> Floats:
-        """1/σ² for a Gaussian response, and otherwise 1: the scale of the solver's weights."""
-        return values[..., -1] ** -2.0 if self.family.gaussian else np.ones(values.shape[:-1])
 
     def notes(self) -> list[str]:
         notes = self.covariates.notes() if self.covariates else []

@@ -1,0 +1,6 @@
+from gpreg._types import Floats, Integers
+
+class Emulator:
+    def __init__(
+        self, centre: Floats, scale: Floats, monomials: Integers, coefficients: Floats
+    ) -> None: ...

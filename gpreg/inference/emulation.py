@@ -1,0 +1,56 @@
+"""Fit a polynomial to the log densities that warm-up has already paid for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from gpreg._cython.emulator import Emulator
+from gpreg._types import Floats, Integers
+from gpreg.inference.guide import Guide
+
+POINTS_PER_TERM = 5
+MOST_TERMS = 250
+
+
+@dataclass(frozen=True)
+class Emulation:
+    centre: Floats
+    scale: Floats
+    monomials: Integers
+    coefficients: Floats
+
+    def compile(self) -> Emulator:
+        return Emulator(self.centre, self.scale, self.monomials, self.coefficients)
+
+
+def emulate(thetas: Floats, densities: Floats, guide: Guide) -> Emulation | None:
+    """None unless, left out of its fit, a point's density is imitated better than by the guide."""
+    d = thetas.shape[1]
+    near = densities > np.max(densities, initial=-np.inf) - 6 - d
+    thetas, densities = np.ascontiguousarray(thetas[near]), densities[near]
+    count = min(len(thetas) // POINTS_PER_TERM, MOST_TERMS)
+    if not d or count < (d + 1) * (d + 2) // 2:
+        return None
+    # Low degrees first and, within one, the terms in fewest parameters.
+    monomials = np.array(
+        sorted(
+            combinations_with_replacement(range(d + 1), 4),
+            key=lambda term: np.count_nonzero(term) + len(set(term) - {0}) * 0.6,
+        )[:count],
+        np.intc,
+    )
+    ratios = densities - guide.compile().memberships(thetas)[0]
+    typical = np.median(ratios)
+    roots = np.exp(np.clip(ratios - typical, -3, 0) / 2)  # points that are rarely kept count less
+    centre, scale = thetas.mean(axis=0), thetas.std(axis=0)
+    z = np.column_stack([np.ones(len(thetas)), (thetas - centre) / scale])
+    left, singular, right = np.linalg.svd(z[:, monomials].prod(axis=2) * roots[:, None], False)
+    target = (densities - typical) * roots
+    projection = left.T @ target
+    errors = (target - left @ projection) / (1 - np.square(left).sum(axis=1))
+    if not np.abs(errors).mean() < 0.7 * np.abs((ratios - typical) * roots).mean():
+        return None
+    return Emulation(centre, scale, monomials, right.T @ (projection / singular))

@@ -1,0 +1,54 @@
+"""Compile a chain's target from plain data, in any thread or process."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gpreg._cython.covariates import Covariates
+from gpreg._cython.imputer import Imputer
+from gpreg._cython.latent import LatentTarget
+from gpreg._cython.target import GaussianTarget, Target
+from gpreg._types import Floats
+from gpreg.inference.imputing import compile_imputer
+from gpreg.inference.problem import Problem
+from gpreg.inference.surrogate import Surrogate
+from gpreg.solvers.plan import Plan
+
+
+class TargetRecipe:
+    def __init__(self, problem: Problem, plan: Plan, surrogate: Surrogate) -> None:
+        self.problem, self.plan, self.surrogate = problem, plan, surrogate
+        self.centred = surrogate.response - problem.offset
+        self.summary = (
+            None if problem.covariates else plan.summarise(surrogate.weights, self.centred)
+        )
+
+    def scaling(self) -> Floats | None:
+        """The direction of θ that multiplies a latent η: the logs of sds and of cutpoints' gaps."""
+        free = [self.problem.parameters[slot] for slot in self.problem.space.free]
+        direction = np.array([each.kind == "sd" or each.ordered for each in free], float)
+        return direction if self.problem.family.categorical else None
+
+    def compile(self, covariates: Covariates | None) -> tuple[Target, Imputer | None]:
+        """A chain that imputes has its own copy of the rows, at its covariates' values."""
+        problem, plan, surrogate = self.problem, self.plan, self.surrogate
+        if covariates:
+            problem = problem.completed(covariates.values)
+            plan = problem.adopt(plan)
+        solvers = [plan.compile() for _ in range(2)]
+        for solver in solvers:
+            solver.rows.observe(surrogate.weights, self.centred, self.summary)
+        imputer = compile_imputer(problem, plan, covariates, solvers) if covariates else None
+        shared = (
+            solvers,
+            problem.space.compile(),
+            problem.joint_prior(),
+            problem.compile_offset(covariates.values if covariates else None),
+            surrogate.response,
+            imputer,
+            problem.family_slots.start,
+        )
+        if problem.family.gaussian:
+            return GaussianTarget(self.centred.size, *shared), imputer
+        following = surrogate.compile_following()
+        return LatentTarget(problem.family.compile(problem.response), following, *shared), imputer
