@@ -84,6 +84,8 @@ def imputation_error(result: gpreg.Results, truth: pd.Series) -> float:
 
 def mean_and_error(values: pd.Series) -> str:
     mean, error = values.mean(), values.sem()
+    if np.isnan(mean):
+        return "-"
     places = int(np.clip(1 - np.floor(np.log10(error)), 0, 6)) if error > 0 else 3
     return f"{mean:.{places}f} ({error:.{places}f})"
 

@@ -5,6 +5,7 @@ another scale than the published ones.
 """
 
 import argparse
+import warnings
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -162,7 +163,9 @@ def across_kernels(modeller: Modeller, rng: np.random.Generator) -> Records:
             formula = f"y ~ z + gp({modeller.covariate('x')}, kernel={fitted!r})"
             fit, scores = modeller.score(formula, trains[true], test, rng)
             scores["MSEx"] = studies.imputation_error(fit, full["x"])
-            scores["DIC"] = fit.dic("marginal")
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                scores["DIC"] = fit.dic("marginal")
+            scores["negative pD"] = any("negative" in str(each.message) for each in caught)
             records.append({"rate": rate, "fitted": fitted, "true": true} | scores)
     return records
 
@@ -170,6 +173,7 @@ def across_kernels(modeller: Modeller, rng: np.random.Generator) -> Records:
 def tables_2_and_3(plan: Plan, modeller: Modeller) -> None:
     print("Table 2: each kernel fitted to data from each kernel")
     results = plan.run(partial(across_kernels, modeller), 10)
+    print(f"DIC is marginal. {results['negative pD'].sum()} fits had a negative pD.")
     compare(results, ["rate", "fitted", "true"], TABLE_2, list(TABLE_2))
 
     print("Table 3: the relative change on fitting se in place of the true kernel, with its sign.")
