@@ -162,7 +162,6 @@ def test_odd_names(data, name):
         ("y ~ demean(x)", FormulaError, "center"),
         ("y ~ I(x * vector)", FormulaError, "vector"),
         ("y ~ gpp(x)", FormulaError, "Did you mean 'gp'"),
-        ("y ~ mi(x)", FormulaError, "no function 'mi'"),
         ("y ~ np.cumsum(x)", FormulaError, "no function"),
         ("y ~ np.exp(x, z)", FormulaError, "1 argument"),
         ("y ~ poly(k, 3)", FormulaError, "degree"),
@@ -246,7 +245,7 @@ def test_any_container_gives_the_same_design(data, convert):
 def test_a_gap_is_missing_under_any_transform(data, term):
     gappy = data.assign(x=with_gap(data.x), g=with_gap(data.g))
     with pytest.raises(DataError, match=r"'[xg]' is missing in 1 of 60.*missing=\"drop\""):
-        build(f"y ~ {term}", gappy)
+        build(f"y ~ {term}", gappy, missing="raise")
     design = build(f"y ~ {term}", gappy, missing="drop")
     assert_same(design, build(f"y ~ {term}", data.drop(index=3)))
     encoded = as_matrix(design.encode(gappy))

@@ -14,6 +14,12 @@ cdef struct Cases:
 # An instance owns workspace, so each thread has its own.
 cdef class Program:
     cdef readonly int outputs
+    cdef int size
+    cdef void* registers
+    cdef int[::1] results  # the register of each output
+    cdef double[:, ::1] space
+    cdef list arrays  # keeps the columns and tables alive
+    cdef Py_ssize_t parameter_count, gap_count, row_count  # what it reads; -1 rows for any number
 
     # Output j of point i goes to out[i + j * ld]; it is NaN or infinite where undefined.
     # `parameters` points at the nl() parameters.

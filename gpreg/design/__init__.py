@@ -1,7 +1,19 @@
 """From a specification and a frame to validated arrays, for fitting and prediction alike."""
 
-from gpreg.design.arrays import GPTerm, Response, Rows
+from gpreg.design.arrays import GPTerm, NonlinearTerm, Response, Rows
 from gpreg.design.build import build_design
 from gpreg.design.design import Design
+from gpreg.design.gaps import Gap
+from gpreg.design.programs import GapProgram, Recipe
 
-__all__ = ["Design", "GPTerm", "Response", "Rows", "build_design"]
+__all__ = [
+    "Design",
+    "GPTerm",
+    "Gap",
+    "GapProgram",
+    "NonlinearTerm",
+    "Recipe",
+    "Response",
+    "Rows",
+    "build_design",
+]

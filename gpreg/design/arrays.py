@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from gpreg._types import Floats, Integers, Mask
+from gpreg.design.columns import Column, concatenate
 from gpreg.formula.spec import KernelSpec
 
 
@@ -39,24 +40,60 @@ class GPTerm:
 
 
 @dataclass(frozen=True)
+class NonlinearTerm:
+    """An `nl()` term."""
+
+    label: str
+    parameters: tuple[str, ...]
+    starts: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class Rows:
-    """The covariates of n rows, in the data's units. A gap in new data is NaN."""
+    """The covariates of n rows, in the data's units.
+
+    A missing value of one of the design's gaps is NaN in `gaps`, and the first three arrays hold a
+    placeholder for it. Whatever depends on any other missing value is NaN.
+    """
 
     linear: Floats  # (n, p), the intercept's column included
     offset: Floats  # (n,)
     inputs: dict[str, Floats]  # (n, d) for each GP label
+    gaps: Floats = field(default_factory=lambda: np.empty((0, 0)))  # (n, V), as in `Gap.values`
+    predictors: tuple[Floats, ...] = ()  # (n, p) for each gap
+    columns: dict[str, Column] = field(default_factory=dict)  # only with gaps or nl() terms
+    source: Integers | None = None  # positions among the training rows; None for new data
+
+    def __post_init__(self) -> None:
+        if self.gaps.shape[1] == 0:
+            object.__setattr__(self, "gaps", np.empty((len(self), 0)))
 
     def __len__(self) -> int:
         return self.offset.size
 
     def take(self, rows: Integers | Mask | slice) -> Rows:
-        inputs = {label: x[rows] for label, x in self.inputs.items()}
-        return Rows(self.linear[rows], self.offset[rows], inputs)
+        shared = {id(x): x for x in self.predictors}  # gaps with the same predictors share them
+        taken = {key: x[rows] for key, x in shared.items()}
+        return Rows(
+            self.linear[rows],
+            self.offset[rows],
+            {label: x[rows] for label, x in self.inputs.items()},
+            self.gaps[rows],
+            tuple(taken[id(x)] for x in self.predictors),
+            {name: column[rows] for name, column in self.columns.items()},
+            None if self.source is None else self.source[rows],
+        )
 
     @staticmethod
     def stack(parts: Sequence[Rows]) -> Rows:
+        """The parts in turn. If any is new data, all count as new."""
+        sources = [part.source for part in parts if part.source is not None]
         return Rows(
             np.concatenate([part.linear for part in parts]),
             np.concatenate([part.offset for part in parts]),
             {key: np.concatenate([part.inputs[key] for part in parts]) for key in parts[0].inputs},
+            np.concatenate([part.gaps for part in parts]),
+            tuple(map(np.concatenate, zip(*(part.predictors for part in parts), strict=True))),
+            {key: concatenate([part.columns[key] for part in parts]) for key in parts[0].columns},
+            np.concatenate(sources) if len(sources) == len(parts) else None,
         )

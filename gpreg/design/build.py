@@ -2,31 +2,35 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import compress
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats, Mask
 from gpreg.design.aliasing import find_aliased, is_constant
-from gpreg.design.arrays import GPTerm, Response
-from gpreg.design.columns import Columns, check_text_factor, is_time
-from gpreg.design.design import Design, Encoder
+from gpreg.design.arrays import GPTerm, NonlinearTerm, Response, Rows
+from gpreg.design.columns import Columns, check_text_factor, is_time, to_numbers
+from gpreg.design.design import Design
+from gpreg.design.encoder import Encoder
 from gpreg.design.evaluator import Evaluator
-from gpreg.design.factors import Factor, learn_factor, learn_number
-from gpreg.design.linear import Block, linear_matrix, plan_blocks
+from gpreg.design.factors import Factor, learn_factor, learn_number, single_column, training_rows
+from gpreg.design.imputation import describe_gaps, find_gaps, learn_predictors
+from gpreg.design.linear import Block, plan_blocks
+from gpreg.design.plan import Plan
+from gpreg.design.programs import check_programs
 from gpreg.design.response import learn_response, levels_without_data, read_weights
-from gpreg.design.selection import select_rows, wildcard_resolver
+from gpreg.design.selection import select_rows
 from gpreg.design.table import Table
 from gpreg.errors import DataError, FormulaError, suggest
-from gpreg.formula.expression import Expression
 from gpreg.formula.kernels import check_input_count
-from gpreg.formula.spec import Atom, GPSpec, Spec, Wildcard
-from gpreg.formula.terms import expand_terms
+from gpreg.formula.spec import GPSpec, NonlinearSpec, Spec
 
 _MISSING = ("impute", "drop", "raise")
 _PARAMETER_NAMES = ("Intercept", "sigma")
+_TRIAL_ROWS = 1000
 
 
 def build_design(
@@ -47,10 +51,10 @@ def build_design(
     if not isinstance(weights, str | None):
         raise FormulaError("weights= must be the name of a column of the data.")
     table = Table(data)
-    plan = _Plan(spec, table, weights, context or {})
+    plan = Plan(spec, table, weights, context or {})
     outcome = Evaluator(spec.response.expression, table.names, context or {})
     outcome_reads = outcome.reads if with_response else ()
-    covariates = plan.reads(plan.evaluators)
+    covariates = [*plan.covariates, *(plan.given_reads if missing == "impute" else ())]
     if len(outcome.reads) == 1 and outcome.reads[0] in covariates:
         raise FormulaError(f"The response {outcome.reads[0]!r} is also on the right side of ~.")
 
@@ -72,31 +76,56 @@ def build_design(
 
     # Free cutpoints play the part of an intercept.
     has_constant = spec.intercept or family == "ordinal"
+    codings = find_gaps(plan, columns) if missing == "impute" else {}
+    for key, coding in codings.items():
+        if isinstance(coding.like, np.ndarray):  # it may be text that spells numbers
+            columns[key] = to_numbers(columns[key], key)
     factors, values = _learn_factors(plan, table, columns, has_constant=has_constant)
     blocks = plan_blocks(plan.terms, factors, has_constant=has_constant, reserved=_PARAMETER_NAMES)
-    linear = linear_matrix(blocks, values, len(index), intercept=spec.intercept)
     names = ["Intercept"] * spec.intercept + [name for block in blocks for name in block.names]
-    _check_linear(linear, names)
-    kept = np.ones(len(names), dtype=bool)
-    kept[spec.intercept :] = ~find_aliased(linear[:, spec.intercept :], has_constant=has_constant)
-
     numbers, number_values = _learn_numbers(plan, columns)
     encoder = Encoder(
-        factors, tuple(blocks), spec.intercept, kept, numbers, plan.offsets, plan.inputs
+        factors=factors,
+        blocks=tuple(blocks),
+        intercept=spec.intercept,
+        kept=np.ones(len(names), dtype=bool),
+        numbers=numbers,
+        offsets=plan.offsets,
+        inputs=plan.inputs,
+        nonlinear={t.label: _learn_nonlinear(t, plan, columns, names) for t in spec.nonlinear},
+        codings=codings,
     )
+    rows = encoder.assemble(values, number_values, columns, len(index))
+    _check_linear(rows.linear, names)
+    kept = _find_kept(encoder, rows, has_constant=has_constant)
+    encoder = replace(encoder, kept=kept)
+    rows = replace(
+        rows,
+        linear=rows.linear if kept.all() else rows.linear.compress(kept, axis=1),
+        source=np.arange(len(index)),
+    )
+    gps = tuple(_gp_term(gp, plan, columns) for gp in spec.gps)
+    coefficients = tuple(compress(names, kept))
+    encoder = replace(encoder, predictors=learn_predictors(plan, encoder, rows, coefficients, gps))
+    needed = {*encoder.reads, *encoder.auxiliary} if rows.columns else ()
+    rows = replace(rows, columns={key: x for key, x in rows.columns.items() if key in needed})
+
     linear_terms = _term_positions(blocks, kept, start=int(spec.intercept))
     term_keys = {block.term: block.factors for block in blocks if block.term in linear_terms}
-    if clash := term_keys.keys() & plan.inputs.keys():
-        raise FormulaError(f"Two terms are called {min(clash)}. Give the gp() another name=.")
-    return Design(
+    labels = Counter([*term_keys, *plan.inputs, *(term.label for term in spec.nonlinear)])
+    if clash := [label for label, count in labels.items() if count > 1]:
+        raise FormulaError(f"Two terms are called {clash[0]}. Give the gp() or nl() another name=.")
+    term_columns = {label: plan.reads(keys) for label, keys in (term_keys | plan.inputs).items()}
+    term_columns |= {label: evaluator.reads for label, evaluator in plan.nonlinear.items()}
+    design = Design(
         spec=spec,
         response=Response(name, family, link, y, row_weights, levels),
-        rows=encoder.assemble(linear, number_values),
-        gps=tuple(_gp_term(gp, plan, columns) for gp in spec.gps),
-        coefficients=tuple(compress(names, kept)),
+        rows=encoder.with_predictors(rows),
+        gps=gps,
+        coefficients=coefficients,
         aliased=(*compress(names, ~kept), *_unused_levels(factors.values())),
         linear_terms=linear_terms,
-        term_columns={label: plan.reads(keys) for label, keys in (term_keys | plan.inputs).items()},
+        term_columns=term_columns,
         columns=columns,
         subtracted=tuple(dict.fromkeys(name for name in plan.mentioned if name not in columns)),
         index=index,
@@ -104,48 +133,58 @@ def build_design(
         weights=weights,
         encoder=encoder,
         response_factor=response_factor,
+        gaps=describe_gaps(plan, encoder, rows),
+        nonlinear=tuple(NonlinearTerm(t.label, t.parameters, t.starts) for t in spec.nonlinear),
     )
+    if design.gaps or design.nonlinear:
+        check_programs(design)
+    return design
 
 
-class _Plan:
-    """The right side with its wildcards expanded. Expressions are known by their text."""
+def _find_kept(encoder: Encoder, rows: Rows, *, has_constant: bool) -> Mask:
+    """The linear columns that are not aliased, whatever is imputed."""
+    start = int(encoder.intercept)
+    aliased = find_aliased(rows.linear[:, start:], has_constant=has_constant)
+    incomplete = np.flatnonzero(np.isnan(rows.gaps).any(axis=1))
+    if aliased.any() and incomplete.size:
+        # The placeholders may be to blame, so add the incomplete rows with other values.
+        trial = rows.take(np.resize(incomplete, max(incomplete.size, _TRIAL_ROWS)))
+        rng, gaps = np.random.default_rng(0), trial.gaps.copy()
+        for coding, known, x in zip(encoder.codings.values(), rows.gaps.T, gaps.T, strict=True):
+            if coding.levels:
+                others = rng.integers(len(coding.levels), size=x.size).astype(float)
+            else:
+                others = rng.uniform(np.nanmin(known), np.nanmax(known), x.size)
+            np.copyto(x, others, where=np.isnan(x))
+        extra = encoder.complete(trial, gaps).linear
+        linear = np.concatenate([rows.linear, extra[np.isfinite(extra).all(axis=1)]])
+        aliased &= find_aliased(linear[:, start:], has_constant=has_constant)
+    return np.concatenate([np.ones(start, dtype=bool), ~aliased])
 
-    def __init__(
-        self, spec: Spec, table: Table, weights: str | None, context: Mapping[str, Any]
-    ) -> None:
-        self.evaluators: dict[str, Evaluator] = {}
 
-        def register(atoms: Iterable[Atom]) -> tuple[str, ...]:
-            expressions = cast(list[Expression], list(atoms))
-            for expression in expressions:
-                if expression.text not in self.evaluators:
-                    self.evaluators[expression.text] = Evaluator(expression, table.names, context)
-            return tuple(dict.fromkeys(expression.text for expression in expressions))
-
-        resolve = wildcard_resolver(spec, table.names, weights)
-        written = [piece for summand in spec.summands for piece in summand.pieces]
-        wild = any(isinstance(piece, Wildcard) for piece in written)
-        terms = expand_terms(spec.summands, resolve) if wild else spec.linear
-        self.terms = [register(term) for term in terms]
-        self.named_effects = {term[0].text for term in spec.linear if len(term) == 1}
-        self.offsets = register(spec.offsets)
-        self.inputs = {
-            gp.label: register(each for atom in gp.inputs for each in resolve(atom))
-            for gp in spec.gps
-        }
-        # A mistyped name after a minus sign would otherwise leave its column in the model.
-        atoms = (atom for piece in written if not isinstance(piece, str) for atom in resolve(piece))
-        names = (atom.column for atom in atoms if isinstance(atom, Expression))
-        self.mentioned = [name for name in names if name is not None]
-        table.require(self.mentioned)
-
-    def reads(self, keys: Iterable[str]) -> tuple[str, ...]:
-        """The data columns that these expressions read."""
-        return tuple(dict.fromkeys(name for key in keys for name in self.evaluators[key].reads))
+def _learn_nonlinear(
+    term: NonlinearSpec, plan: Plan, columns: Columns, coefficients: Sequence[str]
+) -> Factor:
+    for name in term.parameters:
+        if name in _PARAMETER_NAMES or name in coefficients:
+            raise FormulaError(
+                f"In {term.label}, the parameter {name!r} has the name of another parameter of "
+                "the model. Rename it."
+            )
+    evaluator = plan.nonlinear[term.label]
+    own, _ = training_rows(evaluator, columns)
+    values = to_numbers(single_column(evaluator(own), evaluator, "in nl()"), term.label)
+    if (bad := np.flatnonzero(~np.isfinite(values))).size:
+        where = ", ".join(f"{name} = {column[bad[0]]}" for name, column in own.items())
+        raise FormulaError(
+            f"{term.label} is not finite at its starting values in {bad.size} row(s), first where "
+            f"{where}. Choose other starting values, or correct the data."
+        )
+    return Factor(evaluator)
 
 
 def _learn_factors(
-    plan: _Plan, table: Table, columns: Columns, *, has_constant: bool
+    plan: Plan, table: Table, columns: Columns, *, has_constant: bool
 ) -> tuple[dict[str, Factor], dict[str, Floats]]:
     factors, values = {}, {}
     for key in dict.fromkeys(key for term in plan.terms for key in term):
@@ -163,7 +202,7 @@ def _learn_factors(
     return factors, values
 
 
-def _learn_numbers(plan: _Plan, columns: Columns) -> tuple[dict[str, Factor], dict[str, Floats]]:
+def _learn_numbers(plan: Plan, columns: Columns) -> tuple[dict[str, Factor], dict[str, Floats]]:
     numbers, values = {}, {}
     for key in plan.offsets:
         numbers[key], values[key] = learn_number(plan.evaluators[key], columns, "an offset")
@@ -176,7 +215,7 @@ def _learn_numbers(plan: _Plan, columns: Columns) -> tuple[dict[str, Factor], di
     return numbers, values
 
 
-def _gp_term(gp: GPSpec, plan: _Plan, columns: Columns) -> GPTerm:
+def _gp_term(gp: GPSpec, plan: Plan, columns: Columns) -> GPTerm:
     expressions = [plan.evaluators[key].expression for key in plan.inputs[gp.label]]
     if not expressions:
         raise DataError(f"{gp.label} has no inputs: every column is used elsewhere.")

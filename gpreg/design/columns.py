@@ -1,7 +1,7 @@
 """The four kinds of column that gpreg works with, and conversions to and between them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -53,6 +53,24 @@ def from_flags(flags: Any) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, pd.Index([False, True]))
 
 
+def take(column: Column, positions: Floats) -> Column:
+    """The values at these positions, and a missing value where the position is NaN."""
+    indices = np.nan_to_num(positions, nan=-1).astype(np.intp)
+    if isinstance(column, np.ndarray):
+        return np.append(column, np.nan)[indices]
+    if isinstance(column, pd.Categorical):
+        return column.take(indices, allow_fill=True)
+    return pd.Index(column.array.take(indices, allow_fill=True))
+
+
+def concatenate(parts: Sequence[Column]) -> Column:
+    """Columns of one kind, end to end."""
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    joined = clean(pd.concat(map(pd.Series, parts), ignore_index=True), "")
+    return to_factor(joined) if isinstance(parts[0], pd.Categorical) else joined
+
+
 def is_boolean(column: Column) -> bool:
     return isinstance(column, pd.Categorical) and column.categories.dtype.kind == "b"
 
@@ -101,11 +119,13 @@ def observed_levels(factor: pd.Categorical) -> list[Any]:
     return list(factor.categories[_counts(factor) > 0].tolist())
 
 
-def to_codes(column: Column, levels: tuple[Any, ...], name: str) -> Floats:
-    """Each value's position among `levels`, or NaN where it is missing."""
+def to_codes(
+    column: Column, levels: tuple[Any, ...], name: str, *, lenient: bool = False
+) -> Floats:
+    """Each value's position among `levels`; NaN where it is missing or, if lenient, unknown."""
     factor = to_factor(column)
     positions = {level: position for position, level in enumerate(levels)}
-    for level in observed_levels(factor):
+    for level in () if lenient else observed_levels(factor):
         if level not in positions:
             as_numbers = isinstance(column, np.ndarray) and isinstance(levels[0], str)
             problem = "is a factor, but was given as numbers such as" if as_numbers else "has"
@@ -126,7 +146,7 @@ def looks_numeric(text: pd.Categorical) -> bool:
 
 def check_text_factor(text: pd.Categorical, name: str) -> None:
     """Refuse text that was hardly meant as a factor: misread numbers, or an identifier."""
-    text = text.remove_unused_categories()
+    text = text[text.codes >= 0].remove_unused_categories()
     count = len(text.categories)
     remedy = f"If it is a factor, write C({name})."
     if looks_numeric(text):
@@ -152,7 +172,7 @@ def check_text_factor(text: pd.Categorical, name: str) -> None:
 def conform(column: Column, like: Column, name: str) -> Column:
     """A column of new data, as the kind that it was in training."""
     if is_missing(column).all():
-        return column
+        return take(like[:0], np.full(len(column), np.nan))
     if isinstance(like, pd.DatetimeIndex | pd.TimedeltaIndex):
         return _conform_time(column, like, name)
     if is_time(column) and not is_factor(like):

@@ -1,6 +1,6 @@
 """A model's training arrays, and the means to encode new rows in the same way."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,52 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpreg._types import Floats, Mask
-from gpreg.design.arrays import GPTerm, Response, Rows
-from gpreg.design.columns import Column, Columns, conform
+from gpreg._types import Floats
+from gpreg.design import programs
+from gpreg.design.arrays import GPTerm, NonlinearTerm, Response, Rows
+from gpreg.design.columns import Column, conform
+from gpreg.design.encoder import Encoder
 from gpreg.design.factors import Factor
-from gpreg.design.linear import Block, linear_matrix
+from gpreg.design.gaps import Gap
+from gpreg.design.programs import GapProgram, Ranges, Recipe
 from gpreg.design.response import read_weights
 from gpreg.design.table import Table
 from gpreg.errors import DataError
 from gpreg.formula.spec import Spec
-
-
-@dataclass(frozen=True)
-class Encoder:
-    """The recipe from cleaned columns to `Rows`. Factors are known by their expression's text."""
-
-    factors: dict[str, Factor]  # of the linear terms
-    blocks: tuple[Block, ...]
-    intercept: bool
-    kept: Mask  # over the intercept and the blocks' columns: those that are not aliased
-    numbers: dict[str, Factor]  # of the offsets and GP inputs
-    offsets: tuple[str, ...]
-    inputs: dict[str, tuple[str, ...]]  # for each GP label
-
-    @cached_property
-    def reads(self) -> tuple[str, ...]:
-        """The data columns that it needs."""
-        factors = [*self.factors.values(), *self.numbers.values()]
-        return tuple(dict.fromkeys(name for factor in factors for name in factor.evaluator.reads))
-
-    def encode(self, columns: Columns, n: int) -> Rows:
-        values = {key: factor.evaluate(columns) for key, factor in self.factors.items()}
-        numbers = {key: factor.evaluate(columns) for key, factor in self.numbers.items()}
-        return self.assemble(
-            linear_matrix(self.blocks, values, n, intercept=self.intercept), numbers
-        )
-
-    def assemble(self, linear: Floats, numbers: Mapping[str, Floats]) -> Rows:
-        """Rows from the linear matrix, aliased columns included, and the values of `numbers`."""
-        return Rows(
-            linear=linear if self.kept.all() else linear.compress(self.kept, axis=1),
-            offset=sum((numbers[key][:, 0] for key in self.offsets), np.zeros(len(linear))),
-            inputs={
-                label: np.concatenate([numbers[key] for key in keys], axis=1)
-                for label, keys in self.inputs.items()
-            },
-        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,6 +41,8 @@ class Design:
     weights: str | None  # the name of the column
     encoder: Encoder
     response_factor: Factor | None  # None when it was built without a response
+    gaps: tuple[Gap, ...] = ()  # each after its parents
+    nonlinear: tuple[NonlinearTerm, ...] = ()
 
     @property
     def intercept(self) -> bool:
@@ -89,9 +57,33 @@ class Design:
         return pd.DataFrame(self.columns | dict.fromkeys(self.subtracted, np.nan), index=self.index)
 
     def encode(self, new: Any) -> Rows:
-        """The covariates of new rows. Whatever depends on a missing value is NaN."""
-        table = Table(new)
-        return self.encoder.encode(self._read(table, self.encoder.reads), len(table.index))
+        """The covariates of new rows."""
+        table, encoder = Table(new), self.encoder
+        n = len(table.index)
+        present = [name for name in encoder.auxiliary if name in table.names]
+        columns = self._read(table, [*encoder.reads, *present])
+        for name in encoder.auxiliary:
+            if name not in columns:
+                columns[name] = conform(np.full(n, np.nan), self.columns[name], name)
+        return encoder.encode(columns, n)
+
+    def complete(self, rows: Rows, gaps: Floats) -> Rows:
+        """The rows with these values (n, V) for the gaps. Whatever is undefined there is NaN."""
+        return self.encoder.complete(rows, gaps)
+
+    def gap_column(self, v: int, values: Floats) -> Column:
+        """Numbers or codes of gap v, in its column's own type."""
+        return self.encoder.codings[self.gaps[v].name].to_column(np.asarray(values, dtype=float))
+
+    def gap_program(self, v: int, rows: Rows, ranges: Ranges) -> GapProgram:
+        """All that depends on gap v in these rows."""
+        return programs.gap_program(self, v, rows, ranges)
+
+    def nonlinear_program(
+        self, rows: Rows, ranges: Ranges, labels: Collection[str] | None = None
+    ) -> Recipe:
+        """The sum of the `nl()` terms in these rows, or of those with these labels."""
+        return programs.nonlinear_program(self, rows, ranges, labels)
 
     def encode_response(self, new: Any) -> Response:
         """The response of new rows, NaN where it is missing, with any weights they have."""
@@ -109,6 +101,6 @@ class Design:
         """The index that results for these rows are to have."""
         return Table(new).index
 
-    def _read(self, table: Table, names: Sequence[str]) -> Columns:
+    def _read(self, table: Table, names: Sequence[str]) -> dict[str, Column]:
         columns = table.read(names)
         return {name: conform(columns[name], self.columns[name], name) for name in names}

@@ -1,6 +1,9 @@
 """Interpret an expression's tree on data columns, with known transforms and `context` only."""
 
+from __future__ import annotations
+
 import ast
+import copy
 import operator
 from collections.abc import Callable, Collection, Mapping
 from functools import reduce
@@ -9,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpreg._types import Mask
 from gpreg.design import transforms
 from gpreg.design.columns import Column, Columns, clean, from_flags, to_factor, to_numbers
 from gpreg.design.transforms import Basis, Coded, State
@@ -68,8 +72,36 @@ class Evaluator:
         self.expression = expression
         self.reads = data_names(expression, available, context)
         used = (*expression.names, *expression.functions) if context else ()
-        self._context = {name: context[name] for name in used if name in context}
+        self.context = {name: context[name] for name in used if name in context}
         self._states: dict[ast.Call, State] = {}
+        self._undefined: Mask | None = None  # in an attempt, the rows that have no value
+
+    @property
+    def mentions_text(self) -> bool:
+        nodes = ast.walk(self.expression.tree)
+        return any(isinstance(n, ast.Constant) and isinstance(n.value, str) for n in nodes)
+
+    def part(self, node: ast.expr) -> Evaluator:
+        """The evaluator of a subtree, with the same training state."""
+        part = copy.copy(self)
+        part.expression = Expression.of_tree(node)
+        part.reads = tuple(name for name in part.expression.names if name in self.reads)
+        return part
+
+    def constant(self, node: ast.expr) -> float:
+        """The value of a subtree that reads no column. A TypeError if it is not a number."""
+        with np.errstate(all="ignore"):
+            return float(self._numbers(node, {}))
+
+    def state(self, call: ast.Call) -> State:
+        """What a transform has learnt."""
+        return self._states[call]
+
+    def attempt(self, columns: Columns) -> tuple[Any, Mask]:
+        """The value on made-up rows, with no warnings, and the rows in which it means nothing."""
+        lenient = copy.copy(self)
+        lenient._undefined = undefined = np.zeros(len(columns[self.reads[0]]), dtype=bool)
+        return lenient(columns), undefined
 
     def __call__(self, columns: Columns) -> Column | Basis | Coded:
         """The value on rows that have no gaps."""
@@ -97,8 +129,8 @@ class Evaluator:
             case ast.Name(name):
                 if name in self.reads:
                     return columns[name]
-                if name in self._context:
-                    return self._context[name]
+                if name in self.context:
+                    return self.context[name]
                 return CONSTANTS[name] if name in CONSTANTS else transforms.make_contrasts(name)
             case ast.List(items) | ast.Tuple(items):
                 return [self._value(item, columns) for item in items]
@@ -144,17 +176,20 @@ class Evaluator:
         if any(labelled) and all(is_label):  # a factor or a date against text, say
             return np.asarray(compare(a, b))
         a, b = self._as_numbers(a, left), self._as_numbers(b, right)
-        if undefined := np.count_nonzero(np.isnan(a) | np.isnan(b)):  # NaN would pass as False
-            raise DataError(f"{self.expression.text} is undefined in {undefined} row(s).")
+        undefined = np.isnan(a) | np.isnan(b)  # NaN would pass as False
+        if self._undefined is not None:
+            self._undefined |= undefined
+        elif count := np.count_nonzero(undefined):
+            raise DataError(f"{self.expression.text} is undefined in {count} row(s).")
         return compare(a, b)
 
     def _call(self, name: str, call: ast.Call, columns: Columns) -> Any:
-        own = callable(self._context.get(name))
+        own = callable(self.context.get(name))
         read = self._numbers if name in transforms.ELEMENTWISE and not own else self._value
         arguments = [read(argument, columns) for argument in call.args]
         options = {str(keyword.arg): read(keyword.value, columns) for keyword in call.keywords}
         if own:
-            return self._call_own(name, call, arguments, options, len(columns[self.reads[0]]))
+            return self._call_own(name, call, arguments, options, columns)
         if name in transforms.ELEMENTWISE:
             return transforms.ELEMENTWISE[name](*arguments, **options)
         if name in transforms.CONTRASTS:
@@ -172,12 +207,23 @@ class Evaluator:
             flags = isinstance(first, np.ndarray) and first.dtype == bool
             return Coded(from_flags(first) if flags else to_factor(first), *rest, **options)
         x = self._as_numbers(first, call.args[0])
-        if not np.isfinite(x).all():  # one bad row would spoil the state, and so every row
+        state, finite = self._states.setdefault(call, {}), np.isfinite(x)
+        if self._undefined is not None:
+            self._undefined |= ~finite
+            x = np.where(finite, x, x[finite.argmax()] if finite.any() else 0.0)
+        elif not finite.all():  # one bad row would spoil the state, and so every row
             return x
-        return transforms.STATEFUL[name](self._states.setdefault(call, {}), x, *rest, **options)
+        else:
+            transforms.warn_if_extrapolating(name, state, x)
+        return transforms.STATEFUL[name](state, x, *rest, **options)
 
     def _call_own(
-        self, name: str, call: ast.Call, arguments: list[Any], options: dict[str, Any], n: int
+        self,
+        name: str,
+        call: ast.Call,
+        arguments: list[Any],
+        options: dict[str, Any],
+        columns: Columns,
     ) -> Any:
         """Call a function from `context` with a Series for each column."""
         nodes = [*call.args, *(keyword.value for keyword in call.keywords)]
@@ -189,14 +235,14 @@ class Evaluator:
                 for value, column in zip([*arguments, *options.values()], is_column, strict=True)
             ]
             keywords = dict(zip(options, values[len(arguments) :], strict=True))
-            return self._context[name](*values[: len(arguments)], **keywords)
+            return self.context[name](*values[: len(arguments)], **keywords)
 
         result = on_rows(slice(None))
         if not any(is_column):
             return result
         if call not in self._states:
             self._states[call] = {}
-            parts = (slice(0, 1), slice(n // 2, None))
+            parts = (slice(0, 1), slice(len(columns[self.reads[0]]) // 2, None))
             if np.ndim(result) == 0 or not all(
                 _agree(np.asarray(result)[rows], np.asarray(on_rows(rows))) for rows in parts
             ):

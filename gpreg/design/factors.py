@@ -1,14 +1,14 @@
 """Factors: expressions turned into numbers in the same way for training rows and for new ones."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpreg._types import Floats
+from gpreg._types import Floats, Mask
 from gpreg.design.columns import (
     Column,
     Columns,
@@ -46,32 +46,41 @@ class Factor:
     levels: tuple[Any, ...] = ()
     unused_levels: tuple[Any, ...] = ()
     contrasts: Any = None
+    example: Any = np.nan  # its value in one training row
 
     @property
     def label(self) -> str:
         return self.evaluator.expression.label
 
-    def evaluate(self, columns: Columns) -> Floats:
-        """An (n, k) array of numbers, or (n, 1) of level codes; NaN where a column has a gap."""
-        own = {name: columns[name] for name in self.evaluator.reads}
-        gaps = reduce(np.logical_or, map(is_missing, own.values()))
-        if gaps.size and not gaps.any():
-            return self.to_array(self.evaluator(own), own)
-        values = np.full((gaps.size, len(self.suffixes)), np.nan)
-        if not gaps.all():
-            complete = {name: column[~gaps] for name, column in own.items()}
-            values[~gaps] = self.to_array(self.evaluator(complete), complete)
-        return values
+    def evaluate(self, columns: Columns, *, lenient: bool = False) -> Floats:
+        """An (n, k) array of numbers, or (n, 1) of level codes; NaN where a column has a gap.
+
+        An undefined value is an error or, if `lenient`, NaN.
+        """
+        own, observed = observed_rows(self.evaluator, columns)
+        if not observed.any():
+            return np.full((observed.size, len(self.suffixes)), np.nan)
+        values = self._attempt(own) if lenient else self.to_array(self.evaluator(own), own)
+        return _spread(values, observed)
+
+    def _attempt(self, columns: Columns) -> Floats:
+        value, undefined = self.evaluator.attempt(columns)
+        array = self._numbers(value, lenient=True)
+        return np.where(undefined[:, None] | np.isinf(array), np.nan, array)
+
+    def _numbers(self, value: Column | Basis | Coded, *, lenient: bool) -> Floats:
+        column = value.values if isinstance(value, Basis | Coded) else value
+        if self.levels:
+            array = to_codes(column, self.levels, self.label, lenient=lenient)
+        else:
+            array = to_numbers(column, self.label)
+        return array.reshape(len(array), -1)
 
     def to_array(self, value: Column | Basis | Coded, columns: Columns) -> Floats:
         """The evaluator's value on `columns`, which have no gaps, as finite numbers."""
-        column = value.values if isinstance(value, Basis | Coded) else value
-        if self.levels:
-            array = to_codes(column, self.levels, self.label)
-        else:
-            array = to_numbers(column, self.label)
+        array = self._numbers(value, lenient=False)
         check_finite(array, self.evaluator, columns)
-        return array.reshape(len(array), -1)
+        return array
 
     def coding(self, *, reduced: bool) -> Coding:
         """Contrasts, one fewer than the levels; or, when not `reduced`, an indicator for each."""
@@ -92,6 +101,7 @@ class Factor:
 
 def learn_factor(evaluator: Evaluator, columns: Columns) -> tuple[Factor, Floats]:
     """A linear factor, numeric or categorical as its training values are, and those values."""
+    columns, observed = training_rows(evaluator, columns)
     value = evaluator(columns)
     if isinstance(value, Basis):
         factor = Factor(evaluator, tuple(f"[{field}]" for field in value.fields))
@@ -101,14 +111,42 @@ def learn_factor(evaluator: Evaluator, columns: Columns) -> tuple[Factor, Floats
         factor = _categorical(evaluator, Coded(value))
     else:
         factor = Factor(evaluator)
-    return factor, factor.to_array(value, columns)
+    return _learnt(factor, factor.to_array(value, columns), observed)
 
 
 def learn_number(evaluator: Evaluator, columns: Columns, role: str) -> tuple[Factor, Floats]:
     """A factor that must be one number for each row, and its training values."""
+    columns, observed = training_rows(evaluator, columns)
     factor = Factor(evaluator)
     column = single_column(evaluator(columns), evaluator, role)
-    return factor, factor.to_array(column, columns)
+    return _learnt(factor, factor.to_array(column, columns), observed)
+
+
+def observed_rows(evaluator: Evaluator, columns: Columns) -> tuple[Columns, Mask]:
+    """The columns that an expression reads, in the rows that have them all, and those rows."""
+    own = {name: columns[name] for name in evaluator.reads}
+    observed = ~reduce(np.logical_or, map(is_missing, own.values()))
+    return own if observed.all() else {name: x[observed] for name, x in own.items()}, observed
+
+
+def training_rows(evaluator: Evaluator, columns: Columns) -> tuple[Columns, Mask]:
+    own, observed = observed_rows(evaluator, columns)
+    if not observed.any():
+        raise DataError(f"No row has all the columns of {evaluator.expression.text}.")
+    return own, observed
+
+
+def _learnt(factor: Factor, values: Floats, observed: Mask) -> tuple[Factor, Floats]:
+    return replace(factor, example=values[0].copy()), _spread(values, observed)
+
+
+def _spread(values: Floats, observed: Mask) -> Floats:
+    """The values of the observed rows, among NaN for the others."""
+    if len(values) == observed.size:
+        return values
+    spread = np.full((observed.size, values.shape[1]), np.nan)
+    spread[observed] = values
+    return spread
 
 
 def single_column(value: Column | Basis | Coded, evaluator: Evaluator, role: str) -> Column:

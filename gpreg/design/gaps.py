@@ -6,7 +6,13 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from gpreg._types import Floats, Integers
+from gpreg.design.columns import Column, is_missing, take, to_codes, to_numbers
+
+_MICROSECONDS = 86_400e6  # in a day
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,3 +30,40 @@ class Gap:
     logged: bool = False  # the formula takes its log and gives no bounds: its log is modelled
     mechanism: str = "mar"
     slope: float | None = None  # of the log odds of being missing, per unit of the column
+
+
+@dataclass(frozen=True, eq=False)
+class GapCoding:
+    """Between a gap's column and the numbers that stand for it."""
+
+    name: str
+    like: Column  # no rows, of the column's type
+    levels: tuple[Any, ...] = ()
+    placeholder: float = 0.0  # the observed median, or the code of the commonest level
+
+    def to_values(self, column: Column) -> Floats:
+        if self.levels:
+            return to_codes(column, self.levels, self.name)
+        return to_numbers(column, self.name)
+
+    def to_column(self, values: Floats) -> Column:
+        like = self.like
+        if self.levels:
+            if isinstance(like, pd.Categorical):
+                return take(pd.Categorical(self.levels, dtype=like.dtype), values)
+            build = np.array if isinstance(like, np.ndarray) else pd.Index
+            return take(build(self.levels, dtype=like.dtype), values)
+        if isinstance(like, np.ndarray):
+            return np.ascontiguousarray(values, dtype=np.float64)
+        ticks = np.rint(values * _MICROSECONDS)
+        spans = np.where(np.abs(ticks) < 2.0**62, ticks, np.nan).astype("timedelta64[us]")
+        if isinstance(like, pd.TimedeltaIndex):
+            return pd.TimedeltaIndex(spans)
+        dates = pd.DatetimeIndex(np.datetime64(0, "us") + spans)
+        return dates.tz_localize("UTC").tz_convert(like.tz) if like.tz else dates
+
+    def fill(self, column: Column) -> Column:
+        """The column with the placeholder for each missing value."""
+        return self.to_column(
+            np.where(is_missing(column), self.placeholder, self.to_values(column))
+        )

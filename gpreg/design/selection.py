@@ -33,6 +33,7 @@ def wildcard_resolver(spec: Spec, names: Collection[str], weights: str | None) -
     def unused() -> list[str]:
         atoms = [atom for term in spec.linear for atom in term]
         atoms += [*spec.offsets, *(atom for gp in spec.gps for atom in gp.inputs)]
+        atoms += [term.expression for term in spec.nonlinear]
         used: set[str] = set()
         for atom in atoms:
             if isinstance(atom, Expression):
@@ -74,14 +75,19 @@ def select_rows(
     for name in gaps.keys() & response:
         leave_out(gaps[name], "missing response")
     leave_out(weights == 0, "zero weight")
+    if missing == "impute" and (count := np.count_nonzero(np.isnan(weights) & used)):
+        raise DataError(
+            f"The weights are missing in {count} of {n} rows, and cannot be imputed. Fill in the "
+            'gaps, or pass missing="drop" to leave those rows out.'
+        )
     for name, gap in gaps.items():
-        if missing != "drop" and (count := np.count_nonzero(gap & used)):
+        if missing == "raise" and (count := np.count_nonzero(gap & used)):
             raise DataError(
                 f"The column {name!r} is missing in {count} of {n} rows. Fill in the gaps, or pass "
-                'missing="drop" to leave those rows out.'
+                'missing="impute" to model them or missing="drop" to leave those rows out.'
             )
     leave_out(np.isnan(weights), "missing weight")
-    for gap in gaps.values():
+    for gap in gaps.values() if missing == "drop" else ():
         leave_out(gap, "missing covariate")
     if not used.any():
         where = f" There are gaps in {list(gaps)[:12]}." if gaps else ""

@@ -41,8 +41,8 @@ def _ufunc(ufunc: np.ufunc, *operands: Floats) -> Any:
     return ufunc(*operands)
 
 
-_UFUNCS = {
-    name: partial(_ufunc, value)
+_NUMPY = {
+    name: value
     for name, value in vars(np).items()
     if isinstance(value, np.ufunc) and value.nout == 1 and value.signature is None
 }
@@ -51,14 +51,18 @@ _R_NAMES = {"ceiling": "ceil", "pmin": "minimum", "pmax": "maximum"}
 _R_NAMES |= {name: name for name in _SAME_IN_R.split()}
 _R_NAMES |= {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
 
+UFUNCS: dict[str, np.ufunc] = {
+    **{name: _NUMPY[numpy_name] for name, numpy_name in _R_NAMES.items()},
+    **{f"np.{name}": ufunc for name, ufunc in _NUMPY.items()},
+}
+
 # Functions of numbers that treat each row by itself.
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "log": _log,
     "exp10": lambda x: 10.0**x,
     "round": lambda x, digits=0: np.round(x, int(digits)),
     "ifelse": lambda test, yes, no: np.where(test, yes, no),
-    **{name: _UFUNCS[numpy_name] for name, numpy_name in _R_NAMES.items()},
-    **{f"np.{name}": ufunc for name, ufunc in _UFUNCS.items()},
+    **{name: partial(_ufunc, ufunc) for name, ufunc in UFUNCS.items()},
 }
 
 
@@ -86,15 +90,18 @@ def _spline(name: str, state: State, x: Floats, df: int | None = None, **options
         raise ValueError(f"it has more columns than the data has rows ({x.size})")
     if "intercept" in options:  # R's name
         options["include_intercept"] = options.pop("intercept")
+    transform: Any = TRANSFORMS[name]
+    columns = transform(x, df=df, _state=state, **{"extrapolation": "extend", **options})
+    return Basis(np.column_stack(list(columns.values())), tuple(columns))
+
+
+def warn_if_extrapolating(name: str, state: State, x: Floats) -> None:
     lower, upper = state.get("lower_bound", -np.inf), state.get("upper_bound", np.inf)
     if name == "bs" and np.any((x < lower) | (x > upper)):
         warn(
             f"bs() is extrapolating beyond its training range, {lower:g} to {upper:g}, "
             "where its polynomial pieces may be far off.",
         )
-    transform: Any = TRANSFORMS[name]
-    columns = transform(x, df=df, _state=state, **{"extrapolation": "extend", **options})
-    return Basis(np.column_stack(list(columns.values())), tuple(columns))
 
 
 # Functions of one numeric column that learn from the training rows and keep that in a state.
@@ -106,6 +113,7 @@ STATEFUL: dict[str, Callable[..., Any]] = {
     **{name: partial(_spline, name) for name in ("bs", "cr", "cc")},
 }
 
+SCALINGS = ("scale", "standardize", "center")
 FACTOR_MAKERS = ("C", "factor", "as.factor")
 
 # The codings that C() takes, under R's names and patsy's, and formulaic's class for each.

@@ -11,6 +11,7 @@ import copy
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
 
 from gpreg.errors import FormulaError
@@ -90,6 +91,17 @@ def quote(name: str) -> str:
 
 def tokenize(text: str) -> list[Token]:
     return [Token(str(match.lastgroup), match.group()) for match in _TOKEN.finditer(text)]
+
+
+def without_marks(text: str) -> str:
+    """An expression as it was typed, with each `mi(x, ...)` shortened to `x`."""
+    tokens = list(_TOKEN.finditer(text))
+    for i in reversed(range(len(tokens) - 3)):
+        if (tokens[i].group(), tokens[i + 1].group()) == ("mi", "("):
+            depths = accumulate((t.group() == "(") - (t.group() == ")") for t in tokens[i + 1 :])
+            last = tokens[i + 1 + list(depths).index(0)]
+            text = text[: tokens[i].start()] + tokens[i + 2].group() + text[last.end() :]
+    return text.strip()
 
 
 def join(tokens: Sequence[Token]) -> str:

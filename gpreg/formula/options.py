@@ -10,6 +10,7 @@ import numpy as np
 
 from gpreg.errors import FormulaError, suggest
 from gpreg.formula.expression import called_name
+from gpreg.formula.spec import Wildcard
 
 CONSTANTS = {"pi": math.pi, "np.pi": math.pi, "np.e": math.e}
 ARITHMETIC: dict[type, Callable[..., Any]] = {
@@ -38,6 +39,15 @@ def read_options(
         if (value := read_constant(keyword.value, context)) is not None:
             options[name] = value
     return options
+
+
+def read_pattern(call: ast.Call, context: Mapping[str, Any]) -> Wildcard:
+    """A call of `cols()`."""
+    read_options(call, (), context)
+    pattern = read_constant(call.args[0], context) if len(call.args) == 1 else None
+    if not isinstance(pattern, str):
+        raise FormulaError('cols() takes one argument, a pattern in quotes such as cols("x_*").')
+    return Wildcard(pattern)
 
 
 def read_constant(node: ast.expr, context: Mapping[str, Any]) -> Any:

@@ -8,10 +8,28 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from gpreg.errors import FormulaError, suggest
-from gpreg.formula.expression import Expression, Token, called_name, join, read_tree, tokenize
+from gpreg.formula.expression import (
+    Expression,
+    Token,
+    called_name,
+    join,
+    read_tree,
+    tokenize,
+    without_marks,
+)
+from gpreg.formula.imputed import MarkRemover, is_number, merge_marks
 from gpreg.formula.kernels import SHAPE_OPTIONS, check_input_count, describe_kernel, read_kernel
-from gpreg.formula.options import read_constant, read_options
-from gpreg.formula.spec import Atom, GPSpec, ResponseSpec, Spec, Summand, Wildcard
+from gpreg.formula.options import read_constant, read_options, read_pattern
+from gpreg.formula.spec import (
+    Atom,
+    GPSpec,
+    ImputedSpec,
+    NonlinearSpec,
+    ResponseSpec,
+    Spec,
+    Summand,
+    Wildcard,
+)
 from gpreg.formula.terms import expand_terms
 
 
@@ -39,11 +57,16 @@ def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
     if not isinstance(context, Mapping | None):
         raise FormulaError("context= must be a dict of functions and constants.")
     left, right = _sides(tokenize(formula), formula)
-    reader = partial(_Reader, context=context or {})
+    marks: list[ImputedSpec] = []
+    reader = partial(_Reader, context=context or {}, marks=marks)
     response = reader(left).response()
+    if marks:
+        raise FormulaError(
+            "mi() is for covariates. Rows without a response are left out, and can be predicted."
+        )
 
     intercept = True
-    summands, offsets, gps = [], [], []
+    summands, offsets, gps, nonlinear = [], [], [], []
     for removed, tokens in _split_sum(right):
         if len(tokens) == 1 and tokens[0].text in ("0", "1"):
             intercept = (tokens[0].text == "1") != removed
@@ -54,13 +77,15 @@ def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
             summands.append(Summand(linear, removed))
         elif removed or len(pieces) > 1:
             raise FormulaError(
-                f"gp() and offset() can only be added to a formula with +, unlike {join(tokens)}. "
-                "For an interaction, give one gp() several inputs."
+                "gp(), nl() and offset() can only be added to a formula with +, unlike "
+                f"{join(tokens)}. For an interaction, give one gp() several inputs."
             )
         elif isinstance(pieces[0], GPSpec):
             gps.append(pieces[0])
         elif isinstance(pieces[0], _Offset):
             offsets.append(pieces[0].expression)
+        elif isinstance(pieces[0], NonlinearSpec):
+            nonlinear.append(pieces[0])
     return Spec(
         formula=formula.strip(),
         response=response,
@@ -69,7 +94,24 @@ def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
         summands=tuple(summands),
         offsets=tuple(dict.fromkeys(offsets)),
         gps=_with_distinct_labels(gps),
+        nonlinear=_with_own_parameters(nonlinear),
+        imputed=merge_marks(marks),
     )
+
+
+def parse_given(mark: ImputedSpec, context: Mapping[str, Any]) -> tuple[Summand, ...]:
+    """The linear terms in the `given=` option of `mi()`."""
+    try:
+        spec = parse(f"given ~ {mark.given}", context)
+    except FormulaError as error:
+        raise FormulaError(f"In {mark.label}, cannot read given={mark.given!r}. {error}") from None
+    dot = any(Wildcard() in summand.pieces for summand in spec.summands)
+    if dot or spec.gps or spec.offsets or spec.nonlinear or spec.imputed or not spec.intercept:
+        raise FormulaError(
+            f'In {mark.label}, given= takes named linear terms such as "z + log(w)", or "1" for '
+            f"none, unlike {mark.given!r}."
+        )
+    return spec.summands
 
 
 def _sides(tokens: list[Token], formula: str) -> tuple[list[Token], list[Token]]:
@@ -144,10 +186,15 @@ def _split_atoms(tokens: Sequence[Token]) -> Iterator[Sequence[Token] | str]:
 class _Reader:
     """Reads the tokens of one name or call."""
 
-    def __init__(self, tokens: Sequence[Token], context: Mapping[str, Any]) -> None:
+    def __init__(
+        self, tokens: Sequence[Token], context: Mapping[str, Any], marks: list[ImputedSpec]
+    ) -> None:
         self.tokens = tokens
         self.context = context
-        self.tree = read_tree(tokens)
+        self.marks = marks  # gains each mi() that is read
+        self.tree: ast.expr = read_tree(tokens)
+        if any(token.text == "mi" for token in tokens):
+            self.tree = MarkRemover(context, marks).visit(self.tree)
 
     def response(self) -> ResponseSpec:
         family = called_name(self.tree)
@@ -165,7 +212,7 @@ class _Reader:
         expression = self._expression(self._only_argument(self.tree))
         return ResponseSpec(expression, family, link, **options)
 
-    def term(self) -> Atom | GPSpec | _Offset:
+    def term(self) -> Atom | GPSpec | NonlinearSpec | _Offset:
         read = _SPECIAL_TERMS.get(called_name(self.tree) or "")
         if read and isinstance(self.tree, ast.Call):
             return read(self, self.tree)
@@ -186,6 +233,36 @@ class _Reader:
             raise FormulaError(f"In {label}, name= must be text, not {name!r}.")
         return GPSpec(name, inputs, kernel, ard)
 
+    def nl(self, call: ast.Call) -> NonlinearSpec:
+        example = 'as in nl("a * exp(-b * x)", a=1, b=0.1)'
+        match self._only_argument(call):
+            case ast.Constant(str() as text):
+                pass
+            case ast.Name(name) if isinstance(text := self.context.get(name), str):
+                pass
+            case _:
+                raise FormulaError(f"nl() takes its expression in quotes, {example}.")
+        inner = _Reader(tokenize(text), self.context, self.marks)
+        expression = inner._expression(inner.tree)
+        starts = {str(key.arg): read_constant(key.value, self.context) for key in call.keywords}
+        label = starts.pop("name", None)
+        if label is None:
+            label = f"nl({without_marks(text)})"
+        if not isinstance(label, str) or not label.strip():
+            raise FormulaError(f"In nl(), name= must be text, not {label!r}.")
+        if not starts:
+            raise FormulaError(
+                f"{label} has no parameters. Give starting values, {example}, or use offset()."
+            )
+        for name, start in starts.items():
+            if name not in expression.names:
+                raise FormulaError(f"{label} does not use its parameter {name!r}.")
+            if not is_number(start):
+                raise FormulaError(f"In {label}, {name}= must be a finite number, not {start!r}.")
+        if set(expression.names) <= starts.keys():
+            raise FormulaError(f"{label} uses no column of the data.")
+        return NonlinearSpec(label, expression, tuple(starts), tuple(map(float, starts.values())))
+
     def offset(self, call: ast.Call) -> _Offset:
         read_options(call, (), self.context)
         return _Offset(self._expression(self._only_argument(call)))
@@ -205,11 +282,7 @@ class _Reader:
         if isinstance(node, ast.Name) and node.id == ".":
             return Wildcard()
         if called_name(node) == "cols" and isinstance(node, ast.Call):
-            read_options(node, (), self.context)
-            pattern = read_constant(self._only_argument(node), self.context)
-            if not isinstance(pattern, str):
-                raise FormulaError('cols() takes a pattern in quotes, such as cols("x_*").')
-            return Wildcard(pattern)
+            return read_pattern(node, self.context)
         return self._expression(node)
 
     def _expression(self, node: ast.expr) -> Expression:
@@ -229,12 +302,13 @@ class _Reader:
         return call.args[0]
 
 
-_SPECIAL_TERMS: dict[str, Callable[[_Reader, ast.Call], GPSpec | _Offset]] = {
+_SPECIAL_TERMS: dict[str, Callable[[_Reader, ast.Call], GPSpec | NonlinearSpec | _Offset]] = {
+    "nl": _Reader.nl,
     "gp": _Reader.gp,
     "offset": _Reader.offset,
 }
 # Functions that shape the model instead of computing a value.
-KEYWORDS = (*_SPECIAL_TERMS, "cols", *_WRAPPERS)
+KEYWORDS = (*_SPECIAL_TERMS, "cols", "mi", *_WRAPPERS)
 
 
 def _levels(given: Any) -> tuple[Any, ...]:
@@ -244,6 +318,16 @@ def _levels(given: Any) -> tuple[Any, ...]:
     if len(levels) < 2 or not hashable or len(set(levels)) < len(levels):
         raise FormulaError(f"levels= must list two or more different values, not {given!r}.")
     return levels
+
+
+def _with_own_parameters(terms: Sequence[NonlinearSpec]) -> tuple[NonlinearSpec, ...]:
+    for name, count in Counter(name for term in terms for name in term.parameters).items():
+        if count > 1:
+            raise FormulaError(
+                f"Two nl() terms have a parameter called {name!r}. Rename one, or to share it "
+                "write their sum as one nl()."
+            )
+    return tuple(terms)
 
 
 def _gp_label(inputs: Sequence[Atom], *options: str) -> str:

@@ -64,6 +64,32 @@ class GPSpec:
 
 
 @dataclass(frozen=True)
+class NonlinearSpec:
+    """An `nl()` term."""
+
+    label: str
+    expression: Expression
+    parameters: tuple[str, ...]
+    starts: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class ImputedSpec:
+    """What `mi()` says of a column. An option that is not given is None."""
+
+    column: Atom
+    lower: Any = None
+    upper: Any = None
+    given: str | None = None
+    mechanism: str | None = None
+    slope: float | None = None
+
+    @property
+    def label(self) -> str:
+        return f"mi({self.column.text})"
+
+
+@dataclass(frozen=True)
 class Spec:
     """A parsed formula."""
 
@@ -74,3 +100,5 @@ class Spec:
     summands: tuple[Summand, ...]  # the linear part as written, to expand once columns are known
     offsets: tuple[Expression, ...]
     gps: tuple[GPSpec, ...]
+    nonlinear: tuple[NonlinearSpec, ...] = ()
+    imputed: tuple[ImputedSpec, ...] = ()

@@ -1,0 +1,144 @@
+"""The recipe from cleaned columns to `Rows`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gpreg._types import Floats, Mask
+from gpreg.design.arrays import Rows
+from gpreg.design.columns import Columns, is_missing
+from gpreg.design.factors import Factor
+from gpreg.design.gaps import GapCoding
+from gpreg.design.linear import Block, linear_matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Predictors:
+    """The complete columns on which a gap is regressed: some of the model's, and its own."""
+
+    linear: tuple[int, ...]
+    inputs: tuple[tuple[str, int], ...]  # a GP's label and one of its inputs
+    factors: dict[str, Factor]
+    blocks: tuple[Block, ...]
+    kept: Mask  # over all of those
+    names: tuple[str, ...]  # of the kept ones
+
+    def evaluate(self, rows: Rows) -> Floats:
+        values = {key: factor.evaluate(rows.columns) for key, factor in self.factors.items()}
+        own = linear_matrix(self.blocks, values, len(rows), intercept=False)
+        inputs = (rows.inputs[label][:, j] for label, j in self.inputs)
+        return np.column_stack([rows.linear[:, self.linear], *inputs, own]).compress(self.kept, 1)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Factors are known by their expression's text."""
+
+    factors: dict[str, Factor]  # of the linear terms
+    blocks: tuple[Block, ...]
+    intercept: bool
+    kept: Mask  # over the intercept and the blocks' columns: those that are not aliased
+    numbers: dict[str, Factor]  # of the offsets and GP inputs
+    offsets: tuple[str, ...]
+    inputs: dict[str, tuple[str, ...]]  # for each GP label
+    nonlinear: dict[str, Factor]  # for each nl() label, at the starting values
+    codings: dict[str, GapCoding]  # for each gap's column, in the order of `Design.gaps`
+    predictors: tuple[Predictors, ...] = ()  # for each gap
+
+    @cached_property
+    def reads(self) -> tuple[str, ...]:
+        """The data columns that it needs."""
+        factors = [*self.factors.values(), *self.numbers.values(), *self.nonlinear.values()]
+        return tuple(dict.fromkeys(name for factor in factors for name in factor.evaluator.reads))
+
+    @cached_property
+    def auxiliary(self) -> tuple[str, ...]:
+        """The data columns that only help to impute others."""
+        factors = (factor for each in self.predictors for factor in each.factors.values())
+        names = [*self.codings, *(name for factor in factors for name in factor.evaluator.reads)]
+        needed = set(self.reads)
+        return tuple(name for name in dict.fromkeys(names) if name not in needed)
+
+    @cached_property
+    def linear_reads(self) -> tuple[frozenset[str], ...]:
+        """The data columns behind each column of `Rows.linear`."""
+        reads: list[frozenset[str]] = [frozenset()] * self.intercept
+        for block in self.blocks:
+            names = (n for part in block.parts for n in self.factors[part.factor].evaluator.reads)
+            reads += [frozenset(names)] * len(block.names)
+        return tuple(names for names, kept in zip(reads, self.kept, strict=True) if kept)
+
+    def encode(self, columns: Columns, n: int) -> Rows:
+        values, numbers = (
+            {key: factor.evaluate(columns) for key, factor in factors.items()}
+            for factors in (self.factors, self.numbers)
+        )
+        return self.with_predictors(self.assemble(values, numbers, columns, n))
+
+    def assemble(
+        self, values: Mapping[str, Floats], numbers: Mapping[str, Floats], columns: Columns, n: int
+    ) -> Rows:
+        """Rows without predictors, from the values of `factors` and `numbers`, NaN at gaps."""
+        if not (self.codings or self.nonlinear):
+            return self._arrays(values, numbers, n)
+        values = {key: self._fill(self.factors[key], x, columns) for key, x in values.items()}
+        numbers = {key: self._fill(self.numbers[key], x, columns) for key, x in numbers.items()}
+        gaps = [coding.to_values(columns[name]) for name, coding in self.codings.items()]
+        return replace(
+            self._arrays(values, numbers, n),
+            gaps=np.column_stack([np.empty((n, 0)), *gaps]),
+            columns=dict(columns),
+        )
+
+    def with_predictors(self, rows: Rows) -> Rows:
+        shared = {each: each.evaluate(rows) for each in dict.fromkeys(self.predictors)}
+        return replace(rows, predictors=tuple(shared[each] for each in self.predictors))
+
+    def complete(self, rows: Rows, gaps: Floats) -> Rows:
+        if gaps.shape != rows.gaps.shape:
+            raise ValueError(f"The gaps must have the shape {rows.gaps.shape}, not {gaps.shape}.")
+        if not self.codings:
+            return rows
+        columns = rows.columns | {
+            name: coding.to_column(x)
+            for (name, coding), x in zip(self.codings.items(), gaps.T, strict=True)
+        }
+        values, numbers = (
+            {key: factor.evaluate(columns, lenient=True) for key, factor in factors.items()}
+            for factors in (self.factors, self.numbers)
+        )
+        new = self._arrays(values, numbers, len(rows))
+        return replace(
+            new, gaps=gaps, predictors=rows.predictors, columns=columns, source=rows.source
+        )
+
+    def _arrays(self, values: Mapping[str, Floats], numbers: Mapping[str, Floats], n: int) -> Rows:
+        linear = linear_matrix(self.blocks, values, n, intercept=self.intercept)
+        return Rows(
+            linear=linear if self.kept.all() else linear.compress(self.kept, axis=1),
+            offset=sum((numbers[key][:, 0] for key in self.offsets), np.zeros(n)),
+            inputs={
+                label: np.concatenate([numbers[key] for key in keys], axis=1)
+                for label, keys in self.inputs.items()
+            },
+        )
+
+    def _fill(self, factor: Factor, values: Floats, columns: Columns) -> Floats:
+        """A factor's values, with placeholders in the rows that lack only what can be imputed."""
+        reads: Sequence[str] = factor.evaluator.reads
+        waiting = np.isnan(values[:, 0])
+        for name in reads:
+            if name not in self.codings:
+                waiting &= ~is_missing(columns[name])
+        if not waiting.any():
+            return values
+        own = {name: columns[name][waiting] for name in reads}
+        own |= {name: self.codings[name].fill(own[name]) for name in reads if name in self.codings}
+        stand_ins = factor.evaluate(own, lenient=True)
+        # Where the placeholder is undefined, as in log(x - z), another value of x may not be.
+        stand_ins = np.where(np.isnan(stand_ins), factor.example, stand_ins)
+        values = values.copy()
+        values[waiting] = stand_ins
+        return values

@@ -1,0 +1,230 @@
+"""Decide which columns are imputed, in which order, and from what."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
+from math import inf
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpreg._types import Floats
+from gpreg.design.aliasing import find_aliased, is_constant
+from gpreg.design.arrays import GPTerm, Rows
+from gpreg.design.columns import (
+    Column,
+    Columns,
+    clean,
+    conform,
+    is_missing,
+    is_time,
+    looks_numeric,
+    observed_levels,
+    to_factor,
+    to_numbers,
+)
+from gpreg.design.domains import Domain, evident_domain, is_used_as_factor
+from gpreg.design.encoder import Encoder, Predictors
+from gpreg.design.evaluator import Evaluator
+from gpreg.design.factors import learn_factor
+from gpreg.design.gaps import Gap, GapCoding
+from gpreg.design.linear import plan_blocks
+from gpreg.design.plan import Plan
+from gpreg.errors import DataError, FormulaError
+from gpreg.formula.expression import Expression
+from gpreg.formula.spec import ImputedSpec
+
+_RESERVED = ("Intercept", "sd")  # parameters of a covariate's model
+
+
+def find_gaps(plan: Plan, columns: Columns) -> dict[str, GapCoding]:
+    """The columns to impute, each after those that it is `given`, the most complete first."""
+    names = dict.fromkeys([*plan.covariates, *plan.given_reads])
+    counts = {name: np.count_nonzero(is_missing(columns[name])) for name in names}
+    waiting = sorted((n for n in names if counts[n] or n in plan.marks), key=counts.__getitem__)
+    needs = {name: _given_gaps(plan, name, waiting) for name in plan.given}
+    codings: dict[str, GapCoding] = {}
+    while waiting:
+        name = next((n for n in waiting if all(p in codings for p in needs.get(n, ()))), None)
+        if name is None:
+            raise FormulaError(
+                f"The given= options of {[n for n in waiting if n in needs]} go round in a circle. "
+                "Incomplete columns are modelled in sequence, so one must not be given the others."
+            )
+        waiting.remove(name)
+        codings[name] = _coding(plan, name, columns[name])
+    return codings
+
+
+def learn_predictors(
+    plan: Plan, encoder: Encoder, rows: Rows, coefficients: Sequence[str], gps: Sequence[GPTerm]
+) -> tuple[Predictors, ...]:
+    """For each gap, its complete predictors. Gaps without `given=` share theirs."""
+    gaps = encoder.codings.keys()
+    chosen = {
+        name: _predictors(rows, {}, {}, [t for t in terms if t[0].reads[0] not in gaps])
+        for name, terms in plan.given.items()
+        if name in gaps
+    }
+    if len(chosen) == len(gaps):
+        return tuple(chosen[name] for name in gaps)
+    linear = {
+        coefficients[j]: j
+        for j, reads in enumerate(encoder.linear_reads)
+        if reads and gaps.isdisjoint(reads)
+    }
+    inputs = {
+        name: (gp.label, j)
+        for gp in gps
+        for j, (name, key) in enumerate(zip(gp.inputs, plan.inputs[gp.label], strict=True))
+        if gaps.isdisjoint(plan.evaluators[key].reads)
+    }
+    others = [
+        *(n for each in plan.nonlinear.values() for n in each.reads),
+        *plan.reads(plan.offsets),
+    ]
+    terms = [
+        (plan.evaluator(Expression.of_column(name)),)
+        for name in dict.fromkeys(others)
+        if name not in gaps
+    ]
+    default = _predictors(rows, linear, inputs, terms)
+    return tuple(chosen.get(name, default) for name in gaps)
+
+
+def describe_gaps(plan: Plan, encoder: Encoder, rows: Rows) -> tuple[Gap, ...]:
+    names, unit = list(encoder.codings), np.arange(len(rows))
+    gaps = []
+    for v, (name, coding) in enumerate(encoder.codings.items()):
+        mark = plan.marks.get(name) or ImputedSpec(Expression.of_column(name))
+        values = rows.gaps[:, v].copy()
+        parents = map(names.index, _given_gaps(plan, name, names)) if mark.given else range(v)
+        domain = _domain(plan, mark, coding, values[~np.isnan(values)])
+        gaps.append(
+            Gap(
+                name=name,
+                values=values,
+                unit=unit,
+                predictor_names=encoder.predictors[v].names,
+                parents=tuple(sorted(parents)),
+                levels=coding.levels,
+                lower=domain.lower,
+                upper=domain.upper,
+                logged=domain.logged,
+                mechanism=mark.mechanism or "mar",
+                slope=None if mark.slope is None else float(mark.slope),
+            )
+        )
+    return tuple(gaps)
+
+
+def _given_gaps(plan: Plan, name: str, gaps: Sequence[str]) -> list[str]:
+    """The gaps among the terms that a column is given."""
+    found = []
+    for term in plan.given[name]:
+        for read in (read for each in term for read in each.reads if read in gaps):
+            if len(term) > 1 or term[0].expression.column is None:
+                text = ":".join(each.expression.text for each in term)
+                raise FormulaError(
+                    f"In {plan.marks[name].label}, given= cannot use {text}, because {read!r} is "
+                    "imputed too. Give its plain name."
+                )
+            found.append(read)
+    return found
+
+
+def _coding(plan: Plan, name: str, column: Column) -> GapCoding:
+    observed = column[~is_missing(column)]
+    if len(observed) == 0:
+        raise DataError(f"The column {name!r} is missing in every row that has a response.")
+    readers = [each for each in plan.every_evaluator if name in each.reads]
+    if is_used_as_factor(name, readers) or not _holds_numbers(plan, name, observed):
+        coding = GapCoding(name, column[:0], tuple(observed_levels(to_factor(observed))))
+        values = coding.to_values(observed)
+        placeholder = float(np.bincount(values.astype(int)).argmax())
+    else:
+        values = to_numbers(observed, name)
+        if np.isinf(values).any():
+            raise DataError(
+                f"{name!r} is infinite in some rows. Correct them or mark them missing."
+            )
+        coding = GapCoding(name, column[:0] if is_time(column) else values[:0])
+        placeholder = float(np.median(values))
+    if is_constant(values):
+        raise DataError(
+            f"The column {name!r} is constant where it is observed ({observed[0]} in "
+            f"{len(observed)} row(s)), so there is nothing to impute it from. Leave it out."
+        )
+    return replace(coding, placeholder=placeholder)
+
+
+def _holds_numbers(plan: Plan, name: str, column: Column) -> bool:
+    """Whether a column is numbers or times, or text that the formula reads as numbers."""
+    if not isinstance(column, pd.Categorical):
+        return True
+    if plan.table.is_categorical(name) or not looks_numeric(column):
+        return False
+    if any(plan.evaluators[key].expression.column == name for term in plan.terms for key in term):
+        return False
+    readers = [each for each in plan.every_evaluator if name in each.reads]
+    return bool(readers) and not any(each.mentions_text for each in readers)
+
+
+def _predictors(
+    rows: Rows,
+    linear: Mapping[str, int],
+    inputs: Mapping[str, tuple[str, int]],
+    terms: Sequence[tuple[Evaluator, ...]],
+) -> Predictors:
+    evaluators = {each.expression.text: each for term in terms for each in term}
+    factors = {key: learn_factor(each, rows.columns)[0] for key, each in evaluators.items()}
+    keys = [tuple(each.expression.text for each in term) for term in terms]
+    blocks = tuple(plan_blocks(keys, factors, has_constant=True, reserved=()))
+    names = [*linear, *inputs, *(name for block in blocks for name in block.names)]
+    names = [f"`{name}`" if name in _RESERVED else name for name in names]
+    kept = ~pd.Index(names).duplicated()
+    found = Predictors((*linear.values(),), (*inputs.values(),), factors, blocks, kept, ())
+    kept[np.flatnonzero(kept)] = ~find_aliased(found.evaluate(rows), has_constant=True)
+    return replace(found, kept=kept, names=tuple(compress(names, kept)))
+
+
+def _domain(plan: Plan, mark: ImputedSpec, coding: GapCoding, observed: Floats) -> Domain:
+    bounded = mark.lower is not None or mark.upper is not None
+    if coding.levels:
+        if bounded:
+            raise FormulaError(f"{mark.label} cannot have bounds: {coding.name!r} is a factor.")
+        return Domain()
+    evident = evident_domain(coding.name, plan.every_evaluator, observed)
+    if not bounded:
+        return Domain(logged=True) if evident.logged else evident
+    lower = evident.lower if mark.lower is None else _bound(mark.lower, mark, coding)
+    upper = evident.upper if mark.upper is None else _bound(mark.upper, mark, coding)
+    if not lower < upper:
+        raise FormulaError(f"In {mark.label}, the lower bound must be below the upper bound.")
+    if (outside := observed[(observed < lower) | (observed > upper)]).size:
+        side, bound = ("lower", mark.lower) if outside[0] < lower else ("upper", mark.upper)
+        raise DataError(
+            f"{coding.name!r} has {outside.size} observed value(s) outside the bounds of "
+            f"{mark.label}, such as {coding.to_column(outside)[0]} with {side}={bound}. Widen the "
+            "bounds, or mark those values as missing."
+        )
+    return Domain(lower, upper)
+
+
+def _bound(value: Any, mark: ImputedSpec, coding: GapCoding) -> float:
+    """A bound in the units of `Gap.values`."""
+    if isinstance(value, Real) and not isinstance(value, bool | np.timedelta64):
+        if abs(value) == inf or not (is_time(coding.like) or np.isnan(float(value))):
+            return float(value)
+    elif is_time(coding.like):
+        try:
+            column = conform(clean(pd.Series([value]), coding.name), coding.like, coding.name)
+            return float(coding.to_values(column)[0])
+        except DataError:
+            pass
+    kind = (
+        'a time, as text such as "2020-01-31" or "3 days"' if is_time(coding.like) else "a number"
+    )
+    raise FormulaError(f"In {mark.label}, a bound must be {kind}, not {value!r}.")

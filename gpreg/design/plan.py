@@ -1,0 +1,100 @@
+"""The right side of a formula, with its wildcards expanded against the data's column names."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, cast
+
+from gpreg.design.evaluator import Evaluator
+from gpreg.design.selection import wildcard_resolver
+from gpreg.design.table import Table
+from gpreg.errors import FormulaError
+from gpreg.formula.expression import Expression
+from gpreg.formula.imputed import merge_marks
+from gpreg.formula.parser import parse_given
+from gpreg.formula.spec import Atom, ImputedSpec, NonlinearSpec, Spec, Wildcard
+from gpreg.formula.terms import expand_terms
+
+
+class Plan:
+    """Expressions are known by their text, and `nl()` terms by their label."""
+
+    def __init__(
+        self, spec: Spec, table: Table, weights: str | None, context: Mapping[str, Any]
+    ) -> None:
+        self.table, self.context = table, context
+        self.evaluators: dict[str, Evaluator] = {}
+        self._resolve = resolve = wildcard_resolver(spec, table.names, weights)
+        written = [piece for summand in spec.summands for piece in summand.pieces]
+        wild = any(isinstance(piece, Wildcard) for piece in written)
+        terms = expand_terms(spec.summands, resolve) if wild else spec.linear
+        self.terms = [self._register(term) for term in terms]
+        self.named_effects = {term[0].text for term in spec.linear if len(term) == 1}
+        self.offsets = self._register(spec.offsets)
+        self.inputs = {
+            gp.label: self._register(each for atom in gp.inputs for each in resolve(atom))
+            for gp in spec.gps
+        }
+        self.nonlinear = {term.label: self._nonlinear(term) for term in spec.nonlinear}
+        # A mistyped name after a minus sign would otherwise leave its column in the model.
+        atoms = (atom for piece in written if not isinstance(piece, str) for atom in resolve(piece))
+        names = (atom.column for atom in atoms if isinstance(atom, Expression))
+        self.mentioned = [name for name in names if name is not None]
+        table.require(self.mentioned)
+
+        self.every_evaluator = [*self.evaluators.values(), *self.nonlinear.values()]
+        self.covariates = tuple(dict.fromkeys(n for e in self.every_evaluator for n in e.reads))
+        self.marks: dict[str, ImputedSpec] = {}  # by column
+        self.given: dict[str, list[tuple[Evaluator, ...]]] = {}  # each column's own terms
+        self._read_marks(spec)
+
+    def reads(self, keys: Iterable[str]) -> tuple[str, ...]:
+        """The data columns that these expressions read."""
+        return tuple(dict.fromkeys(name for key in keys for name in self.evaluators[key].reads))
+
+    @property
+    def given_reads(self) -> tuple[str, ...]:
+        """The data columns that `given=` reads."""
+        evaluators = (each for terms in self.given.values() for term in terms for each in term)
+        return tuple(dict.fromkeys(name for each in evaluators for name in each.reads))
+
+    def evaluator(self, atom: Atom) -> Evaluator:
+        return Evaluator(cast(Expression, atom), self.table.names, self.context)
+
+    def _register(self, atoms: Iterable[Atom]) -> tuple[str, ...]:
+        distinct = {atom.text: atom for atom in atoms}
+        for key, atom in distinct.items():
+            if key not in self.evaluators:
+                self.evaluators[key] = self.evaluator(atom)
+        return tuple(distinct)
+
+    def _nonlinear(self, term: NonlinearSpec) -> Evaluator:
+        """The term at its starting values."""
+        for name in term.parameters:
+            if name in self.table.names:
+                raise FormulaError(
+                    f"In {term.label}, the parameter {name!r} has the name of a column of the "
+                    "data. Rename the parameter."
+                )
+        starts = dict(zip(term.parameters, term.starts, strict=True))
+        return Evaluator(term.expression, self.table.names, {**self.context, **starts})
+
+    def _read_marks(self, spec: Spec) -> None:
+        marks = (replace(m, column=each) for m in spec.imputed for each in self._resolve(m.column))
+        for mark in merge_marks(marks):
+            name = cast(Expression, mark.column).label
+            self.table.require([name])
+            if name not in self.covariates:  # it was subtracted
+                continue
+            self.marks[name] = mark
+            if mark.given is None:
+                continue
+            terms = expand_terms(parse_given(mark, self.context), self._resolve)
+            self.given[name] = [tuple(map(self.evaluator, term)) for term in terms]
+            reads = {read for term in self.given[name] for each in term for read in each.reads}
+            if name in reads:
+                raise FormulaError(f"In {mark.label}, given= cannot use {name!r} itself.")
+            if len(outcome := spec.response.expression.names) == 1 and outcome[0] in reads:
+                raise FormulaError(
+                    f"In {mark.label}, given= cannot use the response {outcome[0]!r}. The model "
+                    "already lets the response inform each imputed value."
+                )
