@@ -63,7 +63,7 @@ def merge_marks(marks: Iterable[ImputedSpec]) -> tuple[ImputedSpec, ...]:
 
 def is_number(value: Any) -> bool:
     """Whether an option's value is a finite number."""
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def _check_types(mark: ImputedSpec) -> None:

@@ -238,8 +238,8 @@ class _Reader:
         match self._only_argument(call):
             case ast.Constant(str() as text):
                 pass
-            case ast.Name(name) if isinstance(text := self.context.get(name), str):
-                pass
+            case ast.Name(name) if isinstance(self.context.get(name), str):
+                text = self.context[name]
             case _:
                 raise FormulaError(f"nl() takes its expression in quotes, {example}.")
         inner = _Reader(tokenize(text), self.context, self.marks)
