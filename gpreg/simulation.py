@@ -33,7 +33,7 @@ def simulate(
 
     `params` gives a value to every parameter, by the names that a fit uses; a fit's own `params`
     will do. An ordinal response takes its levels from `levels=`, else from its column in the
-    data, and else numbers them from 0.
+    data, and else numbers them from 0. A binomial one counts successes, and needs its trials.
     """
     spec, given = parse(formula, context), dict(params)
     design = build_design(
@@ -44,7 +44,7 @@ def simulate(
         levels = _numbered_levels(design, given)
         with suppress(DataError):
             levels = build_design(spec, data, missing="raise", context=context).response.levels
-    stand_in = np.resize(np.array([0.0, 1.0 if levels else TINY]), len(design.rows))
+    stand_in = np.resize(np.array([0.0, 1.0] if levels else [TINY, 2 * TINY]), len(design.rows))
     design = replace(design, response=replace(design.response, values=stand_in, levels=levels))
 
     problem = Problem(design, given, "auto", impute=False)

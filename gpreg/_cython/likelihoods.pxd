@@ -9,3 +9,33 @@ cdef class Likelihood:
     cdef double evaluate(
         self, const double* values, const double* eta, double* rows, double* first, double* second
     ) noexcept nogil
+
+
+# A likelihood that is evaluated on up to CHUNK rows at a time.
+cdef class Chunked(Likelihood):
+    cdef readonly Py_ssize_t parameters  # the length of `values`
+
+    # Take in the parameters, before any chunk.
+    cdef void prepare(self, const double* values) noexcept nogil
+
+    # `evaluate` for n rows from `start`, at which the pointers already point.
+    cdef double chunk(
+        self, Py_ssize_t start, Py_ssize_t n, const double* eta, double* rows, double* first,
+        double* second,
+    ) noexcept nogil
+
+
+cdef inline double times(double factor, double x) noexcept nogil:
+    """factor · x, where a zero factor cancels even an infinite x."""
+    return factor * x if factor != 0 else 0
+
+
+cdef inline double add_up(const double* x, Py_ssize_t n) noexcept nogil:
+    """Four partial sums, because the compiler may not reorder a single one."""
+    cdef double a = 0, b = 0, c = 0, d = 0
+    cdef Py_ssize_t i
+    for i in range(0, n - 3, 4):
+        a, b, c, d = a + x[i], b + x[i + 1], c + x[i + 2], d + x[i + 3]
+    for i in range(n - n % 4, n):
+        a += x[i]
+    return (a + b) + (c + d)

@@ -7,6 +7,10 @@ from gpreg._cython.vector cimport vexp, vexpm1, vlog, vlog1p
 
 import numpy as np
 
+# Where a bounded link makes a row impossible, its derivatives are those of a parabola with this
+# curvature, whose top is one unit of η towards the possible values.
+cdef double PULL = 25
+
 
 cdef class Likelihood:
     cdef double evaluate(
@@ -41,10 +45,6 @@ cdef class Likelihood:
 
 
 cdef class Chunked(Likelihood):
-    """A likelihood that is evaluated on up to CHUNK rows at a time."""
-
-    cdef readonly Py_ssize_t parameters  # the length of `values`
-
     def check(self, Py_ssize_t parameters, Py_ssize_t rows):
         if parameters != self.parameters or rows != self.size:
             raise ValueError(
@@ -53,13 +53,12 @@ cdef class Chunked(Likelihood):
             )
 
     cdef void prepare(self, const double* values) noexcept nogil:
-        """Take in the parameters, before any chunk."""
+        pass
 
     cdef double chunk(
         self, Py_ssize_t start, Py_ssize_t n, const double* eta, double* rows, double* first,
         double* second,
     ) noexcept nogil:
-        """`evaluate` for n rows from `start`, at which the pointers already point."""
         return NAN
 
     cdef double evaluate(
@@ -79,22 +78,6 @@ cdef class Chunked(Likelihood):
 
 cdef inline double* advance(double* pointer, Py_ssize_t by) noexcept nogil:
     return pointer + by if pointer else NULL
-
-
-cdef inline double times(double factor, double x) noexcept nogil:
-    """factor · x, where a zero factor cancels even an infinite x."""
-    return factor * x if factor != 0 else 0
-
-
-cdef inline double add_up(const double* x, Py_ssize_t n) noexcept nogil:
-    """Four partial sums, because the compiler may not reorder a single one."""
-    cdef double a = 0, b = 0, c = 0, d = 0
-    cdef Py_ssize_t i
-    for i in range(0, n - 3, 4):
-        a, b, c, d = a + x[i], b + x[i + 1], c + x[i + 2], d + x[i + 3]
-    for i in range(n - n % 4, n):
-        a += x[i]
-    return (a + b) + (c + d)
 
 
 cdef inline double sum_log1p(const double* x, Py_ssize_t n) noexcept nogil:
@@ -129,18 +112,27 @@ cdef inline double decay(double x) noexcept nogil:
     return -700 if fabs(x) > 700 else -fabs(x)
 
 
+cdef inline void pull_back(bint upwards, double* first, double* second) noexcept nogil:
+    if first:
+        first[0] = PULL if upwards else -PULL
+    if second:
+        second[0] = -PULL
+
+
 cdef class Binomial(Chunked):
     """successes · log p + failures · log(1 − p), for p = 1 − F(−η).
 
-    The counts include any frequency weights. The binomial coefficient is left out.
+    The counts include any frequency weights. `constants` adds to each row's term.
     """
 
     cdef Link link
     cdef double shape
     cdef const double[::1] successes, failures, trials
-    cdef bint unweighted
+    cdef const double[::1] constants
+    cdef bint unweighted, counted
 
-    def __init__(self, Link link not None, successes, failures):
+    def __init__(self, Link link not None, successes, failures, constants=None):
+        self.constants, self.counted = constants, constants is not None
         trials = np.add(successes, failures)
         self.link, self.parameters, self.size = link, link.has_shape, len(trials)
         self.successes, self.failures, self.trials = successes, failures, trials
@@ -149,6 +141,18 @@ cdef class Binomial(Chunked):
     cdef void prepare(self, const double* values) noexcept nogil:
         if self.link.has_shape:
             self.shape = values[0]
+
+    cdef double evaluate(
+        self, const double* values, const double* eta, double* rows, double* first, double* second
+    ) noexcept nogil:
+        cdef double total = Chunked.evaluate(self, values, eta, rows, first, second)
+        cdef Py_ssize_t i
+        if not self.counted:
+            return total
+        if rows:
+            for i in range(self.size):
+                rows[i] += self.constants[i]
+        return total + add_up(&self.constants[0], self.size)
 
     cdef double chunk(
         self, Py_ssize_t start, Py_ssize_t n, const double* eta, double* rows, double* first,
@@ -167,7 +171,7 @@ cdef class Binomial(Chunked):
             rows[i] = times(yes[i], above[i]) + times(no[i], below[i])
         if first or second:
             # The tails become the hazards F′/F and F′/(1 − F).
-            self.link.log_density(self.shape, x, density, slope, n)
+            self.link.log_density(self.shape, x, below, above, density, slope, n)
             for i in range(n):
                 below[i], above[i] = density[i] - below[i], density[i] - above[i]
             vexp(below, below, n)
@@ -181,7 +185,12 @@ cdef class Binomial(Chunked):
                     times(no[i], times(below[i], slope[i] - below[i]))
                     - times(yes[i], times(above[i], slope[i] + above[i]))
                 )
-        return add_up(rows, n)
+        cdef double total = add_up(rows, n)
+        if total == -INFINITY:
+            for i in range(n):
+                if rows[i] == -INFINITY:
+                    pull_back(eta[i] < 0, advance(first, i), advance(second, i))
+        return total
 
 
 cdef class LogitBinomial(Binomial):
@@ -272,7 +281,7 @@ cdef class Ordinal(Chunked):
             log_p[i] += rest[i]
             rows[i] = weights[i] * log_p[i]
         if first or second:
-            self.link.log_density(self.shape, x, ratio, slope, 2 * n)
+            self.link.log_density(self.shape, x, below, above, ratio, slope, 2 * n)
             for i in range(n):
                 ratio[i], ratio[n + i] = ratio[i] - log_p[i], ratio[n + i] - log_p[i]
             vexp(ratio, ratio, 2 * n)  # F′/p
@@ -285,7 +294,12 @@ cdef class Ordinal(Chunked):
                 second[i] = weights[i] * (
                     times(ratio[n + i], slope[n + i]) - times(ratio[i], slope[i]) - score * score
                 )
-        return add_up(rows, n)
+        cdef double total = add_up(rows, n)
+        if total == -INFINITY:
+            for i in range(n):
+                if rows[i] == -INFINITY:
+                    pull_back(x[i] > 0, advance(first, i), advance(second, i))
+        return total
 
 
 cdef class LogitOrdinal(Ordinal):

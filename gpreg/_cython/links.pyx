@@ -19,7 +19,8 @@ cdef class Link:
             raise NotImplementedError
 
     cdef void log_density(
-        self, double shape, const double* x, double* out, double* slope, Py_ssize_t n
+        self, double shape, const double* x, const double* below, const double* above,
+        double* out, double* slope, Py_ssize_t n,
     ) noexcept nogil:
         with gil:
             raise NotImplementedError
@@ -52,8 +53,11 @@ cdef class Link:
     def logs(self, double shape, const double[::1] x):
         """Four rows: log F, log(1 − F), log F′ and the derivative of log F′."""
         cdef double[:, ::1] out = np.empty((4, x.shape[0]))
-        self.log_tails(shape, &x[0], &out[0, 0], &out[1, 0], x.shape[0])
-        self.log_density(shape, &x[0], &out[2, 0], &out[3, 0], x.shape[0])
+        cdef Py_ssize_t i, n
+        for i in range(0, x.shape[0], CHUNK):
+            n = min(<Py_ssize_t> CHUNK, x.shape[0] - i)
+            self.log_tails(shape, &x[i], &out[0, i], &out[1, i], n)
+            self.log_density(shape, &x[i], &out[0, i], &out[1, i], &out[2, i], &out[3, i], n)
         return out.base
 
     def probabilities(
@@ -134,13 +138,13 @@ cdef class Logit(Link):
             below[i], above[i] = (small if x[i] < 0 else large), (large if x[i] < 0 else small)
 
     cdef void log_density(
-        self, double shape, const double* x, double* out, double* slope, Py_ssize_t n
+        self, double shape, const double* x, const double* below, const double* above,
+        double* out, double* slope, Py_ssize_t n,
     ) noexcept nogil:
         cdef Py_ssize_t i
         exp_minus_abs(x, slope, n)
-        vlog1p(slope, out, n)
         for i in range(n):
-            out[i] = -fabs(x[i]) - 2 * out[i]
+            out[i] = below[i] + above[i]
             slope[i] = (1 if x[i] < 0 else -1) * (1 - slope[i]) / (1 + slope[i])
 
 
@@ -183,7 +187,8 @@ cdef class Probit(Link):
             above[i] = 1 - small if x[i] < 0 else small
 
     cdef void log_density(
-        self, double shape, const double* x, double* out, double* slope, Py_ssize_t n
+        self, double shape, const double* x, const double* below, const double* above,
+        double* out, double* slope, Py_ssize_t n,
     ) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(n):

@@ -23,9 +23,11 @@ class Response:
     values: Floats
     weights: Floats  # positive; precisions for a Gaussian response, otherwise frequencies
     levels: tuple[Any, ...] = ()
+    trials: Floats | None = None  # of a binomial response, whose `values` count the successes
 
     def take(self, rows: Integers | Mask | slice) -> Response:
-        return replace(self, values=self.values[rows], weights=self.weights[rows])
+        trials = None if self.trials is None else self.trials[rows]
+        return replace(self, values=self.values[rows], weights=self.weights[rows], trials=trials)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from gpreg.design.imputation import describe_gaps, find_gaps, learn_predictors
 from gpreg.design.linear import Block, plan_blocks
 from gpreg.design.plan import Plan
 from gpreg.design.programs import check_programs
-from gpreg.design.response import learn_response, levels_without_data, read_weights
+from gpreg.design.response import Trials, learn_response, levels_without_data, read_weights
 from gpreg.design.selection import select_rows
 from gpreg.design.table import Table
 from gpreg.errors import DataError, FormulaError, suggest
@@ -29,7 +29,8 @@ from gpreg.formula.kernels import check_input_count
 from gpreg.formula.spec import GPSpec, NonlinearSpec, Spec
 
 _MISSING = ("impute", "drop", "raise")
-_PARAMETER_NAMES = ("Intercept", "sigma")
+_PARAMETER_NAMES = ("Intercept", "sigma", "link.r", "link.xi", "link.df")
+_FAMILY_PARAMETERS = {"student": ("nu",), "negbin": ("dispersion",), "gamma": ("shape",)}
 _TRIAL_ROWS = 1000
 
 
@@ -54,6 +55,9 @@ def build_design(
     plan = Plan(spec, table, weights, context or {})
     outcome = Evaluator(spec.response.expression, table.names, context or {})
     outcome_reads = outcome.reads if with_response else ()
+    given = spec.response.trials
+    trials = None if given is None else Trials(given, table.names, context or {})
+    outcome_reads += trials.reads if trials else ()
     covariates = [*plan.covariates, *(plan.given_reads if missing == "impute" else ())]
     if len(outcome.reads) == 1 and outcome.reads[0] in covariates:
         raise FormulaError(f"The response {outcome.reads[0]!r} is also on the right side of ~.")
@@ -63,14 +67,18 @@ def build_design(
     columns = {name: found[name] for name in table.names if name in found}
     index = table.index
     row_weights = np.ones(len(index)) if weights is None else read_weights(found[weights], weights)
+    row_trials = trials.evaluate(columns, len(index)) if trials else None
+    if row_trials is not None:  # as in R, a row with no trials has no weight
+        row_weights = np.where(row_trials == 0, 0, row_weights)
     used, dropped = select_rows(columns, len(index), outcome_reads, row_weights, missing)
     if dropped:
         columns = {name: column[used] for name, column in columns.items()}
         index, row_weights = index[used], row_weights[used]
+        row_trials = None if row_trials is None else row_trials[used]
 
     response_factor, y, levels = None, np.zeros(len(index)), levels_without_data(spec.response)
     if with_response:
-        response_factor, y = learn_response(spec.response, outcome, columns)
+        response_factor, y = learn_response(spec.response, outcome, columns, row_trials)
         levels = response_factor.levels
     name, family, link = outcome.expression.label, spec.response.family, spec.response.link
 
@@ -81,7 +89,8 @@ def build_design(
         if isinstance(coding.like, np.ndarray):  # it may be text that spells numbers
             columns[key] = to_numbers(columns[key], key)
     factors, values = _learn_factors(plan, table, columns, has_constant=has_constant)
-    blocks = plan_blocks(plan.terms, factors, has_constant=has_constant, reserved=_PARAMETER_NAMES)
+    reserved = _PARAMETER_NAMES + _FAMILY_PARAMETERS.get(family, ())
+    blocks = plan_blocks(plan.terms, factors, has_constant=has_constant, reserved=reserved)
     names = ["Intercept"] * spec.intercept + [name for block in blocks for name in block.names]
     numbers, number_values = _learn_numbers(plan, columns)
     encoder = Encoder(
@@ -92,7 +101,9 @@ def build_design(
         numbers=numbers,
         offsets=plan.offsets,
         inputs=plan.inputs,
-        nonlinear={t.label: _learn_nonlinear(t, plan, columns, names) for t in spec.nonlinear},
+        nonlinear={
+            t.label: _learn_nonlinear(t, plan, columns, [*reserved, *names]) for t in spec.nonlinear
+        },
         codings=codings,
     )
     rows = encoder.assemble(values, number_values, columns, len(index))
@@ -119,7 +130,7 @@ def build_design(
     term_columns |= {label: evaluator.reads for label, evaluator in plan.nonlinear.items()}
     design = Design(
         spec=spec,
-        response=Response(name, family, link, y, row_weights, levels),
+        response=Response(name, family, link, y, row_weights, levels, row_trials),
         rows=encoder.with_predictors(rows),
         gps=gps,
         coefficients=coefficients,
@@ -133,6 +144,7 @@ def build_design(
         weights=weights,
         encoder=encoder,
         response_factor=response_factor,
+        trials=trials,
         gaps=describe_gaps(plan, encoder, rows),
         nonlinear=tuple(NonlinearTerm(t.label, t.parameters, t.starts) for t in spec.nonlinear),
     )
@@ -163,10 +175,10 @@ def _find_kept(encoder: Encoder, rows: Rows, *, has_constant: bool) -> Mask:
 
 
 def _learn_nonlinear(
-    term: NonlinearSpec, plan: Plan, columns: Columns, coefficients: Sequence[str]
+    term: NonlinearSpec, plan: Plan, columns: Columns, taken: Sequence[str]
 ) -> Factor:
     for name in term.parameters:
-        if name in _PARAMETER_NAMES or name in coefficients:
+        if name in taken:
             raise FormulaError(
                 f"In {term.label}, the parameter {name!r} has the name of another parameter of "
                 "the model. Rename it."

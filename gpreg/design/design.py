@@ -16,7 +16,7 @@ from gpreg.design.encoder import Encoder
 from gpreg.design.factors import Factor
 from gpreg.design.gaps import Gap
 from gpreg.design.programs import GapProgram, Ranges, Recipe
-from gpreg.design.response import read_weights
+from gpreg.design.response import Trials, checked_values, read_weights
 from gpreg.design.table import Table
 from gpreg.errors import DataError
 from gpreg.formula.spec import Spec
@@ -41,6 +41,7 @@ class Design:
     weights: str | None  # the name of the column
     encoder: Encoder
     response_factor: Factor | None  # None when it was built without a response
+    trials: Trials | None = None  # of a binomial response
     gaps: tuple[Gap, ...] = ()  # each after its parents
     nonlinear: tuple[NonlinearTerm, ...] = ()
 
@@ -95,7 +96,22 @@ class Design:
         weights = np.ones(values.size)
         if self.weights is not None and self.weights in table.names:
             weights = read_weights(table.read([self.weights])[self.weights], self.weights)
-        return replace(self.response, values=values, weights=weights)
+        if self.trials:
+            table.require(self.trials.reads)
+        trials = self.trials_of(new)
+        values = checked_values(self.spec.response, values, trials)
+        if trials is not None:
+            values[np.isnan(trials)] = np.nan
+        return replace(self.response, values=values, weights=weights, trials=trials)
+
+    def trials_of(self, new: Any) -> Floats | None:
+        """A binomial response's trials in new rows: 1 if they lack the column. Otherwise None."""
+        if self.trials is None:
+            return None
+        table, reads = Table(new), self.trials.reads
+        if not set(reads) <= set(table.names):
+            return np.ones(len(table.index))
+        return self.trials.evaluate(self._read(table, reads), len(table.index))
 
     def index_of(self, new: Any) -> pd.Index:
         """The index that results for these rows are to have."""

@@ -1,6 +1,7 @@
 """The response as numbers or category codes, and the weights of its rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,14 @@ from gpreg.design.evaluator import Evaluator
 from gpreg.design.factors import Factor, check_finite, single_column
 from gpreg.design.transforms import Coded
 from gpreg.errors import DataError, suggest, warn
+from gpreg.formula.expression import Expression
 from gpreg.formula.spec import ResponseSpec
 
 _MAX_IMPLIED_LEVELS = 50
 
 
 def learn_response(
-    spec: ResponseSpec, evaluator: Evaluator, columns: Columns
+    spec: ResponseSpec, evaluator: Evaluator, columns: Columns, trials: Floats | None
 ) -> tuple[Factor, Floats]:
     """How to encode the response, and its training values."""
     value = evaluator(columns)
@@ -36,16 +38,82 @@ def learn_response(
     )
     if isinstance(column, np.ndarray):
         check_finite(column, evaluator, columns)
-    factor = Factor(evaluator, levels=_LEVEL_FINDERS[spec.family](spec, column))
+    factor = Factor(evaluator, levels=_LEVEL_FINDERS.get(spec.family, _no_levels)(spec, column))
     values = factor.to_array(column, columns)[:, 0]
-    if is_constant(values):
+    values = checked_values(spec, values, trials)
+    if trials is not None:
+        if not values.any() or np.array_equal(values, trials):
+            outcome = "success" if values.any() else "failure"
+            raise DataError(
+                f"The response {factor.label!r} is constant: every trial is a {outcome}."
+            )
+    elif is_constant(values):
         raise _constant(spec, column)
-    if not factor.levels and np.all((values == 0) | (values == 1)):
+    if spec.family == "gaussian" and np.all((values == 0) | (values == 1)):
         warn(
             f"The response {factor.label!r} holds only 0 and 1, but is modelled as Gaussian. "
             f"For probabilities, write binary({spec.expression.text}).",
         )
     return factor, values
+
+
+def checked_values(spec: ResponseSpec, values: Floats, trials: Floats | None) -> Floats:
+    """Refuse a value that the family cannot produce, and rid counts of rounding. Gaps pass."""
+    name, family = spec.expression.label, spec.family
+    if family in ("poisson", "negbin"):
+        advice = "For a rate, give the count and add offset(log(exposure)) to the right side."
+        values = _counts(values, f"{family}() needs counts, but {name!r}", advice)
+    elif family == "gamma" and (bad := values[values <= 0]).size:
+        raise DataError(
+            f"gamma() needs positive values, but {name!r} holds {bad[0]:.15g}. Correct the "
+            f"{bad.size} such row(s), or choose another response."
+        )
+    elif trials is not None:
+        advice = "For a proportion p, write binomial(round(p * n), n)."
+        values = _counts(values, f"binomial() needs counts of successes, but {name!r}", advice)
+        if (rows := np.flatnonzero(values > trials)).size:
+            raise DataError(
+                f"{name!r} exceeds the trials in {rows.size} row(s), first with "
+                f"{values[rows[0]]:.15g} of {trials[rows[0]]:.15g}. The second argument of "
+                "binomial() counts successes and failures together."
+            )
+    return values
+
+
+def _counts(values: Floats, subject: str, advice: str) -> Floats:
+    fractions = np.abs(values - values.round()) > 1e-9 * np.maximum(values, 1)
+    if (bad := values[(values < 0) | fractions]).size:
+        raise DataError(
+            f"{subject} holds {bad[0]:.15g}, which is not a whole number of at least 0. {advice}"
+        )
+    return values.round()
+
+
+class Trials:
+    """The second argument of binomial(): a number, or an expression in the data."""
+
+    def __init__(
+        self, given: Expression | float, names: Collection[str], context: Mapping[str, Any]
+    ) -> None:
+        if isinstance(given, Expression) and given.column not in names:
+            given = context.get(given.text, given)
+        self._source: Factor | float
+        if isinstance(given, Expression):
+            self._source = Factor(Evaluator(given, names, context))
+        elif isinstance(given, Real):
+            self._source = float(given)
+        else:
+            raise DataError("The trials of binomial() must be a column of the data or one number.")
+        self.reads = self._source.evaluator.reads if isinstance(self._source, Factor) else ()
+
+    def evaluate(self, columns: Columns, n: int) -> Floats:
+        """NaN where a column has a gap."""
+        source = self._source
+        if isinstance(source, Factor):
+            name, trials = repr(source.label), source.evaluate(columns)[:, 0]
+        else:
+            name, trials = "the formula", np.full(n, source)
+        return _counts(trials, f"binomial() needs numbers of trials, but {name}", "Correct it.")
 
 
 def levels_without_data(spec: ResponseSpec) -> tuple[Any, ...]:
@@ -111,7 +179,6 @@ def _ordinal_levels(spec: ResponseSpec, column: Column) -> tuple[Any, ...]:
 
 
 _LEVEL_FINDERS: dict[str, Callable[[ResponseSpec, Column], tuple[Any, ...]]] = {
-    "gaussian": _no_levels,
     "binary": _binary_levels,
     "ordinal": _ordinal_levels,
 }

@@ -19,7 +19,7 @@ def wildcard_resolver(spec: Spec, names: Collection[str], weights: str | None) -
 
     No wildcard takes the response or the weights, and `.` takes no column that is used elsewhere.
     """
-    barred = {*spec.response.expression.names, weights}
+    barred = {*spec.response.names, weights}
     free = [name for name in names if name not in barred]
 
     @cache

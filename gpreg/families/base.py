@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 
 from gpreg._cython.likelihoods import Likelihood
 from gpreg._types import Floats
 from gpreg.design.arrays import Response
-from gpreg.priors.parameter import Parameter
+from gpreg.priors import Distribution, Parameter
+
+MOST_DEGREES = 1e4  # of freedom, where a t has long been normal
 
 
 class Family(ABC):
@@ -20,21 +23,44 @@ class Family(ABC):
     """
 
     gaussian = False
-    categorical = False
+    categorical = False  # the response has levels: binary and ordinal
+    thresholded = False  # it cuts η plus a link's noise: those two and binomial
+    discrete = False  # it takes whole numbers: those three and the counts
+    log_concave = True  # the likelihood is, in η
     level: float  # a typical η: the centre of the prior on the centred intercept
-    amplitude: float  # a large change in η: the scale of the priors on the terms
+    amplitude = 2.5  # a large change in η: the scale of the priors on the terms
+    unit = 1.0  # of η, in which the default priors on the coefficients are stated
 
     @abstractmethod
     def parameters(self, intercept: bool) -> list[Parameter]:
         """The family's own parameters, with their default priors."""
 
-    @abstractmethod
     def log_density(self, response: Response, eta: Floats, values: Floats) -> Floats:
-        """log p(y | η), weights included."""
+        """log p(y | η), normalised, weights included."""
+        missing = np.isnan(response.values)
+        likelihood = self.compile(replace(response, values=np.where(missing, 1, response.values)))
+        out = likelihood.pointwise(contiguous(values), contiguous(eta))
+        out[:, missing] = np.nan
+        return out
+
+    @abstractmethod
+    def saturated(self, response: Response, values: Floats) -> Floats:
+        """`log_density` where each row's mean is its response. The deviance is twice the gap."""
 
     @abstractmethod
     def mean(self, eta: Floats, values: Floats) -> Floats:
-        """E(y | η), with categories counted by their codes."""
+        """E(y | η), with categories counted by their codes. For a binomial it is the proportion."""
+
+    @abstractmethod
+    def variance(self, eta: Floats, values: Floats) -> Floats:
+        """Var(y | η) for one trial of weight 1. Student's is infinite for ν ≤ 2.
+
+        Divide by a Gaussian row's weight, or by the trials of a binomial proportion.
+        """
+
+    def observed(self, response: Response) -> Floats:
+        """The response on the scale of `mean`: (n,)."""
+        return response.values
 
     @abstractmethod
     def cdf(self, response: Response, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
@@ -42,14 +68,37 @@ class Family(ABC):
 
     @abstractmethod
     def sample(
-        self, eta: Floats, values: Floats, weights: Floats, rng: np.random.Generator
+        self,
+        eta: Floats,
+        values: Floats,
+        weights: Floats,
+        rng: np.random.Generator,
+        trials: Floats | None = None,
     ) -> Floats:
-        """One new response for each η."""
+        """One new response for each η. A binomial's counts the successes in `trials` (n,), or 1."""
 
     def compile(self, response: Response) -> Likelihood:
         """The compiled likelihood of a non-Gaussian response, for one thread."""
         raise TypeError(f"A {type(self).__name__} response needs no compiled likelihood.")
 
+    def starting_eta(self, response: Response, offset: Floats) -> Floats:
+        """Where Newton's method first expands the likelihood: (n,)."""
+        return offset
+
     def probabilities(self, eta: Floats, values: Floats) -> Floats:
         """The probability of each level of a categorical response, (S, n, levels)."""
         raise TypeError(f"A {type(self).__name__} response has no levels.")
+
+    def link_curve(self, eta: Floats, values: Floats) -> Floats:
+        """1 − F(−η), if `thresholded`: P(event), or that of exceeding a cutpoint at 0."""
+        raise TypeError(f"A {type(self).__name__} response has no link curve.")
+
+
+def degrees_of_freedom(name: str) -> Parameter:
+    """Of a t distribution, with a prior that reaches from Cauchy to nearly normal."""
+    prior = Distribution("gamma", (2.0,), scale=10.0)
+    return Parameter(name, "family", "", 8.0, prior, lower=0.0, upper=MOST_DEGREES)
+
+
+def contiguous(array: Floats) -> Floats:
+    return np.ascontiguousarray(array, dtype=float)

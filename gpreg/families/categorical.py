@@ -3,76 +3,71 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
-from math import log
-from statistics import NormalDist
 
 import numpy as np
 
-from gpreg._cython import likelihoods, links
+from gpreg._cython.likelihoods import Likelihood
 from gpreg._types import Floats
 from gpreg.design.arrays import Response
-from gpreg.families.base import Family
-from gpreg.priors import Distribution, Parameter
+from gpreg.families.base import Family, contiguous
+from gpreg.families.links import LinkSpec, link_for
+from gpreg.priors import Parameter
 
 
-@dataclass(frozen=True)
-class _Link:
-    compiled: type[links.Link]
-    distribution: str  # the name of F as a prior
-    quantile: Callable[[float], float]  # F⁻¹
-    binomial: type[likelihoods.Binomial] = likelihoods.Binomial
-    ordinal: type[likelihoods.Ordinal] = likelihoods.Ordinal
+class Thresholded(Family):
+    """A family with a link F, whose shape, if it has one, is the last parameter."""
 
+    thresholded = discrete = True
 
-_LINKS = {
-    "logit": _Link(
-        links.Logit,
-        "logistic",
-        lambda p: log(p / (1 - p)),
-        likelihoods.LogitBinomial,
-        likelihoods.LogitOrdinal,
-    ),
-    "probit": _Link(links.Probit, "norm", NormalDist().inv_cdf),
-}
-
-
-class _Categorical(Family):
-    categorical = True
-    amplitude = 2.5
-
-    def __init__(self, response: Response, levels: int) -> None:
-        self._link_name = response.link
+    def __init__(self, response: Response, counts: Floats) -> None:
+        """`counts` holds the number of cases at each level."""
+        self._names = response.family, response.link
+        self.log_concave = self._link.log_concave
         # Half a row in each level, so that one never observed still has room between cutpoints.
-        counts = 0.5 + np.bincount(response.values.astype(np.intp), response.weights, levels)
-        cumulative = np.cumsum(counts)[:-1] / counts.sum()
-        self._quantiles = [self._link.quantile(float(p)) for p in cumulative]
+        cumulative = np.cumsum(counts + 0.5)
+        self._quantiles = [self._link.quantile(float(p)) for p in cumulative[:-1] / cumulative[-1]]
         self.level = -self._quantiles[0]
 
     @property
-    def _link(self) -> _Link:
-        return _LINKS[self._link_name]
+    def _link(self) -> LinkSpec:
+        return link_for(*self._names)
+
+    def parameters(self, intercept: bool) -> list[Parameter]:
+        return list(self._link.shape)
+
+    def link_curve(self, eta: Floats, values: Floats) -> Floats:
+        return self._tail(0.0, eta, values, upper=True)
+
+    def _shapes(self, values: Floats) -> Floats:
+        return contiguous(values[:, -1]) if self._link.shape else np.zeros(len(values))
+
+    def _tail(
+        self, cutpoint: Floats | float, eta: Floats, values: Floats, upper: bool = False
+    ) -> Floats:
+        """F(cutpoint − η), or its complement."""
+        return self._link.compiled().cdf(self._shapes(values), contiguous(cutpoint - eta), upper)
+
+
+class _Categorical(Thresholded):
+    categorical = True
+
+    def __init__(self, response: Response, levels: int) -> None:
+        codes = response.values.astype(np.intp)
+        super().__init__(response, np.bincount(codes, response.weights, levels).astype(float))
 
     @abstractmethod
     def _cutpoints(self, values: Floats) -> Floats:
         """(S, levels − 1)"""
 
-    def _shapes(self, link: links.Link, values: Floats) -> Floats:
-        return _contiguous(values[:, -1]) if link.has_shape else np.zeros(len(values))
+    def saturated(self, response: Response, values: Floats) -> Floats:
+        return np.tile(0 * response.values, (len(values), 1))
 
-    def _tail(self, cutpoint: Floats, eta: Floats, values: Floats, upper: bool = False) -> Floats:
-        """F(cutpoint − η), or its complement."""
-        link = self._link.compiled()
-        return link.cdf(self._shapes(link, values), _contiguous(cutpoint - eta), upper)
-
-    def log_density(self, response: Response, eta: Floats, values: Floats) -> Floats:
-        missing = np.isnan(response.values)
-        likelihood = self.compile(replace(response, values=np.nan_to_num(response.values)))
-        out = likelihood.pointwise(_contiguous(values), _contiguous(eta))
-        out[:, missing] = np.nan
-        return out
+    def variance(self, eta: Floats, values: Floats) -> Floats:
+        probabilities = self.probabilities(eta, values)
+        codes = np.arange(probabilities.shape[2])
+        return np.sum(probabilities * (codes - (probabilities @ codes)[..., None]) ** 2, axis=2)
 
     def mean(self, eta: Floats, values: Floats) -> Floats:
         # E(y) = Σⱼ P(y > j)
@@ -83,8 +78,8 @@ class _Categorical(Family):
         return total
 
     def probabilities(self, eta: Floats, values: Floats) -> Floats:
-        link, cutpoints = self._link.compiled(), _contiguous(self._cutpoints(values))
-        by_level = link.probabilities(self._shapes(link, values), cutpoints, _contiguous(eta))
+        link, cutpoints = self._link.compiled(), contiguous(self._cutpoints(values))
+        by_level = link.probabilities(self._shapes(values), cutpoints, contiguous(eta))
         return by_level.transpose(0, 2, 1)
 
     def cdf(self, response: Response, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
@@ -95,7 +90,12 @@ class _Categorical(Family):
         return self._tail(below, eta, values), self._tail(above, eta, values)
 
     def sample(
-        self, eta: Floats, values: Floats, weights: Floats, rng: np.random.Generator
+        self,
+        eta: Floats,
+        values: Floats,
+        weights: Floats,
+        rng: np.random.Generator,
+        trials: Floats | None = None,
     ) -> Floats:
         uniform = rng.random(eta.shape)
         codes = np.where(np.isnan(eta), np.nan, 0.0)
@@ -108,11 +108,8 @@ class Binary(_Categorical):
     def __init__(self, response: Response) -> None:
         super().__init__(response, levels=2)
 
-    def parameters(self, intercept: bool) -> list[Parameter]:
-        return []
-
-    def compile(self, response: Response) -> likelihoods.Likelihood:
-        y, weights = response.values, _contiguous(response.weights)
+    def compile(self, response: Response) -> Likelihood:
+        y, weights = response.values, contiguous(response.weights)
         return self._link.binomial(self._link.compiled(), weights * y, weights * (1 - y))
 
     def _cutpoints(self, values: Floats) -> Floats:
@@ -128,8 +125,8 @@ class Ordinal(_Categorical):
         # At η = centre, Dirichlet(1) level probabilities make the F(cutpoint − η) sorted uniforms,
         # so the cutpoints are sorted draws from F, shifted to the centre.
         centre = self.level if intercept else 0.0
-        prior = Distribution(self._link.distribution, loc=centre)
-        return [
+        prior = replace(self._link.distribution, loc=centre)
+        cutpoints = [
             Parameter(
                 f"cutpoint[{low}|{high}]",
                 "cutpoint",
@@ -141,14 +138,11 @@ class Ordinal(_Categorical):
             )
             for j, (low, high) in enumerate(pairwise(self._levels))
         ]
+        return cutpoints + super().parameters(intercept)
 
-    def compile(self, response: Response) -> likelihoods.Likelihood:
-        codes, weights = response.values.astype(np.intp), _contiguous(response.weights)
+    def compile(self, response: Response) -> Likelihood:
+        codes, weights = response.values.astype(np.intp), contiguous(response.weights)
         return self._link.ordinal(self._link.compiled(), codes, weights, len(self._levels))
 
     def _cutpoints(self, values: Floats) -> Floats:
         return values[:, : len(self._levels) - 1]
-
-
-def _contiguous(array: Floats) -> Floats:
-    return np.ascontiguousarray(array, dtype=float)

@@ -37,12 +37,23 @@ class Gaussian(Family):
     def mean(self, eta: Floats, values: Floats) -> Floats:
         return eta
 
+    def variance(self, eta: Floats, values: Floats) -> Floats:
+        return values**2 + 0 * eta
+
+    def saturated(self, response: Response, values: Floats) -> Floats:
+        return self.log_density(response, np.tile(response.values, (len(values), 1)), values)
+
     def cdf(self, response: Response, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
         below = Probit().cdf(np.zeros(len(eta)), _standardised(response, eta, values))
         return below, below
 
     def sample(
-        self, eta: Floats, values: Floats, weights: Floats, rng: np.random.Generator
+        self,
+        eta: Floats,
+        values: Floats,
+        weights: Floats,
+        rng: np.random.Generator,
+        trials: Floats | None = None,
     ) -> Floats:
         out = rng.standard_normal(eta.shape)
         out *= values

@@ -42,10 +42,15 @@ class _Offset(NamedTuple):
     expression: Expression
 
 
-_LINKS = ("logit", "probit")
+_LINKS = ("logit", "probit", "cloglog", "t", "splogit", "spprobit", "gev")
 _WRAPPERS = {
     "binary": _Wrapper(_LINKS, ("link", "event")),
     "ordinal": _Wrapper(_LINKS, ("link", "levels")),
+    "binomial": _Wrapper(_LINKS, ("link",)),
+    "poisson": _Wrapper(("log",), ("link",)),
+    "negbin": _Wrapper(("log",), ("link",)),
+    "gamma": _Wrapper(("log",), ("link",)),
+    "student": _Wrapper(("identity",), ("link",)),
 }
 _TERM_OPERATORS = {"+", "-", "*", ":", "/", "^", "**", "%in%", "(", ")"}
 
@@ -209,8 +214,22 @@ class _Reader:
             options["levels"] = _levels(options["levels"])
         if not isinstance(options.get("event"), Hashable):
             raise FormulaError("event= must be one value of the response.")
+        if family == "binomial":
+            return self._binomial(self.tree, link)
         expression = self._expression(self._only_argument(self.tree))
         return ResponseSpec(expression, family, link, **options)
+
+    def _binomial(self, call: ast.Call, link: str) -> ResponseSpec:
+        match call.args:
+            case [successes, ast.Constant(int() | float() as count)]:
+                return ResponseSpec(self._expression(successes), "binomial", link, trials=count)
+            case [successes, total]:
+                trials = self._expression(total)
+                return ResponseSpec(self._expression(successes), "binomial", link, trials=trials)
+        raise FormulaError(
+            "binomial() takes the successes and the number of trials, as in binomial(k, n), "
+            f"unlike {join(self.tokens)}. For one trial in each row, write binary(y)."
+        )
 
     def term(self) -> Atom | GPSpec | NonlinearSpec | _Offset:
         read = _SPECIAL_TERMS.get(called_name(self.tree) or "")

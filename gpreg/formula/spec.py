@@ -51,6 +51,13 @@ class ResponseSpec:
     link: str = "identity"
     levels: tuple[Any, ...] | None = None
     event: Any = None
+    trials: Expression | float | None = None  # of a binomial response
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """All that the left side mentions."""
+        trials = self.trials.names if isinstance(self.trials, Expression) else ()
+        return (*self.expression.names, *trials)
 
 
 @dataclass(frozen=True)

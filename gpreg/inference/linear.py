@@ -12,7 +12,7 @@ from gpreg.families import Family
 from gpreg.priors.distributions import Distribution
 from gpreg.priors.parameter import Parameter
 
-SLOPE_SD = 2.5  # the default for a standardised column, on the link's scale
+SLOPE_SD = 2.5  # the default for a standardised column, in the family's unit of η
 LEVEL_SD = 5.0  # and for the linear terms at the columns' means
 NONLINEAR_SCALE = 5.0  # of an nl() parameter's prior, in multiples of its starting value
 
@@ -48,7 +48,7 @@ def coefficient_parameters(design: Design, family: Family) -> list[Parameter]:
     terms = {j: label for label, columns in design.linear_terms.items() for j in columns}
     centred = design.intercept or design.response.family == "ordinal"
     scales = _moments(design.rows.linear, design.response.weights, centred, design.intercept)[1]
-    parameters = []
+    parameters, slope_sd = [], SLOPE_SD * family.unit
     for j, name in enumerate(design.coefficients):
         intercept = design.intercept and j == 0
         flat = family.gaussian or intercept
@@ -58,7 +58,7 @@ def coefficient_parameters(design: Design, family: Family) -> list[Parameter]:
                 "coefficient",
                 terms.get(j, name),
                 start=family.level if intercept else 0.0,
-                prior=None if flat else Distribution("norm", scale=SLOPE_SD / scales[j]),
+                prior=None if flat else Distribution("norm", scale=slope_sd / scales[j]),
                 scale=family.amplitude / scales[j],
             )
         )
@@ -123,8 +123,8 @@ class Linear:
         self.level_prior: Distribution | None = None
         if default_intercept and not family.gaussian:
             level = family.level - np.average(offset, weights=response.weights)
-            self.level_prior = Distribution("norm", loc=float(level), scale=LEVEL_SD)
-            priors.append(np.append(np.eye(size)[0], level) / LEVEL_SD)
+            self.level_prior = Distribution("norm", loc=float(level), scale=LEVEL_SD * family.unit)
+            priors.append(np.append(np.eye(size)[0], level) / self.level_prior.scale)
         prior_rows = np.reshape(priors, (len(priors), size + 1))
 
         # Solvers work with γ − origin. Least squares leaves them small numbers to square, and

@@ -125,7 +125,9 @@ class LaplaceMarginal(Marginal):
 
     def _fit(self) -> float:
         """Newton's method on ψ = log p(y | offset + f) − ½ α'f, where α = K⁻¹ f."""
-        start, self.eta = self.offset if self.eta is None else self.eta, None
+        start = self.eta
+        if start is None:
+            start = self.problem.family.starting_eta(self.observed, self.offset)
         f, alpha = np.zeros((2, start.size))
         psi, first, _ = self._rows(self.offset)
         # The basis moves a little with the weights, and ψ by the square root of its error.

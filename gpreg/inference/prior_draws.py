@@ -77,4 +77,5 @@ def draw_responses(problem: Problem, values: Floats, rng: np.random.Generator) -
             for x in plan.site_inputs:
                 covariance = process.layout.compile().matrix(each, x)
                 out += gaussian_draws(covariance, 1, rng)[0, plan.site]
-    return problem.family.sample(eta, values[:, problem.family_slots], response.weights, rng)
+    own_values = values[:, problem.family_slots]
+    return problem.family.sample(eta, own_values, response.weights, rng, response.trials)

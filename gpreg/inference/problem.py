@@ -43,7 +43,7 @@ class Problem:
                 f"priors must be None, 'reference' or a dict by parameter name, not {priors!r}."
             )
         self.design, self.priors, self.solver = design, priors, solver
-        self.family = family_for(design.response)
+        self.family = family_for(design.response, design.rows.offset)
         given = priors if isinstance(priors, Mapping) else {}
         self.used = self._rows_to_count(given)
         rows, self.response = design.rows.take(self.used), design.response.take(self.used)

@@ -27,7 +27,7 @@ class TargetRecipe:
         """The direction of θ that multiplies a latent η: the logs of sds and of cutpoints' gaps."""
         free = [self.problem.parameters[slot] for slot in self.problem.space.free]
         direction = np.array([each.kind == "sd" or each.ordered for each in free], float)
-        return direction if self.problem.family.categorical else None
+        return direction if self.problem.family.thresholded else None
 
     def compile(self, covariates: Covariates | None) -> tuple[Target, Imputer | None]:
         """A chain that imputes has its own copy of the rows, at its covariates' values."""

@@ -13,7 +13,7 @@ class Parameter:
     """A parameter in the data's units. Its slot is its position in the model's list of them."""
 
     name: str
-    kind: str  # "coefficient", "sd", "lengthscale", "variance", "shape", "sigma" or "cutpoint"
+    kind: str  # "coefficient", "sd", "lengthscale", "shape", "sigma", "cutpoint", "family", ...
     term: str  # the label of the term that owns it; "" for the response's own
     start: float  # a typical value, inside the bounds
     prior: Distribution | None = None  # None is flat

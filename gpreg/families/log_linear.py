@@ -1,0 +1,141 @@
+"""Counts and positive measurements, whose mean is μ = exp(η)."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+
+import numpy as np
+from scipy.special import betainc, gammainc, gammaincc, logsumexp
+
+from gpreg._cython import numeric_likelihoods
+from gpreg._cython.likelihoods import Likelihood
+from gpreg._types import Floats
+from gpreg.design.arrays import Response
+from gpreg.families.base import Family, contiguous
+from gpreg.priors import Distribution, Parameter
+
+LARGEST_RATE = 1e18  # that NumPy draws from; beyond it Poisson noise is below 1e-9 of the mean
+LEAST_ETA = -700.0  # stands for log 0
+
+
+class _LogLinear(Family):
+    _likelihood: type[numeric_likelihoods.Numeric]
+
+    def __init__(self, response: Response, offset: Floats) -> None:
+        # The overall rate for each unit of exp(offset), at the average offset
+        weights = response.weights
+        total = weights @ response.values + 0.5 * self.discrete
+        rate = np.log(total) - logsumexp(offset, b=weights)
+        self.level = float(rate + np.average(offset, weights=weights))
+
+    def compile(self, response: Response) -> Likelihood:
+        return self._likelihood(contiguous(response.values), contiguous(response.weights))
+
+    def starting_eta(self, response: Response, offset: Floats) -> Floats:
+        return np.log(response.values + 0.5 * self.discrete)
+
+    def saturated(self, response: Response, values: Floats) -> Floats:
+        best = np.log(np.maximum(response.values, np.exp(LEAST_ETA)))
+        return self.log_density(response, np.tile(best, (len(values), 1)), values)
+
+    def mean(self, eta: Floats, values: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.exp(eta)
+
+
+class _Counts(_LogLinear):
+    discrete = True
+
+    @abstractmethod
+    def _below(self, count: Floats, mean: Floats, values: Floats) -> Floats:
+        """P(Y < count), for a count of at least 1."""
+
+    def cdf(self, response: Response, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
+        y, mean = response.values, self.mean(eta, values)
+        below = self._below(np.maximum(y, 1), mean, values) * (y > 0)
+        return below, self._below(y + 1, mean, values)
+
+
+def _poisson_draws(rate: Floats, rng: np.random.Generator) -> Floats:
+    usual = rate < LARGEST_RATE
+    return np.where(usual, rng.poisson(np.where(usual, rate, 0)), rate)
+
+
+class Poisson(_Counts):
+    _likelihood = numeric_likelihoods.Poisson
+
+    def parameters(self, intercept: bool) -> list[Parameter]:
+        return []
+
+    def variance(self, eta: Floats, values: Floats) -> Floats:
+        return self.mean(eta, values)
+
+    def _below(self, count: Floats, mean: Floats, values: Floats) -> Floats:
+        return gammaincc(count, mean)
+
+    def sample(
+        self,
+        eta: Floats,
+        values: Floats,
+        weights: Floats,
+        rng: np.random.Generator,
+        trials: Floats | None = None,
+    ) -> Floats:
+        return _poisson_draws(self.mean(eta, values), rng)
+
+
+class NegativeBinomial(_Counts):
+    """The variance is μ + dispersion · μ²: statsmodels' alpha, and 1/theta in R."""
+
+    _likelihood = numeric_likelihoods.NegativeBinomial
+
+    def parameters(self, intercept: bool) -> list[Parameter]:
+        return [Parameter("dispersion", "family", "", 0.3, Distribution("halfcauchy"), lower=0.0)]
+
+    def variance(self, eta: Floats, values: Floats) -> Floats:
+        mean = self.mean(eta, values)
+        return mean * (1 + values * mean)
+
+    def _below(self, count: Floats, mean: Floats, values: Floats) -> Floats:
+        return betainc(1 / values, count, 1 / (1 + values * mean))
+
+    def sample(
+        self,
+        eta: Floats,
+        values: Floats,
+        weights: Floats,
+        rng: np.random.Generator,
+        trials: Floats | None = None,
+    ) -> Floats:
+        return _poisson_draws(
+            self.mean(eta, values) * rng.gamma(1 / values, values, eta.shape), rng
+        )
+
+
+class Gamma(_LogLinear):
+    """The variance is μ²/shape."""
+
+    _likelihood = numeric_likelihoods.Gamma
+
+    def parameters(self, intercept: bool) -> list[Parameter]:
+        # Centred on a coefficient of variation of ½, with heavy tails on both sides
+        prior = Distribution("fisk", (1.0,), scale=4.0)
+        return [Parameter("shape", "family", "", 4.0, prior, lower=0.0)]
+
+    def variance(self, eta: Floats, values: Floats) -> Floats:
+        return self.mean(eta, values) ** 2 / values
+
+    def cdf(self, response: Response, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
+        below = gammainc(values, values * response.values * self.mean(-eta, values))
+        return below, below
+
+    def sample(
+        self,
+        eta: Floats,
+        values: Floats,
+        weights: Floats,
+        rng: np.random.Generator,
+        trials: Floats | None = None,
+    ) -> Floats:
+        draws = self.mean(eta, values) * rng.gamma(values, 1 / values, eta.shape)
+        return np.maximum(draws, np.finfo(float).tiny)  # a small shape's draws can underflow
