@@ -73,6 +73,7 @@ class Model:
         problem = self._problem
         design, response = problem.design, problem.design.response
         terms = [*design.linear_terms, *(gp.label for gp in design.gps)]
+        terms += [term.label for term in design.nonlinear]
         priors = [f"  {name}: {text}" for name, text in problem.prior_text().items()]
         if len(priors) > 40:
             priors[20:-10] = [f"  ... {len(priors) - 30:,} more"]

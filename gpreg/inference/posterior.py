@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpreg._types import Floats, Integers
+from gpreg._types import Floats, Integers, Mask
 from gpreg.design import Design
 from gpreg.design.arrays import Rows
 from gpreg.errors import NotAvailableError
 from gpreg.families import Family
+from gpreg.inference import held_out
 from gpreg.inference.convergence import Convergence
 from gpreg.inference.imputing import completed_gaps
 from gpreg.inference.integration import Integrator
@@ -135,6 +136,20 @@ class Posterior:
     ) -> tuple[Floats, Floats]:
         """Joint draws over the rows, and the family's parameters that go with each."""
         return self.model.draws(rows, rng, size, terms, baseline)
+
+    @blas_threads(1)
+    def given_others(self) -> tuple[Floats, Mask]:
+        """A Gaussian response's exact leave-one-out log densities, at draws of θ."""
+        return held_out.given_others(self.model)
+
+    @blas_threads(1)
+    def over_gaps(
+        self, reduce: Callable[[Floats], Floats], draws: int
+    ) -> list[tuple[Integers, Floats]]:
+        """Chunks of incomplete rows, each with `reduce` of its log densities (draws, rows)."""
+        if not isinstance(self.model, Integrator):
+            return []
+        return [(rows, reduce(part)) for rows, part in held_out.over_gaps(self.model, draws)]
 
     @cached_property
     def _centre(self) -> Floats:

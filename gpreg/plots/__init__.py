@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from gpreg.plots.checks import plot_diagnostics, plot_ppc
 from gpreg.plots.effects import plot_effects
 from gpreg.plots.imputed import plot_imputed
+from gpreg.plots.link import plot_link
 from gpreg.plots.parameters import plot_priors, plot_trace
 
 PLOTS: dict[str, Callable[..., Figure]] = {
@@ -15,5 +16,6 @@ PLOTS: dict[str, Callable[..., Figure]] = {
     "diagnostics": plot_diagnostics,
     "ppc": plot_ppc,
     "priors": plot_priors,
+    "link": plot_link,
     "imputed": plot_imputed,
 }

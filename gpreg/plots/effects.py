@@ -1,4 +1,4 @@
-"""Each term's effect and, for categories, the probabilities along each column."""
+"""Each term's effect and, under a link, the probabilities or the mean along each column."""
 
 from __future__ import annotations
 
@@ -61,11 +61,12 @@ def _panels(fit: Results, labels: Sequence[str], alpha: float) -> Iterator[Panel
                 )
             else:
                 yield partial(_effect_curves, fit, effect, grid, band)
-    if fit.posterior.family.categorical:
+    if design.response.link != "identity":
+        curves = _probability_curves if fit.posterior.family.categorical else _mean_curve
         names = dict.fromkeys(name for label in labels for name in design.term_columns[label])
         slices = [grids.grid(design, [name]) for name in names]
-        for grid, band in _split(slices, _probability_bands(fit, slices, alpha)):
-            yield partial(_probability_curves, fit, grid, band.reshape(len(band), -1, 4))
+        for grid, band in _split(slices, _mean_bands(fit, slices, alpha)):
+            yield partial(curves, fit, grid, band.reshape(len(band), -1, 4))
 
 
 def _split(shown: Sequence[grids.Grid], table: Floats) -> Iterator[tuple[grids.Grid, Floats]]:
@@ -75,7 +76,7 @@ def _split(shown: Sequence[grids.Grid], table: Floats) -> Iterator[tuple[grids.G
         yield grid, part.reshape(*grid.shape, -1)
 
 
-def _probability_bands(fit: Results, slices: Sequence[grids.Grid], alpha: float) -> Floats:
+def _mean_bands(fit: Results, slices: Sequence[grids.Grid], alpha: float) -> Floats:
     posterior = fit.posterior
     frame, rows = grids.encode_grids(posterior.design, fit.typical_row, slices)
     function = mean_function(posterior)
@@ -93,12 +94,12 @@ def _effect_curves(fit: Results, effect: Effect, grid: grids.Grid, band: Floats,
     if len(grid.axes) == 2:
         canvas.legend(ax, handles, grid.axes[1], grid.axes[1].name)
     x = _data_positions(fit, grid)
-    if len(effect.columns) == 1 and fit.posterior.family.gaussian:
+    response = fit.posterior.design.response
+    if len(effect.columns) == 1 and response.link == "identity":
         canvas.dots(ax, x, effect.fitted + fit.resid.to_numpy())  # partial residuals
     else:
         canvas.rug(ax, x)
-    response = fit.posterior.design.response
-    scale = response.name if fit.posterior.family.gaussian else f"{response.link} scale"
+    scale = response.name if response.link == "identity" else f"{response.link} scale"
     title = effect.label + (", others at typical values" if len(effect.columns) > 2 else "")
     canvas.label(ax, canvas.axis_name(grid.axes[0]), f"effect on {scale}", title)
 
@@ -120,6 +121,20 @@ def _probability_curves(fit: Results, grid: grids.Grid, band: Floats, ax: Axes) 
     columns = {column for label in effect_labels(design) for column in design.term_columns[label]}
     title = "probability" + (", others at typical values" if len(columns) > 1 else "")
     canvas.label(ax, canvas.axis_name(grid.axes[0]), name, title)
+
+
+def _mean_curve(fit: Results, grid: grids.Grid, band: Floats, ax: Axes) -> None:
+    """With the data, if no other column moves the mean."""
+    design = fit.posterior.design
+    response, x, alone = design.response, _data_positions(fit, grid), len(design.encoder.reads) == 1
+    _curves(ax, grid, band, ordered=True)
+    if alone:
+        canvas.dots(ax, x, fit.posterior.family.observed(response))
+    else:
+        canvas.rug(ax, x)
+    name = "mean" if response.trials is None else "proportion"
+    title = name + ("" if alone else ", others at typical values")
+    canvas.label(ax, canvas.axis_name(grid.axes[0]), f"{name} of {response.name}", title)
 
 
 def _curves(ax: Axes, grid: grids.Grid, band: Floats, ordered: bool) -> list[Artist]:

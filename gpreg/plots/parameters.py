@@ -60,34 +60,41 @@ def plot_priors(fit: Results, parameters: str | Iterable[str] | None = None) -> 
     slots = _slots(posterior, parameters)
     shown = slots[: canvas.MOST_PANELS] if parameters is None else slots
     priors = posterior.prior_draws(canvas.generator(), PRIOR_DRAWS)
-    limits = fit.estimates.interval(0.05)
     figure, axes = canvas.panels(len(shown), size=(3.8, 2.6))
     for slot, ax in zip(shown, axes, strict=True):
-        prior = priors[np.isfinite(priors[:, slot]), slot]
-        estimate = fit.estimates.values[slot]
-        sample = np.array([estimate]) if posterior.draws is None else fit.estimates.pooled[:, slot]
-        logged = _wants_log_axis(posterior, slot, np.concatenate([sample, prior]))
-        if posterior.draws is None:
-            ax.plot(limits[slot], [0.5, 0.5], color=canvas.FIT, linewidth=2)
-            ax.plot(estimate, 0.5, "o", color=canvas.FIT)
-        else:
-            _outline(ax, sample, _edges(sample, logged, 0.001), canvas.FIT)
-        if prior.size:
-            # The prior's middle, widened to reach the posterior.
-            reach = np.concatenate(
-                [np.quantile(prior, [0.02, 0.98]), np.quantile(sample, [0.001, 0.999])]
-            )
-            _outline(ax, prior, _edges(reach, logged, 0), canvas.CONTRAST)
-        if logged:
-            canvas.log_axis(ax, "x")
-        title = "" if prior.size else "improper prior (not drawn)"
-        canvas.label(ax, posterior.parameters[slot].name, "relative density", title)
-        ax.set(yticks=[], ylim=(0, 1.05))
-    handles = [Patch(color=canvas.CONTRAST, alpha=0.5), Patch(color=canvas.FIT, alpha=0.5)]
-    names = ["prior", "mode and 95% interval" if posterior.draws is None else "posterior"]
-    figure.legend(handles, names, loc="outside lower center", ncols=2, frameon=False)
+        prior_and_posterior(fit, ax, slot, priors[:, slot], 0.05)
+    figure.legend(*prior_legend(fit, 0.05), loc="outside lower center", ncols=2, frameon=False)
     canvas.note_omitted(figure, len(shown), len(slots), "parameters")
     return figure
+
+
+def prior_and_posterior(fit: Results, ax: Axes, slot: int, prior: Floats, alpha: float) -> None:
+    posterior, prior = fit.posterior, prior[np.isfinite(prior)]
+    estimate = fit.estimates.values[slot]
+    sample = np.array([estimate]) if posterior.draws is None else fit.estimates.pooled[:, slot]
+    logged = _wants_log_axis(posterior, slot, np.concatenate([sample, prior]))
+    if posterior.draws is None:
+        ax.plot(fit.estimates.interval(alpha)[slot], [0.5, 0.5], color=canvas.FIT, linewidth=2)
+        ax.plot(estimate, 0.5, "o", color=canvas.FIT)
+    else:
+        _outline(ax, sample, _edges(sample, logged, 0.001), canvas.FIT)
+    if prior.size:
+        # The prior's middle, widened to reach the posterior.
+        reach = np.concatenate(
+            [np.quantile(prior, [0.02, 0.98]), np.quantile(sample, [0.001, 0.999])]
+        )
+        _outline(ax, prior, _edges(reach, logged, 0), canvas.CONTRAST)
+    if logged:
+        canvas.log_axis(ax, "x")
+    title = "" if prior.size else "improper prior (not drawn)"
+    canvas.label(ax, posterior.parameters[slot].name, "relative density", title)
+    ax.set(yticks=[], ylim=(0, 1.05))
+
+
+def prior_legend(fit: Results, alpha: float) -> tuple[list[Patch], list[str]]:
+    handles = [Patch(color=canvas.CONTRAST, alpha=0.5), Patch(color=canvas.FIT, alpha=0.5)]
+    optimum = f"mode and {100 - 100 * alpha:g}% interval"
+    return handles, ["prior", optimum if fit.posterior.draws is None else "posterior"]
 
 
 def _slots(posterior: Posterior, names: str | Iterable[str] | None) -> list[int]:

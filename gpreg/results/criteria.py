@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 from gpreg._types import Floats, Integers
 from gpreg.design.arrays import Response
 from gpreg.errors import DataError
+from gpreg.inference.held_out import log_mean_exp
 from gpreg.results import mixture as mix
 from gpreg.results.prediction import Prediction, noise_variance, observation_variance
 
@@ -47,11 +49,11 @@ def level_limits(probabilities: Floats, codes: Floats) -> tuple[Floats, Floats]:
 
 def residuals(posterior: Posterior, fitted: Prediction) -> Floats:
     """y minus its mean; for categories P(Y < y) − P(Y > y), which is y − p for two of them."""
-    y = posterior.design.response.values
+    response = posterior.design.response
     if posterior.family.categorical:
-        below, through = level_limits(fitted.probabilities, y)
+        below, through = level_limits(fitted.probabilities, response.values)
         return below + through - 1
-    return y - fitted.predicted().to_numpy()
+    return posterior.family.observed(response) - fitted.predicted().to_numpy()
 
 
 def plug_in_deviance(posterior: Posterior, fitted: Prediction, estimates: Floats) -> float:
@@ -87,18 +89,34 @@ def explained(posterior: Posterior, fitted: Prediction, estimates: Floats) -> fl
         counts = counts[counts > 0]
         null = -2 * counts @ np.log(counts / counts.sum())
         return float(1 - plug_in_deviance(posterior, fitted, estimates) / null)
+    if not posterior.family.gaussian:
+        values = estimates[None, posterior.family_slots]
+        best = -2 * posterior.family.saturated(response, values).sum()
+        null = _null_deviance(posterior, values) - best
+        left = plug_in_deviance(posterior, fitted, estimates) - best
+        return float(1 - left / null) if null > 1e-9 else np.nan
     total = weights @ (y - np.average(y, weights=weights)) ** 2
     return float(1 - weights @ residuals(posterior, fitted) ** 2 / total)
 
 
+def _null_deviance(posterior: Posterior, values: Floats) -> float:
+    """Of the best constant beside any offset, with the family's parameters held at `values`."""
+    from scipy.optimize import minimize_scalar
+
+    family, design = posterior.family, posterior.design
+    start = family.level + design.rows.offset - design.rows.offset.mean()
+
+    def deviance(shift: float) -> float:
+        eta = start + shift * family.amplitude
+        return min(-2 * family.log_density(design.response, eta[None], values).sum(), 1e100)
+
+    return float(minimize_scalar(deviance, bracket=(0, 0.01), options={"xtol": 1e-5}).fun)
+
+
 def score(posterior: Posterior, prediction: Prediction, response: Response) -> pd.Series:
     """Averages over the rows that have a response, a prediction and a positive weight."""
-    response = replace(response, weights=np.where(response.weights > 0, response.weights, np.nan))
-    scores = _level_scores if posterior.family.categorical else _gaussian_scores
-    table = pd.DataFrame(scores(prediction, response))
-    usable = (
-        table.notna().all(axis=1) & np.isfinite(response.values + response.weights)
-    ).to_numpy()
+    table = row_scores(posterior, prediction, response)
+    usable = table.notna().all(axis=1).to_numpy()
     if not usable.any():
         raise DataError(
             f"No row has both {response.name!r} and every covariate, so none is scored."
@@ -107,16 +125,39 @@ def score(posterior: Posterior, prediction: Prediction, response: Response) -> p
     return pd.Series(np.average(table[usable], axis=0, weights=weights), table.columns)
 
 
-def _gaussian_scores(prediction: Prediction, response: Response) -> dict[str, Floats]:
-    def log_predictive(mixture: Mixture, rows: Integers) -> Floats:
+def row_scores(posterior: Posterior, prediction: Prediction, response: Response) -> pd.DataFrame:
+    """Of one case of each row; NaN where there is nothing to score."""
+    known = np.isfinite(response.values) & (response.weights > 0)
+    if response.trials is not None:
+        known &= response.trials > 0
+    precisions = np.where(known & posterior.family.gaussian, response.weights, 1.0)
+    response = replace(response, weights=precisions)
+    if posterior.family.categorical:
+        scores = _level_scores(prediction, response)
+    else:
+        scores = {
+            "mse": (posterior.family.observed(response) - prediction.predicted().to_numpy()) ** 2,
+            "log_score": log_predictive(posterior, prediction, response),
+        }
+    table = pd.DataFrame(scores, prediction.index)
+    table.loc[~known | table.isna().any(axis=1).to_numpy()] = np.nan
+    return table
+
+
+def log_predictive(posterior: Posterior, prediction: Prediction, response: Response) -> Floats:
+    """The log of each row's density, averaged over the posterior."""
+
+    def gaussian(mixture: Mixture, rows: Integers) -> Floats:
         variance = observation_variance(mixture, response.weights[rows])
         error = response.values[rows] - mixture.mean
-        density = -0.5 * (error**2 / variance + np.log(2 * np.pi * variance))
-        top = density.max(axis=0)
-        return top + np.log(np.exp(density - top).mean(axis=0))
+        return log_mean_exp(-0.5 * (error**2 / variance + np.log(2 * np.pi * variance)))
 
-    log_score = prediction.map(log_predictive)[:, 0]
-    return {"mse": (response.values - prediction.linear) ** 2, "log_score": log_score}
+    def other(mixture: Mixture, rows: Integers) -> Floats:
+        return log_mean_exp(
+            mix.at_points(mixture, partial(posterior.family.log_density, response.take(rows)))
+        )
+
+    return prediction.map(gaussian if posterior.family.gaussian else other)[:, 0]
 
 
 def _level_scores(prediction: Prediction, response: Response) -> dict[str, Floats]:

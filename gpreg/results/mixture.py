@@ -75,10 +75,15 @@ def _spread(mixture: Mixture, scores: Floats) -> tuple[Floats, Floats]:
     return eta, np.tile(mixture.values, (len(scores), 1))
 
 
+def equal_points(mixture: Mixture, points: int) -> tuple[Floats, Floats]:
+    """About so many equally likely linear predictors, and the family's values to match."""
+    components = len(mixture.mean)
+    return _spread(mixture, _scores(components, max(points // components, 1)))
+
+
 def at_points(mixture: Mixture, function: Function, points: int = POINTS) -> Floats:
     """The function at about `points` equally likely points of the mixture, along the first axis."""
-    components = len(mixture.mean)
-    return function(*_spread(mixture, _scores(components, max(points // components, 1))))
+    return function(*equal_points(mixture, points))
 
 
 def expectation(mixture: Mixture, function: Function) -> Floats:

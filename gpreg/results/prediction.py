@@ -17,6 +17,7 @@ from gpreg.design.table import Table
 from gpreg.errors import NotAvailableError
 from gpreg.results import mixture as mix
 from gpreg.results.checks import check_alpha, check_choice, find_label
+from gpreg.results.quantiles import response_interval
 from gpreg.results.responses import labelled, response_frame
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ def new_weights(design: Design, new: Any) -> Floats | None:
 class Prediction:
     """The posterior at some rows. A row with a gap that the fit has no model for gets NaN.
 
-    `terms` and `baseline` are as in `Posterior.predictor`.
+    `terms` and `baseline` are as in `Posterior.predictor`. `trials` are a binomial response's.
     """
 
     def __init__(
@@ -85,10 +86,12 @@ class Prediction:
         weights: Floats | None = None,
         terms: Collection[str] | None = None,
         baseline: Rows | None = None,
+        trials: Floats | None = None,
     ) -> None:
         self._posterior = posterior
         self._rows = rows if terms is None else _fill_unused(posterior, rows, terms)
         self._weights = np.ones(len(rows)) if weights is None else weights
+        self._trials = trials
         self._terms = terms
         self._baseline = baseline
         self.index = index
@@ -102,10 +105,13 @@ class Prediction:
         """The mean response with its standard deviation and interval, and a new row's interval.
 
         For an ordinal response each of the six columns holds a column per level, and describes
-        the event that a row falls in that level.
+        the event that a row falls in that level. For a binomial one all six are proportions of the
+        row's trials, which count as 1 if the new rows lack their column.
         """
         check_alpha(alpha)
-        describe = self._gaussian_frame if self._posterior.family.gaussian else self._event_frame
+        family = self._posterior.family
+        describe = self._event_frame if family.categorical else self._number_frame
+        describe = self._gaussian_frame if family.gaussian else describe
         columns = pd.Index(STATISTICS)
         if has_column_per_level(self._posterior):
             columns = pd.MultiIndex.from_product([range(len(columns)), range(len(self._levels))])
@@ -140,7 +146,8 @@ class Prediction:
         """Joint draws of the response, draws × rows."""
         family = self._posterior.family
         weights = self._weights[self._complete]
-        draws = self.draw(rng, size, lambda eta, values: family.sample(eta, values, weights, rng))
+        trials = None if self._trials is None else self._trials[self._complete]
+        draws = self.draw(rng, size, lambda eta, own: family.sample(eta, own, weights, rng, trials))
         return response_frame(self._posterior.design.response, draws, self.index)
 
     def draw(self, rng: np.random.Generator, size: int, function: mix.Function) -> Floats:
@@ -205,10 +212,29 @@ class Prediction:
         return np.vstack([band, np.minimum(limits[0], band[2]), np.maximum(limits[1], band[3])])
 
     def _event_frame(self, mixture: Mixture, rows: Integers, alpha: float) -> Floats:
+        band = self._mean_band(mixture, alpha)
+        return np.stack([*band, band[0] > 1 - alpha / 2, band[0] > alpha / 2])
+
+    def _number_frame(self, mixture: Mixture, rows: Integers, alpha: float) -> Floats:
+        family, band = self._posterior.family, self._mean_band(mixture, alpha)
+        trials = None if self._trials is None else self._trials[rows]
+        scale = 1.0 if trials is None else np.where(trials > 0, trials, np.nan)
+        typical = scale * family.mean(np.median(mixture.mean, axis=0)[None], mixture.values[:1])[0]
+        response = replace(
+            self._posterior.design.response,
+            values=typical,
+            weights=self._weights[rows],
+            trials=trials,
+        )
+        limits = response_interval(family, response, mixture, alpha) / scale
+        if not family.discrete and response.link == "identity":
+            limits = np.array([np.minimum(limits[0], band[2]), np.maximum(limits[1], band[3])])
+        return np.vstack([band, limits])
+
+    def _mean_band(self, mixture: Mixture, alpha: float) -> Floats:
         function = mean_function(self._posterior)
         bands = [mix.function_band(part, function, alpha) for _, part in mix.blocks(mixture)]
-        band = np.concatenate(bands, axis=1)
-        return np.stack([*band, band[0] > 1 - alpha / 2, band[0] > alpha / 2])
+        return np.concatenate(bands, axis=1)
 
     @property
     def _levels(self) -> pd.Index:

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from gpreg.errors import warn
-from gpreg.results import criteria, grids, imputed
+from gpreg.results import criteria, elpd, export, grids, imputed
 from gpreg.results.checks import check_choice, check_size
+from gpreg.results.contrast import contrast
 from gpreg.results.effects import Effect, find_effect
 from gpreg.results.estimates import Estimates, require_draws, require_optimum
 from gpreg.results.imputed import ImputedColumn
@@ -58,12 +59,21 @@ class Results:
         ``"diagnostics"``: residuals and calibration (`seed`).
         ``"ppc"``: the data beside data drawn from the fit (`seed`).
         ``"priors"``: each parameter's prior beside its posterior (`parameters`).
+        ``"link"``: the link beside the logit, and its shape's prior and posterior (`alpha`).
         ``"imputed"``: the imputed values beside the observed ones (`columns`, `alpha`).
         """
         from gpreg.plots import PLOTS
 
         check_choice("kind of plot", kind, PLOTS)
         return PLOTS[kind](self, **options)
+
+    def to_arviz(self) -> Any:
+        """The free parameters' draws, the pointwise log-likelihood and the response, for ArviZ.
+
+        It needs ``pip install gpreg[arviz]``. The log-likelihood is the one that `waic` uses, and
+        takes memory for rows × draws. A row with a whole-number frequency appears once per case.
+        """
+        return export.to_arviz(self)
 
     # Parameters
 
@@ -124,17 +134,28 @@ class Results:
     def get_prediction(self, new: Any = None, exclude: Labels = None) -> Prediction:
         """Predictions with their uncertainty: call `summary_frame(alpha)` on the result."""
         design, terms = self.posterior.design, kept_terms(self.posterior, exclude)
-        if new is not None:
-            rows, weights = design.encode(new), new_weights(design, new)
-            return Prediction(self.posterior, rows, design.index_of(new), weights, terms)
-        if terms is None:
-            return self.training
-        return Prediction(self.posterior, design.rows, design.index, design.response.weights, terms)
+        if new is None:
+            return self.training if terms is None else self._at_training_rows(terms)
+        rows, weights, trials = design.encode(new), new_weights(design, new), design.trials_of(new)
+        return Prediction(self.posterior, rows, design.index_of(new), weights, terms, trials=trials)
+
+    def contrast(
+        self, new_a: Any, new_b: Any, which: str = "mean", alpha: float = 0.05, *, seed: Seed = 0
+    ) -> pd.DataFrame:
+        """`predict(new_a)` − `predict(new_b)` as `mean`, with its `se`, `lower` and `upper`.
+
+        Rows pair by position, and a single row on either side pairs with all on the other. `which`
+        may instead be "linear" or "cumulative". Probabilities of levels get a column for each.
+        """
+        return contrast(self.posterior, new_a, new_b, which, alpha, np.random.default_rng(seed))
 
     def sample_predictive(
         self, new: Any = None, seed: Seed = None, *, size: int | None = None
     ) -> pd.DataFrame:
-        """Joint draws of new responses, draws × rows. `size` defaults to the fit's own number."""
+        """Joint draws of new responses, draws × rows. `size` defaults to the fit's own number.
+
+        A binomial response's draws count the successes in each row's trials.
+        """
         return self.get_prediction(new).sample(np.random.default_rng(seed), self._size(size))
 
     def effect(
@@ -219,10 +240,23 @@ class Results:
             warn(
                 f"The effective number of parameters is negative (pD = "
                 f"{deviance.effective_parameters:.3g}), so this DIC is unreliable: the posterior "
-                "is far from Gaussian. Compare models by score() on held-out rows.",
+                "is far from Gaussian. Compare models by loo().",
                 RuntimeWarning,
             )
         return float(deviance.dic)
+
+    def waic(self) -> elpd.Elpd:
+        """The widely applicable information criterion, as an elpd: higher is better."""
+        return self._waic
+
+    def loo(self) -> elpd.Elpd:
+        """The leave-one-out elpd, by Pareto-smoothed importance sampling: higher is better.
+
+        For a Gaussian response it is exact given the hyperparameters, and only those are
+        reweighted. An optimised fit holds them at their estimates, which flatters it a little.
+        """
+        elpd.warn_if_unreliable(self.leave_one_out)
+        return self.leave_one_out
 
     def score(self, new: Any = None) -> pd.Series:
         """Predictive accuracy, averaged over the rows of `new` that can be predicted.
@@ -242,8 +276,7 @@ class Results:
 
     @cached_property
     def training(self) -> Prediction:
-        design = self.posterior.design
-        return Prediction(self.posterior, design.rows, design.index, design.response.weights)
+        return self._at_training_rows(None)
 
     @cached_property
     def imputed_columns(self) -> list[ImputedColumn]:
@@ -263,12 +296,25 @@ class Results:
         return criteria.conditional_deviance(self.posterior, self.training, self.estimates.values)
 
     @cached_property
+    def leave_one_out(self) -> elpd.Elpd:
+        return elpd.loo(self.posterior, self.training)
+
+    @cached_property
+    def _waic(self) -> elpd.Elpd:
+        return elpd.waic(self.posterior, self.training)
+
+    @cached_property
     def _marginal_deviance(self) -> criteria.Deviance:
         return criteria.Deviance(*self.posterior.marginal_deviance())
 
     @property
     def _names(self) -> pd.Index:
         return pd.Index([self.posterior.parameters[slot].name for slot in self.posterior.reported])
+
+    def _at_training_rows(self, terms: list[str] | None) -> Prediction:
+        design = self.posterior.design
+        weights, trials = design.response.weights, design.response.trials
+        return Prediction(self.posterior, design.rows, design.index, weights, terms, trials=trials)
 
     def _size(self, size: int | None) -> int:
         if size is not None:

@@ -89,6 +89,10 @@ def _wrap(text: str, width: int) -> list[str]:
 def _response(posterior: Posterior) -> str:
     response = posterior.design.response
     text = f"{response.name}: {response.family}, {response.link} link"
+    if response.trials is not None:
+        return f"{text}; {response.weights @ response.trials:,.0f} trials in all"
+    if response.family == "negbin":
+        return f"{text}; variance = mean + dispersion * mean^2"
     if len(response.levels) == 2:
         return f"{text}; the event is {response.levels[1]}, against {response.levels[0]}"
     return f"{text}; levels {' < '.join(map(str, response.levels))}" if response.levels else text

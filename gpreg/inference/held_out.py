@@ -1,0 +1,114 @@
+"""Each row's log density, with whatever would let the row fit itself integrated out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from gpreg._types import Floats, Integers, Mask
+from gpreg.design.arrays import Response, Rows
+from gpreg.inference.imputing import completed_gaps
+from gpreg.inference.integration import Integrator
+from gpreg.inference.marginal import GaussianMarginal
+from gpreg.inference.predictor import Predictor
+from gpreg.inference.problem import Problem
+from gpreg.solvers.conditional import Conditional
+from gpreg.solvers.process import distinct_rows
+
+MOST_DRAWS = 400  # of the hyperparameters
+FEWEST_DRAWS = 50  # with very many rows, no one row moves them, and this many are enough
+CELLS = 4_000_000  # densities held at once
+DENSE_COMPLETIONS = 50  # each costs a dense fit n² in every component
+
+
+def single_cases(problem: Problem) -> Response:
+    """The training response, with one case of each row that has a frequency."""
+    response = problem.design.response
+    if problem.family.gaussian:
+        return response
+    return replace(response, weights=np.ones_like(response.weights))
+
+
+def given_others(model: Predictor | Integrator) -> tuple[Floats, Mask]:
+    """log p(yᵢ | the other rows, θ) for a Gaussian response, as (draws of θ, rows).
+
+    With residual r, noise variance s and leverage h = var(ηᵢ | y) / s, the residual without the
+    row is r / (1 − h), and has variance s / (1 − h). The mask marks the rows that alone determine
+    a coefficient with a flat prior. They have no such density, and get the response's overall one.
+    """
+    fit = model.fit if isinstance(model, Integrator) else model
+    problem, response = fit.problem, fit.problem.response
+    count = int(np.clip(CELLS // len(problem.rows), FEWEST_DRAWS, MOST_DRAWS))
+    chosen = fit.evenly(min(count, len(fit.values)))
+    marginal = GaussianMarginal(problem, fit.plan, integrate=True)
+    lone = _lone_rows(fit)
+    out = np.empty((chosen.size, len(problem.rows)))
+    for density, k in zip(out, chosen, strict=True):
+        if isinstance(model, Integrator):
+            filled = problem.completed(completed_gaps(problem, model.imputations.values[k]))
+            marginal = GaussianMarginal(filled, filled.adopt(fit.plan), integrate=True)
+        values = fit.values[k]
+        offset = marginal.offset_at(values) if problem.offset_varies else marginal.base_offset
+        if marginal.at(values, offset) == -np.inf:
+            density[:] = np.nan
+            continue
+        precisions = marginal.solver.scale * response.weights
+        leverage = precisions * Conditional(marginal.plan, marginal.solver, True).variances()
+        left = precisions * np.maximum(1 - leverage, 1e-14)
+        density[:] = 0.5 * (np.log(left / (2 * np.pi)) - marginal.scores() ** 2 / left)
+    family = problem.family
+    z = (response.values[lone] - family.level) / family.amplitude
+    out[:, lone] = -0.5 * (z**2 + np.log(2 * np.pi * family.amplitude**2))
+    counted = _counted_as(problem)
+    return out[~np.isnan(out).any(axis=1)][:, counted], lone[counted]
+
+
+def _lone_rows(fit: Predictor) -> Mask:
+    flat = fit.plan.fixed_prior.diagonal()[:-1] == 0
+    return np.asarray(np.square(np.linalg.qr(fit.plan.fixed[:, flat])[0]).sum(axis=1) > 1 - 1e-9)
+
+
+def _counted_as(problem: Problem) -> Integers | slice:
+    """Each training row's place among those that count: exact copies are left out together."""
+    if isinstance(problem.used, slice):
+        return problem.used
+    rows = problem.design.rows
+    alone = np.isnan(rows.gaps).any(axis=1) * np.arange(1, len(rows) + 1)
+    return distinct_rows(*rows.inputs.values(), rows.linear, alone[:, None])[0]
+
+
+def over_gaps(model: Integrator, most: int) -> Iterator[tuple[Integers, Floats]]:
+    """The incomplete rows in chunks, with log ∫ p(yᵢ | ηₛ(x)) p(x) dx in up to `most` draws s.
+
+    x comes from the covariate models alone, since its posterior has already seen yᵢ.
+    """
+    fit = model.fit.take(model.fit.evenly(min(most, len(model.fit.values))))
+    problem, size = fit.problem, len(fit.values)
+    rows, cases = problem.design.rows, single_cases(problem)
+    incomplete = np.flatnonzero(np.isnan(rows.gaps).any(axis=1))
+    step = max(CELLS // (100 * size), 1)
+    for start in range(0, incomplete.size, step):
+        chunk = incomplete[start : start + step]
+        unseen = replace(rows.take(chunk), source=None)
+        versions = list(model.completions(unseen, DENSE_COMPLETIONS if fit.plan.dense else None))
+        mixture = fit.mixture(Rows.stack(versions), None, None, variance=True)
+        eta = mixture.mean
+        if mixture.variance is not None:
+            # Golden-ratio scores, which are spread evenly over both draws and completions.
+            steps = np.arange(1, size * len(versions) + 1).reshape(size, -1)
+            scores = ndtri(steps * 0.6180339887498949 % 1).repeat(chunk.size, axis=1)
+            eta += scores * np.sqrt(mixture.variance)
+        response = cases.take(np.tile(chunk, len(versions)))
+        density = problem.family.log_density(response, eta, mixture.values)
+        yield chunk, log_mean_exp(np.moveaxis(density.reshape(size, -1, chunk.size), 1, 0))
+
+
+def log_mean_exp(values: Floats) -> Floats:
+    """Along the first axis."""
+    top = np.maximum(values.max(axis=0), np.finfo(float).min)
+    shifted = values - top
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.exp(shifted, out=shifted).mean(axis=0))

@@ -1,0 +1,89 @@
+"""The difference between two predictions, whose errors are seldom independent."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from gpreg._types import Floats
+from gpreg.design import Rows
+from gpreg.errors import DataError
+from gpreg.results import mixture as mix
+from gpreg.results.checks import check_alpha, check_choice
+from gpreg.results.effects import STATISTICS
+from gpreg.results.prediction import Prediction, mean_function
+
+if TYPE_CHECKING:
+    from gpreg.inference.posterior import Posterior
+
+DRAWS = 4000  # from an optimum
+PAIRS = 128  # drawn jointly, at a cost that can be cubic in their number
+EXACT_PAIRS = 20  # each takes a query of its own
+
+
+def contrast(
+    posterior: Posterior, new_a: Any, new_b: Any, which: str, alpha: float, rng: np.random.Generator
+) -> pd.DataFrame:
+    check_alpha(alpha)
+    check_choice("which", which, ("mean", "linear", "cumulative"))
+    design = posterior.design
+    a, b = (design.rows if new is None else design.encode(new) for new in (new_a, new_b))
+    if len(a) != len(b) and 1 not in (len(a), len(b)):
+        raise DataError(
+            f"contrast() pairs rows by position, but got {len(a):,} and {len(b):,}. "
+            "Give as many of each, or a single row on one side."
+        )
+    longer = new_b if len(a) == 1 and len(b) != 1 else new_a
+    index = design.index if longer is None else design.index_of(longer)
+    first, second = (_prediction(posterior, rows).predicted(which) for rows in (a, b))
+    mean = first.to_numpy() - second.to_numpy()
+
+    linear = which == "linear" or posterior.family.gaussian
+    cheap = min(len(a), len(b)) == 1 or len(a) <= EXACT_PAIRS
+    table = np.full((len(index), 4, *mean.shape[1:]), np.nan)
+    known = np.flatnonzero(np.isfinite(mean).all(axis=tuple(range(1, mean.ndim))))
+    a, b = (rows if len(rows) == 1 else rows.take(known) for rows in (a, b))
+    if known.size and posterior.draws is None and linear and cheap:
+        table[known] = _exact(posterior, a, b, alpha)
+    elif known.size:
+        table[known] = _from_draws(posterior, a, b, which, alpha, rng)
+    table[:, 0] = mean
+    columns = pd.Index(STATISTICS)
+    if isinstance(first, pd.DataFrame):
+        columns = pd.MultiIndex.from_product([range(4), range(mean.shape[1])])
+        columns = columns.set_levels([STATISTICS, first.columns])  # in order, not alphabetical
+    return pd.DataFrame(table.reshape(len(index), len(columns)), index, columns)
+
+
+def _prediction(posterior: Posterior, rows: Rows, baseline: Rows | None = None) -> Prediction:
+    return Prediction(posterior, rows, pd.RangeIndex(len(rows)), baseline=baseline)
+
+
+def _exact(posterior: Posterior, a: Rows, b: Rows, alpha: float) -> Floats:
+    """At an optimum, a difference of linear predictors is Gaussian."""
+    if len(b) == 1:
+        return _prediction(posterior, a, b).map(lambda part, _: mix.linear_band(part, alpha).T, 4)
+    if len(a) == 1:
+        return _exact(posterior, b, a, alpha)[:, [0, 1, 3, 2]] * [-1, 1, -1, -1]
+    pairs = (slice(i, i + 1) for i in range(len(a)))
+    return np.vstack([_exact(posterior, a.take(pair), b.take(pair), alpha) for pair in pairs])
+
+
+def _from_draws(
+    posterior: Posterior, a: Rows, b: Rows, which: str, alpha: float, rng: np.random.Generator
+) -> Floats:
+    size = DRAWS if posterior.draws is None else posterior.components
+    parts = []
+    for start in range(0, max(len(a), len(b)), PAIRS):
+        sides = [x if len(x) == 1 else x.take(slice(start, start + PAIRS)) for x in (a, b)]
+        draws, values = posterior.predictor_draws(Rows.stack(sides), rng, size)
+        if which == "mean":
+            draws = mean_function(posterior)(draws, values)
+        elif which == "cumulative":
+            draws = posterior.family.probabilities(draws, values).cumsum(axis=2)
+        change = draws[:, : len(sides[0])] - draws[:, len(sides[0]) :]
+        band = [change.mean(axis=0), change.std(axis=0), *mix.interval(change, alpha)]
+        parts.append(np.stack(band, axis=1))
+    return np.concatenate(parts)

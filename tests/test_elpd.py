@@ -1,0 +1,199 @@
+"""loo, waic, compare and to_arviz, against refits and closed forms."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit
+
+import gpreg
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning"),
+    pytest.mark.filterwarnings("ignore:Pareto k"),
+]
+FIXED = {"gp(x).lengthscale": 0.8, "gp(x).sd": 1.0, "sigma": 0.3}
+
+
+def make(n, seed=0):
+    rng = np.random.default_rng(seed)
+    x, z = rng.uniform(-2, 2, (2, n))
+    eta = np.sin(2 * x) + 0.7 * z
+    return pd.DataFrame(
+        {
+            "x": x,
+            "z": z,
+            "y": 5 + eta + 0.3 * rng.standard_normal(n),
+            "b": (rng.random(n) < expit(1.5 * eta)).astype(int),
+            "w": rng.integers(1, 4, n),
+        }
+    )
+
+
+def fit(formula, data, **options):
+    return gpreg.fit(formula, data, **{"seed": 1, "n_jobs": 1} | options)
+
+
+def refits(formula, data, rows, **options):
+    scores = (fit(formula, data.drop(i), **options).score(data.loc[[i]]) for i in rows)
+    return np.array([each["log_score"] for each in scores])
+
+
+@pytest.mark.parametrize("solver", ["dense", "basis"])
+@pytest.mark.parametrize("method", ["mcmc", "reml"])
+def test_gaussian_loo_is_exact_given_the_hyperparameters(solver, method):
+    data = make(25)
+    data.loc[1, "x"] = data.loc[0, "x"]
+    options = {"priors": FIXED, "weights": "w", "solver": solver, "method": method}
+    loo = fit("y ~ z + gp(x)", data, **options).loo()
+    x, z, y, w = data[["x", "z", "y", "w"]].to_numpy().T
+    covariance = np.exp(-0.5 * ((x[:, None] - x) / 0.8) ** 2) + np.diag(0.09 / w)
+    covariance += 1e6 * (1 + np.outer(z, z))
+    whole = stats.multivariate_normal(cov=covariance).logpdf(y)
+    sampled_basis = (method, solver) == ("mcmc", "basis")  # which has the loosest tolerance
+    for i in range(25):
+        rest = np.arange(25) != i
+        others = stats.multivariate_normal(cov=covariance[np.ix_(rest, rest)]).logpdf(y[rest])
+        assert loo.pointwise[i] == pytest.approx(
+            whole - others, abs=0.03 if sampled_basis else 1e-3
+        )
+    assert loo.high_k == 0
+
+
+@pytest.mark.parametrize(
+    ("formula", "solver"),
+    [
+        ("y ~ z + gp(x)", "auto"),
+        ("y ~ nl('a * tanh(z / 2)', a=1) + gp(x)", "auto"),
+        ("binary(b) ~ z + gp(x)", "auto"),
+        ("binary(b) ~ z + gp(x)", "dense"),
+    ],
+)
+def test_loo_agrees_with_refits(formula, solver):
+    data = make(40)
+    loo = fit(formula, data, solver=solver).loo()
+    rows = loo.pointwise.sort_values().index[[1, 4, 10, 20, 30]]
+    assert loo.pointwise[rows].to_numpy() == pytest.approx(refits(formula, data, rows), abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("formula", "solver"),
+    [("y ~ z + gp(x)", "basis"), ("y ~ z + gp(x)", "dense"), ("binary(b) ~ z + x", "auto")],
+)
+def test_an_incomplete_row_does_not_fit_itself(formula, solver):
+    data = make(60)
+    data.loc[:7, "z" if "binary" in formula else "x"] = np.nan
+    result, rows = fit(formula, data, solver=solver), [0, 1, 2, 20]
+    expected = refits(formula, data, rows)
+    assert result.loo().pointwise[rows].to_numpy() == pytest.approx(expected, abs=0.2)
+    assert result.waic().pointwise[rows].to_numpy() == pytest.approx(expected, abs=0.2)
+
+
+def test_waic_from_its_definition():
+    data = make(80)
+    result = fit("binary(b) ~ z", data)
+    eta = result.draws.to_numpy() @ [np.ones(80), data["z"]]
+    densities = stats.bernoulli.logpmf(data["b"], expit(eta))
+    pointwise = np.log(np.exp(densities).mean(axis=0)) - densities.var(axis=0)
+    waic = result.waic()
+    assert waic.elpd == pytest.approx(pointwise.sum())
+    assert waic.se == pytest.approx(80 * stats.sem(pointwise))
+    assert waic.p == pytest.approx(2, abs=0.5)
+    assert f"elpd_waic {waic.elpd:.1f}" in repr(waic)
+
+
+def test_frequencies_leave_out_one_case():
+    data = make(60)
+    weighted = fit("binary(b) ~ z + x", data, weights="w")
+    repeated = fit("binary(b) ~ z + x", data.loc[data.index.repeat(data["w"])])
+    for ours, theirs in [(weighted.loo(), repeated.loo()), (weighted.waic(), repeated.waic())]:
+        assert [ours.elpd, ours.se, ours.p] == pytest.approx(
+            [theirs.elpd, theirs.se, theirs.p], abs=0.4
+        )
+
+
+def test_exact_copies_are_left_out_together():
+    data = make(30)
+    doubled = fit(
+        "y ~ gp(x)",
+        pd.concat([data, data[:5]]),
+        method="reml",
+        priors=FIXED | {"sigma": stats.halfnorm()},
+    ).loo()
+    alone = fit("y ~ gp(x)", data, method="reml", priors=FIXED | {"sigma": stats.halfnorm()}).loo()
+    expected = alone.pointwise[doubled.pointwise.index].to_numpy()
+    assert doubled.pointwise.to_numpy() == pytest.approx(expected, abs=1e-3)
+
+
+def test_rows_that_sway_the_fit_are_named():
+    data = make(30).assign(g=["lone"] + ["usual"] * 29)
+    data.loc[7, "y"] += 30
+    with pytest.warns(RuntimeWarning, match=r"Pareto k.*\[0, 7\]"):
+        loo = fit("y ~ z + g", data).loo()
+    assert np.isfinite(loo.elpd)
+
+
+def test_criteria_that_need_draws():
+    result = fit("binary(b) ~ z", make(50), method="ml")
+    for method in (result.loo, result.waic, result.to_arviz):
+        with pytest.raises(gpreg.NotAvailableError, match="mcmc"):
+            method()
+
+
+def test_compare_pairs_the_rows_whatever_their_order():
+    data = make(80)
+    line, curve = fit("y ~ z + x", data), fit("y ~ z + gp(x)", data[::-1])
+    table = gpreg.compare({"line": line, "curve": curve})
+    change = line.loo().pointwise - curve.loo().pointwise
+    assert table.index.tolist() == ["curve", "line"]
+    assert table["elpd_diff"].tolist() == pytest.approx([0, change.sum()])
+    assert table["diff_se"].tolist() == pytest.approx([0, 80 * change.sem()])
+    assert gpreg.compare({"line": line}, "waic").loc["line", "elpd"] == line.waic().elpd
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "rows", "reason"),
+    [
+        ("y", "log(y)", 40, "responses differ"),
+        ("y", "y", 39, "different rows"),
+        ("binary(b)", "binary(b, event=0)", 40, "events or levels"),
+        ("ordinal(w)", "ordinal(w, levels=[3, 2, 1])", 40, "events or levels"),
+        ("w", "poisson(w)", 40, "density"),
+    ],
+)
+def test_compare_refuses(first, second, rows, reason):
+    data = make(40)
+    a, b = fit(f"{first} ~ z", data, method="map"), fit(f"{second} ~ z", data[:rows], method="map")
+    with pytest.raises(gpreg.DataError, match=reason):
+        gpreg.compare({"a": a, "b": b})
+
+
+@pytest.mark.parametrize("r", [0.3, 3])
+def test_compare_finds_a_skewed_link(r):
+    rng = np.random.default_rng(3)
+    x = rng.standard_normal(5000)
+    below = expit(-2 * x / r) ** r if r <= 1 else 1 - expit(2 * x * r) ** (1 / r)
+    data = {"x": x, "y": rng.random(5000) > below}
+    fits = {
+        link: fit(f"binary(y, link='{link}') ~ x", data, draws=250, chains=2)
+        for link in ("logit", "splogit")
+    }
+    table = gpreg.compare(fits)
+    assert table.loc["logit", "elpd_diff"] < -2 * table.loc["logit", "diff_se"] < 0
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("options", [{"weights": "w"}, {"solver": "dense"}])
+def test_arviz_reads_the_export(options):
+    import arviz
+    import matplotlib
+
+    matplotlib.use("agg")
+    result = fit("binary(b) ~ I(z / 2) + gp(x)", make(60), **options)
+    exported = result.to_arviz()
+    means = arviz.summary(exported, round_to=6)["mean"]
+    assert means.to_numpy(float) == pytest.approx(result.draws.mean().to_numpy(), abs=1e-4)
+    theirs = arviz.loo(exported)
+    elpd = theirs.elpd if hasattr(theirs, "elpd") else theirs.elpd_loo
+    assert elpd == pytest.approx(result.loo().elpd, abs=0.1)
+    arviz.plot_trace(exported)
