@@ -51,6 +51,7 @@ IMPUTED = Limit("imputed_rhat", 1.01, any_data=True)
 CASES = {
     "cars": Case(MCMC, PYMC, 10, POSTERIOR),
     "ard": Case(MCMC, PYMC, 25, POSTERIOR),
+    "binary": Case(MCMC, NUMPYRO, 10, POSTERIOR),
     "binary_logit": Case(MCMC, NUMPYRO, 10, POSTERIOR),
     "ordinal": Case(MCMC, PYMC, 10, POSTERIOR),
     "missing": Case(MCMC, PYMC, 10, (*POSTERIOR, IMPUTED)),

@@ -31,12 +31,54 @@ def gaussian(eta, truth, rng):
     return rng.normal(eta, truth["sigma"])
 
 
+def student(eta, truth, rng):
+    return eta + truth["sigma"] * rng.standard_t(truth["nu"], eta.size)
+
+
+def poisson(eta, truth, rng):
+    return rng.poisson(np.exp(eta))
+
+
+def negbin(eta, truth, rng):
+    alpha = truth["dispersion"]
+    return rng.negative_binomial(1 / alpha, 1 / (1 + alpha * np.exp(eta)))
+
+
+def gamma(eta, truth, rng):
+    return rng.gamma(truth["shape"], np.exp(eta) / truth["shape"])
+
+
+# A link's noise is its quantile function of (uniforms, parameters).
+def plain(noise):
+    return lambda u, truth: noise.ppf(u)
+
+
+def power(base):
+    def quantile(u, truth):
+        r = truth["link.r"]
+        return r * base.ppf(u ** (1 / r)) if r <= 1 else -base.ppf((1 - u) ** r) / r
+
+    return quantile
+
+
+def gev(u, truth):
+    return stats.genextreme.ppf(u, -truth["link.xi"])
+
+
+def t(u, truth):
+    return stats.t.ppf(u, truth["link.df"])
+
+
+def successes(noise, trials):
+    return lambda eta, truth, rng: (eta + noise(rng.random((trials, eta.size)), truth) > 0).sum(0)
+
+
 def categories(noise):
     """Cut η + noise at 0, and at any cutpoints among the parameters."""
 
     def respond(eta, truth, rng):
         cutpoints = [0, *(value for name, value in truth.items() if name.startswith("cutpoint"))]
-        return np.searchsorted(cutpoints, eta + noise.ppf(rng.random(eta.size)))
+        return np.searchsorted(cutpoints, eta + noise(rng.random(eta.size), truth))
 
     return respond
 

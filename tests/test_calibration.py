@@ -11,13 +11,22 @@ from calibration import (
     Case,
     calibrate,
     categories,
+    gamma,
     gaussian,
+    gev,
     levels_on_z,
     matern12,
     miscalibrated,
+    negbin,
+    plain,
+    poisson,
+    power,
     regression_on_z,
     se,
     simulate,
+    student,
+    successes,
+    t,
 )
 from scipy import stats
 
@@ -37,7 +46,7 @@ MEAN = {"Intercept": stats.norm(0.3, 0.8), "z": stats.norm(-0.2, 0.6)} | gp_prio
 NOISE = {"sigma": stats.lognorm(0.5, scale=0.5)}
 CUTPOINTS = dict.fromkeys(["cutpoint[1|2]", "cutpoint[2|3]"], stats.gamma(3, scale=0.5))
 SKEWED = {"z": stats.gamma(2, loc=-0.8, scale=0.4)}
-LOGIT, PROBIT = categories(stats.logistic), categories(stats.norm)
+LOGIT, PROBIT = categories(plain(stats.logistic)), categories(plain(stats.norm))
 ORDINAL = "ordinal(y, levels=[0, 1, 2, 3])"
 
 RESPONSES = {
@@ -46,6 +55,50 @@ RESPONSES = {
     "probit": Case("binary(y, link='probit') ~ z + gp(x)", MEAN, PROBIT),
     "ordinal": Case(f"{ORDINAL} ~ z + gp(x)", MEAN | CUTPOINTS, LOGIT),
 }
+
+POWER = {"link.r": stats.lognorm(0.6)}
+LINKS = {  # the noise, and the prior on its shape
+    "logit": (plain(stats.logistic), {}),
+    "probit": (plain(stats.norm), {}),
+    "cloglog": (plain(stats.gumbel_r), {}),
+    "t": (t, {"link.df": stats.lognorm(0.6, scale=4)}),
+    "splogit": (power(stats.logistic), POWER),
+    "spprobit": (power(stats.norm), POWER),
+    "gev": (gev, {"link.xi": stats.beta(4, 4, loc=-1, scale=2)}),
+}
+
+
+def linked(family, link):
+    noise, priors = LINKS[link]
+    respond, arguments = categories(noise), "y"
+    if family == "binomial":
+        respond, arguments = successes(noise, 4), "y, 4"
+    if family == "ordinal":
+        arguments, priors = "y, levels=[0, 1, 2, 3]", priors | CUTPOINTS
+        respond = categories(plain(stats.gumbel_l)) if link == "cloglog" else respond
+    return Case(f"{family}({arguments}, link='{link}') ~ z + gp(x)", MEAN | priors, respond)
+
+
+def numeric(respond, **priors):
+    return Case(f"{respond.__name__}(y) ~ z + gp(x)", MEAN | priors, respond)
+
+
+NUMERIC = {
+    "poisson": numeric(poisson),
+    "negbin": numeric(negbin, dispersion=stats.lognorm(0.7, scale=0.4)),
+    "gamma": numeric(gamma, shape=stats.lognorm(0.7, scale=3)),
+    "student": numeric(student, **NOISE, nu=stats.lognorm(0.5, scale=5)),
+}
+LINKED = {
+    f"{family}-{link}": linked(family, link)
+    for family in ("binary", "binomial", "ordinal")
+    for link in LINKS
+    if family == "binomial" or link not in ("logit", "probit")
+}
+# Each link and each family once; the other pairs run only with the slow tests.
+QUICKLY_LINKED = (
+    "binary-splogit", "binomial-t", "ordinal-spprobit", "ordinal-gev", "ordinal-cloglog",
+)  # fmt: skip
 
 
 def with_rough_term(case):
@@ -102,6 +155,17 @@ CASES = {
     "gaussian-imputed-linear": with_gaps(RESPONSES["gaussian"], "v"),
     "ordinal-imputed-linear": with_gaps(RESPONSES["ordinal"], "v"),
     "gaussian-imputed-factor": with_incomplete_factor(RESPONSES["gaussian"]),
+    **NUMERIC,
+    **{name: LINKED[name] for name in QUICKLY_LINKED},
+}
+SLOW_CASES = {
+    **{name: case for name, case in LINKED.items() if name not in QUICKLY_LINKED},
+    **{
+        f"{name}-dense": replace(case, options={"solver": "dense"})
+        for name, case in NUMERIC.items()
+    },
+    "binomial-imputed": with_gaps(LINKED["binomial-splogit"], "x"),
+    "student-imputed": with_gaps(NUMERIC["student"], "x"),
 }
 
 
@@ -109,6 +173,12 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_ranks_are_uniform(name, replicates):
     assert calibrate(CASES[name], replicates, seed=[crc32(name.encode()), replicates]) == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SLOW_CASES)
+def test_ranks_are_uniform_in_further_combinations(name):
+    assert calibrate(SLOW_CASES[name], LONG, seed=crc32(name.encode())) == {}
 
 
 @pytest.mark.parametrize("name", ["gaussian-both", "ordinal-both"])

@@ -1,6 +1,6 @@
 """Links for categorical responses. A new one defines `log_tails` and `log_density`."""
 
-from libc.math cimport M_PI, M_SQRT1_2, erfc, fabs, log
+from libc.math cimport INFINITY, M_PI, M_SQRT1_2, erfc, fabs, log
 
 from gpreg._cython.vector cimport vexp, vlog, vlog1p
 
@@ -144,7 +144,7 @@ cdef class Logit(Link):
         cdef Py_ssize_t i
         exp_minus_abs(x, slope, n)
         for i in range(n):
-            out[i] = below[i] + above[i]
+            out[i] = x[i] if x[i] == -INFINITY else 2 * below[i] - x[i]
             slope[i] = (1 if x[i] < 0 else -1) * (1 - slope[i]) / (1 + slope[i])
 
 

@@ -39,7 +39,10 @@ cdef inline void scale(double factor, const double* x, double* out, Py_ssize_t n
 
 
 cdef class SymmetricPower(Link):
-    """F(x) = F₀(x/r)^r for r ≤ 1. Above that it is the mirror image of the link with 1/r."""
+    """F(x) = F₀(x/r)^r for r ≤ 1. Above that it is the mirror image of the link with 1/r.
+
+    F₀ is the logit or the probit, whose densities do not read the upper tail.
+    """
 
     cdef Link base
 
@@ -66,14 +69,14 @@ cdef class SymmetricPower(Link):
         double* out, double* slope, Py_ssize_t n,
     ) noexcept nogil:
         """F′ = F h(z), where h = F₀′/F₀ at z = x/r."""
-        cdef double[MOST_POINTS] z, hazard, rest
+        cdef double[MOST_POINTS] z, hazard
         cdef double power = shape if shape <= 1 else 1 / shape
         cdef double stretch = 1 / shape if shape <= 1 else -shape
         cdef const double* powered = below if shape <= 1 else above
         cdef Py_ssize_t i
         scale(stretch, x, z, n)
-        self.base.log_tails(0, z, hazard, rest, n)
-        self.base.log_density(0, z, hazard, rest, out, slope, n)
+        scale(1 / power, powered, hazard, n)
+        self.base.log_density(0, z, hazard, NULL, out, slope, n)
         for i in range(n):
             hazard[i] = -INFINITY if out[i] == -INFINITY else out[i] - hazard[i]
             out[i] = powered[i] + hazard[i]

@@ -21,7 +21,13 @@ from gpreg.design.imputation import describe_gaps, find_gaps, learn_predictors
 from gpreg.design.linear import Block, plan_blocks
 from gpreg.design.plan import Plan
 from gpreg.design.programs import check_programs
-from gpreg.design.response import Trials, learn_response, levels_without_data, read_weights
+from gpreg.design.response import (
+    Trials,
+    checked_values,
+    learn_response,
+    levels_without_data,
+    read_weights,
+)
 from gpreg.design.selection import select_rows
 from gpreg.design.table import Table
 from gpreg.errors import DataError, FormulaError, suggest
@@ -69,6 +75,9 @@ def build_design(
     row_weights = np.ones(len(index)) if weights is None else read_weights(found[weights], weights)
     row_trials = trials.evaluate(columns, len(index)) if trials else None
     if row_trials is not None:  # as in R, a row with no trials has no weight
+        if with_response and (empty := row_trials == 0).any():
+            successes = Factor(Evaluator(outcome.expression, table.names, context or {}))
+            checked_values(spec.response, successes.evaluate(columns)[empty, 0], row_trials[empty])
         row_weights = np.where(row_trials == 0, 0, row_weights)
     used, dropped = select_rows(columns, len(index), outcome_reads, row_weights, missing)
     if dropped:

@@ -85,7 +85,8 @@ class Encoder:
             return self._arrays(values, numbers, n)
         values = {key: self._fill(self.factors[key], x, columns) for key, x in values.items()}
         numbers = {key: self._fill(self.numbers[key], x, columns) for key, x in numbers.items()}
-        gaps = [coding.to_values(columns[name]) for name, coding in self.codings.items()]
+        complete = not any(is_missing(columns[name]).any() for name in self.codings)
+        gaps = [coding.to_gaps(columns[name], complete) for name, coding in self.codings.items()]
         return replace(
             self._arrays(values, numbers, n),
             gaps=np.column_stack([np.empty((n, 0)), *gaps]),

@@ -40,11 +40,18 @@ class GapCoding:
     like: Column  # no rows, of the column's type
     levels: tuple[Any, ...] = ()
     placeholder: float = 0.0  # the observed median, or the code of the commonest level
+    indicator: bool = False  # two numbers, imputed as levels, that the formula reads as numbers
 
     def to_values(self, column: Column) -> Floats:
         if self.levels:
             return to_codes(column, self.levels, self.name)
         return to_numbers(column, self.name)
+
+    def to_gaps(self, column: Column, complete: bool) -> Floats:
+        """For `Rows.gaps`. Rows with nothing to impute may hold any number for an indicator."""
+        if self.indicator and complete:
+            return (to_numbers(column, self.name) > np.mean(self.levels)).astype(float)
+        return self.to_values(column)
 
     def to_column(self, values: Floats) -> Column:
         like = self.like

@@ -152,12 +152,27 @@ def _coding(plan: Plan, name: str, column: Column) -> GapCoding:
             )
         coding = GapCoding(name, column[:0] if is_time(column) else values[:0])
         placeholder = float(np.median(values))
+        if _is_indicator(plan, name, observed, values):
+            coding = replace(coding, levels=tuple(np.unique(values).tolist()), indicator=True)
+            placeholder = float(coding.to_values(values).mean().round())
     if is_constant(values):
         raise DataError(
             f"The column {name!r} is constant where it is observed ({observed[0]} in "
             f"{len(observed)} row(s)), so there is nothing to impute it from. Leave it out."
         )
     return replace(coding, placeholder=placeholder)
+
+
+def _is_indicator(plan: Plan, name: str, observed: Column, values: Floats) -> bool:
+    """Whether numbers stand for two classes, so that no other value is to be imputed.
+
+    Two values other than 0 and 1 must both recur, and bounds in mi() declare a continuous column.
+    """
+    mark = plan.marks.get(name)
+    if is_time(observed) or (mark and (mark.lower is not None or mark.upper is not None)):
+        return False
+    distinct, counts = np.unique(values, return_counts=True)
+    return distinct.size == 2 and (distinct.tolist() == [0, 1] or counts.min() > 2)
 
 
 def _holds_numbers(plan: Plan, name: str, column: Column) -> bool:

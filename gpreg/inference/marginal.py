@@ -8,6 +8,7 @@ from math import log, pi, sqrt
 import numpy as np
 
 from gpreg._types import Floats
+from gpreg.inference.kinks import find_kink
 from gpreg.inference.problem import Problem
 from gpreg.solvers.conditional import Conditional
 from gpreg.solvers.plan import Plan
@@ -30,6 +31,7 @@ class Marginal(ABC):
         self.observed, self.base_offset = problem.response, problem.offset
         self.offset_at = problem.compile_offset()
         self.lengthscales = np.flatnonzero(problem.kinds == "lengthscale")
+        self.kink = find_kink(problem.space)
 
     def __call__(self, theta: Floats, shift: Floats | None = None) -> float:
         """`shift` adds to the offset. −∞ where a factorisation fails."""
@@ -145,6 +147,7 @@ class LaplaceMarginal(Marginal):
                 step = self.solver.covariance_times(first - alpha)[0]
                 alpha_step = first - alpha - self.weights * step
             previous, gain = gain, abs(float((first - alpha) @ step))
+            # From an impossible point, which a bounded link allows, any step is taken.
             for length in 0.5 ** np.arange(40):
                 trial, trial_alpha = f + length * step, alpha + length * alpha_step
                 value, trial_first, _ = self._rows(self.offset + trial)
@@ -159,15 +162,17 @@ class LaplaceMarginal(Marginal):
                 self.eta = start
                 return psi
             last = gain < accuracy
-            stale = last or length < 1 or gain > previous / 4
+            stale = last or length < 1 or gain > previous / 4 or psi == -np.inf
         return -np.inf
 
     def _derivatives(self, conditional: Conditional) -> tuple[Floats, Floats, Floats]:
         """Besides the explicit terms, the mode moves, and with it the log determinant."""
         assert self.eta is not None
         eta, variances = self.eta, conditional.variances()
-        slopes = (self._rows(eta + STEP)[2] - self._rows(eta - STEP)[2]) / (2 * STEP)
+        step = STEP * min(self.problem.family.unit, 30 / sqrt(self.weights.max()))
+        slopes = (self._rows(eta + step)[2] - self._rows(eta - step)[2]) / (2 * step)
         tilt = -variances * slopes / 2  # ∂(−½ log det)/∂η
+        tilt = self._through_true_curvature(tilt)
         moved, moved_coefficients = self.solver.covariance_times(tilt)
         coefficients = self.solver.mean()[1]
         gradient = conditional.gradient(self.values, coefficients, (tilt, moved_coefficients))
@@ -175,12 +180,31 @@ class LaplaceMarginal(Marginal):
         space = self.problem.space
         in_theta = np.zeros(self.theta.size)
         for j in np.flatnonzero(space.free >= self.problem.family_slots.start):
+            centre = self.theta.copy()
+            if (kink := self.kink) and j == kink.coordinate and abs(centre[j] - kink.at) < 2 * STEP:
+                centre[j] = kink.at + 2 * STEP * kink.side(centre)
             for sign in (1, -1):
-                theta = self.theta.copy()
+                theta = centre.copy()
                 theta[j] += sign * STEP
                 value, first, weights = self._rows(eta, space.values(theta))
                 in_theta[j] += sign * (value - variances @ weights / 2 + moved @ first) / (2 * STEP)
         return gradient, in_theta, self._rows(eta)[1] + tilt - self.weights * moved
+
+    def _through_true_curvature(self, tilt: Floats) -> Floats:
+        """The t for which C t = (C⁻¹ − D)⁻¹ tilt, where D is what the floor added to the curvature.
+
+        The mode moves by the true curvature, but the solver's covariance C has the floored one.
+        """
+        assert self.eta is not None
+        if self.problem.family.log_concave:
+            return tilt
+        own = self.values[self.problem.family_slots]
+        added, out = self.weights + self.likelihood.derivatives(own, self.eta)[2], tilt
+        for _ in range(50):
+            last, out = out, tilt + added * self.solver.covariance_times(out)[0]
+            if np.abs(out - last).max() <= 1e-6 * np.abs(tilt).max():
+                return out
+        return tilt  # the mode is about to split in two
 
 
 def marginal_for(problem: Problem, plan: Plan, integrate: bool) -> Marginal:

@@ -6,7 +6,8 @@ import numpy as np
 
 from gpreg._types import Floats
 from gpreg.errors import DataError
-from gpreg.inference.ascent import Peak, ascend, curvature, invert_curvature
+from gpreg.inference.ascent import Peak, curvature, invert_curvature
+from gpreg.inference.kinks import across, ascend_side, away_from
 from gpreg.inference.marginal import Marginal, marginal_for
 from gpreg.inference.problem import Problem
 from gpreg.solvers.choice import Demand, Planner
@@ -65,6 +66,8 @@ class ModeSearch:
                 "The posterior is not finite at any starting point. Check that fixed values and "
                 "priors are on the data's scale."
             )
+        if kink := self.objective.marginal.kink:
+            self._climb(across(kink, self.peaks[0].theta), self.peaks[0].covariance)
         self._settle_plan()
         for theta in self._finer_starts():
             self._fit_plan_to(theta)
@@ -168,6 +171,7 @@ def first_demand(problem: Problem) -> Demand:
 
 def covariance_at(objective: LogPosterior, peak: Peak) -> Floats:
     steps = np.clip(np.sqrt(peak.covariance.diagonal()) / 4, 1e-4, 0.1)
+    steps = away_from(objective.marginal.kink, peak.theta, steps)
     return invert_curvature(curvature(objective, peak.theta, steps), least=0.25)
 
 
@@ -175,15 +179,17 @@ def _with_peak(
     peaks: list[Peak], objective: LogPosterior, theta: Floats, covariance: Floats
 ) -> list[Peak]:
     """Climb from θ and merge the result with the known peaks."""
+    kink = objective.marginal.kink
 
     def known(at: Floats, value: float) -> bool:
         return any(
             value < peak.value + 0.5
+            and (kink is None or kink.side(at) == kink.side(peak.theta))
             and (at - peak.theta) @ np.linalg.solve(peak.covariance, at - peak.theta) < 4
             for peak in peaks
         )
 
-    new = ascend(objective, theta, covariance, TOLERANCE, known)
+    new = ascend_side(objective, kink, theta, covariance, TOLERANCE, known)
     if not np.isfinite(new.value) or known(new.theta, new.value):
         return peaks
     merged = sorted([*peaks, new], key=lambda peak: -peak.value)

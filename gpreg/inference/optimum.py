@@ -10,7 +10,8 @@ from scipy.special import ndtri
 
 from gpreg._cython.solver import Solver
 from gpreg._types import Floats
-from gpreg.inference.ascent import Peak, ascend, curvature, invert_curvature
+from gpreg.inference.ascent import Peak, curvature, invert_curvature
+from gpreg.inference.kinks import across, ascend_side, away_from
 from gpreg.inference.marginal import marginal_for
 from gpreg.inference.modes import OFFSET_KINDS, LogPosterior, ModeSearch
 from gpreg.inference.parallel import blas_threads
@@ -32,12 +33,15 @@ class Criterion:
     """What a method maximises, over θ and, when `held`, the fixed effects γ after it.
 
     A Laplace likelihood's determinant depends on γ, so the joint mode of γ and the processes
-    is not quite its maximum. Holding γ in the outer search finds that.
+    is not quite its maximum. Holding γ in the outer search finds that. It also gives γ the
+    true curvature where some rows' is negative, which the solver cannot take.
     """
 
     def __init__(self, problem: Problem, plan: Plan, method: str) -> None:
         self.plan = plan
-        self.held = method != "reml" and not problem.family.gaussian and bool(problem.processes)
+        family = problem.family
+        inexact = bool(problem.processes) or not family.log_concave
+        self.held = method != "reml" and not family.gaussian and inexact
         inner = plan.without_fixed_effects() if self.held else plan
         self.marginal = marginal_for(problem, inner, integrate=method == "reml")
         self.posterior = LogPosterior(self.marginal, prior=method == "map", jacobian=False)
@@ -88,6 +92,7 @@ class Optimum:
         problem, point = self.problem, self.peak.theta
         criterion = Criterion(problem, self.plan, self.method)
         steps = np.clip(np.sqrt(self.peak.covariance.diagonal()) / 1000, 1e-6, 1e-3)
+        steps = away_from(criterion.marginal.kink, point, steps)
         gammas: list[Floats] = []
 
         def observe() -> None:
@@ -138,10 +143,16 @@ def optimise(problem: Problem, method: str) -> Posterior:
     plan = replace(plan, nugget=nugget)
     criterion = Criterion(problem, plan, method)
     peaks = [_with_gamma(search, peak) if criterion.held else peak for peak in search.peaks]
+    kink = criterion.marginal.kink
+    if kink and len({kink.side(each.theta) for each in peaks}) == 1:
+        peaks.append(replace(peaks[0], theta=across(kink, peaks[0].theta)))
     tolerance = 2e-3 if plan.site_count > 500 else 1e-6 if problem.processes else 1e-12
     while True:
         peak = max(
-            (ascend(criterion, each.theta, each.covariance, tolerance) for each in peaks),
+            (
+                ascend_side(criterion, kink, each.theta, each.covariance, tolerance)
+                for each in peaks
+            ),
             key=lambda each: each.value,
         )
         criterion(peak.theta)

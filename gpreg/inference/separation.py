@@ -1,10 +1,10 @@
-"""Separated classes, for which the likelihood has no maximum."""
+"""Separated classes and cells of zero counts, for which the likelihood has no maximum."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from gpreg._types import Floats
+from gpreg._types import Floats, Integers
 from gpreg.errors import DataError
 from gpreg.inference.problem import Problem
 
@@ -13,30 +13,44 @@ MOST_ROWS = 2000  # tried first: if a sample's classes overlap, so do everyone's
 
 def refuse_separation(problem: Problem) -> None:
     """Raise if the linear terms, or a line in one process's inputs, separate the classes."""
-    if not problem.family.categorical:
+    family, response = problem.family, problem.response
+    if not family.discrete:
         return
-    codes, linear = problem.response.values.astype(np.intp), problem.columns
+    rows, codes = _cases(problem)
+    linear = problem.columns[rows]
     if linear.size and problem.linear.moved_cutpoints:  # which stand in for an intercept
         linear = np.column_stack([np.ones(codes.size), linear])
     candidates = [("the linear terms", linear)] if linear.size else []
     for process in problem.processes:
         # Many inputs separate any few rows, and the process's prior then does its job.
-        if 10 * process.x.shape[1] <= codes.size and _has_free_sd(problem, process.label):
-            x = process.x / process.x.std(axis=0)
+        few = 10 * process.x.shape[1] <= response.values.size
+        if family.thresholded and few and _has_free_sd(problem, process.label):
+            x = process.x[rows] / process.x.std(axis=0)
             candidates.append((f"the inputs of {process.label}", np.hstack([linear, x])))
     step = -(-codes.size // MOST_ROWS)
     for position, (name, x) in enumerate(candidates):
         completely = position > 0 or not linear.size
-        levels = len(problem.response.levels)
+        levels = max(len(response.levels), 2)
         # A sample that lacks a class or a factor's level says nothing about it.
         telling = step > 1 and _rank(x[::step], codes[::step]) == _rank(x, codes)
         strides = (step, 1) if telling else (1,)
         if all(_separates(x[::k], codes[::k], levels, completely) for k in strides):
+            cause = f"The classes of {response.name} are separated by {name}"
+            if not family.thresholded:
+                cause = f"{response.name} is 0 in every row of a group that {name} can single out"
             raise DataError(
-                f"The classes of {problem.response.name} are separated by {name}, so the "
-                "likelihood has no maximum. Use method='map' or the default 'mcmc', whose priors "
-                "keep the estimates finite."
+                f"{cause}, so the likelihood has no maximum. Use method='map' or the default "
+                "'mcmc', whose priors keep the estimates finite."
             )
+
+
+def _cases(problem: Problem) -> tuple[Integers, Integers]:
+    """Rows, and a class for each. A row that is harmed whichever way η moves has both classes."""
+    y, trials = problem.response.values, problem.response.trials
+    if problem.family.categorical:
+        return np.arange(y.size), y.astype(np.intp)
+    rows, codes = np.nonzero(np.column_stack([y < (np.inf if trials is None else trials), y > 0]))
+    return rows, codes
 
 
 def _rank(x: Floats, codes: np.ndarray) -> int:
