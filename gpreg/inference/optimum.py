@@ -30,7 +30,7 @@ FLATTEST = 1e-2  # curvature in θ below this, as at a boundary, is reported as 
 
 
 class Criterion:
-    """What a method maximises, over θ and, when `held`, the fixed effects γ after it.
+    """What a method maximises, over θ and, when `held`, γ/unit after it, for fixed effects γ.
 
     A Laplace likelihood's determinant depends on γ, so the joint mode of γ and the processes
     is not quite its maximum. Holding γ in the outer search finds that. It also gives γ the
@@ -45,12 +45,12 @@ class Criterion:
         inner = plan.without_fixed_effects() if self.held else plan
         self.marginal = marginal_for(problem, inner, integrate=method == "reml")
         self.posterior = LogPosterior(self.marginal, prior=method == "map", jacobian=False)
-        self.size = problem.space.free.size
+        self.size, self.unit = problem.space.free.size, family.unit
 
     def __call__(self, theta: Floats) -> float:
         if not self.held:
             return self.posterior(theta)
-        self.held_gamma = gamma = theta[self.size :]
+        self.held_gamma = gamma = self.unit * theta[self.size :]
         self.pull = self.plan.fixed_prior[:-1, :-1] @ gamma
         value = self.posterior(theta[: self.size], self.plan.fixed @ gamma)
         return float(value - gamma @ self.pull / 2)
@@ -59,7 +59,8 @@ class Criterion:
         gradient = self.posterior.gradient()
         if not self.held:
             return gradient
-        return np.append(gradient, self.posterior.offset_gradient @ self.plan.fixed - self.pull)
+        in_gamma = self.posterior.offset_gradient @ self.plan.fixed - self.pull
+        return np.append(gradient, self.unit * in_gamma)
 
     def coefficients(self) -> Floats:
         """Of all the columns of Φ."""
@@ -171,11 +172,12 @@ def _with_gamma(search: ModeSearch, peak: Peak) -> Peak:
     if not solver.fixed:
         return peak
     search.objective(peak.theta)
-    root = solver.root[-solver.fixed :, -solver.fixed :]
+    unit = search.problem.family.unit
+    root = unit * solver.root[-solver.fixed :, -solver.fixed :]
     covariance = np.zeros((peak.theta.size + solver.fixed,) * 2)
     covariance[: peak.theta.size, : peak.theta.size] = peak.covariance
     covariance[peak.theta.size :, peak.theta.size :] = np.linalg.inv(root @ root.T)
-    theta = np.append(peak.theta, solver.mean()[1][-solver.fixed :])
+    theta = np.append(peak.theta, solver.mean()[1][-solver.fixed :] / unit)
     return replace(peak, theta=theta, covariance=covariance)
 
 

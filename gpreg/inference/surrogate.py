@@ -78,8 +78,8 @@ class Surrogate:
         return cls(weights, response, features, centre, rates, _regress(x, working - response).T)
 
     def compile_following(self) -> Following:
-        fields = np.reshape(self.features, (-1, 4)).T
-        return Following(*fields, self.centre, self.rates, self.slopes)
+        slots, logged, lower, upper = np.reshape(self.features, (-1, 4)).T
+        return Following(slots, logged, lower, upper, self.centre, self.rates, self.slopes)
 
 
 def _features(problem: Problem, values: Floats, level: Floats) -> tuple[Feature, ...]:
