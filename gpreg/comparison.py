@@ -78,10 +78,8 @@ def _matching_rows(first: Hashable, a: Results, name: Hashable, b: Results) -> I
             f"their responses have different events or levels, {list(one.levels)} and "
             f"{list(other.levels)}."
         )
-    trials = [1 if each.trials is None else each.trials for each in (one, other)]
-    if not np.allclose(one.values, other.values, rtol=1e-12, atol=0) or np.any(
-        np.subtract(*trials)
-    ):
+    trials = [np.ones(a.nobs) if each.trials is None else each.trials for each in (one, other)]
+    if not np.allclose([one.values, trials[0]], [other.values, trials[1]], rtol=1e-12, atol=0):
         raise refusal(
             f"their responses differ ({one.name} and {other.name}), in their values or in the "
             "rows that hold them."

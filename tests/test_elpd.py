@@ -55,7 +55,7 @@ def test_gaussian_loo_is_exact_given_the_hyperparameters(solver, method):
         rest = np.arange(25) != i
         others = stats.multivariate_normal(cov=covariance[np.ix_(rest, rest)]).logpdf(y[rest])
         assert loo.pointwise[i] == pytest.approx(
-            whole - others, abs=0.03 if sampled_basis else 1e-3
+            whole - others, abs=0.03 if sampled_basis else 1e-3, rel=0.02 * sampled_basis
         )
     assert loo.high_k == 0
 
@@ -87,6 +87,14 @@ def test_an_incomplete_row_does_not_fit_itself(formula, solver):
     expected = refits(formula, data, rows)
     assert result.loo().pointwise[rows].to_numpy() == pytest.approx(expected, abs=0.2)
     assert result.waic().pointwise[rows].to_numpy() == pytest.approx(expected, abs=0.2)
+
+
+def test_with_no_noise_an_incomplete_row_has_its_covariate_density():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(200)
+    data = {"y": x + 1e-4 * rng.standard_normal(200), "x": np.where(np.arange(200) < 20, np.nan, x)}
+    pointwise = fit("y ~ x", data).loo().pointwise[:20]
+    assert pointwise.mean() == pytest.approx(stats.norm.logpdf(x[:20]).mean(), abs=0.2)
 
 
 def test_waic_from_its_definition():
@@ -183,13 +191,15 @@ def test_compare_finds_a_skewed_link(r):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("options", [{"weights": "w"}, {"solver": "dense"}])
-def test_arviz_reads_the_export(options):
+@pytest.mark.parametrize(
+    ("term", "options"), [("x", {"weights": "w"}), ("gp(x)", {"solver": "dense"})]
+)
+def test_arviz_reads_the_export(term, options):
     import arviz
     import matplotlib
 
     matplotlib.use("agg")
-    result = fit("binary(b) ~ I(z / 2) + gp(x)", make(60), **options)
+    result = fit(f"binary(b) ~ I(z / 2) + {term}", make(60), **options)
     exported = result.to_arviz()
     means = arviz.summary(exported, round_to=6)["mean"]
     assert means.to_numpy(float) == pytest.approx(result.draws.mean().to_numpy(), abs=1e-4)

@@ -101,9 +101,24 @@ def over_gaps(model: Integrator, most: int) -> Iterator[tuple[Integers, Floats]]
             steps = np.arange(1, size * len(versions) + 1).reshape(size, -1)
             scores = ndtri(steps * 0.6180339887498949 % 1).repeat(chunk.size, axis=1)
             eta += scores * np.sqrt(mixture.variance)
-        response = cases.take(np.tile(chunk, len(versions)))
-        density = problem.family.log_density(response, eta, mixture.values)
+        if problem.family.gaussian:
+            noise = mixture.values[:, None] ** 2 / cases.weights[chunk]
+            density = _bridged(cases.values[chunk], eta.reshape(size, -1, chunk.size), noise)
+        else:
+            response = cases.take(np.tile(chunk, len(versions)))
+            density = problem.family.log_density(response, eta, mixture.values)
         yield chunk, log_mean_exp(np.moveaxis(density.reshape(size, -1, chunk.size), 1, 0))
+
+
+def _bridged(y: Floats, eta: Floats, noise: Floats) -> Floats:
+    """Gaussian log densities about η (draws, completions, rows), each reaching its neighbours.
+
+    With little noise, y would otherwise fall between two completions and seem impossible.
+    """
+    eta = np.sort(eta, axis=1)
+    padded = np.pad(eta, ((0, 0), (2, 2), (0, 0)), mode="edge")
+    variance = np.maximum(noise, (padded[:, 4:] - padded[:, :-4]) ** 2 / 4)
+    return -0.5 * ((y - eta) ** 2 / variance + np.log(2 * np.pi * variance))
 
 
 def log_mean_exp(values: Floats) -> Floats:

@@ -59,7 +59,8 @@ def _curve(fit: Results, ax: Axes, alpha: float, banded: bool) -> None:
 
     if posterior.draws is None:
         middle = curves(fit.estimates.values[None])[0]
-        along = curves(np.linspace(*fit.estimates.interval(alpha).T, 41))
+        low, high = fit.estimates.interval(alpha).T
+        along = curves(np.linspace(low, high, 41))
         limits = np.array([along.min(axis=0), along.max(axis=0)])
     else:
         pooled = fit.estimates.pooled

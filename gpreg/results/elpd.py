@@ -128,8 +128,8 @@ def loo(posterior: Posterior, fitted: Prediction) -> Elpd:
     complete = np.flatnonzero(~np.isnan(design.rows.gaps).any(axis=1))
     table = np.empty((len(design.rows), 3))
     for start in range(0, complete.size, BLOCK):
-        rows = complete[start : start + BLOCK]
-        table[rows] = _smoothed(densities[:, rows])
+        block = complete[start : start + BLOCK]
+        table[block] = _smoothed(densities[:, block])
     table[complete, 2] = criteria.log_predictive(posterior, fitted, design.response)[complete]
     table[lone, 1] = np.inf
     for rows, part in posterior.over_gaps(_smoothed, GAP_DRAWS):
