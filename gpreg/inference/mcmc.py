@@ -14,7 +14,6 @@ from gpreg.inference.convergence import LEAST_ESS, MOST_RHAT, Convergence, diagn
 from gpreg.inference.emulation import Emulation, emulate
 from gpreg.inference.gathering import Gathered
 from gpreg.inference.guide import Guide
-from gpreg.inference.kinks import find_kink
 from gpreg.inference.marginal import marginal_for
 from gpreg.inference.modes import ModeSearch, covariance_at
 from gpreg.inference.parallel import Monitor, run_all
@@ -33,9 +32,6 @@ FEW_UNRESOLVED, MOST_UNRESOLVED, CHEAP = 0.003, 0.04, 2e8
 DENSE_COMPONENTS = 500  # draws that a dense fit predicts from, as each costs a factorisation
 SURROGATE_CELLS = 2e6  # draws × rows of η from which to fit a surrogate
 EMULATED_FROM = 3e5  # operations for one θ, above which an emulator repays its own cost
-# A power link's r also scales η, so the posterior is a ridge, bent at the kink. The guide creeps
-# along it, and gets more and longer stages of warm-up to do so.
-BENT_WARMUP = 2
 MOST_THINNING = 40
 MOST_OPERATIONS = 2e12  # about a minute's work: no run is repeated if it would take more
 
@@ -60,7 +56,6 @@ class Sampler:
         self.problem, self.settings, self.monitor = problem, settings, monitor
         gaussian = problem.family.gaussian
         self.planner = problem.planner(GAUSSIAN_TOLERANCE if gaussian else LATENT_TOLERANCE)
-        self.bent = find_kink(problem.space) is not None
         self._start_from_modes()
         generators = np.random.default_rng(settings.seed).spawn(settings.chains)
         self.positions = [Position(rng) for rng in generators]
@@ -99,15 +94,12 @@ class Sampler:
         warmup = settings.warmup
         if warmup is None:
             warmup = max(100, ceil(max(600, 150 * dimension) / settings.chains))
-            warmup *= BENT_WARMUP if self.bent else 1
-        settling = warmup // 12
-        stages = [warmup // share for share in ((12, 6, 4) if self.bent else (4,))]
-        stages.append(warmup - sum(stages) - settling)
+        first, settling = warmup // 4, warmup // 12
         self.monitor.expect(settings.chains * (warmup + settings.draws))
-        for stage, length in enumerate(stages, 1):
+        for length in (first, warmup - first - settling):
             if length >= 5:
                 traces = self._advance(length - length // 5, length // 5, adapting=True)
-                self._adapt(traces, final=stage == len(stages))
+                self._adapt(traces, final=length != first)
                 self._refine_plan(traces)
 
         thin = 1
