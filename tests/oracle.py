@@ -201,11 +201,16 @@ PLANS = {
         "auto",
         "basis + dense",
     ),
+    "table": (
+        [Term("a", Kernel("se", 1.3, 0.25)), Term("site", Kernel("matern32", 0.6, 0.4))],
+        "basis",
+        "basis",
+    ),
     "linear": ([], "auto", "linear"),
 }
 
 
 def planned(name):
     """The regression for one of PLANS. A basis is cheaper than dense only with enough rows."""
-    data = example(160 if name == "basis + dense" else 60)
-    return Regression(data.assign(site=data.b.round(1)), PLANS[name][0], sigma=0.4)
+    data = example(200 if name == "basis + dense" else 60)
+    return Regression(data.assign(site=data.b.round(2 if len(data) > 60 else 1)), PLANS[name][0], sigma=0.4)

@@ -33,5 +33,5 @@ def test_a_free_parameter_that_never_moved_fails():
 
 def test_the_worst_of_many_is_found():
     draws = sticky_chains(0.3, size=300)
-    draws[2, :, 177] += 0.6
+    draws[2, :, 177] += 1.2
     assert worst_rhat(draws) == pytest.approx(diagnose(draws, np.ones(300, bool))[0].max())

@@ -78,7 +78,7 @@ def test_gradient_of_a_basis_beside_a_dense_term(response, method):
     truth = planned("basis + dense")
     plan = assert_gradient(truth.formula.replace("y ~", f"{response} ~"), truth.data, method)
     assert plan.bases
-    assert plan.dense
+    assert plan.structure
 
 
 @pytest.mark.parametrize("method", ["ml", "reml", "map"])

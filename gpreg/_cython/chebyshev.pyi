@@ -14,6 +14,7 @@ class Chebyshev(Expansion):
         upper: Floats,
         sizes: Sequence[int],
         tolerance: float,
+        reach: float | None,
     ) -> None: ...
     def white_covariance(self, values: Floats, x: Floats) -> Floats: ...
     def extrapolate(

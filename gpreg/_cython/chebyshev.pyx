@@ -200,12 +200,14 @@ cdef class Chebyshev(Expansion):
     cdef tuple axes
     cdef void* axis[3]
     cdef int inputs
-    cdef double tolerance
+    cdef double tolerance, reach
+    cdef bint by
     cdef int[::1] position  # of each column among those in use, or −1
     cdef int[:, ::1] degrees  # of each column in use
     cdef double[::1] shares, line
 
-    def __init__(self, kernels, lower, upper, sizes, double tolerance):
+    def __init__(self, kernels, lower, upper, sizes, double tolerance, reach):
+        """With a `reach`, the inputs are followed by a multiplier whose square is at most that."""
         super().__init__(np.prod(sizes))
         self.axes = tuple(
             [Axis(*axis, self.capacity) for axis in zip(kernels, lower, upper, sizes)]
@@ -213,14 +215,15 @@ cdef class Chebyshev(Expansion):
         self.inputs = len(self.axes)
         for q, axis in enumerate(self.axes):
             self.axis[q] = <void*> axis
-        self.tolerance = tolerance
+        self.tolerance, self.by = tolerance, reach is not None
+        self.reach = reach if self.by else 1
         self.position = np.full(self.capacity, -1, np.intc)
         self.degrees = np.zeros((self.capacity, 3), np.intc)
         self.shares, self.line = np.empty(self.capacity), np.empty(CHUNK)
 
     cdef bint select(self, const double* values, double precision) noexcept nogil:
         cdef int q
-        cdef double variance = 1, error
+        cdef double variance = self.reach, error
         for q in range(self.inputs):
             variance *= (<Axis> self.axis[q]).measure(values)
         error = fmax(self.tolerance / fmax(1, variance * precision), FINEST)
@@ -318,6 +321,8 @@ cdef class Chebyshev(Expansion):
                     j = self.degrees[first, q] * count
                     for i in range(count):
                         sums[i] *= tables[q][j + i]
+                for i in range(count if self.by else 0):
+                    sums[i] *= x.x[self.inputs * x.stride + start + i]
                 for i in range(count):
                     out[start + i] += sums[i]
             start += count
@@ -336,7 +341,7 @@ cdef class Chebyshev(Expansion):
             for line in range(self.capacity // first):
                 rest = line
                 for i in range(count):
-                    others[i] = 1
+                    others[i] = x.x[self.inputs * x.stride + start + i] if self.by else 1
                 for q in range(1, self.inputs):
                     j = rest % (<Axis> self.axis[q]).capacity * count
                     rest //= (<Axis> self.axis[q]).capacity

@@ -2,14 +2,20 @@ from .kernels cimport Points
 from .sites cimport Sites
 
 
-# K is a sum of kernels, each on its own run of the columns of `x`.
+# K is block diagonal, and a sum of kernels that each read their own run of the columns of `x`.
+# A block's matrices lie at its offset in the flat arrays, unless it shares those of its owner.
 cdef class Dense(Sites):
     cdef tuple kernels
     cdef Py_ssize_t[::1] kernel_addresses
+    cdef int[::1] wanted  # the kernels that `cross` includes
     cdef const double[::1, :] x
     cdef double nugget
-    cdef double[::1, :] root, prior_root
-    cdef double[::1] scratch
+    cdef int blocks, largest
+    cdef const int[::1] starts
+    cdef const int[::1] twins  # the last earlier block with the same inputs, or the block itself
+    cdef int[::1] owners
+    cdef Py_ssize_t[::1] offsets
+    cdef double[::1] roots, prior_roots, inverses, scratch, log_determinants
 
     # Make room for `gram` and `cross` on up to this many points.
     cdef int reserve(self, int count) except -1
@@ -22,4 +28,13 @@ cdef class Dense(Sites):
     # x = G⁻¹ x
     cdef void uncolour(self, double* x) noexcept nogil
 
-    cdef Points points(self) noexcept nogil
+    cdef int size(self, int block) noexcept nogil
+    cdef Points points(self, int block) noexcept nogil
+    cdef double* root(self, int block) noexcept nogil
+    cdef double* prior_root(self, int block) noexcept nogil
+    cdef void find_owners(self) noexcept nogil
+    cdef bint factor_block(self, const double* values, int block, bint draws) noexcept nogil
+    cdef void whiten_block(
+        self, char op, int block, double* matrix, int columns, Py_ssize_t ld
+    ) noexcept nogil
+    cdef void whiten(self, char op, double* matrix, int columns) noexcept nogil

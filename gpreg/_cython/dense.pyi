@@ -2,11 +2,20 @@ from collections.abc import Sequence
 
 from gpreg._cython.kernels import Kernel
 from gpreg._cython.sites import Sites
-from gpreg._types import Floats
+from gpreg._types import Floats, Integers
 
 class Dense(Sites):
-    def __init__(self, kernels: Sequence[Kernel], x: Floats, nugget: float) -> None: ...
-    def invert(self) -> Floats: ...
-    def add_gradient(
-        self, values: Floats, left: Floats, right: Floats, gradient: Floats
+    def __init__(
+        self, kernels: Sequence[Kernel], x: Floats, starts: Integers, twins: Integers, nugget: float
     ) -> None: ...
+    def explain(
+        self,
+        values: Floats,
+        noise: Floats,
+        observed: Floats,
+        x: Floats,
+        pieces: Integers,
+        wanted: Sequence[bool],
+        variance: bool,
+        kept: Floats | None = None,
+    ) -> tuple[Floats, Floats]: ...

@@ -1,7 +1,12 @@
 # BLAS and LAPACK with arguments by value. Matrices are column-major; `ld` is a column's stride.
 # L is a lower triangle, and op(A) is A for b"N" and A' for b"T".
 
+from libc.math cimport sqrt
 from scipy.linalg cimport cython_blas as blas, cython_lapack as lapack
+
+# Up to this size a plain loop takes less time than a call into BLAS.
+cdef enum:
+    TINY = 12
 
 
 cdef inline double dot(int n, const double* x, const double* y) noexcept nogil:
@@ -45,14 +50,36 @@ cdef inline void syrk(
 
 cdef inline void trmv(char op, int n, const double* l, int ld, double* x) noexcept nogil:
     """x = op(L) x"""
-    cdef int one = 1
-    blas.dtrmv(b"L", &op, b"N", &n, <double*> l, &ld, x, &one)
+    cdef int i, j, one = 1
+    if n > TINY:
+        blas.dtrmv(b"L", &op, b"N", &n, <double*> l, &ld, x, &one)
+    elif op == b"N":
+        for j in range(n - 1, -1, -1):
+            for i in range(j + 1, n):
+                x[i] += l[i + j * ld] * x[j]
+            x[j] *= l[j + j * ld]
+    else:
+        for j in range(n):
+            x[j] *= l[j + j * ld]
+            for i in range(j + 1, n):
+                x[j] += l[i + j * ld] * x[i]
 
 
 cdef inline void trsv(char op, int n, const double* l, int ld, double* x) noexcept nogil:
     """x = op(L)⁻¹ x"""
-    cdef int one = 1
-    blas.dtrsv(b"L", &op, b"N", &n, <double*> l, &ld, x, &one)
+    cdef int i, j, one = 1
+    if n > TINY:
+        blas.dtrsv(b"L", &op, b"N", &n, <double*> l, &ld, x, &one)
+    elif op == b"N":
+        for j in range(n):
+            x[j] /= l[j + j * ld]
+            for i in range(j + 1, n):
+                x[i] -= l[i + j * ld] * x[j]
+    else:
+        for j in range(n - 1, -1, -1):
+            for i in range(j + 1, n):
+                x[j] -= l[i + j * ld] * x[i]
+            x[j] /= l[j + j * ld]
 
 
 cdef inline void trmm(
@@ -73,9 +100,20 @@ cdef inline void trsm(
 
 cdef inline bint cholesky(int n, double* a, int ld) noexcept nogil:
     """Overwrite the lower triangle of A = L L' with L. False if A is not positive definite."""
-    cdef int info = 0
-    lapack.dpotrf(b"L", &n, a, &ld, &info)
-    return info == 0
+    cdef int i, j, k, info = 0
+    if n > TINY:
+        lapack.dpotrf(b"L", &n, a, &ld, &info)
+        return info == 0
+    for j in range(n):
+        for k in range(j):
+            for i in range(j, n):
+                a[i + j * ld] -= a[i + k * ld] * a[j + k * ld]
+        if not a[j + j * ld] > 0:
+            return False
+        a[j + j * ld] = sqrt(a[j + j * ld])
+        for i in range(j + 1, n):
+            a[i + j * ld] /= a[j + j * ld]
+    return True
 
 
 cdef inline void cholesky_inverse(int n, double* l, int ld) noexcept nogil:

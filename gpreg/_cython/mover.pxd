@@ -5,10 +5,11 @@ from numpy.random cimport bitgen_t
 cdef class Mover:
     cdef void* dense
     cdef const double* values
-    cdef int size
-    cdef int[::1] order
-    cdef double[::1, :] root, x, candidates, whitened
-    cdef double[::1] white, column, blocks, innovations, fields
+    cdef int start, size, removed  # of the block in hand, which holds all of a unit's sites
+    cdef double* root
+    cdef int[::1] order, block_of
+    cdef double[::1, :] x, candidates, whitened
+    cdef double[::1] roots, white, column, blocks, innovations, fields
 
     # Start from a factored Dense and its field.
     cdef void begin(self, void* dense, const double* values, const double* field) noexcept nogil

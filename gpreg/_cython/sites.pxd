@@ -1,6 +1,6 @@
 # The structured part of the covariance: a Gaussian vector f ~ N(0, K) with one entry for each
 # site (a distinct input, shared by its rows), observed with precisions D. Write K = G G' and
-# K + D⁻¹ = L L'. The base class has no sites, and builds draws from what its subclasses provide.
+# P = (K + D⁻¹)⁻¹. The base class has no sites, and builds draws from what its subclasses provide.
 cdef class Sites:
     cdef readonly int count
     cdef readonly int prior_size  # the columns of G
@@ -13,8 +13,11 @@ cdef class Sites:
         self, const double* values, const double* precision, bint draws
     ) noexcept nogil
 
-    # M = L⁻¹ M for b"N" and L⁻ᵀ M for b"T", for M of count × columns.
-    cdef void whiten(self, char op, double* matrix, int columns) noexcept nogil
+    # M = P M, for M of count × columns.
+    cdef void solve(self, double* matrix, int columns) noexcept nogil
+
+    # The lower triangle of out = scale × out + M' P M. M may be overwritten.
+    cdef void add_gram(self, double* matrix, int columns, double scale, double* out) noexcept nogil
 
     # out = G x for b"N" and G' x for b"T".
     cdef void colour(self, char op, const double* x, double* out) noexcept nogil

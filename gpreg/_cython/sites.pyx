@@ -19,7 +19,10 @@ cdef class Sites:
     ) noexcept nogil:
         return True
 
-    cdef void whiten(self, char op, double* matrix, int columns) noexcept nogil:
+    cdef void solve(self, double* matrix, int columns) noexcept nogil:
+        pass
+
+    cdef void add_gram(self, double* matrix, int columns, double scale, double* out) noexcept nogil:
         pass
 
     cdef void colour(self, char op, const double* x, double* out) noexcept nogil:
@@ -28,8 +31,7 @@ cdef class Sites:
     cdef void subtract_noise(self, double* x) noexcept nogil:
         """work = (K + D⁻¹)⁻¹ work, and then x −= D⁻¹ work."""
         cdef int j
-        self.whiten(b"N", &self.work[0], 1)
-        self.whiten(b"T", &self.work[0], 1)
+        self.solve(&self.work[0], 1)
         for j in range(self.count):
             x[j] -= self.noise_variance[j] * self.work[j]
 
@@ -50,8 +52,7 @@ cdef class Sites:
         cdef int j
         for j in range(self.count):
             self.work[j] = self.noise_variance[j] * x[j]
-        self.whiten(b"N", &self.work[0], 1)
-        self.whiten(b"T", &self.work[0], 1)
+        self.solve(&self.work[0], 1)
         axpy(self.count, -1, &self.work[0], x)
         if noise == NULL:
             return
@@ -75,28 +76,27 @@ cdef class Sites:
         for j in range(self.count):
             noise[self.prior_size + j] -= self.work[j] / sqrt(self.noise_variance[j])
 
-    def condition(self, const double[::1] values, const double[::1] precision):
-        """Factor K + D⁻¹."""
-        cdef bint done
-        with nogil:
-            done = self.factor(&values[0], &precision[0], False)
-        if not done:
-            raise np.linalg.LinAlgError("the covariance is not positive definite")
-
-    def whitened(self, matrix):
-        """L⁻¹ times a (sites, columns) matrix, which is overwritten if it is column-major."""
-        cdef double[::1, :] out = np.asfortranarray(matrix)
+    def solved(self, matrix):
+        """P times a (sites, columns) matrix."""
+        cdef double[::1, :] out = np.array(matrix, order="F")
         if out.shape[0] != self.count:
             raise ValueError("the matrix needs a row for each site")
         if out.shape[1]:
             with nogil:
-                self.whiten(b"N", &out[0, 0], out.shape[1])
+                self.solve(&out[0, 0], out.shape[1])
         return np.asarray(out)
 
-    def solved(self, matrix):
-        """(K + D⁻¹)⁻¹ times a (sites, columns) matrix."""
-        cdef double[::1, :] out = self.whitened(np.array(matrix, order="F"))
-        if out.shape[1]:
-            with nogil:
-                self.whiten(b"T", &out[0, 0], out.shape[1])
+    def prior_draw(self, const double[::1] values, const double[::1] white):
+        """G times white noise."""
+        cdef double[::1] out = np.ones(self.count)
+        if white.shape[0] != self.prior_size or not self.factor(&values[0], &out[0], True):
+            raise np.linalg.LinAlgError("the prior covariance is not positive definite")
+        self.colour(b"N", &white[0], &out[0])
         return np.asarray(out)
+
+    def invert(self):
+        """The diagonal of P. One call of `add_gradient` may follow."""
+        return np.zeros(0)
+
+    def add_gradient(self, values, left, right, gradient):
+        """Add Σ (P − left right') ⊙ ∂K, for a symmetric product, as Kernel.gradient would."""

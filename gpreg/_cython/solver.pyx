@@ -13,7 +13,7 @@ from libc.string cimport memcpy
 import numpy as np
 
 from .expansion cimport Expansion
-from .linalg cimport cholesky, dot, gemv, mirror, syrk, trmv, trsv
+from .linalg cimport cholesky, dot, gemv, mirror, trmv, trsv
 
 
 cdef void transpose(Py_ssize_t n, double* a) noexcept nogil:
@@ -68,8 +68,7 @@ cdef class Solver:
             if not self.sites.factor(values, &self.precision[0], draws):
                 return False
             memcpy(&self.white_means[0], &self.means[0], sites * ld * sizeof(double))
-            self.sites.whiten(b"N", &self.white_means[0], ld)
-            syrk(b"T", ld, sites, 1, &self.white_means[0], sites, scale, system, ld)
+            self.sites.add_gram(&self.white_means[0], ld, scale, system)
         elif scale != 1:
             for j in range(ld):
                 for i in range(j, ld):

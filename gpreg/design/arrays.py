@@ -31,14 +31,34 @@ class Response:
 
 
 @dataclass(frozen=True)
-class GPTerm:
-    """A `gp()` term, with its inputs resolved against the data."""
+class Grouping:
+    """The subjects of `group=`, or the levels of a random effect. New ones get later codes."""
 
-    label: str
+    name: str
+    levels: tuple[Any, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class GPTerm:
+    """A Gaussian term: `gp()`, one level of it under a factor `by`, random effects or `flinear()`.
+
+    Its columns in `Rows.inputs` are the inputs, then any multiplier, then any group's codes.
+    """
+
+    label: str  # what its parameters' names start with
     inputs: tuple[str, ...]
-    kernel: KernelSpec
+    kernel: KernelSpec  # empty for random effects, whose inputs are their design columns
     ard: bool
     units: tuple[str, ...]  # per input: "days" for dates and durations, otherwise ""
+    term: str = ""  # the label of its term in the formula; by default its own
+    by: bool = False
+    group: Grouping | None = None
+    scales: tuple[str, ...] = ()  # per input, the length-scale's name, where a curve shares one
+    grid: Floats | None = None  # of `flinear`, whose inputs are the centred curve × ds
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "term", self.term or self.label)
+        object.__setattr__(self, "scales", self.scales or self.inputs)
 
 
 @dataclass(frozen=True)

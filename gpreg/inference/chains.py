@@ -40,7 +40,7 @@ class Draws(NamedTuple):
     scales: Floats
     coefficients: Floats | None = None
     imputations: Floats | None = None  # as the imputer records them
-    fields: Floats | None = None  # the dense terms' sum at the sites
+    fields: Floats | None = None  # the structure's sum at the sites
     etas: Floats | None = None
 
     @classmethod
@@ -118,11 +118,10 @@ class Leg:
 
         draws, few = Draws.of_theta(self.length, dimension), -(-self.length // self.stride)
         if not self.adapting:
-            columns = plan.basis_columns + plan.fixed.shape[1]
-            draws = draws._replace(coefficients=np.zeros((self.length, columns)))
+            draws = draws._replace(coefficients=np.zeros((self.length, plan.width)))
             if imputer:
                 draws = draws._replace(imputations=np.empty((self.length, imputer.record_size)))
-            if (latent or imputer) and plan.dense:
+            if (latent or imputer) and plan.structure:
                 draws = draws._replace(fields=np.empty((few, plan.site_count)))
         elif latent:
             draws = draws._replace(etas=np.empty((few, len(plan.fixed))))

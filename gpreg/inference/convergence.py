@@ -13,7 +13,7 @@ from scipy.special import ndtri
 
 from gpreg._types import Floats
 
-MOST_RHAT = 1.01
+MOST_RHAT, GROSS_RHAT = 1.01, 1.05
 LEAST_ESS = 400
 SUSPECTS = 8
 BATCH = 64  # parameters diagnosed at once
@@ -109,7 +109,10 @@ def _effective_size(series: Floats) -> Floats:
 
 
 def worst_rhat(draws: Floats) -> float:
-    """Of many quantities, (chain, draw, quantity), trying those whose half-chains differ most."""
+    """Of many quantities, (chain, draw, quantity), trying those whose half-chains differ most.
+
+    Among hundreds a few exceed the limit by chance, so the worst 1% are passed over unless gross.
+    """
     chains, length, size = draws.shape
     if not size or length < 4:
         return 1.0
@@ -117,6 +120,7 @@ def worst_rhat(draws: Floats) -> float:
     spreads = halves.std(axis=1)
     within = np.square(spreads).mean(axis=0) + 1e-300
     disagreement = (halves.mean(axis=1).var(axis=0) + 2 * spreads.var(axis=0)) / within
-    suspects = draws[..., np.argsort(-disagreement)[:SUSPECTS]]
+    suspects = draws[..., np.argsort(-disagreement)[: SUSPECTS + size // 50]]
     rhat = diagnose(suspects, np.ptp(suspects, axis=(0, 1)) > 0)[0]
-    return float(np.nanmax(rhat, initial=1))
+    ranked = -np.sort(-np.nan_to_num(rhat, nan=1))
+    return float(ranked[0] if ranked[0] > GROSS_RHAT else ranked[size // 100])

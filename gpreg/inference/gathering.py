@@ -32,10 +32,10 @@ class Gathered:
 
     def predictor(self) -> Predictor | Integrator:
         problem, plan = self.recipe.problem, replace(self.recipe.plan)  # without its matrices
-        kept = strided(self.traces) if plan.dense else slice(None)
+        kept = strided(self.traces) if plan.structure else slice(None)
         values, coefficients = np.concatenate(self.draws)[kept], self.coefficients[kept]
         imputations = self.imputations.take(kept) if self.imputations else None
-        sites = self._sites(values, coefficients, imputations) if plan.dense else None
+        sites = self._sites(values, coefficients, imputations) if plan.structure else None
         if imputations:  # a typical completion, for what needs only one
             typical = np.quantile(imputations.values, 0.5, axis=0, method="lower")
             problem = problem.completed(completed_gaps(problem, typical))
@@ -55,11 +55,11 @@ class Gathered:
                 offsets = np.array(list(map(problem.compile_offset(), values)))
             responses = surrogate.response - offsets
             return SiteData.observed(plan, surrogate.weights, responses, coefficients)
-        inputs = None
-        if imputations and plan.moving.size:
-            gaps = [completed_gaps(problem, each)[plan.moving] for each in imputations.values]
-            rows = problem.rows.take(np.tile(plan.moving, len(gaps)))
+        inputs, structure = None, plan.structure
+        if imputations and structure and structure.moving.size:
+            gaps = [completed_gaps(problem, each)[structure.moving] for each in imputations.values]
+            rows = problem.rows.take(np.tile(structure.moving, len(gaps)))
             rows = problem.design.complete(rows, np.concatenate(gaps))
-            inputs = np.hstack([process.inputs(rows) for process in plan.dense])
-            inputs = inputs.reshape(len(gaps), plan.moving.size, -1)
+            inputs = np.hstack([process.inputs(rows) for process in structure.processes])
+            inputs = inputs.reshape(len(gaps), structure.moving.size, -1)
         return SiteData(pooled(self.traces, "fields"), None, inputs=inputs)

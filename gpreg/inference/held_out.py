@@ -93,7 +93,9 @@ def over_gaps(model: Integrator, most: int) -> Iterator[tuple[Integers, Floats]]
     for start in range(0, incomplete.size, step):
         chunk = incomplete[start : start + step]
         unseen = replace(rows.take(chunk), source=None)
-        versions = list(model.completions(unseen, DENSE_COMPLETIONS if fit.plan.dense else None))
+        versions = list(
+            model.completions(unseen, DENSE_COMPLETIONS if fit.plan.structure else None)
+        )
         mixture = fit.mixture(Rows.stack(versions), None, None, variance=True)
         eta = mixture.mean
         if mixture.variance is not None:

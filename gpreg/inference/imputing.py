@@ -51,7 +51,7 @@ def compile_imputer(
         [batch for v in range(len(problem.design.gaps)) for batch in _batches(problem, plan, v)],
         [solver.sites for solver in solvers],
         plan.matrix,
-        plan.site_matrix,
+        plan.structure.inputs if plan.structure else np.zeros((0, 0)),
         problem.missing,
         problem.family_slots.start,
     )
@@ -95,7 +95,7 @@ def _wiring(problem: Problem, plan: Plan, gap: int) -> Wiring:
         [starts.get(basis.process.label, -1) for basis in plan.bases],
         [
             starts[process.label] + q if process.label in starts else -1
-            for process in plan.dense
+            for process in (plan.structure.processes if plan.structure else ())
             for q in range(process.x.shape[1])
         ],
     )

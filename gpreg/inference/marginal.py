@@ -24,6 +24,8 @@ class Marginal(ABC):
 
     weights: Floats  # the solver observes `response` − offset with these precisions
     response: Floats
+    theta: Floats
+    _last: float | None = None  # the value at θ, which searches often ask for twice
 
     def __init__(self, problem: Problem, plan: Plan, integrate: bool) -> None:
         self.problem, self.plan, self.integrate = problem, plan, integrate
@@ -35,12 +37,16 @@ class Marginal(ABC):
 
     def __call__(self, theta: Floats, shift: Floats | None = None) -> float:
         """`shift` adds to the offset. −∞ where a factorisation fails."""
+        if shift is None and self._last and np.array_equal(theta, self.theta):
+            return self._last
         self.theta, values = theta, self.problem.space.values(theta)
         offset = self.offset_at(values) if self.problem.offset_varies else self.base_offset
-        return self.at(values, offset if shift is None else offset + shift)
+        value = self.at(values, offset if shift is None else offset + shift)
+        self._last = value if shift is None else None
+        return value
 
     def at(self, values: Floats, offset: Floats) -> float:
-        self.values, self.offset = values, offset
+        self.values, self.offset, self._last = values, offset, None
         value = self._fit()
         if not np.isfinite(value):
             return -np.inf
@@ -64,10 +70,7 @@ class Marginal(ABC):
 
     def signal_to_noise(self) -> float:
         """The processes' variance times the rows' total precision."""
-        variance = sum(
-            process.layout.compile().variance(self.values, process.x[:64]).max()
-            for process in self.problem.processes
-        )
+        variance = sum(process.largest_variance(self.values) for process in self.problem.processes)
         return float(variance * self.solver.scale * self.weights.sum())
 
     @abstractmethod

@@ -21,7 +21,7 @@ from gpreg.inference.posterior import Posterior
 from gpreg.inference.problem import Problem
 from gpreg.inference.recipe import TargetRecipe
 from gpreg.inference.surrogate import Surrogate
-from gpreg.solvers.choice import Demand, most_operations, operations
+from gpreg.solvers.choice import Demand
 
 # The bases' error, as a share of the smallest posterior variance that the data allow.
 GAUSSIAN_TOLERANCE, LATENT_TOLERANCE = 2e-3, 2e-2
@@ -157,7 +157,7 @@ class Sampler:
             effective = len(draws) * (1 - correlation) / (1 + correlation)
             self.guide = self.modes.refitted(draws, effective)
         # With gaps, densities at different sweeps are of different data.
-        costly = operations(self.recipe.plan, self.columns_used) > EMULATED_FROM
+        costly = self.recipe.plan.operations(self.columns_used) > EMULATED_FROM
         if final and costly and not self.problem.covariates:
             proposals = pooled(traces, "proposals")
             self.emulation = emulate(proposals[:, :-1], proposals[:, -1], self.guide)
@@ -193,7 +193,7 @@ class Sampler:
                 if most == CHEAP:
                     continue
                 raise
-            if most_operations(plan) <= most:
+            if plan.operations() <= most:
                 self.recipe = TargetRecipe(self.problem, plan, self.recipe.surrogate)
                 return True
         return False
@@ -208,7 +208,7 @@ class Sampler:
         if not (short or unmixed):
             return thin
         wanted = thin * np.clip(total / (3 * worst), 1.5, 8)
-        each = operations(self.recipe.plan, self.columns_used)
+        each = self.recipe.plan.operations(self.columns_used)
         if self.problem.covariates or not self.problem.family.gaussian:  # passes over the rows
             each += 200 * self.problem.offset.size * (self.columns_used + 20)
         affordable = thin * MOST_OPERATIONS / (each * sum(t.evaluations for t in traces) + 1)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Protocol
+
 import numpy as np
 
 from gpreg._types import Floats
 from gpreg.errors import DataError
-from gpreg.inference.ascent import Peak, curvature, invert_curvature
+from gpreg.inference.ascent import Objective, Peak, curvature, invert_curvature
 from gpreg.inference.kinks import across, ascend_side, away_from
 from gpreg.inference.marginal import Marginal, marginal_for
 from gpreg.inference.problem import Problem
+from gpreg.solvers.basis import Polynomials
 from gpreg.solvers.choice import Demand, Planner
 from gpreg.solvers.plan import Plan
 
@@ -17,8 +21,12 @@ from gpreg.solvers.plan import Plan
 STARTS = ((1.0, 0.5), (0.25, 0.25), (3.0, 0.8))
 SCREENING_ROWS = 250  # a large dense model tries its starts on this many rows
 WORTH_KEEPING = 8.0  # a mode this far below the best, in log density, is dropped
-TOLERANCE = 0.02
+TOLERANCE = 0.01
 OFFSET_KINDS = ("coefficient", "nonlinear")
+
+
+class Climbable(Objective, Protocol):
+    marginal: Marginal
 
 
 class LogPosterior:
@@ -52,13 +60,28 @@ class LogPosterior:
 class ModeSearch:
     """After construction, `peaks` holds the modes, best first, and `objective` is at the best."""
 
-    def __init__(self, problem: Problem, planner: Planner, headroom: float) -> None:
-        """The plan will serve length-scales `headroom` times shorter than the modes'."""
+    def __init__(
+        self,
+        problem: Problem,
+        planner: Planner,
+        headroom: float,
+        after_screening: Callable[[Plan], Climbable] | None = None,
+    ) -> None:
+        """The plan will serve length-scales `headroom` times shorter than the modes'.
+
+        Where the starts come from a sample's modes, `after_screening` gives what to climb on all
+        the rows in place of the posterior.
+        """
         self.problem, self.planner, self.headroom = problem, planner, headroom
         self.kinds = problem.kinds[problem.space.free]
         self.peaks: list[Peak] = []
-        self._use(planner.plan(first_demand(problem)))
-        starts = self._screened(self._starts())
+        plan = planner.plan(first_demand(problem))
+        large = bool(plan.structure and plan.structure.count >= 2 * SCREENING_ROWS)
+        self._objective_for = after_screening if large else None
+        self._use(plan)
+        starts = self._screened() if large else []
+        rough = self._rough_covariance(problem.offset.size)
+        starts = starts or [(theta, rough) for theta in self._starts()]
         for theta, covariance in starts:
             self._climb(theta, covariance)
         if not self.peaks:
@@ -71,13 +94,17 @@ class ModeSearch:
         self._settle_plan()
         for theta in self._finer_starts():
             self._fit_plan_to(theta)
-            self._climb(theta, self._rough_covariance(problem.offset.size))
+            self._climb(theta, rough)
             self._settle_plan()
         self.objective(self.peaks[0].theta)
 
     def _use(self, plan: Plan) -> None:
         self.plan = plan
-        self.objective = LogPosterior(marginal_for(self.problem, plan, integrate=True))
+        self.objective: Climbable = (
+            self._objective_for(plan)
+            if self._objective_for
+            else LogPosterior(marginal_for(self.problem, plan, integrate=True))
+        )
 
     def _starts(self) -> list[Floats]:
         scales, noise = self.kinds == "lengthscale", self.kinds == "sigma"
@@ -95,30 +122,27 @@ class ModeSearch:
         )
         return np.diag(1 / (4 + rows * shares))
 
-    def _screened(self, starts: list[Floats]) -> list[tuple[Floats, Floats]]:
-        """Starting points with their curvatures: for a large dense plan, a sample's modes."""
-        n = self.problem.offset.size
-        if self.plan.site_count < 2 * SCREENING_ROWS:
-            return [(theta, self._rough_covariance(n)) for theta in starts]
-        rows = np.random.default_rng(0).choice(n, SCREENING_ROWS, replace=False)
-        sample = self.problem.sample_of(rows)
+    def _screened(self) -> list[tuple[Floats, Floats]]:
+        """A sample's modes, with their curvatures scaled up to all the rows."""
+        n, structure = self.problem.offset.size, self.plan.structure
+        assert structure
+        rows = structure.screening_rows(SCREENING_ROWS)
+        sample, rough = self.problem.sample_of(rows), self._rough_covariance(rows.size)
         objective = LogPosterior(marginal_for(sample, sample.adopt(self.plan), integrate=True))
         peaks: list[Peak] = []
-        for theta in starts:
-            peaks = _with_peak(peaks, objective, theta, self._rough_covariance(rows.size))
-        growth = np.sqrt(
-            np.diag(self._rough_covariance(n) / self._rough_covariance(rows.size).diagonal())
-        )
-        growth = np.minimum(growth, (rows.size / n) ** 0.25)
-        found = [(p.theta, covariance_at(objective, p) * np.outer(growth, growth)) for p in peaks]
-        return found or [(theta, self._rough_covariance(n)) for theta in starts]
+        for theta in self._starts():
+            peaks = _with_peak(peaks, objective, theta, rough)
+        shares = self._rough_covariance(n).diagonal() / rough.diagonal()
+        growth = np.sqrt(np.minimum(shares, (rows.size / n) ** structure.learning_rate))
+        return [(p.theta, covariance_at(objective, p) * np.outer(growth, growth)) for p in peaks]
 
     def _climb(self, theta: Floats, covariance: Floats) -> None:
         self.peaks = _with_peak(self.peaks, self.objective, theta, covariance)
 
     def _fit_plan_to(self, theta: Floats) -> bool:
         """Enlarge the plan if it is too small around θ."""
-        if not self.plan.bases:
+        polynomials = [basis for basis in self.plan.bases if isinstance(basis, Polynomials)]
+        if not polynomials:
             return False
         marginal = self.objective.marginal
         if not np.isfinite(marginal(theta)):
@@ -127,7 +151,7 @@ class ModeSearch:
         error = self.plan.tolerance / max(demand.signal_to_noise, 1)
         roomy = all(
             np.all(np.less_equal(basis.sized_for(demand.values, error, 1.2).sizes, basis.sizes))
-            for basis in self.plan.bases
+            for basis in polynomials
         )
         if roomy and not marginal.solver.too_small:
             return False
@@ -151,11 +175,11 @@ class ModeSearch:
         scores, starts = marginal.scores(), []
         terms = np.array([self.problem.parameters[slot].term for slot in space.free])
         for process in self.problem.processes:
-            widths = _clustered_scale(process.x, scores)
+            x, own = process.x[:, : process.layout.dimension], terms == process.term
+            widths = None if process.layout.grouped else _clustered_scale(x, scores)
             if widths is None:
                 continue
-            own = terms == process.label
-            ratio = np.exp(np.log(widths / process.x.std(axis=0)).mean())
+            ratio = np.exp(np.log(widths / x.std(axis=0)).mean())
             theta = np.where(own, space.start, best)
             starts.append(theta + own * (self.kinds == "lengthscale") * np.log(min(ratio, 0.5)))
         return starts
@@ -163,20 +187,20 @@ class ModeSearch:
 
 def first_demand(problem: Problem) -> Demand:
     """Enough for the starts, and for most data."""
-    most_inputs = max((process.x.shape[1] for process in problem.processes), default=1)
+    most_inputs = max((process.layout.dimension for process in problem.processes), default=1)
     headroom = {1: 8.0, 2: 4.0}.get(most_inputs, 2.0)
     values = problem.space.values(problem.space.start)
     return Demand(values, 10.0 * problem.offset.size, headroom)
 
 
-def covariance_at(objective: LogPosterior, peak: Peak) -> Floats:
+def covariance_at(objective: Climbable, peak: Peak) -> Floats:
     steps = np.clip(np.sqrt(peak.covariance.diagonal()) / 4, 1e-4, 0.1)
     steps = away_from(objective.marginal.kink, peak.theta, steps)
     return invert_curvature(curvature(objective, peak.theta, steps), least=0.25)
 
 
 def _with_peak(
-    peaks: list[Peak], objective: LogPosterior, theta: Floats, covariance: Floats
+    peaks: list[Peak], objective: Climbable, theta: Floats, covariance: Floats
 ) -> list[Peak]:
     """Climb from θ and merge the result with the known peaks."""
     kink = objective.marginal.kink

@@ -26,7 +26,13 @@ from gpreg.solvers.plan import Plan
 BASIS_TOLERANCE = 1e-7
 HEADROOM = 1.5
 NOISELESS = 1e8  # the signal-to-noise ratio above which the noise cannot replace a nugget
+COSTLY = 2e7  # operations for one θ, above which the search settles for less precision
 FLATTEST = 1e-2  # curvature in θ below this, as at a boundary, is reported as this
+
+
+def _holds(problem: Problem, method: str) -> bool:
+    inexact = bool(problem.processes) or not problem.family.log_concave
+    return method != "reml" and not problem.family.gaussian and inexact
 
 
 class Criterion:
@@ -39,13 +45,11 @@ class Criterion:
 
     def __init__(self, problem: Problem, plan: Plan, method: str) -> None:
         self.plan = plan
-        family = problem.family
-        inexact = bool(problem.processes) or not family.log_concave
-        self.held = method != "reml" and not family.gaussian and inexact
+        self.held = _holds(problem, method)
         inner = plan.without_fixed_effects() if self.held else plan
         self.marginal = marginal_for(problem, inner, integrate=method == "reml")
         self.posterior = LogPosterior(self.marginal, prior=method == "map", jacobian=False)
-        self.size, self.unit = problem.space.free.size, family.unit
+        self.size, self.unit = problem.space.free.size, problem.family.unit
 
     def __call__(self, theta: Floats) -> float:
         if not self.held:
@@ -65,7 +69,7 @@ class Criterion:
     def coefficients(self) -> Floats:
         """Of all the columns of Φ."""
         solver = self.marginal.solver
-        out = np.zeros(self.plan.matrix.shape[1])
+        out = np.zeros(self.plan.width)
         out[solver.active] = solver.mean()[1]
         if self.held:
             out[self.plan.basis_columns :] = self.held_gamma
@@ -134,20 +138,28 @@ def optimise(problem: Problem, method: str) -> Posterior:
     if method != "map":
         refuse_separation(problem)
     planner = problem.planner(BASIS_TOLERANCE)
-    search = ModeSearch(problem, planner, HEADROOM)
-    plan = search.plan
-    if method != "map":
-        planner = replace(planner, fixed_prior=np.zeros_like(plan.fixed_prior))
-        plan = replace(plan, fixed_prior=planner.fixed_prior)
+    flat = np.zeros_like(planner.fixed_prior)
+
+    def for_method(plan: Plan) -> Plan:
+        return plan if method == "map" else replace(plan, fixed_prior=flat)
+
+    direct = (
+        None
+        if _holds(problem, method)
+        else lambda plan: Criterion(problem, for_method(plan), method)
+    )
+    search = ModeSearch(problem, planner, HEADROOM, direct)
+    if isinstance(search.objective, Criterion):
+        return _posterior(problem, search.objective, method, search.peaks[0])
     # On the ridge ℓ, sd → ∞ a nugget grows into an effect of each site, which lures the search.
-    nugget = plan.nugget if search.objective.marginal.signal_to_noise() > NOISELESS else 0.0
-    plan = replace(plan, nugget=nugget)
+    nugget = search.plan.nugget if search.objective.marginal.signal_to_noise() > NOISELESS else 0.0
+    plan = replace(for_method(search.plan), nugget=nugget)
     criterion = Criterion(problem, plan, method)
     peaks = [_with_gamma(search, peak) if criterion.held else peak for peak in search.peaks]
     kink = criterion.marginal.kink
     if kink and len({kink.side(each.theta) for each in peaks}) == 1:
         peaks.append(replace(peaks[0], theta=across(kink, peaks[0].theta)))
-    tolerance = 2e-3 if plan.site_count > 500 else 1e-6 if problem.processes else 1e-12
+    tolerance = 2e-3 if plan.operations() > COSTLY else 1e-6 if problem.processes else 1e-12
     while True:
         peak = max(
             (
@@ -161,7 +173,7 @@ def optimise(problem: Problem, method: str) -> Posterior:
         if not marginal.solver.too_small:
             break
         plan = planner.plan(Demand(marginal.values, marginal.signal_to_noise(), HEADROOM), plan)
-        plan = replace(plan, nugget=nugget)
+        plan = replace(for_method(plan), nugget=nugget)
         criterion, peaks = Criterion(problem, plan, method), [peak]
     return _posterior(problem, criterion, method, peak)
 
@@ -209,7 +221,7 @@ def _posterior(problem: Problem, criterion: Criterion, method: str, peak: Peak) 
     root = np.vstack([moves, root])
     changes = np.vstack([linear.report_change(changes, moves[:, split:]), reported_root])
     sites = None
-    if plan.dense:
+    if plan.structure:
         sites = SiteData.observed(plan, marginal.weights, response[None], coefficients[None], root)
         assert sites.root is not None and sites.weights is not None
         for row, shift in zip(sites.root, shifts, strict=False):

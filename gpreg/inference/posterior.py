@@ -167,11 +167,12 @@ class Posterior:
         plan, values = self._fit.plan, self._centre
         solver = plan.compile()
         solver.rows.observe(self._fit.weights, np.zeros_like(self._fit.weights))
-        labels = [basis.process.label for basis in plan.bases] + [p.label for p in plan.dense]
+        held = plan.structure.processes if plan.structure else ()
+        labels = [each.label for each in (*(basis.process for basis in plan.bases), *held)]
         if not labels or not solver.condition(values, float(np.median(self._fit.scales))):
             return dict.fromkeys(labels, np.nan)
         conditional = Conditional(plan, solver, integrate=True)
-        freedom = conditional.basis_freedom() + conditional.dense_freedom(values)
+        freedom = conditional.basis_freedom() + conditional.structure_freedom(values)
         return dict(zip(labels, freedom, strict=True))
 
     @blas_threads(1)

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from gpreg._types import Floats
-from gpreg.inference.predictor import gaussian_draws
 from gpreg.inference.problem import Problem
 from gpreg.priors import ParameterSpace
 from gpreg.solvers.choice import Demand
@@ -68,14 +67,15 @@ def draw_responses(problem: Problem, values: Floats, rng: np.random.Generator) -
         planner = replace(
             problem.planner(SIMULATION_TOLERANCE), processes=(process,), fixed=rows.linear[:, :0]
         )
+        planner = replace(planner, solver="auto")
         for each, out in zip(values, eta, strict=True):
             plan = planner.plan(Demand(each, 1.0, headroom=2))
             for basis in plan.bases:
                 expansion = basis.compile(plan.tolerance)
                 used = expansion.prepare(each, 0.0)
                 out += plan.matrix[:, used] @ expansion.colour(rng.standard_normal(used.size))
-            for x in plan.site_inputs:
-                covariance = process.layout.compile().matrix(each, x)
-                out += gaussian_draws(covariance, 1, rng)[0, plan.site]
+            if plan.structure:
+                sites = plan.structure.compile(plan.nugget)
+                out += sites.prior_draw(each, rng.standard_normal(sites.prior_size))[plan.site]
     own_values = values[:, problem.family_slots]
     return problem.family.sample(eta, own_values, response.weights, rng, response.trials)

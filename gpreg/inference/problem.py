@@ -83,24 +83,44 @@ class Problem:
         self.space = ParameterSpace(parameters)
 
     def _default_parameters(self, rows: Rows) -> list[Parameter]:
-        design, amplitude = self.design, self.family.amplitude
+        design, amplitude = self.design, self._amplitude(rows)
         parameters = coefficient_parameters(design, self.family)
         self.nonlinear_slots = _extend(parameters, nonlinear_parameters(design))
         processes = []
         for term in design.gps:
-            x, moving = rows.inputs[term.label], self._moving(term.label)
+            x, gaps = rows.inputs[term.label], self._gaps_read(term.term)
+            moving = np.asarray(self.missing[:, gaps].any(axis=1))
+            units = tuple(design.gaps[v].unit[self.used] for v in gaps)
             # Starting values are less spread out than observed ones, so priors leave them out.
             seen = x[~moving] if moving.any() else x
-            seen = seen if len(seen) > 2 and np.ptp(seen, axis=0).all() else x
+            seen = (
+                seen if len(seen) > 2 and np.ptp(seen[:, : len(term.inputs)], axis=0).all() else x
+            )
             layout, own = kernel_layout(term, seen, len(parameters), amplitude)
             extent = self._extent(rows, term.label, moving) - layout.centre
-            processes.append(Process(term.label, layout, x - layout.centre, moving, extent))
+            processes.append(
+                Process(term.label, term.term, layout, x - layout.centre, moving, extent, units)
+            )
             parameters += own
         self.processes = tuple(processes)
         covariates = self.covariates.parameters if self.covariates else []
         self.covariate_slots = _extend(parameters, covariates)
         self.family_slots = _extend(parameters, self.family.parameters(design.intercept))
         return parameters
+
+    def _amplitude(self, rows: Rows) -> float:
+        """The scale of a process's prior: for a Gaussian response, what least squares leaves."""
+        (n, p), amplitude = rows.linear.shape, self.family.amplitude
+        if not (
+            self.family.gaussian and self.design.gps and 1 < p <= n - 8 and self.design.intercept
+        ):
+            return amplitude
+        shares = self.response.weights / self.response.weights.sum()
+        table = np.column_stack([rows.linear[:, 1:], self.response.values - rows.offset])
+        table = (table - shares @ table) * np.sqrt(shares)[:, None]
+        x, y = table[:, :-1] / np.linalg.norm(table[:, :-1], axis=0).clip(1e-300), table[:, -1]
+        left = np.linalg.norm(y - x @ np.linalg.lstsq(x, y)[0]) * np.sqrt((n - 1) / (n - p))
+        return max(float(left), 1e-3 * amplitude)
 
     def _rows_to_count(self, given: Mapping[str, Any]) -> Integers | slice:
         """If every tie is an exact copy, the likelihood is unbounded as σ → 0: count each once."""
@@ -130,11 +150,9 @@ class Problem:
             )
         return CovariateModels(gaps, rows.predictors, self.response.values, frequencies)
 
-    def _moving(self, label: str) -> np.ndarray:
-        """The rows at which a term's inputs are imputed."""
+    def _gaps_read(self, label: str) -> list[int]:
         reads = self.design.term_columns[label]
-        own = [v for v, gap in enumerate(self.design.gaps) if gap.name in reads]
-        return np.asarray(self.missing[:, own].any(axis=1))
+        return [v for v, gap in enumerate(self.design.gaps) if gap.name in reads]
 
     def _extent(self, rows: Rows, label: str, moving: np.ndarray) -> Floats:
         """The least and greatest values that a term's inputs can take: (2, d)."""
@@ -160,7 +178,8 @@ class Problem:
 
     def _reference_prior(self) -> Reference:
         """From the complete rows, so that it does not move with the imputed values."""
-        if not self.family.gaussian or len(self.processes) != 1 or self.design.nonlinear:
+        plain = len(self.processes) == 1 and self.processes[0].layout.is_plain
+        if not self.family.gaussian or not plain or self.design.nonlinear:
             raise FormulaError(
                 "priors='reference' is defined for a Gaussian response with one plain gp() term. "
                 "Leave priors out for the defaults."

@@ -23,7 +23,8 @@ def refuse_separation(problem: Problem) -> None:
     candidates = [("the linear terms", linear)] if linear.size else []
     for process in problem.processes:
         # Many inputs separate any few rows, and the process's prior then does its job.
-        few = 10 * process.x.shape[1] <= response.values.size
+        plain = process.layout.is_plain and process.x.std(axis=0).all()
+        few = plain and 10 * process.x.shape[1] <= response.values.size
         if family.thresholded and few and _has_free_sd(problem, process.label):
             x = process.x[rows] / process.x.std(axis=0)
             candidates.append((f"the inputs of {process.label}", np.hstack([linear, x])))

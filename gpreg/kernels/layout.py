@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from gpreg._cython.grouped import Effects, Masked
 from gpreg._cython.kernels import Kernel
 from gpreg._types import Floats
 
@@ -30,11 +33,47 @@ class KernelLayout:
     """A sum of products of factors, on inputs from which `centre` has been taken."""
 
     summands: tuple[Summand, ...]
-    centre: Floats  # (d,)
+    centre: Floats  # of every column: the inputs, then any multiplier, then any group's codes
+    by: bool = False
+    grouped: bool = False
+    effects: int | None = None  # for random effects, which have no summands: their first slot
+    grid: Floats | None = None  # (d, 1) for `flinear`, whose kernel is over the grid
 
     def compile(self) -> Kernel:
         """A new kernel with its own workspace, for use by one thread."""
-        return Kernel(self)
+        if self.by or self.grouped:
+            return Masked(self.plain.compile(), self.by, self.grouped)
+        if self.effects is not None:
+            return Effects(self.effects, self.dimension)
+        return Kernel(self if self.grid is None else replace(self, centre=np.zeros(1)))
+
+    @property
+    def dimension(self) -> int:
+        """The number of inputs."""
+        return self.centre.size - self.by - self.grouped
+
+    @property
+    def plain(self) -> KernelLayout:
+        """Without a multiplier or groups."""
+        return replace(self, centre=self.centre[: self.dimension], by=False, grouped=False)
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.by or self.grouped) and self.linear_points is None
+
+    @property
+    def linear_points(self) -> Floats | None:
+        """Where the term is its inputs times coefficients: the points whose kernel is theirs."""
+        return np.eye(self.dimension) if self.effects is not None else self.grid
+
+    @property
+    def amplitudes(self) -> list[tuple[int, int]]:
+        """Slots and powers: K doubles when each of those values, to that power, does."""
+        if self.effects is not None:
+            return [(self.effects + q, 2) for q in range(self.dimension)]
+        sds = [(each.sd_slot, 2) for each in self.summands if each.sd_slot is not None]
+        lines = (each.factors[0] for each in self.summands if each.sd_slot is None)
+        return sds + [(slot, 1) for line in lines for slot in set(line.slots)]
 
     @property
     def factors(self) -> tuple[Factor, ...]:

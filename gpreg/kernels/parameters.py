@@ -35,11 +35,52 @@ def kernel_layout(
     The parameters take consecutive slots from `first_slot`: length-scales and linear variances,
     then sds, then shapes.
     """
+    d, grouped = len(term.inputs), term.group is not None
+    centre = np.zeros(x.shape[1])
+    if not term.kernel:
+        layout = KernelLayout((), centre, grouped=grouped, effects=first_slot)
+        return layout, _random_effects(term, x[:, :d], amplitude)
+    if term.grid is not None:
+        grid = term.grid[:, None] - term.grid.mean()
+        over_grid = replace(term, inputs=("s",), scales=("s",))
+        size = sqrt(np.square(np.abs(x).sum(axis=1)).mean())
+        summands, parameters = _summands(over_grid, grid, first_slot, amplitude / size)
+        return KernelLayout(summands, centre, grid=grid), parameters
+    centre[:d] = x[:, :d].mean(axis=0)
+    if term.by and (present := x[:, d] != 0).any():
+        amplitude /= sqrt(np.square(x[present, d]).mean())
+    summands, parameters = _summands(term, x[:, :d], first_slot, amplitude)
+    return KernelLayout(summands, centre, term.by, grouped), parameters
+
+
+def _random_effects(term: GPTerm, z: Floats, amplitude: float) -> list[Parameter]:
+    """An sd for each column, then the correlations row by row."""
+    names, parameters = term.inputs, []
+    for name, spread, size in zip(names, z.std(axis=0), np.abs(z).max(axis=0), strict=True):
+        sd = _sd(term, amplitude / float(spread or size or 1))
+        parameters.append(replace(sd, name=f"{term.label}.sd" + f"[{name}]" * (len(names) > 1)))
+    prior = Distribution("beta", (2.0, 2.0), loc=-1.0, scale=2.0)
+    for p, name in enumerate(names):
+        for other in names[:p]:
+            full = f"{term.label}.cor" + f"[{other}, {name}]" * (len(names) > 2)
+            parameters.append(
+                Parameter(full, "correlation", term.term, 0.0, prior, lower=-1, upper=1)
+            )
+    return parameters
+
+
+def _summands(
+    term: GPTerm, x: Floats, first_slot: int, amplitude: float
+) -> tuple[tuple[Summand, ...], list[Parameter]]:
     factors = [factor for product in term.kernel for factor in product]
     for factor in factors:
         _check(term, factor)
     labels = _numbered([factor.name for factor in factors])
-    variances = x.var(axis=0)
+    # The columns of a curve share a length-scale, as if they were one input.
+    shared = {name: k for k, name in enumerate(dict.fromkeys(term.scales))}
+    owners = [shared[name] for name in term.scales]
+    variances = np.asarray(np.bincount(owners, x.var(axis=0)), float)
+    term = replace(term, inputs=tuple(shared), scales=tuple(shared))
     members = iter(range(len(factors)))
     products = [[next(members) for _ in product] for product in term.kernel]
 
@@ -59,7 +100,7 @@ def kernel_layout(
             else:
                 group = _lengthscales(term, variances, unitless=factors[f].name == "periodic")
             first = allocate(labels[f], group)
-            slots[f] = tuple(first + q % len(group) for q in range(len(variances)))
+            slots[f] = tuple(first + q % len(group) for q in owners)
     sd_slots = [
         None
         if [factors[f].name for f in product] == ["linear"]
@@ -74,7 +115,7 @@ def kernel_layout(
         Summand(tuple(Factor(factors[f].name, slots[f], shape_slots[f]) for f in product), sd_slot)
         for product, sd_slot in zip(products, sd_slots, strict=True)
     )
-    return KernelLayout(summands, x.mean(axis=0)), _with_full_names(term, groups)
+    return summands, _with_full_names(term, groups)
 
 
 def _check(term: GPTerm, factor: KernelFactor) -> None:
@@ -113,14 +154,14 @@ def _log_logistic(
     term: GPTerm, name: str, kind: str, median: float, spread: float = LOG_SPREAD
 ) -> Parameter:
     prior = Distribution("fisk", (1 / spread,), scale=float(median))
-    return Parameter(name, kind, term.label, float(median), prior, lower=0.0, upper=inf)
+    return Parameter(name, kind, term.term, float(median), prior, lower=0.0, upper=inf)
 
 
 def _lengthscale(term: GPTerm, name: str, median: float) -> Parameter:
     power = SHORT_TAIL / LONG_TAIL
     scale = median * (2 ** (1 / power) - 1) ** (1 / LONG_TAIL)
     prior = Distribution("burr", (LONG_TAIL, power), scale=scale)
-    return Parameter(name, "lengthscale", term.label, median, prior, lower=0.0)
+    return Parameter(name, "lengthscale", term.term, median, prior, lower=0.0)
 
 
 def _lengthscales(term: GPTerm, variances: Floats, unitless: bool) -> list[Parameter]:
@@ -147,22 +188,22 @@ def _linear_variances(
     return [
         _log_logistic(term, name, "variance", amplitude**2 * unit, spread=1.0)
         if alone
-        else Parameter(name, "variance", term.label, unit, fixed=unit, lower=0.0)
+        else Parameter(name, "variance", term.term, unit, fixed=unit, lower=0.0)
         for name, unit in zip(names, units, strict=True)
     ]
 
 
 def _sd(term: GPTerm, amplitude: float) -> Parameter:
     prior = Distribution("halft", (3.0,), scale=amplitude)
-    return Parameter("sd", "sd", term.label, 0.75 * amplitude, prior, lower=0.0)
+    return Parameter("sd", "sd", term.term, 0.75 * amplitude, prior, lower=0.0)
 
 
 def _shape(term: GPTerm, factor: KernelFactor, variances: Floats) -> Parameter:
     name = SHAPE_NAMES[factor.name]
     upper = {"gamma": 2.0, "nu": float(LARGEST_NU)}.get(name, inf)
     if (given := factor.shape) is not None:
-        return Parameter(name, "shape", term.label, given, fixed=given, lower=0.0, upper=upper)
+        return Parameter(name, "shape", term.term, given, fixed=given, lower=0.0, upper=upper)
     if name == "gamma":
         prior = Distribution("beta", (2.0, 1.0), scale=upper)
-        return Parameter(name, "shape", term.label, 1.5, prior, lower=0.0, upper=upper)
+        return Parameter(name, "shape", term.term, 1.5, prior, lower=0.0, upper=upper)
     return _log_logistic(term, name, "shape", sqrt(variances.mean()) if name == "period" else 2.0)

@@ -1,60 +1,209 @@
-"""A smooth process expanded in Chebyshev polynomials over the box that holds its inputs."""
+"""Processes that are expanded in fixed columns of Φ."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from math import prod
+from math import factorial, pi, prod
 
 import numpy as np
 
 from gpreg._cython.chebyshev import Chebyshev, nodes_needed
+from gpreg._cython.expansion import Expansion
+from gpreg._cython.tabulated import Tabulated
 from gpreg._types import Floats, Mask
-from gpreg.solvers.process import Process
+from gpreg.solvers.process import Process, distinct_rows
 
 MOST_INPUTS = 3
+MOST_POINTS = 1500  # in a table
 MARGIN = 0.01  # of the range on each side, so that most new rows fall inside
 
 
-def expandable(process: Process) -> bool:
-    inputs = process.x.shape[1]
-    layout = process.layout
-    return layout.smooth if inputs == 1 else layout.separable and inputs <= MOST_INPUTS
+@dataclass(frozen=True, eq=False)
+class Basis(ABC):
+    """At the points that it contains, the process is its columns times their coefficients."""
+
+    process: Process
+
+    @property
+    @abstractmethod
+    def capacity(self) -> int: ...
+
+    @property
+    def expected_columns(self) -> float:
+        """In use, at the parameters that it was sized for."""
+        return self.capacity
+
+    @abstractmethod
+    def operations(self, share: float) -> float:
+        """To find its L, when this share of it is in use."""
+
+    @abstractmethod
+    def compile(self, tolerance: float) -> Expansion: ...
+
+    @abstractmethod
+    def contains(self, x: Floats) -> Mask: ...
+
+    @abstractmethod
+    def write_columns(self, x: Floats, out: Floats) -> None:
+        """Zero at the points that it does not contain."""
+
+    def columns(self, x: Floats) -> Floats:
+        out = np.empty((len(x), self.capacity), order="F")
+        self.write_columns(x, out)
+        return out
+
+    @abstractmethod
+    def white_covariance(self, expansion: Expansion, values: Floats, x: Floats) -> Floats:
+        """cov(f(x), u) at points that it does not contain, after `expansion.prepare`."""
+
+    def extrapolate(
+        self, tolerance: float, values: Floats, precisions: Floats, coefficients: Floats, x: Floats
+    ) -> tuple[Floats, Floats]:
+        """The mean and variance at such points given each draw: (draws, points) each."""
+        expansion, kernel = self.compile(tolerance), self.process.layout.compile()
+        mean, variance = np.empty((2, len(values), len(x)))
+        for k, own in enumerate(values):
+            used = expansion.prepare(own, precisions[k])
+            explained = self.white_covariance(expansion, own, x)
+            mean[k] = explained @ expansion.whiten(coefficients[k, used][None])[0]
+            variance[k] = kernel.variance(own, x) - np.square(explained).sum(axis=1)
+        return mean, np.maximum(variance, 0)
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
-    process: Process
+class Polynomials(Basis):
+    """Chebyshev polynomials over the box that holds a smooth process's inputs."""
+
     lower: Floats
     upper: Floats
+    reach: float  # the largest square of the multiplier
     sizes: tuple[int, ...] = ()  # the most polynomials that each input can use
 
     @classmethod
-    def covering(cls, process: Process) -> Basis:
-        lower, upper = process.extent
+    def covering(cls, process: Process) -> Polynomials | None:
+        layout, d = process.layout, process.layout.dimension
+        suits = layout.smooth if d == 1 else layout.separable and d <= MOST_INPUTS
+        if layout.grouped or layout.grid is not None or not suits:
+            return None
+        lower, upper = process.extent[:, :d]
         margin = MARGIN * (upper - lower)
-        return cls(process, lower - margin, upper + margin)
+        reach = np.square(process.extent[:, d]).max() if layout.by else 1.0
+        return cls(process, lower - margin, upper + margin, reach)
 
     @property
     def capacity(self) -> int:
         return prod(self.sizes)
 
-    def sized_for(self, values: Floats, error: float, headroom: float = 1) -> Basis:
+    @property
+    def expected_columns(self) -> float:
+        """The degrees kept fill part of an orthant of a ball, not the whole box."""
+        d = len(self.sizes)
+        return self.capacity * (1 if d == 1 else 0.3 * pi / factorial(d))
+
+    def operations(self, share: float) -> float:
+        return sum(3 * size**3 for size in self.sizes) * share ** (3 / len(self.sizes))
+
+    def sized_for(self, values: Floats, error: float, headroom: float = 1) -> Polynomials:
         """With room for these parameters, even if their length-scales shrink by `headroom`."""
-        scales = self.process.layout.compile().scales(values)
+        scales = self.process.layout.plain.compile().scales(values)
         spreads = headroom * (self.upper - self.lower) / (2 * scales)
         return replace(self, sizes=tuple(nodes_needed(spread, error) for spread in spreads))
 
+    def compile(self, tolerance: float) -> Chebyshev:
+        layout = self.process.layout
+        kernels = [layout.plain.on_input(q).compile() for q in range(len(self.sizes))]
+        reach = self.reach if layout.by else None
+        return Chebyshev(kernels, self.lower, self.upper, self.sizes, tolerance, reach)
+
     def contains(self, x: Floats) -> Mask:
+        x = x[:, : self.lower.size]
         return np.asarray(((x >= self.lower) & (x <= self.upper)).all(axis=1))
 
-    def columns(self, x: Floats, out: Floats | None = None) -> Floats:
-        """(n, capacity) and column-major. Zero outside the box."""
-        out = np.empty((len(x), self.capacity), order="F") if out is None else out
+    def write_columns(self, x: Floats, out: Floats) -> None:
         self.compile(1.0).write_columns(np.asfortranarray(x), out)
-        return out
 
-    def compile(self, tolerance: float) -> Chebyshev:
-        layout, inputs = self.process.layout, len(self.sizes)
-        layouts = [layout.on_input(q) for q in range(inputs)] if inputs > 1 else [layout]
-        kernels = [each.compile() for each in layouts]
-        return Chebyshev(kernels, self.lower, self.upper, self.sizes, tolerance)
+    def white_covariance(self, expansion: Expansion, values: Floats, x: Floats) -> Floats:
+        assert isinstance(expansion, Chebyshev)
+        return (
+            expansion.white_covariance(values, np.asfortranarray(x)) * self._multiplier(x)[:, None]
+        )
+
+    def extrapolate(
+        self, tolerance: float, values: Floats, precisions: Floats, coefficients: Floats, x: Floats
+    ) -> tuple[Floats, Floats]:
+        expansion, multiplier = self.compile(tolerance), self._multiplier(x)
+        mean, variance = expansion.extrapolate(
+            values, precisions, coefficients, np.asfortranarray(x)
+        )
+        return mean * multiplier, variance * multiplier**2
+
+    def _multiplier(self, x: Floats) -> Floats:
+        return x[:, -1] if self.process.layout.by else np.ones(len(x))
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Basis):
+    """A process's exact values at a few points, for each of its groups.
+
+    The points are its distinct inputs. For random effects and for `flinear` they are the
+    coefficients, which a row's inputs multiply.
+    """
+
+    points: Floats
+    copies: int
+
+    @classmethod
+    def covering(cls, process: Process) -> Table | None:
+        layout, x = process.layout, process.x[:, : process.layout.dimension]
+        copies = int(process.x[:, -1].max()) + 1 if layout.grouped else 1
+        if process.moving.any():
+            return None
+        if layout.linear_points is not None:
+            return cls(process, layout.linear_points, copies)
+        if distinct_rows(x[: 2 * MOST_POINTS])[1].size > MOST_POINTS:
+            return None
+        points = x[distinct_rows(x)[1]]
+        return cls(process, points, copies) if len(points) <= MOST_POINTS else None
+
+    @property
+    def capacity(self) -> int:
+        return len(self.points) * self.copies
+
+    def operations(self, share: float) -> float:
+        size = len(self.points)
+        return size**3 / 3 + 100 * size**2 + 2 * size * self.capacity**2
+
+    def compile(self, tolerance: float) -> Tabulated:
+        return Tabulated(self.process.layout.plain.compile(), self.points, self.copies)
+
+    def _places(self, x: Floats) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's point and copy; past the end for one that is new."""
+        layout = self.process.layout
+        copy = x[:, -1].astype(np.intp) if layout.grouped else np.zeros(len(x), np.intp)
+        if layout.linear_points is not None:
+            return np.zeros_like(copy), copy
+        numbers = distinct_rows(np.vstack([self.points, x[:, : layout.dimension]]))[0]
+        return numbers[len(self.points) :], copy
+
+    def contains(self, x: Floats) -> Mask:
+        point, copy = self._places(x)
+        return (point < len(self.points)) & (copy < self.copies)
+
+    def write_columns(self, x: Floats, out: Floats) -> None:
+        layout, size, rows = self.process.layout, len(self.points), np.flatnonzero(self.contains(x))
+        point, copy = self._places(x[rows])
+        out[:] = 0
+        if layout.linear_points is not None:
+            out[rows[:, None], size * copy[:, None] + np.arange(size)] = x[rows, :size]
+        else:
+            out[rows, size * copy + point] = x[rows, layout.dimension] if layout.by else 1
+
+    def white_covariance(self, expansion: Expansion, values: Floats, x: Floats) -> Floats:
+        layout, size = self.process.layout, len(self.points)
+        out, copy = np.zeros((len(x), self.copies, size)), self._places(x)[1]
+        if (rows := np.flatnonzero(copy < self.copies)).size:
+            cross = layout.plain.compile().matrix(values, x[rows, : layout.dimension], self.points)
+            out[rows, copy[rows]] = cross * (x[rows, layout.dimension, None] if layout.by else 1)
+            return expansion.whiten(out.reshape(len(x), -1))
+        return out.reshape(len(x), -1)

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import cast
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from gpreg._cython.dense import Dense
 from gpreg._cython.solver import Solver
 from gpreg._types import Floats
 from gpreg.solvers.plan import Plan
@@ -24,7 +22,7 @@ class Conditional:
 
     def __init__(self, plan: Plan, solver: Solver, integrate: bool) -> None:
         self.plan, self.solver = plan, solver
-        self.sites = cast(Dense, solver.sites)
+        self.sites = solver.sites
         ends = [0, *accumulate(expansion.count for expansion in solver.expansions)]
         self.spans = [slice(start, end) for start, end in pairwise(ends)]
         self.random = ends[-1]
@@ -49,7 +47,7 @@ class Conditional:
         """Of η at each row."""
         deviations = self.plan.matrix[:, self.solver.active] @ self.root.T
         own: Floats | float = 0.0
-        if self.plan.dense:
+        if self.plan.structure:
             diagonal, spread, solved = self._site_terms
             noise = 1 / self.solver.site_precisions
             deviations += (noise[:, None] * solved - spread)[self.plan.site]
@@ -61,15 +59,15 @@ class Conditional:
         left = 1 - np.square(self.white_root).sum(axis=0)
         return [float(left[span].sum()) for span in self.spans]
 
-    def dense_freedom(self, values: Floats) -> list[float]:
-        """The same for each dense term."""
-        if not self.plan.dense:
+    def structure_freedom(self, values: Floats) -> list[float]:
+        """The same for each process of the structure, from how K grows with its amplitudes."""
+        if not self.plan.structure:
             return []
-        solved = self._site_terms[2]
-        inverse = self.sites.solved(np.eye(len(solved))) - solved @ solved.T
+        solved, slopes = self._site_terms[2], np.zeros(values.size)
+        self.sites.add_gradient(values, solved, solved, slopes)
         return [
-            float(np.vdot(inverse, process.layout.compile().matrix(values, x)))
-            for process, x in zip(self.plan.dense, self.plan.site_inputs, strict=True)
+            sum(slopes[slot] * values[slot] / power for slot, power in each.layout.amplitudes)
+            for each in self.plan.structure.processes
         ]
 
     def freedom(self) -> float:
@@ -77,7 +75,7 @@ class Conditional:
         fixed = self.white_root[self.random :, self.random :]
         total = sum(self.basis_freedom()) + len(fixed)
         total -= np.vdot(fixed @ self.plan.fixed_prior[:-1, :-1], fixed)
-        if self.plan.dense:
+        if self.plan.structure:
             diagonal, spread, solved = self._site_terms
             noise = (diagonal - np.square(solved).sum(axis=1)) / self.solver.site_precisions
             total += diagonal.size - noise.sum() - np.vdot(spread, solved)
@@ -99,7 +97,7 @@ class Conditional:
             root = self.white_root[:, span]
             left, right = _outer_products(white.T, root.T)
             expansion.add_gradient(values, left @ right.T - np.eye(expansion.count), gradient)
-        if self.plan.dense:
+        if self.plan.structure:
             means = self.solver.site_means
             residuals = -means[:, :-1] @ coefficients.T
             residuals[:, 0] += means[:, -1]

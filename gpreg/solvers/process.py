@@ -15,17 +15,28 @@ from gpreg.kernels import KernelLayout
 @dataclass(frozen=True, eq=False)
 class Process:
     label: str
+    term: str  # the label of its term in the formula, which has one for each level of a `by`
     layout: KernelLayout
     x: Floats  # (n, d), centred
     moving: Mask  # the rows whose inputs are imputed
     extent: Floats  # (2, d): the least and greatest values that its inputs can take
+    units: tuple[Integers, ...] = ()  # for each gap that it reads: rows that share a value
 
     def inputs(self, rows: Rows) -> Floats:
         """Its centred inputs at other rows."""
         return np.asfortranarray(rows.inputs[self.label] - self.layout.centre)
 
     def take(self, rows: Integers | slice) -> Process:
-        return replace(self, x=self.x[rows], moving=self.moving[rows])
+        units = tuple(unit[rows] for unit in self.units)
+        return replace(self, x=self.x[rows], moving=self.moving[rows], units=units)
+
+    def largest_variance(self, values: Floats) -> float:
+        """Roughly, over the rows."""
+        kernel = self.layout.compile()
+        if self.layout.grid is None:
+            return float(kernel.variance(values, self.x[:: len(self.x) // 64 + 1]).max())
+        covariance, x = kernel.matrix(values, self.layout.grid), self.x[:64]
+        return float(np.einsum("ij,ij->i", x @ covariance, x).max())
 
 
 def distinct_rows(*matrices: Floats | Integers) -> tuple[Integers, Integers]:

@@ -1,0 +1,58 @@
+"""A process held exactly by its values at a few points, in one or more independent copies."""
+
+cimport cython
+
+import numpy as np
+
+from .expansion cimport Expansion
+from .kernels cimport Kernel, Points
+from .linalg cimport cholesky, trmm, trmv, trsm, trsv
+
+cdef double NUGGET = 1e-11
+
+
+@cython.final
+cdef class Tabulated(Expansion):
+    """Column i + size × c belongs to point i of copy c, so L = I ⊗ chol K(points)."""
+
+    cdef Kernel kernel
+    cdef const double[::1, :] points
+    cdef int size, copies
+    cdef double[::1, :] root
+
+    def __init__(self, Kernel kernel, points, int copies):
+        self.kernel, self.points = kernel, np.asfortranarray(points)
+        self.size, self.copies = len(points), copies
+        super().__init__(self.size * copies)
+        self.root = np.empty((self.size, self.size), order="F")
+        kernel.reserve(self.size)
+
+    cdef bint select(self, const double* values, double precision) noexcept nogil:
+        cdef int j, n = self.size
+        self.kernel.gram(values, Points(&self.points[0, 0], n, n), NUGGET, &self.root[0, 0], n)
+        for j in range(n):
+            self.root[j, j] += 1e-200  # a point may have no variance at all
+        return cholesky(n, &self.root[0, 0], n)
+
+    cdef void scale_columns(
+        self, double* matrix, int rows, Py_ssize_t ld, double* scratch
+    ) noexcept nogil:
+        cdef int c, n = self.size
+        for c in range(self.copies):
+            trmm(b"R", b"N", rows, n, &self.root[0, 0], n, matrix + c * n * ld, ld)
+
+    cdef void apply(self, char op, double* x) noexcept nogil:
+        cdef int c, n = self.size
+        for c in range(self.copies):
+            if op == b"I":
+                trsv(b"N", n, &self.root[0, 0], n, x + c * n)
+            else:
+                trmv(op, n, &self.root[0, 0], n, x + c * n)
+
+    def add_gradient(self, values, white_weight, gradient):
+        cdef int n = self.size
+        blocks = np.reshape(white_weight, (self.copies, n, self.copies, n))
+        cdef double[::1, :] weight = np.array(np.einsum("cicj->ij", blocks), order="F")
+        trsm(b"L", b"T", n, n, &self.root[0, 0], n, &weight[0, 0], n)
+        trsm(b"R", b"N", n, n, &self.root[0, 0], n, &weight[0, 0], n)
+        gradient += self.kernel.gradient(values, self.points, weight, NUGGET)

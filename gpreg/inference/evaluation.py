@@ -1,0 +1,222 @@
+"""The chosen terms at some rows, under each component of a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gpreg._cython.expansion import Expansion
+from gpreg._types import Floats, Integers
+from gpreg.design.arrays import Rows
+from gpreg.solvers.basis import Basis
+from gpreg.solvers.blocks import gaussian_draws
+
+if TYPE_CHECKING:
+    from gpreg.inference.predictor import Predictor
+
+
+class _Outside(NamedTuple):
+    """The rows that a basis does not contain."""
+
+    basis: Basis
+    span: slice
+    rows: Integers
+    x: Floats
+
+
+class Evaluation:
+    """The rows are followed by those of the baseline, whose mean is subtracted from the others."""
+
+    def __init__(
+        self, fit: Predictor, rows: Rows, terms: Collection[str] | None, baseline: Rows | None
+    ) -> None:
+        self.fit, self.size, self.terms = fit, len(rows), terms
+        self.rows = rows if baseline is None else Rows.stack([rows, baseline])
+        self.outside: list[_Outside] = []
+        columns, coefficients, roots = zip(*self._parts(), strict=True)
+        self.matrix, self.coefficients = np.hstack(columns), np.hstack(coefficients)
+        self.root = np.hstack(roots)
+        self.nonlinear = None
+        if self._nonlinear_labels:
+            self.nonlinear = fit.problem.nonlinear_values(
+                fit.values, self.rows, self._nonlinear_labels
+            )
+
+        structure, self.field, self.query = fit.plan.structure, None, None
+        self.held = (
+            [each for each in structure.processes if self._wanted(each.term)] if structure else []
+        )
+        if structure and fit.sites and self.held:
+            known = fit.sites.weights is None and len(self.held) == len(structure.processes)
+            if known and self._at_sites():
+                self.field = fit.sites.values[:, structure.site[self.rows.source]]
+            else:
+                labels = [process.label for process in self.held]
+                self.query = structure.query(self.rows, labels, fit.plan.nugget)
+
+    def _wanted(self, label: str) -> bool:
+        return self.terms is None or label in self.terms
+
+    @property
+    def _nonlinear_labels(self) -> list[str]:
+        return [
+            term.label for term in self.fit.problem.design.nonlinear if self._wanted(term.label)
+        ]
+
+    def _at_sites(self) -> bool:
+        """Whether these are training rows, with the inputs that they had in the fit."""
+        problem, source = self.fit.problem, self.rows.source
+        if source is None or not isinstance(problem.used, slice) or problem.missing[source].any():
+            return False
+        return all(np.array_equal(each.x[source], each.inputs(self.rows)) for each in self.held)
+
+    def _parts(self) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """Columns, their coefficients in each component, and how those vary within one."""
+        fit, rows, count = self.fit, self.rows, len(self.fit.values)
+        problem, spread = fit.problem, fit.spread
+        moves = spread.parameters if spread else fit.values[:0]
+        slots = [j for j in range(rows.linear.shape[1]) if self._wanted(problem.parameters[j].term)]
+        yield rows.linear[:, slots], fit.values[:, slots], moves[:, slots]
+        if self._wanted("offset"):
+            yield rows.offset[:, None], np.ones((count, 1)), np.zeros((len(moves), 1))
+        if spread and self._nonlinear_labels:
+            own = np.r_[problem.nonlinear_slots]
+            slopes = problem.nonlinear_slopes(fit.values[0], own, rows, self._nonlinear_labels)
+            yield slopes.T, np.zeros((count, own.size)), moves[:, own]
+        if spread and problem.linear.moved_cutpoints:
+            # The cutpoints vary with the linear terms' level, so that part of the spread cancels.
+            level = moves[:, slots] @ problem.linear.centres[slots, None]
+            yield np.ones((len(rows), 1)), np.zeros((count, 1)), -level
+        for basis, span in zip(fit.plan.bases, fit.plan.spans, strict=True):
+            if self._wanted(basis.process.term):
+                x = basis.process.inputs(rows)
+                yield (
+                    basis.columns(x),
+                    fit.basis[:, span],
+                    (spread.basis if spread else fit.basis[:0])[:, span],
+                )
+                if (beyond := np.flatnonzero(~basis.contains(x))).size:
+                    self.outside.append(_Outside(basis, span, beyond, x[beyond]))
+
+    @property
+    def linear_in_coefficients(self) -> bool:
+        """Whether a component's coefficients settle η, apart from extrapolation."""
+        return not (self.query or self.fit.spread)
+
+    def contrast(self, matrix: Floats) -> Floats:
+        """The rows' columns, less the mean of the baseline's."""
+        if matrix.shape[-1] == self.size:
+            return matrix
+        return matrix[..., : self.size] - matrix[..., self.size :].mean(axis=-1, keepdims=True)
+
+    def known(self, components: Integers | slice) -> Floats:
+        """All but the extrapolations and what the structure has to condition on."""
+        means = self.coefficients[components] @ self.contrast(self.matrix.T)
+        for part in (self.nonlinear, self.field):
+            if part is not None:
+                means += self.contrast(part[components])
+        return means
+
+    def mean_known(self) -> Floats:
+        parts = [part.mean(axis=0) for part in (self.nonlinear, self.field) if part is not None]
+        return self.contrast(sum(parts, self.matrix @ self.coefficients.mean(axis=0)))
+
+    def extrapolations(self) -> Iterator[tuple[Integers, Floats, Floats]]:
+        """For each basis, the rows beyond it and every component's mean and variance there."""
+        fit = self.fit
+        for basis, span, rows, x in self.outside:
+            yield (
+                rows,
+                *basis.extrapolate(
+                    fit.plan.tolerance, fit.values, fit.precisions(), fit.basis[:, span], x
+                ),
+            )
+
+    def moments(self, variance: bool) -> tuple[Floats, Floats | None]:
+        """(components, rows) each. The variances are None if zero or not wanted."""
+        fit, means = self.fit, self.known(slice(None))
+        if self.linear_in_coefficients and not self.outside:
+            return means, None
+        variances = np.zeros_like(means)
+        for rows, mean, spread in self.extrapolations():
+            means[:, rows] += mean
+            variances[:, rows] += spread
+        for k in range(0 if self.linear_in_coefficients else len(fit.values)):
+            mean, loadings, own = self._conditional(k, variance)
+            means[k] += self.contrast(mean)
+            if variance:
+                variances[k] += own + np.square(self.contrast(loadings)).sum(axis=0)
+        return means, np.maximum(variances, 0) if variance else None
+
+    def _conditional(self, k: int, variance: bool) -> tuple[Floats, Floats, Floats | float]:
+        """The structure's mean, how η varies with the coefficients, and the variance left."""
+        fit, values, count = self.fit, self.fit.values[k], len(self.rows)
+        loadings = self.root @ self.matrix.T if variance else np.zeros((0, count))
+        if fit.spread and variance:
+            for expansion, used, explained, rows in self._beyond(k):
+                loadings[:, rows] += expansion.whiten(fit.spread.basis[:, used]) @ explained.T
+        if not (self.query and fit.sites):
+            return np.zeros(count), loadings, 0.0
+        if fit.sites.inputs is not None:
+            self.query.move_sites(fit.sites.inputs[k])
+        observed = [fit.sites.values[k, None]]
+        if variance and fit.sites.root is not None:
+            observed.append(fit.sites.root)
+        if centred := variance and count > self.size:
+            # cov(f(x), the baseline's mean) is the prior's, less what the sites explain of it.
+            at_sites, at_rows = self._covariance_with_baseline(k)
+            observed.append(at_sites[None])
+        means, own = self.query.condition(values, fit.site_noise(k), np.vstack(observed), variance)
+        loadings += means[1 : 1 + len(loadings)]
+        if own is not None and centred:
+            shared = at_rows - means[-1]
+            own = (own + shared[self.size :].mean() - 2 * shared)[: self.size]
+        return means[0], loadings, 0.0 if own is None else own
+
+    def _covariance_with_baseline(self, k: int) -> tuple[Floats, Floats]:
+        """The prior covariance of the baseline's mean with the sites, and with the rows."""
+        fit, structure = self.fit, self.fit.plan.structure
+        assert structure and fit.sites
+        sites = structure.inputs
+        if fit.sites.inputs is not None:
+            sites = sites.copy()
+            sites[structure.site[structure.moving]] = fit.sites.inputs[k]
+        total = np.zeros(len(sites) + len(self.rows))
+        for process, span in zip(structure.processes, structure.spans, strict=True):
+            if process in self.held:
+                x, kernel = process.inputs(self.rows), process.layout.compile()
+                points = np.vstack([sites[:, span], x])
+                for part in np.array_split(np.arange(len(points)), len(points) // 20_000 + 1):
+                    total[part] += kernel.matrix(fit.values[k], points[part], x[self.size :]).mean(
+                        axis=1
+                    )
+        return total[: len(sites)], total[len(sites) :]
+
+    def _beyond(self, k: int) -> Iterator[tuple[Expansion, Integers, Floats, Integers]]:
+        """For each basis that rows lie beyond: its columns in use, and cov(f there, u)."""
+        fit = self.fit
+        for (basis, span, rows, x), expansion in zip(self.outside, self._expansions, strict=True):
+            used = span.start + expansion.prepare(fit.values[k], fit.precisions()[k])
+            yield expansion, used, basis.white_covariance(expansion, fit.values[k], x), rows
+
+    @cached_property
+    def _expansions(self) -> list[Expansion]:
+        return [each.basis.compile(self.fit.plan.tolerance) for each in self.outside]
+
+    def draws(self, k: int, count: int, rng: np.random.Generator) -> Floats:
+        """Joint draws of what `known` leaves out, under one component."""
+        fit, values = self.fit, self.fit.values[k]
+        mean, loadings, _ = self._conditional(k, variance=bool(fit.spread))
+        out = mean + rng.standard_normal((count, len(loadings))) @ loadings
+        for (expansion, used, explained, rows), (basis, _, _, x) in zip(
+            self._beyond(k), self.outside, strict=True
+        ):
+            covariance = basis.process.layout.compile().matrix(values, x) - explained @ explained.T
+            out[:, rows] += explained @ expansion.whiten(fit.basis[k, used][None])[0]
+            out[:, rows] += gaussian_draws(covariance, count, rng)
+        if self.query:
+            out += self.query.deviations(values, fit.site_noise(k), count, rng)
+        return self.contrast(out)
