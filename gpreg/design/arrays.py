@@ -29,13 +29,26 @@ class Response:
         trials = None if self.trials is None else self.trials[rows]
         return replace(self, values=self.values[rows], weights=self.weights[rows], trials=trials)
 
+    def followed_by(self, other: Response) -> Response:
+        values, weights = (
+            np.append(self.values, other.values),
+            np.append(self.weights, other.weights),
+        )
+        trials = (
+            np.append(self.trials, other.trials)
+            if self.trials is not None and other.trials is not None
+            else None
+        )
+        return replace(self, values=values, weights=weights, trials=trials)
+
 
 @dataclass(frozen=True)
 class Grouping:
     """The subjects of `group=`, or the levels of a random effect. New ones get later codes."""
 
     name: str
-    levels: tuple[Any, ...]
+    levels: tuple[Any, ...]  # of a grouping by several columns, text such as "a:b"
+    columns: tuple[str, ...] = ()  # the data columns that hold the ids
 
 
 @dataclass(frozen=True, eq=False)

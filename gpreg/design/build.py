@@ -11,15 +11,17 @@ import pandas as pd
 
 from gpreg._types import Floats, Mask
 from gpreg.design.aliasing import find_aliased, is_constant
-from gpreg.design.arrays import GPTerm, NonlinearTerm, Response, Rows
-from gpreg.design.columns import Columns, check_text_factor, is_time, to_numbers
+from gpreg.design.arrays import NonlinearTerm, Response, Rows
+from gpreg.design.columns import Columns, check_text_factor, is_missing, to_numbers
 from gpreg.design.design import Design
 from gpreg.design.encoder import Encoder
 from gpreg.design.evaluator import Evaluator
 from gpreg.design.factors import Factor, learn_factor, learn_number, single_column, training_rows
+from gpreg.design.groups import fill_within, find_subject_level, learn_groups
 from gpreg.design.imputation import describe_gaps, find_gaps, learn_predictors
 from gpreg.design.linear import Block, plan_blocks
 from gpreg.design.plan import Plan
+from gpreg.design.processes import TermLearner
 from gpreg.design.programs import check_programs
 from gpreg.design.response import (
     Trials,
@@ -31,8 +33,7 @@ from gpreg.design.response import (
 from gpreg.design.selection import select_rows
 from gpreg.design.table import Table
 from gpreg.errors import DataError, FormulaError, suggest
-from gpreg.formula.kernels import check_input_count
-from gpreg.formula.spec import GPSpec, NonlinearSpec, Spec
+from gpreg.formula.spec import NonlinearSpec, Spec
 
 _MISSING = ("impute", "drop", "raise")
 _PARAMETER_NAMES = ("Intercept", "sigma", "link.r", "link.xi", "link.df")
@@ -65,11 +66,12 @@ def build_design(
     trials = None if given is None else Trials(given, table.names, context or {})
     outcome_reads += trials.reads if trials else ()
     covariates = [*plan.covariates, *(plan.given_reads if missing == "impute" else ())]
-    if len(outcome.reads) == 1 and outcome.reads[0] in covariates:
+    if len(outcome.reads) == 1 and outcome.reads[0] in [*covariates, *plan.ids]:
         raise FormulaError(f"The response {outcome.reads[0]!r} is also on the right side of ~.")
 
     # In the data's order, so that wildcards find the same columns in `Design.frame`.
     found = table.read([*outcome_reads, *covariates, *([] if weights is None else [weights])])
+    found = table.read_ids(plan.ids) | found
     columns = {name: found[name] for name in table.names if name in found}
     index = table.index
     row_weights = np.ones(len(index)) if weights is None else read_weights(found[weights], weights)
@@ -80,6 +82,13 @@ def build_design(
             checked_values(spec.response, successes.evaluate(columns)[empty, 0], row_trials[empty])
         row_weights = np.where(row_trials == 0, 0, row_weights)
     used, dropped = select_rows(columns, len(index), outcome_reads, row_weights, missing)
+    subject_level = {}
+    if missing == "impute" and plan.groups:  # a row without a response may hold a subject's value
+        own = (name for name in covariates if name not in plan.ids)
+        incomplete = [name for name in own if name in plan.marks or is_missing(columns[name]).any()]
+        subject_level = find_subject_level(incomplete, plan.groups, columns)
+        for name, group in subject_level.items():
+            columns[name] = fill_within(columns[name], [columns[id] for id in group])
     if dropped:
         columns = {name: column[used] for name, column in columns.items()}
         index, row_weights = index[used], row_weights[used]
@@ -93,7 +102,8 @@ def build_design(
 
     # Free cutpoints play the part of an intercept.
     has_constant = spec.intercept or family == "ordinal"
-    codings = find_gaps(plan, columns) if missing == "impute" else {}
+    subjects, codes = learn_groups(plan.groups, columns)
+    codings = find_gaps(plan, columns, subject_level) if missing == "impute" else {}
     for key, coding in codings.items():
         if isinstance(coding.like, np.ndarray):  # it may be text that spells numbers
             columns[key] = to_numbers(columns[key], key)
@@ -102,6 +112,10 @@ def build_design(
     blocks = plan_blocks(plan.terms, factors, has_constant=has_constant, reserved=reserved)
     names = ["Intercept"] * spec.intercept + [name for block in blocks for name in block.names]
     numbers, number_values = _learn_numbers(plan, columns)
+    learner = TermLearner(plan, columns, factors, values, number_values, subjects)
+    processes = [each for gp in spec.gps for each in learner.gp(gp)]
+    processes += [each for term in spec.random for each in learner.random(term)]
+    gps = tuple(term for term, _ in processes)
     encoder = Encoder(
         factors=factors,
         blocks=tuple(blocks),
@@ -109,13 +123,15 @@ def build_design(
         kept=np.ones(len(names), dtype=bool),
         numbers=numbers,
         offsets=plan.offsets,
-        inputs=plan.inputs,
+        inputs={term.label: coding for term, coding in processes},
         nonlinear={
             t.label: _learn_nonlinear(t, plan, columns, [*reserved, *names]) for t in spec.nonlinear
         },
         codings=codings,
+        subjects=subjects,
+        subject_level=subject_level,
     )
-    rows = encoder.assemble(values, number_values, columns, len(index))
+    rows = encoder.assemble(values, number_values, codes, columns, len(index))
     _check_linear(rows.linear, names)
     kept = _find_kept(encoder, rows, has_constant=has_constant)
     encoder = replace(encoder, kept=kept)
@@ -124,18 +140,23 @@ def build_design(
         linear=rows.linear if kept.all() else rows.linear.compress(kept, axis=1),
         source=np.arange(len(index)),
     )
-    gps = tuple(_gp_term(gp, plan, columns) for gp in spec.gps)
     coefficients = tuple(compress(names, kept))
     encoder = replace(encoder, predictors=learn_predictors(plan, encoder, rows, coefficients, gps))
     needed = {*encoder.reads, *encoder.auxiliary} if rows.columns else ()
     rows = replace(rows, columns={key: x for key, x in rows.columns.items() if key in needed})
 
+    linear_keys = dict.fromkeys(key for term in plan.terms for key in term)
     linear_terms = _term_positions(blocks, kept, start=int(spec.intercept))
     term_keys = {block.term: block.factors for block in blocks if block.term in linear_terms}
-    labels = Counter([*term_keys, *plan.inputs, *(term.label for term in spec.nonlinear)])
+    labels = Counter([*term_keys, *plan.inputs, *plan.effects, *plan.nonlinear])
+    labels.update(gp.label for gp in gps if gp.label != gp.term)
     if clash := [label for label, count in labels.items() if count > 1]:
         raise FormulaError(f"Two terms are called {clash[0]}. Give the gp() or nl() another name=.")
-    term_columns = {label: plan.reads(keys) for label, keys in (term_keys | plan.inputs).items()}
+    term_columns = {label: plan.reads(keys) for label, keys in term_keys.items()}
+    for label in [*plan.inputs, *plan.effects]:
+        term_columns[label] = plan.reads(
+            [*plan.input_keys(label), *plan.multiplying.get(label, ())]
+        )
     term_columns |= {label: evaluator.reads for label, evaluator in plan.nonlinear.items()}
     design = Design(
         spec=spec,
@@ -143,7 +164,7 @@ def build_design(
         rows=encoder.with_predictors(rows),
         gps=gps,
         coefficients=coefficients,
-        aliased=(*compress(names, ~kept), *_unused_levels(factors.values())),
+        aliased=(*compress(names, ~kept), *_unused_levels(factors[key] for key in linear_keys)),
         linear_terms=linear_terms,
         term_columns=term_columns,
         columns=columns,
@@ -208,7 +229,7 @@ def _learn_factors(
     plan: Plan, table: Table, columns: Columns, *, has_constant: bool
 ) -> tuple[dict[str, Factor], dict[str, Floats]]:
     factors, values = {}, {}
-    for key in dict.fromkeys(key for term in plan.terms for key in term):
+    for key in plan.factors:
         evaluator = plan.evaluators[key]
         name = evaluator.expression.column
         column = None if name is None else columns[name]
@@ -227,22 +248,11 @@ def _learn_numbers(plan: Plan, columns: Columns) -> tuple[dict[str, Factor], dic
     numbers, values = {}, {}
     for key in plan.offsets:
         numbers[key], values[key] = learn_number(plan.evaluators[key], columns, "an offset")
-    for label, keys in plan.inputs.items():
+    for label in plan.inputs:
         role = f"an input of {label}"
-        for key in keys:
+        for key in plan.input_keys(label):
             numbers[key], values[key] = learn_number(plan.evaluators[key], columns, role)
-            if is_constant(values[key]):
-                raise DataError(f"{numbers[key].label!r} is constant, so it cannot be {role}.")
     return numbers, values
-
-
-def _gp_term(gp: GPSpec, plan: Plan, columns: Columns) -> GPTerm:
-    expressions = [plan.evaluators[key].expression for key in plan.inputs[gp.label]]
-    if not expressions:
-        raise DataError(f"{gp.label} has no inputs: every column is used elsewhere.")
-    check_input_count(gp.kernel, len(expressions), gp.label)
-    units = ("days" if e.column and is_time(columns[e.column]) else "" for e in expressions)
-    return GPTerm(gp.label, tuple(e.label for e in expressions), gp.kernel, gp.ard, tuple(units))
 
 
 def _check_linear(linear: Floats, names: Sequence[str]) -> None:

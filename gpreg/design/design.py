@@ -11,10 +11,11 @@ import pandas as pd
 from gpreg._types import Floats
 from gpreg.design import programs
 from gpreg.design.arrays import GPTerm, NonlinearTerm, Response, Rows
-from gpreg.design.columns import Column, conform
+from gpreg.design.columns import Column, concatenate, conform, is_missing, is_time
 from gpreg.design.encoder import Encoder
 from gpreg.design.factors import Factor
 from gpreg.design.gaps import Gap
+from gpreg.design.groups import check_ids, fill_within
 from gpreg.design.programs import GapProgram, Ranges, Recipe
 from gpreg.design.response import Trials, checked_values, read_weights
 from gpreg.design.table import Table
@@ -33,7 +34,7 @@ class Design:
     coefficients: tuple[str, ...]  # the names of the columns of `rows.linear`
     aliased: tuple[str, ...]  # coefficients that were dropped
     linear_terms: dict[str, tuple[int, ...]]  # each term's columns in `rows.linear`
-    term_columns: dict[str, tuple[str, ...]]  # the data columns that each term reads
+    term_columns: dict[str, tuple[str, ...]]  # the data columns that each term reads, ids aside
     columns: dict[str, Column]  # the cleaned data, for the rows used
     subtracted: tuple[str, ...]  # columns that the formula names only to leave them out
     index: pd.Index
@@ -59,14 +60,65 @@ class Design:
 
     def encode(self, new: Any) -> Rows:
         """The covariates of new rows."""
-        table, encoder = Table(new), self.encoder
-        n = len(table.index)
-        present = [name for name in encoder.auxiliary if name in table.names]
-        columns = self._read(table, [*encoder.reads, *present])
-        for name in encoder.auxiliary:
-            if name not in columns:
-                columns[name] = conform(np.full(n, np.nan), self.columns[name], name)
-        return encoder.encode(columns, n)
+        table = Table(new)
+        return self.encoder.encode(*self._covariates(table), len(table.index))
+
+    def extended(self, observed: Any) -> "Design":
+        """The training rows and then those of `observed` that have a response, encoded alike.
+
+        Unseen ids become further levels of their groupings.
+        """
+        assert self.response_factor is not None
+        table, new = Table(observed), self.encode_response(observed)
+        used = ~np.isnan(new.values) & (new.weights != 0)
+        used &= True if new.trials is None else new.trials != 0
+        if not used.any():
+            raise DataError(f"None of these rows has a value of {self.response.name!r}.")
+        if np.isnan(new.weights[used]).any():
+            raise DataError(f"The weights {self.weights!r} are missing in some of these rows.")
+        table.require(self.encoder.ids)
+        covariates, ids = self._covariates(table)
+        others = [name for name in self.columns if name not in covariates and name not in ids]
+        rest = self._read(table, [name for name in others if name != self.weights])
+        rest |= {name: new.weights for name in others if name == self.weights}
+        own = {name: column[used] for name, column in (rest | ids | covariates).items()}
+        ids = {name: column[used] for name, column in ids.items()}
+        check_ids(ids, ids, "leave those rows out")
+
+        subjects = {group: each.extended(ids) for group, each in self.encoder.subjects.items()}
+        encoder = replace(self.encoder, subjects=subjects)
+        for group, each in subjects.items():  # in the training ids' own type
+            own |= {name: each.column(name, ids, self.columns[name]) for name in group}
+        columns = {name: concatenate([column, own[name]]) for name, column in self.columns.items()}
+        for name, group in encoder.subject_level.items():
+            columns[name] = fill_within(columns[name], [columns[id] for id in group])
+        for name in encoder.reads:
+            if name not in encoder.codings and is_missing(columns[name]).any():
+                raise DataError(
+                    f"{name!r} is missing in some of these rows, and the model does not impute "
+                    f"it. Fill in the gaps, or fit the model with mi({name})."
+                )
+        index = self.index.append(table.index[used])
+        needed = {name: columns[name] for name in [*encoder.reads, *encoder.auxiliary]}
+        rows = replace(encoder.encode(needed, columns, len(index)), source=np.arange(len(index)))
+        if not all(np.isfinite(each).all() for each in rows.predictors):
+            raise DataError(f"These rows need values of {list(encoder.auxiliary)}, for given=.")
+        groupings = {each.name: each.grouping for each in subjects.values()}
+        return replace(
+            self,
+            response=self.response.followed_by(new.take(used)),
+            rows=rows,
+            gps=tuple(
+                replace(t, group=groupings[t.group.name]) if t.group else t for t in self.gps
+            ),
+            columns=columns,
+            index=index,
+            encoder=encoder,
+            gaps=tuple(
+                replace(gap, values=rows.gaps[:, v].copy(), unit=encoder.units(gap.name, rows))
+                for v, gap in enumerate(self.gaps)
+            ),
+        )
 
     def complete(self, rows: Rows, gaps: Floats) -> Rows:
         """The rows with these values (n, V) for the gaps. Whatever is undefined there is NaN."""
@@ -116,6 +168,26 @@ class Design:
     def index_of(self, new: Any) -> pd.Index:
         """The index that results for these rows are to have."""
         return Table(new).index
+
+    def _covariates(self, table: Table) -> tuple[dict[str, Column], dict[str, Column]]:
+        """The covariates and the ids of new rows. An optional column that is absent is all gaps."""
+        encoder, absent = self.encoder, np.full(len(table.index), np.nan)
+        present = [name for name in encoder.auxiliary if name in table.names]
+        columns = self._read(table, [*encoder.reads, *present])
+        for name in encoder.auxiliary:
+            if name not in columns:
+                columns[name] = conform(absent, self.columns[name], name)
+        ids: dict[str, Column] = dict.fromkeys(encoder.ids, absent)
+        for name, column in table.read_ids([name for name in ids if name in table.names]).items():
+            like = self.columns[name]
+            ids[name] = conform(column, like, name) if is_time(like) else column
+        for name, group in encoder.subject_level.items():  # a known subject keeps its value
+            if name in columns and is_missing(columns[name]).any():
+                codes = [encoder.codes(self.rows)[group], encoder.subjects[group].encode(ids)]
+                both = concatenate([self.columns[name], columns[name]])
+                filled = fill_within(both, [np.concatenate(codes).astype(float)])
+                columns[name] = conform(filled[len(self.rows) :], self.columns[name], name)
+        return columns, ids
 
     def _read(self, table: Table, names: Sequence[str]) -> dict[str, Column]:
         columns = table.read(names)

@@ -1,17 +1,19 @@
 """The recipe from cleaned columns to `Rows`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from gpreg._types import Floats, Mask
+from gpreg._types import Floats, Integers, Mask
 from gpreg.design.arrays import Rows
 from gpreg.design.columns import Columns, is_missing
 from gpreg.design.factors import Factor
 from gpreg.design.gaps import GapCoding
+from gpreg.design.groups import Subjects
 from gpreg.design.linear import Block, linear_matrix
+from gpreg.design.processes import Codes, TermCoding
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,16 +38,24 @@ class Predictors:
 class Encoder:
     """Factors are known by their expression's text."""
 
-    factors: dict[str, Factor]  # of the linear terms
+    factors: dict[str, Factor]  # of the linear terms, random effects and `by`
     blocks: tuple[Block, ...]
     intercept: bool
     kept: Mask  # over the intercept and the blocks' columns: those that are not aliased
     numbers: dict[str, Factor]  # of the offsets and GP inputs
     offsets: tuple[str, ...]
-    inputs: dict[str, tuple[str, ...]]  # for each GP label
+    inputs: dict[str, TermCoding]  # for each GP label
     nonlinear: dict[str, Factor]  # for each nl() label, at the starting values
     codings: dict[str, GapCoding]  # for each gap's column, in the order of `Design.gaps`
     predictors: tuple[Predictors, ...] = ()  # for each gap
+    subjects: dict[tuple[str, ...], Subjects] = field(default_factory=dict)  # by their id columns
+    # Incomplete columns that are constant within a grouping, and the coarsest such.
+    subject_level: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @cached_property
+    def ids(self) -> tuple[str, ...]:
+        """The data columns that identify groups. New rows may lack them."""
+        return tuple(dict.fromkeys(name for names in self.subjects for name in names))
 
     @cached_property
     def reads(self) -> tuple[str, ...]:
@@ -70,25 +80,31 @@ class Encoder:
             reads += [frozenset(names)] * len(block.names)
         return tuple(names for names, kept in zip(reads, self.kept, strict=True) if kept)
 
-    def encode(self, columns: Columns, n: int) -> Rows:
+    def encode(self, columns: Columns, ids: Columns, n: int) -> Rows:
+        codes = {group: each.encode(ids) for group, each in self.subjects.items()}
         values, numbers = (
             {key: factor.evaluate(columns) for key, factor in factors.items()}
             for factors in (self.factors, self.numbers)
         )
-        return self.with_predictors(self.assemble(values, numbers, columns, n))
+        return self.with_predictors(self.assemble(values, numbers, codes, columns, n))
 
     def assemble(
-        self, values: Mapping[str, Floats], numbers: Mapping[str, Floats], columns: Columns, n: int
+        self,
+        values: Mapping[str, Floats],
+        numbers: Mapping[str, Floats],
+        codes: Codes,
+        columns: Columns,
+        n: int,
     ) -> Rows:
         """Rows without predictors, from the values of `factors` and `numbers`, NaN at gaps."""
         if not (self.codings or self.nonlinear):
-            return self._arrays(values, numbers, n)
+            return self._arrays(values, numbers, codes, n)
         values = {key: self._fill(self.factors[key], x, columns) for key, x in values.items()}
         numbers = {key: self._fill(self.numbers[key], x, columns) for key, x in numbers.items()}
         complete = not any(is_missing(columns[name]).any() for name in self.codings)
         gaps = [coding.to_gaps(columns[name], complete) for name, coding in self.codings.items()]
         return replace(
-            self._arrays(values, numbers, n),
+            self._arrays(values, numbers, codes, n),
             gaps=np.column_stack([np.empty((n, 0)), *gaps]),
             columns=dict(columns),
         )
@@ -110,19 +126,31 @@ class Encoder:
             {key: factor.evaluate(columns, lenient=True) for key, factor in factors.items()}
             for factors in (self.factors, self.numbers)
         )
-        new = self._arrays(values, numbers, len(rows))
+        new = self._arrays(values, numbers, self.codes(rows), len(rows))
         return replace(
             new, gaps=gaps, predictors=rows.predictors, columns=columns, source=rows.source
         )
 
-    def _arrays(self, values: Mapping[str, Floats], numbers: Mapping[str, Floats], n: int) -> Rows:
+    def codes(self, rows: Rows) -> Codes:
+        """Each grouping's codes in these rows."""
+        grouped = ((term.group, label) for label, term in self.inputs.items() if term.group)
+        return {group: rows.inputs[label][:, -1].astype(np.intp) for group, label in grouped}
+
+    def units(self, name: str, rows: Rows) -> Integers:
+        """Numbers that rows share when they share a gap's value."""
+        group = self.subject_level.get(name)
+        return self.codes(rows)[group] if group else np.arange(len(rows))
+
+    def _arrays(
+        self, values: Mapping[str, Floats], numbers: Mapping[str, Floats], codes: Codes, n: int
+    ) -> Rows:
         linear = linear_matrix(self.blocks, values, n, intercept=self.intercept)
         return Rows(
             linear=linear if self.kept.all() else linear.compress(self.kept, axis=1),
             offset=sum((numbers[key][:, 0] for key in self.offsets), np.zeros(n)),
             inputs={
-                label: np.concatenate([numbers[key] for key in keys], axis=1)
-                for label, keys in self.inputs.items()
+                label: term.evaluate(values, numbers, codes, n)
+                for label, term in self.inputs.items()
             },
         )
 

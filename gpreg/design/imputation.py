@@ -25,6 +25,7 @@ from gpreg.design.columns import (
     to_factor,
     to_numbers,
 )
+from gpreg.design.curves import Curve
 from gpreg.design.domains import Domain, evident_domain, is_used_as_factor
 from gpreg.design.encoder import Encoder, Predictors
 from gpreg.design.evaluator import Evaluator
@@ -39,11 +40,19 @@ from gpreg.formula.spec import ImputedSpec
 _RESERVED = ("Intercept", "sd")  # parameters of a covariate's model
 
 
-def find_gaps(plan: Plan, columns: Columns) -> dict[str, GapCoding]:
-    """The columns to impute, each after those that it is `given`, the most complete first."""
+def find_gaps(
+    plan: Plan, columns: Columns, subject_level: Mapping[str, tuple[str, ...]]
+) -> dict[str, GapCoding]:
+    """The columns to impute, each after those that it is `given`.
+
+    Those of the coarsest groups come first, and then the most complete.
+    """
     names = dict.fromkeys([*plan.covariates, *plan.given_reads])
     counts = {name: np.count_nonzero(is_missing(columns[name])) for name in names}
     waiting = sorted((n for n in names if counts[n] or n in plan.marks), key=counts.__getitem__)
+    ranks = {group: rank for rank, group in enumerate(dict.fromkeys(subject_level.values()))}
+    waiting.sort(key=lambda name: ranks.get(subject_level.get(name, ()), len(ranks)))
+    _check_curves(plan, waiting)
     needs = {name: _given_gaps(plan, name, waiting) for name in plan.given}
     codings: dict[str, GapCoding] = {}
     while waiting:
@@ -76,26 +85,28 @@ def learn_predictors(
         if reads and gaps.isdisjoint(reads)
     }
     inputs = {
-        name: (gp.label, j)
+        gp.inputs[j]: (gp.label, j)
         for gp in gps
-        for j, (name, key) in enumerate(zip(gp.inputs, plan.inputs[gp.label], strict=True))
+        for j, key in encoder.inputs[gp.label].scalars
         if gaps.isdisjoint(plan.evaluators[key].reads)
     }
     others = [
         *(n for each in plan.nonlinear.values() for n in each.reads),
         *plan.reads(plan.offsets),
     ]
+    multiplying = dict.fromkeys(key for keys in plan.multiplying.values() for key in keys)
     terms = [
         (plan.evaluator(Expression.of_column(name)),)
         for name in dict.fromkeys(others)
         if name not in gaps
     ]
+    terms += [(plan.evaluators[key],) for key in multiplying if gaps.isdisjoint(plan.reads([key]))]
     default = _predictors(rows, linear, inputs, terms)
     return tuple(chosen.get(name, default) for name in gaps)
 
 
 def describe_gaps(plan: Plan, encoder: Encoder, rows: Rows) -> tuple[Gap, ...]:
-    names, unit = list(encoder.codings), np.arange(len(rows))
+    names = list(encoder.codings)
     gaps = []
     for v, (name, coding) in enumerate(encoder.codings.items()):
         mark = plan.marks.get(name) or ImputedSpec(Expression.of_column(name))
@@ -106,7 +117,7 @@ def describe_gaps(plan: Plan, encoder: Encoder, rows: Rows) -> tuple[Gap, ...]:
             Gap(
                 name=name,
                 values=values,
-                unit=unit,
+                unit=encoder.units(name, rows),
                 predictor_names=encoder.predictors[v].names,
                 parents=tuple(sorted(parents)),
                 levels=coding.levels,
@@ -118,6 +129,16 @@ def describe_gaps(plan: Plan, encoder: Encoder, rows: Rows) -> tuple[Gap, ...]:
             )
         )
     return tuple(gaps)
+
+
+def _check_curves(plan: Plan, gaps: Sequence[str]) -> None:
+    for label, inputs in plan.inputs.items():
+        keys = (key for each in inputs if isinstance(each, Curve) for key in each.keys)
+        if name := next((name for name in plan.reads(keys) if name in gaps), None):
+            raise DataError(
+                f"{name!r} cannot be imputed, as it is a point of a curve in {label}. Interpolate "
+                'along each curve first, or pass missing="drop" to leave incomplete curves out.'
+            )
 
 
 def _given_gaps(plan: Plan, name: str, gaps: Sequence[str]) -> list[str]:
@@ -181,7 +202,7 @@ def _holds_numbers(plan: Plan, name: str, column: Column) -> bool:
         return True
     if plan.table.is_categorical(name) or not looks_numeric(column):
         return False
-    if any(plan.evaluators[key].expression.column == name for term in plan.terms for key in term):
+    if any(plan.evaluators[key].expression.column == name for key in plan.factors):
         return False
     readers = [each for each in plan.every_evaluator if name in each.reads]
     return bool(readers) and not any(each.mentions_text for each in readers)

@@ -1,9 +1,10 @@
 """The right side of a formula, with its wildcards expanded against the data's column names."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, cast
 
+from gpreg.design.curves import Curve
 from gpreg.design.evaluator import Evaluator
 from gpreg.design.selection import wildcard_resolver
 from gpreg.design.table import Table
@@ -11,7 +12,7 @@ from gpreg.errors import FormulaError
 from gpreg.formula.expression import Expression
 from gpreg.formula.imputed import merge_marks
 from gpreg.formula.parser import parse_given
-from gpreg.formula.spec import Atom, ImputedSpec, NonlinearSpec, Spec, Wildcard
+from gpreg.formula.spec import Atom, CurveSpec, GPSpec, ImputedSpec, NonlinearSpec, Spec, Wildcard
 from gpreg.formula.terms import expand_terms
 
 
@@ -30,10 +31,22 @@ class Plan:
         self.terms = [self._register(term) for term in terms]
         self.named_effects = {term[0].text for term in spec.linear if len(term) == 1}
         self.offsets = self._register(spec.offsets)
-        self.inputs = {
-            gp.label: self._register(each for atom in gp.inputs for each in resolve(atom))
-            for gp in spec.gps
+        self.inputs = {gp.label: tuple(dict.fromkeys(self._inputs(gp))) for gp in spec.gps}
+        self.effects = {
+            each.label: [self._register(term) for term in expand_terms(each.summands, resolve)]
+            for each in spec.random
         }
+        multipliers = {gp.label: [self._register([gp.by])] for gp in spec.gps if gp.by}
+        # What multiplies each Gaussian term: these may be factors, as linear terms may.
+        self.multiplying = {
+            label: tuple(dict.fromkeys(key for term in terms for key in term))
+            for label, terms in (multipliers | self.effects).items()
+        }
+        everywhere = [*self.terms, *self.multiplying.values()]
+        self.factors = tuple(dict.fromkeys(key for keys in everywhere for key in keys))
+        groups = [*(gp.group for gp in spec.gps if gp.group), *(t.group for t in spec.random)]
+        self.groups = tuple(dict.fromkeys(groups))
+        self.ids = tuple(dict.fromkeys(name for group in groups for name in group))
         self.nonlinear = {term.label: self._nonlinear(term) for term in spec.nonlinear}
         # A mistyped name after a minus sign would otherwise leave its column in the model.
         atoms = (atom for piece in written if not isinstance(piece, str) for atom in resolve(piece))
@@ -51,6 +64,11 @@ class Plan:
         """The data columns that these expressions read."""
         return tuple(dict.fromkeys(name for key in keys for name in self.evaluators[key].reads))
 
+    def input_keys(self, label: str) -> list[str]:
+        """The expressions behind a `gp()`'s inputs."""
+        parts = ((x,) if isinstance(x, str) else x.keys for x in self.inputs.get(label, ()))
+        return [key for part in parts for key in part]
+
     @property
     def given_reads(self) -> tuple[str, ...]:
         """The data columns that `given=` reads."""
@@ -59,6 +77,14 @@ class Plan:
 
     def evaluator(self, atom: Atom) -> Evaluator:
         return Evaluator(cast(Expression, atom), self.table.names, self.context)
+
+    def _inputs(self, gp: GPSpec) -> Iterator[str | Curve]:
+        for each in gp.inputs:
+            if isinstance(each, CurveSpec):
+                keys = self._register(x for atom in each.columns for x in self._resolve(atom))
+                yield Curve.of(each, keys, gp.label)
+            else:
+                yield from self._register(self._resolve(each))
 
     def _register(self, atoms: Iterable[Atom]) -> tuple[str, ...]:
         distinct = {atom.text: atom for atom in atoms}

@@ -13,7 +13,7 @@ from gpreg._cython.program import Program
 from gpreg.design.arrays import Rows
 from gpreg.design.compiler import Compiler, Instruction
 from gpreg.design.encoder import Encoder
-from gpreg.design.linear import Part
+from gpreg.design.linear import Block, Part
 
 if TYPE_CHECKING:
     from gpreg.design.design import Design
@@ -37,7 +37,7 @@ class Recipe:
 class GapProgram(Recipe):
     """All that depends on one gap.
 
-    The outputs are the `linear` columns, every input of each GP in `inputs`, the sum of the
+    The outputs are the `linear` columns, every column of each GP in `inputs`, the sum of the
     offsets that read the gap, and the sum of the `nl()` terms that read it.
     """
 
@@ -50,7 +50,7 @@ def gap_program(design: Design, v: int, rows: Rows, ranges: Ranges) -> GapProgra
     compiler = _compiler(design, rows, ranges)
     moving = {key for key, factor in encoder.numbers.items() if name in factor.evaluator.reads}
     linear = tuple(j for j, reads in enumerate(encoder.linear_reads) if name in reads)
-    inputs = tuple(label for label, keys in encoder.inputs.items() if moving.intersection(keys))
+    inputs = tuple(gp.label for gp in design.gps if name in design.term_columns[gp.term])
     labels = [label for label, term in encoder.nonlinear.items() if name in term.evaluator.reads]
 
     def share(part: Part, j: int) -> int:
@@ -62,10 +62,26 @@ def gap_program(design: Design, v: int, rows: Rows, ranges: Ranges) -> GapProgra
     def number(key: str) -> int:
         return compiler.factor(encoder.numbers[key])[0]
 
-    products = list(compress(_products(encoder), encoder.kept))
+    def multiply(parts: Sequence[tuple[Part, int]]) -> int:
+        return compiler.fold(np.multiply, [share(*each) for each in parts])
+
+    def term_columns(label: str) -> Iterator[int]:
+        term, known = encoder.inputs[label], rows.inputs[label]
+        own = list(_products(encoder, term.intercept, term.blocks))
+        own = own if term.only is None else [own[term.only]]
+        scalars, first = dict(term.scalars), known.shape[1] - bool(term.group) - len(own)
+        for j, column in enumerate(known.T):
+            if j in scalars:
+                yield number(scalars[j])
+            elif 0 <= j - first < len(own):
+                yield multiply(own[j - first])
+            else:  # curves and group codes are never imputed
+                yield compiler.emit("column", argument=column.copy())
+
+    products = list(compress(_products(encoder, encoder.intercept, encoder.blocks), encoder.kept))
     outputs = (
-        *(compiler.fold(np.multiply, [share(*each) for each in products[j]]) for j in linear),
-        *(number(key) for label in inputs for key in encoder.inputs[label]),
+        *(multiply(products[j]) for j in linear),
+        *(column for label in inputs for column in term_columns(label)),
         compiler.fold(np.add, [number(key) for key in encoder.offsets if key in moving]),
         _nonlinear_sum(design, compiler, labels),
     )
@@ -106,11 +122,13 @@ def _nonlinear_sum(design: Design, compiler: Compiler, labels: Collection[str]) 
     return compiler.fold(np.add, values)
 
 
-def _products(encoder: Encoder) -> Iterator[Sequence[tuple[Part, int]]]:
+def _products(
+    encoder: Encoder, intercept: bool, blocks: Sequence[Block]
+) -> Iterator[Sequence[tuple[Part, int]]]:
     """For each linear column, aliased or not, the columns of parts whose product it is."""
-    if encoder.intercept:
+    if intercept:
         yield ()
-    for block in encoder.blocks:
+    for block in blocks:
         choices = [
             [(part, j) for j in range(len((part.coding or encoder.factors[part.factor]).suffixes))]
             for part in block.parts

@@ -32,7 +32,8 @@ def wildcard_resolver(spec: Spec, names: Collection[str], weights: str | None) -
 
     def unused() -> list[str]:
         atoms = [atom for term in spec.linear for atom in term]
-        atoms += [*spec.offsets, *(atom for gp in spec.gps for atom in gp.inputs)]
+        atoms += [*spec.offsets, *(atom for gp in spec.gps for atom in gp.atoms)]
+        atoms += [atom for term in spec.random for atom in term.atoms]
         atoms += [term.expression for term in spec.nonlinear]
         used: set[str] = set()
         for atom in atoms:

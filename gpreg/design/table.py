@@ -46,6 +46,15 @@ class Table:
         block = self._numeric_block(names) if len(names) >= _WIDE else {}
         return {n: block[n] if n in block else clean(self._series(n), n) for n in names}
 
+    def read_ids(self, names: Sequence[str]) -> dict[str, Column]:
+        """As `read`, but whole numbers too long for a float stay distinct."""
+        columns = self.read(names)
+        for name, column in columns.items():
+            if isinstance(column, np.ndarray) and (np.abs(column) >= 2.0**53).any():
+                codes, ids = pd.factorize(self._series(name), sort=True)
+                columns[name] = pd.Categorical.from_codes(codes, pd.Index(ids.tolist()))
+        return columns
+
     def is_categorical(self, name: str) -> bool:
         """Whether the caller declared the column a factor."""
         return isinstance(self._series(name).dtype, pd.CategoricalDtype)

@@ -50,6 +50,21 @@ def read_pattern(call: ast.Call, context: Mapping[str, Any]) -> Wildcard:
     return Wildcard(pattern)
 
 
+def read_grid(given: Any, where: str) -> tuple[float, ...] | None:
+    """The points at which a curve is known."""
+    if given is None:
+        return None
+    try:
+        grid = np.asarray(given, dtype=np.float64)
+    except (TypeError, ValueError):
+        grid = np.empty(())
+    if grid.ndim != 1 or not np.isfinite(grid).all():
+        raise FormulaError(f"In {where}, grid= must list a finite number for each column.")
+    if not ((np.diff(grid) > 0).all() or (np.diff(grid) < 0).all()):
+        raise FormulaError(f"In {where}, grid= must be in order, with no point repeated.")
+    return tuple(grid.tolist())
+
+
 def read_constant(node: ast.expr, context: Mapping[str, Any]) -> Any:
     """A literal, a list, a constant from `context`, or arithmetic on numbers."""
     match node:

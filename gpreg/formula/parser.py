@@ -17,14 +17,17 @@ from gpreg.formula.expression import (
     tokenize,
     without_marks,
 )
+from gpreg.formula.groups import Bar, group_text, read_group, split_bar, with_readable_group
 from gpreg.formula.imputed import MarkRemover, is_number, merge_marks
 from gpreg.formula.kernels import SHAPE_OPTIONS, check_input_count, describe_kernel, read_kernel
-from gpreg.formula.options import read_constant, read_options, read_pattern
+from gpreg.formula.options import read_constant, read_grid, read_options, read_pattern
 from gpreg.formula.spec import (
     Atom,
+    CurveSpec,
     GPSpec,
     ImputedSpec,
     NonlinearSpec,
+    RandomSpec,
     ResponseSpec,
     Spec,
     Summand,
@@ -52,6 +55,7 @@ _WRAPPERS = {
     "gamma": _Wrapper(("log",), ("link",)),
     "student": _Wrapper(("identity",), ("link",)),
 }
+_COLUMNS = ("by", "group")  # the options of gp() that name columns
 _TERM_OPERATORS = {"+", "-", "*", ":", "/", "^", "**", "%in%", "(", ")"}
 
 
@@ -72,7 +76,11 @@ def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
 
     intercept = True
     summands, offsets, gps, nonlinear = [], [], [], []
+    random: list[RandomSpec] = []
     for removed, tokens in _split_sum(right):
+        if not removed and (bar := split_bar(tokens)):
+            random += _random_effects(bar, reader)
+            continue
         if len(tokens) == 1 and tokens[0].text in ("0", "1"):
             intercept = (tokens[0].text == "1") != removed
             continue
@@ -82,8 +90,8 @@ def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
             summands.append(Summand(linear, removed))
         elif removed or len(pieces) > 1:
             raise FormulaError(
-                "gp(), nl() and offset() can only be added to a formula with +, unlike "
-                f"{join(tokens)}. For an interaction, give one gp() several inputs."
+                "gp(), flinear(), nl() and offset() can only be added to a formula with +, unlike "
+                f"{join(tokens)}. For an interaction, give one gp() several inputs, or by=."
             )
         elif isinstance(pieces[0], GPSpec):
             gps.append(pieces[0])
@@ -101,6 +109,7 @@ def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
         gps=_with_distinct_labels(gps),
         nonlinear=_with_own_parameters(nonlinear),
         imputed=merge_marks(marks),
+        random=_without_repeats(random),
     )
 
 
@@ -111,12 +120,57 @@ def parse_given(mark: ImputedSpec, context: Mapping[str, Any]) -> tuple[Summand,
     except FormulaError as error:
         raise FormulaError(f"In {mark.label}, cannot read given={mark.given!r}. {error}") from None
     dot = any(Wildcard() in summand.pieces for summand in spec.summands)
-    if dot or spec.gps or spec.offsets or spec.nonlinear or spec.imputed or not spec.intercept:
+    special = spec.gps or spec.offsets or spec.nonlinear or spec.imputed or spec.random
+    if dot or special or not spec.intercept:
         raise FormulaError(
             f'In {mark.label}, given= takes named linear terms such as "z + log(w)", or "1" for '
             f"none, unlike {mark.given!r}."
         )
     return spec.summands
+
+
+def _random_effects(bar: Bar, reader: Callable[[Sequence[Token]], "_Reader"]) -> list[RandomSpec]:
+    intercept, summands, text = True, [], ""
+    for removed, tokens in _split_sum(bar.effects):
+        text += " - " if removed else " + "
+        if len(tokens) == 1 and tokens[0].text in ("0", "1"):
+            intercept = (tokens[0].text == "1") != removed
+            text += tokens[0].text
+            continue
+        pieces = [p if isinstance(p, str) else reader(p).term() for p in _split_atoms(tokens)]
+        linear = tuple(piece for piece in pieces if isinstance(piece, Atom | str))
+        if len(linear) < len(pieces) or Wildcard() in linear:
+            raise FormulaError(
+                f"Only named linear terms can be random effects, unlike {join(tokens)}. "
+                "For a curve in each group, write gp(t, group=g)."
+            )
+        summands.append(Summand(linear, removed))
+        words = (p if isinstance(p, str) else p.text for p in linear)
+        text += "".join(f" {word} " if word in ("+", "-", "*", "%in%") else word for word in words)
+    text = text[3:] if text.startswith(" + ") else "-" + text[3:]
+    text += " | " if bar.correlated else " || "
+    if not (intercept or expand_terms(summands)):
+        raise FormulaError(f"({text}{group_text(bar.groups[0])}) has no effects in it.")
+    return [
+        RandomSpec(f"({text}{group_text(g)})", intercept, tuple(summands), g, bar.correlated)
+        for g in bar.groups
+    ]
+
+
+def _without_repeats(terms: Sequence[RandomSpec]) -> tuple[RandomSpec, ...]:
+    """Two variances for one effect of one grouping could not be told apart."""
+    distinct = tuple(dict.fromkeys(terms))
+    owners: dict[Hashable, str] = {}
+    for term in distinct:
+        for effect in [*[()] * term.intercept, *expand_terms(term.summands)]:
+            first = owners.setdefault((frozenset(term.group), frozenset(effect)), term.label)
+            if first != term.label:
+                name = ":".join(atom.text for atom in effect) or "the intercept"
+                raise FormulaError(
+                    f"{first} and {term.label} both let {name} vary between the same groups. "
+                    "Keep it in one; (0 + t | g) has no intercept."
+                )
+    return distinct
 
 
 def _sides(tokens: list[Token], formula: str) -> tuple[list[Token], list[Token]]:
@@ -176,8 +230,8 @@ def _split_atoms(tokens: Sequence[Token]) -> Iterator[Sequence[Token] | str]:
             yield text
         elif "|" in texts[start:]:
             raise FormulaError(
-                f"Random effects and other uses of | are not supported: {join(tokens)}. "
-                "For a fixed effect of each group, use C()."
+                f"Cannot read the | in {join(tokens)!r}. A random effect stands in its own "
+                "brackets and is added with +, as in y ~ x + (1 + x | g)."
             )
         else:
             raise FormulaError(
@@ -197,7 +251,7 @@ class _Reader:
         self.tokens = tokens
         self.context = context
         self.marks = marks  # gains each mi() that is read
-        self.tree: ast.expr = read_tree(tokens)
+        self.tree: ast.expr = read_tree(with_readable_group(tokens))
         if any(token.text == "mi" for token in tokens):
             self.tree = MarkRemover(context, marks).visit(self.tree)
 
@@ -239,18 +293,40 @@ class _Reader:
 
     def gp(self, call: ast.Call) -> GPSpec:
         inputs = tuple(map(self._gp_input, call.args))
-        label = _gp_label(inputs)
-        if not inputs or len(set(inputs)) < len(inputs):
-            raise FormulaError(f"{label} needs one or more different inputs, as in gp(x1, x2).")
-        options = read_options(call, ("kernel", "ard", "name", *SHAPE_OPTIONS), self.context)
-        kernel = read_kernel(options, label)
-        check_input_count(kernel, len(inputs), label)
-        ard, name = options.get("ard", True), options.get("name", label)
-        if not isinstance(ard, bool):
-            raise FormulaError(f"In {label}, ard= must be True or False, not {ard!r}.")
-        if not isinstance(name, str) or not name.strip():
-            raise FormulaError(f"In {label}, name= must be text, not {name!r}.")
-        return GPSpec(name, inputs, kernel, ard)
+        by: Expression | None = None
+        group: tuple[str, ...] = ()
+        for keyword in call.keywords:
+            match keyword.arg, keyword.value:
+                case "by" | "group", ast.Constant(None):
+                    pass
+                case "by", ast.Constant(str() as name):
+                    by = Expression.of_column(name)
+                case "by", node:
+                    by = self._expression(node)
+                case "group", node:
+                    group = read_group(node, "gp()")
+        term = GPSpec("", inputs, (), by=by, group=group)
+        if not inputs or len({each.text for each in inputs}) < len(inputs):
+            raise FormulaError(
+                f"{_gp_label(term)} needs one or more different inputs, as in gp(x1, x2)."
+            )
+        constants = ast.Call(call.func, [], [k for k in call.keywords if k.arg not in _COLUMNS])
+        valid = ("kernel", "ard", "name", *_COLUMNS, *SHAPE_OPTIONS)
+        return _with_options(term, read_options(constants, valid, self.context))
+
+    def flinear(self, call: ast.Call) -> GPSpec:
+        options = read_options(call, ("grid", "kernel", "name", *SHAPE_OPTIONS), self.context)
+        curve = self._curve(call, options)
+        return _with_options(GPSpec("", (curve,), (), flinear=True), options)
+
+    def _curve(self, call: ast.Call, options: Mapping[str, Any]) -> CurveSpec:
+        name, columns = called_name(call), tuple(map(self._atom, call.args))
+        if not columns or Wildcard() in columns:
+            raise FormulaError(f'{name}() needs the columns of a curve, as in {name}(cols("x_*")).')
+        deriv = options.get("deriv", 0)
+        if not is_number(deriv) or deriv not in range(5):
+            raise FormulaError(f"In curve(), deriv= must be 0, 1, 2, 3 or 4, not {deriv!r}.")
+        return CurveSpec(columns, read_grid(options.get("grid"), f"{name}()"), int(deriv))
 
     def nl(self, call: ast.Call) -> NonlinearSpec:
         example = 'as in nl("a * exp(-b * x)", a=1, b=0.1)'
@@ -286,7 +362,9 @@ class _Reader:
         read_options(call, (), self.context)
         return _Offset(self._expression(self._only_argument(call)))
 
-    def _gp_input(self, node: ast.expr) -> Atom:
+    def _gp_input(self, node: ast.expr) -> Atom | CurveSpec:
+        if called_name(node) == "curve" and isinstance(node, ast.Call):
+            return self._curve(node, read_options(node, ("grid", "deriv"), self.context))
         atom = self._atom(node)
         if isinstance(node, ast.BinOp) and isinstance(atom, Expression):
             columns = [name for name in atom.names if name not in self.context]
@@ -309,6 +387,7 @@ class _Reader:
         for name in expression.functions:
             if name in KEYWORDS:
                 place = "the whole left side" if name in _WRAPPERS else "a term on the right side"
+                place = "an input of gp()" if name == "curve" else place
                 raise FormulaError(f"{name}() can only be {place}, unlike in {join(self.tokens)}.")
         return expression
 
@@ -324,10 +403,11 @@ class _Reader:
 _SPECIAL_TERMS: dict[str, Callable[[_Reader, ast.Call], GPSpec | NonlinearSpec | _Offset]] = {
     "nl": _Reader.nl,
     "gp": _Reader.gp,
+    "flinear": _Reader.flinear,
     "offset": _Reader.offset,
 }
 # Functions that shape the model instead of computing a value.
-KEYWORDS = (*_SPECIAL_TERMS, "cols", "mi", *_WRAPPERS)
+KEYWORDS = (*_SPECIAL_TERMS, "cols", "curve", "mi", *_WRAPPERS)
 
 
 def _levels(given: Any) -> tuple[Any, ...]:
@@ -349,8 +429,23 @@ def _with_own_parameters(terms: Sequence[NonlinearSpec]) -> tuple[NonlinearSpec,
     return tuple(terms)
 
 
-def _gp_label(inputs: Sequence[Atom], *options: str) -> str:
-    return f"gp({', '.join([*(atom.text for atom in inputs), *options])})"
+def _with_options(term: GPSpec, options: Mapping[str, Any]) -> GPSpec:
+    label = _gp_label(term)
+    kernel = read_kernel(options, label)
+    check_input_count(kernel, len(term.inputs), label)
+    ard, name = options.get("ard", True), options.get("name", label)
+    if not isinstance(ard, bool):
+        raise FormulaError(f"In {label}, ard= must be True or False, not {ard!r}.")
+    if not isinstance(name, str) or not name.strip():
+        raise FormulaError(f"In {label}, name= must be text, not {name!r}.")
+    return replace(term, label=name, kernel=kernel, ard=ard)
+
+
+def _gp_label(gp: GPSpec, *options: str) -> str:
+    parts = [each.text for each in (gp.atoms if gp.flinear else gp.inputs)]
+    parts += [f"by={gp.by.text}"] if gp.by else []
+    parts += [f"group={group_text(gp.group)}"] if gp.group else []
+    return f"{'flinear' if gp.flinear else 'gp'}({', '.join([*parts, *options])})"
 
 
 def _with_distinct_labels(gps: Sequence[GPSpec]) -> tuple[GPSpec, ...]:
@@ -359,8 +454,8 @@ def _with_distinct_labels(gps: Sequence[GPSpec]) -> tuple[GPSpec, ...]:
     for shapes in (False, True):
         counts = Counter(labels)
         labels = [
-            _gp_label(gp.inputs, describe_kernel(gp.kernel, shapes=shapes))
-            if counts[label] > 1 and gp.label == _gp_label(gp.inputs)
+            _gp_label(gp, describe_kernel(gp.kernel, shapes=shapes))
+            if counts[label] > 1 and gp.label == _gp_label(gp)
             else label
             for gp, label in zip(gps, labels, strict=True)
         ]

@@ -61,13 +61,54 @@ class ResponseSpec:
 
 
 @dataclass(frozen=True)
+class CurveSpec:
+    """`curve()`: columns that hold one function's values on a grid."""
+
+    columns: tuple[Atom, ...]
+    grid: tuple[float, ...] | None = None
+    deriv: int = 0
+
+    @property
+    def text(self) -> str:
+        order = [f"deriv={self.deriv}"] if self.deriv else []
+        return f"curve({', '.join([*(atom.text for atom in self.columns), *order])})"
+
+
+@dataclass(frozen=True)
 class GPSpec:
-    """A `gp()` term."""
+    """A `gp()` term, or `flinear()`, whose one input is a curve and whose kernel is on its grid."""
 
     label: str
-    inputs: tuple[Atom, ...]
+    inputs: tuple[Atom | CurveSpec, ...]
     kernel: KernelSpec
     ard: bool = True
+    by: Expression | None = None
+    group: tuple[str, ...] = ()  # the columns that together identify a subject
+    flinear: bool = False
+
+    @property
+    def atoms(self) -> tuple[Atom, ...]:
+        """All that it mentions."""
+        parts = (x.columns if isinstance(x, CurveSpec) else (x,) for x in self.inputs)
+        others = [*map(Expression.of_column, self.group), *([self.by] if self.by else [])]
+        return (*(atom for part in parts for atom in part), *others)
+
+
+@dataclass(frozen=True)
+class RandomSpec:
+    """Random effects for one grouping: `(1 + t | g)`."""
+
+    label: str
+    intercept: bool
+    summands: tuple[Summand, ...]
+    group: tuple[str, ...]
+    correlated: bool = True
+
+    @property
+    def atoms(self) -> tuple[Atom, ...]:
+        """All that it mentions."""
+        pieces = (p for summand in self.summands for p in summand.pieces if not isinstance(p, str))
+        return (*pieces, *map(Expression.of_column, self.group))
 
 
 @dataclass(frozen=True)
@@ -109,3 +150,4 @@ class Spec:
     gps: tuple[GPSpec, ...]
     nonlinear: tuple[NonlinearSpec, ...] = ()
     imputed: tuple[ImputedSpec, ...] = ()
+    random: tuple[RandomSpec, ...] = ()

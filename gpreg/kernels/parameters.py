@@ -58,7 +58,8 @@ def _random_effects(term: GPTerm, z: Floats, amplitude: float) -> list[Parameter
     names, parameters = term.inputs, []
     for name, spread, size in zip(names, z.std(axis=0), np.abs(z).max(axis=0), strict=True):
         sd = _sd(term, amplitude / float(spread or size or 1))
-        parameters.append(replace(sd, name=f"{term.label}.sd" + f"[{name}]" * (len(names) > 1)))
+        several = len(names) > 1 or term.label != term.term  # || has a term for each column
+        parameters.append(replace(sd, name=f"{term.term}.sd" + f"[{name}]" * several))
     prior = Distribution("beta", (2.0, 2.0), loc=-1.0, scale=2.0)
     for p, name in enumerate(names):
         for other in names[:p]:
