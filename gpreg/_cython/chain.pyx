@@ -79,14 +79,26 @@ cdef class Chain:
         self.target.seed_gaps(self.rng)
         self.density = self.target.refresh(self.rng, self.adapting)
 
-    def run(self, Record record, int thin, Py_ssize_t start, Py_ssize_t end):
-        """Fill these rows of the record, one after every `thin` sweeps."""
+    def run(
+        self, Record record, int thin, Py_ssize_t start, Py_ssize_t end,
+        const double[:, ::1] path=None,
+    ):
+        """Fill these rows of the record, one after every `thin` sweeps.
+
+        Given a `path`, θ takes its rows in turn and the sweeps only refresh the rest.
+        """
         cdef Py_ssize_t row, j, _, d = self.guide.dimension
         cdef void* state
         with nogil:
             for row in range(start, end):
-                for _ in range(thin):
-                    self.sweep()
+                if path is None:
+                    for _ in range(thin):
+                        self.sweep()
+                else:
+                    self.trial[:] = path[row % path.shape[0], :]
+                    self.try_above(-INFINITY, False)
+                    for _ in range(thin):
+                        self.density = self.target.refresh(self.rng, self.adapting)
                 record.thetas[row, :] = self.theta
                 record.proposals[row, :] = self.proposal
                 self.proposal[d] = -INFINITY

@@ -86,6 +86,7 @@ class Leg:
     length: int
     thin: int
     stride: int
+    path: Floats | None = None  # values for θ to take in turn, instead of being sampled
 
     def __call__(self, position: Position) -> Trace:
         with blas_threads(1):
@@ -147,7 +148,7 @@ class Leg:
         record, length, done, batch = Record(self.stride, *draws), len(draws.thetas), 0, 1
         while done < length:
             start, end = perf_counter(), min(done + batch, length)
-            chain.run(record, thin, done, end)
+            chain.run(record, thin, done, end, self.path)
             self.monitor.advance(thin * (end - done))
             done = end
             batch = int(min(20 * batch, 1 + batch * PAUSE / (perf_counter() - start + 1e-9)))

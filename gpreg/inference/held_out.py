@@ -14,9 +14,8 @@ from gpreg.inference.imputing import completed_gaps
 from gpreg.inference.integration import Integrator
 from gpreg.inference.marginal import GaussianMarginal
 from gpreg.inference.predictor import Predictor
-from gpreg.inference.problem import Problem
+from gpreg.inference.problem import Problem, ties
 from gpreg.solvers.conditional import Conditional
-from gpreg.solvers.process import distinct_rows
 
 MOST_DRAWS = 400  # of the hyperparameters
 FEWEST_DRAWS = 50  # with very many rows, no one row moves them, and this many are enough
@@ -73,11 +72,7 @@ def _lone_rows(fit: Predictor) -> Mask:
 
 def _counted_as(problem: Problem) -> Integers | slice:
     """Each training row's place among those that count: exact copies are left out together."""
-    if isinstance(problem.used, slice):
-        return problem.used
-    rows = problem.design.rows
-    alone = np.isnan(rows.gaps).any(axis=1) * np.arange(1, len(rows) + 1)
-    return distinct_rows(*rows.inputs.values(), rows.linear, alone[:, None])[0]
+    return problem.used if isinstance(problem.used, slice) else ties(problem.design.rows)[0]
 
 
 def over_gaps(model: Integrator, most: int) -> Iterator[tuple[Integers, Floats]]:

@@ -85,6 +85,7 @@ class Optimum:
     values: Floats
     llf: float
     linear_root: Floats  # of the coefficients' covariance given the other parameters
+    original: Optimum | None = None  # whose θ this keeps, having been conditioned on more rows
 
     @property
     def df(self) -> int:
@@ -103,7 +104,11 @@ class Optimum:
         def observe() -> None:
             gammas.append(criterion.coefficients()[self.plan.basis_columns :])
 
-        covariance = invert_curvature(curvature(criterion, point, steps, observe), FLATTEST)
+        bend, size = curvature(criterion, point, steps, observe), criterion.size
+        if self.original:  # θ keeps its covariance, which is the inverse of a Schur complement
+            through = bend[:size, size:] @ np.linalg.solve(bend[size:, size:], bend[size:, :size])
+            bend[:size, :size] = np.linalg.inv(self.original._root[1]) + through
+        covariance = invert_curvature(bend, FLATTEST)
         # A Gaussian response's coefficients are asymptotically independent of its variances.
         slopes = np.reshape(gammas[1:], (point.size, gammas[0].size)) - gammas[0]
         slopes /= steps[:, None]
@@ -150,7 +155,7 @@ def optimise(problem: Problem, method: str) -> Posterior:
     )
     search = ModeSearch(problem, planner, HEADROOM, direct)
     if isinstance(search.objective, Criterion):
-        return _posterior(problem, search.objective, method, search.peaks[0])
+        return posterior_at(problem, search.objective, method, search.peaks[0])
     # On the ridge ℓ, sd → ∞ a nugget grows into an effect of each site, which lures the search.
     nugget = search.plan.nugget if search.objective.marginal.signal_to_noise() > NOISELESS else 0.0
     plan = replace(for_method(search.plan), nugget=nugget)
@@ -175,7 +180,7 @@ def optimise(problem: Problem, method: str) -> Posterior:
         plan = planner.plan(Demand(marginal.values, marginal.signal_to_noise(), HEADROOM), plan)
         plan = replace(for_method(plan), nugget=nugget)
         criterion, peaks = Criterion(problem, plan, method), [peak]
-    return _posterior(problem, criterion, method, peak)
+    return posterior_at(problem, criterion, method, peak)
 
 
 def _with_gamma(search: ModeSearch, peak: Peak) -> Peak:
@@ -193,7 +198,10 @@ def _with_gamma(search: ModeSearch, peak: Peak) -> Peak:
     return replace(peak, theta=theta, covariance=covariance)
 
 
-def _posterior(problem: Problem, criterion: Criterion, method: str, peak: Peak) -> Posterior:
+def posterior_at(
+    problem: Problem, criterion: Criterion, method: str, peak: Peak, original: Optimum | None = None
+) -> Posterior:
+    """The criterion must have been evaluated last at the peak."""
     plan, marginal, linear = criterion.plan, criterion.marginal, problem.linear
     coefficients, split = criterion.coefficients(), plan.basis_columns
     gamma = coefficients[split:]
@@ -215,7 +223,9 @@ def _posterior(problem: Problem, criterion: Criterion, method: str, peak: Peak) 
     root[:, solver.active] = Conditional(plan, solver, integrate=True).root
     values = linear.report(marginal.values, gamma)
     reported_root = linear.report_change(np.zeros((len(root), values.size)), root[:, split:])
-    optimum = Optimum(problem, replace(plan), method, peak, values, float(llf), reported_root)
+    optimum = Optimum(
+        problem, replace(plan), method, peak, values, float(llf), reported_root, original
+    )
 
     changes, moves, shifts = _sampled_spread(optimum, solver, marginal.weights)
     root = np.vstack([moves, root])

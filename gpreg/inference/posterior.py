@@ -60,7 +60,7 @@ class Posterior:
         return self.problem.family_slots
 
     @property
-    def _fit(self) -> Predictor:
+    def fit(self) -> Predictor:
         return self.model.fit if isinstance(self.model, Integrator) else self.model
 
     @property
@@ -81,7 +81,7 @@ class Posterior:
 
     @property
     def solver(self) -> str:
-        return str(self._fit.plan)
+        return str(self.fit.plan)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -89,7 +89,7 @@ class Posterior:
 
     @property
     def components(self) -> int:
-        return len(self._fit.values)
+        return len(self.fit.values)
 
     def trouble(self) -> str | None:
         """Why the fit should not be trusted, if it did not converge."""
@@ -154,7 +154,7 @@ class Posterior:
     @cached_property
     def _centre(self) -> Floats:
         return np.median(
-            self._fit.values if self.draws is None else np.concatenate(self.draws), axis=0
+            self.fit.values if self.draws is None else np.concatenate(self.draws), axis=0
         )
 
     @blas_threads(1)
@@ -164,12 +164,12 @@ class Posterior:
 
     @cached_property
     def _freedom(self) -> dict[str, float]:
-        plan, values = self._fit.plan, self._centre
+        plan, values = self.fit.plan, self._centre
         solver = plan.compile()
-        solver.rows.observe(self._fit.weights, np.zeros_like(self._fit.weights))
+        solver.rows.observe(self.fit.weights, np.zeros_like(self.fit.weights))
         held = plan.structure.processes if plan.structure else ()
         labels = [each.label for each in (*(basis.process for basis in plan.bases), *held)]
-        if not labels or not solver.condition(values, float(np.median(self._fit.scales))):
+        if not labels or not solver.condition(values, float(np.median(self.fit.scales))):
             return dict.fromkeys(labels, np.nan)
         conditional = Conditional(plan, solver, integrate=True)
         freedom = conditional.basis_freedom() + conditional.structure_freedom(values)
@@ -182,7 +182,7 @@ class Posterior:
             raise NotAvailableError(
                 "dic(kind='marginal') needs a Gaussian response; use 'conditional'."
             )
-        fit = self._fit
+        fit = self.fit
         plan = fit.plan.without_fixed_effects()
         typical = GaussianMarginal(fit.problem, plan, integrate=False)
 

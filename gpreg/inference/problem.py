@@ -88,9 +88,7 @@ class Problem:
         self.nonlinear_slots = _extend(parameters, nonlinear_parameters(design))
         processes = []
         for term in design.gps:
-            x, gaps = rows.inputs[term.label], self._gaps_read(term.term)
-            moving = np.asarray(self.missing[:, gaps].any(axis=1))
-            units = tuple(design.gaps[v].unit[self.used] for v in gaps)
+            x, (moving, units) = rows.inputs[term.label], self._imputed_inputs(term.term)
             # Starting values are less spread out than observed ones, so priors leave them out.
             seen = x[~moving] if moving.any() else x
             seen = (
@@ -128,8 +126,7 @@ class Problem:
         fixed_noise = isinstance(given.get("sigma"), int | float)
         if not self.family.gaussian or not design.gps or design.nonlinear or fixed_noise:
             return slice(None)
-        alone = np.isnan(rows.gaps).any(axis=1) * np.arange(1, len(rows) + 1)
-        tie, first = distinct_rows(*rows.inputs.values(), rows.linear, alone[:, None])
+        tie, first = ties(rows)
         y = design.response.values - rows.offset
         return first if first.size < y.size and np.array_equal(y, y[first][tie]) else slice(None)
 
@@ -150,9 +147,12 @@ class Problem:
             )
         return CovariateModels(gaps, rows.predictors, self.response.values, frequencies)
 
-    def _gaps_read(self, label: str) -> list[int]:
+    def _imputed_inputs(self, label: str) -> tuple[np.ndarray, tuple[Integers, ...]]:
+        """The rows in which a term reads a missing value, and the units of each gap it reads."""
         reads = self.design.term_columns[label]
-        return [v for v, gap in enumerate(self.design.gaps) if gap.name in reads]
+        gaps = [v for v, gap in enumerate(self.design.gaps) if gap.name in reads]
+        units = tuple(self.design.gaps[v].unit[self.used] for v in gaps)
+        return np.asarray(self.missing[:, gaps].any(axis=1)), units
 
     def _extent(self, rows: Rows, label: str, moving: np.ndarray) -> Floats:
         """The least and greatest values that a term's inputs can take: (2, d)."""
@@ -199,6 +199,27 @@ class Problem:
         other = copy(self)
         other._set_rows(self.design.complete(self.rows, gaps))
         return other
+
+    def extended(self, design: Design) -> Problem:
+        """On a design that has further rows, with the same parameters, priors and scales."""
+        other = copy(self)
+        other.design = design
+        if not isinstance(self.used, slice):
+            other.used = other._rows_to_count({})
+        rows, other.response = design.rows.take(other.used), design.response.take(other.used)
+        other.missing = np.isnan(rows.gaps)
+        if self.covariates:
+            own = self.parameters[self.covariate_slots]
+            other.covariates = other._covariate_models(rows).with_priors(own, self.chosen)
+            rows = design.complete(rows, other.covariates.initial)
+        other.processes = tuple(other._placed(process, rows) for process in self.processes)
+        other._set_rows(rows)
+        return other
+
+    def _placed(self, process: Process, rows: Rows) -> Process:
+        moving, units = self._imputed_inputs(process.term)
+        extent = self._extent(rows, process.label, moving) - process.layout.centre
+        return replace(process, moving=moving, extent=extent, units=units)
 
     def sample_of(self, rows: Integers) -> Problem:
         """On some of the rows, with a weak prior in case those lack a factor's level."""
@@ -325,6 +346,12 @@ class Problem:
             else:
                 text[each.name] = str(each.prior or "flat")
         return text | (self.covariates.prior_text() if self.covariates else {})
+
+
+def ties(rows: Rows) -> tuple[Integers, Integers]:
+    """Number the rows by their covariates, as `distinct_rows` does. Incomplete ones never tie."""
+    alone = np.isnan(rows.gaps).any(axis=1) * np.arange(1, len(rows) + 1)
+    return distinct_rows(*rows.inputs.values(), rows.linear, alone[:, None])
 
 
 def _extend(parameters: list[Parameter], more: list[Parameter]) -> slice:

@@ -1,0 +1,184 @@
+"""Take further rows into a fit, while θ keeps its estimate or its draws."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from gpreg._types import Floats
+from gpreg.design import Design
+from gpreg.errors import DataError
+from gpreg.inference import mcmc
+from gpreg.inference.ascent import ascend
+from gpreg.inference.chains import Leg, Position, Trace
+from gpreg.inference.gathering import Gathered
+from gpreg.inference.guide import Guide
+from gpreg.inference.marginal import marginal_for
+from gpreg.inference.optimum import HEADROOM, Criterion, Optimum, posterior_at
+from gpreg.inference.parallel import Monitor, blas_threads
+from gpreg.inference.posterior import Posterior
+from gpreg.inference.problem import Problem
+from gpreg.inference.recipe import TargetRecipe
+from gpreg.inference.surrogate import Surrogate
+from gpreg.solvers.choice import Demand
+from gpreg.solvers.plan import Plan
+
+SWEEPS = 3  # at each θ, for a latent η and the missing values to forget the last one
+SETTLING = 10  # draws of θ that a chain passes through before it records
+ADAPTING = (30, 80)  # draws of θ in each round of fitting the surrogate
+IMPOSSIBLE = "The observed rows are impossible at the fitted parameters. Refit with them instead."
+
+
+@blas_threads(1)
+def condition(posterior: Posterior, observed: Any) -> Posterior:
+    design = posterior.design.extended(observed)
+    problem = posterior.problem.extended(design)
+    if posterior.optimum:
+        updated = _at_estimates(posterior, posterior.optimum, problem)
+    else:
+        updated = _along_draws(posterior, problem)
+    return replace(updated, remarks=(*posterior.remarks, _remark(posterior, design)))
+
+
+def _remark(posterior: Posterior, design: Design) -> str:
+    def count(number: int, noun: str) -> str:
+        return f"{number:,} {noun}{'s' * (number != 1)}"
+
+    before = posterior.design
+    added = {
+        new.group.name: len(new.group.levels) - len(old.group.levels)
+        for old, new in zip(before.gps, design.gps, strict=True)
+        if old.group and new.group
+    }
+    parts = [count(len(design.rows) - len(before.rows), "further row")]
+    parts += [f"{count(number, 'new level')} of {name}" for name, number in added.items() if number]
+    kept = "estimates" if posterior.optimum else "draws"
+    return f"Conditioned on {', with '.join(parts)}. The hyperparameters keep the fit's {kept}."
+
+
+def _signal_to_noise(posterior: Posterior, problem: Problem, values: Floats) -> float:
+    """Taking the further rows to be as precise, for their weights, as those before."""
+    growth = problem.response.weights.sum() / posterior.problem.response.weights.sum()
+    variance = sum(process.largest_variance(values) for process in problem.processes)
+    return float(variance * growth * np.median(posterior.fit.precisions()))
+
+
+class _GivenTheta:
+    """A criterion as a function of the fixed effects that it holds, which come after `kept`."""
+
+    def __init__(self, criterion: Criterion, kept: Floats) -> None:
+        self.criterion, self.kept = criterion, kept
+
+    def __call__(self, theta: Floats) -> float:
+        return self.criterion(np.append(self.kept, theta))
+
+    def gradient(self) -> Floats:
+        return self.criterion.gradient()[self.kept.size :]
+
+
+def _at_estimates(posterior: Posterior, optimum: Optimum, problem: Problem) -> Posterior:
+    if problem.missing.any():
+        raise DataError(
+            f"A fit by method={optimum.method!r} cannot impute the missing values in the observed "
+            "rows. Leave those rows out, or fit with method='mcmc'."
+        )
+    old, peak, size = optimum.plan, optimum.peak, problem.space.free.size
+    theta, gamma = np.split(peak.theta, [size])
+    values, planner, plan = problem.space.values(theta), problem.planner(old.tolerance), None
+    ratio = _signal_to_noise(posterior, problem, values)
+    while True:
+        plan = planner.plan(Demand(values, ratio, HEADROOM), plan)
+        plan = replace(plan, fixed_prior=old.fixed_prior, nugget=old.nugget)
+        criterion = Criterion(problem, plan, optimum.method)
+        given = _GivenTheta(criterion, theta)
+        if given(gamma) == -np.inf:
+            raise DataError(IMPOSSIBLE)
+        if gamma.size:
+            gamma = ascend(given, gamma, peak.covariance[size:, size:], 1e-8).theta
+        peak = replace(peak, theta=np.append(theta, gamma), value=given(gamma))
+        if not criterion.marginal.solver.too_small:
+            original = optimum.original or optimum
+            return posterior_at(problem, criterion, optimum.method, peak, original)
+        ratio = criterion.marginal.signal_to_noise()
+
+
+def _along_draws(posterior: Posterior, problem: Problem) -> Posterior:
+    """One chain passes through the draws of θ: all of them if each is cheap, else evenly spaced."""
+    assert posterior.draws is not None and posterior.convergence
+    plan = _plan_for_draws(posterior, problem, np.concatenate(posterior.draws))
+    chains, length, _ = posterior.draws.shape
+    exact = problem.family.gaussian and not problem.covariates
+    stride = 1 if exact and not plan.structure else ceil(chains * length / mcmc.DENSE_COMPONENTS)
+    path = _thetas(problem, np.concatenate(posterior.draws[:, ::stride]))
+
+    position = Position(np.random.default_rng(0), path[0])
+    if problem.family.gaussian:
+        recipe = TargetRecipe(problem, plan, Surrogate.exact(problem))
+    else:
+        recipe, position = _adapted(problem, plan, path, position)
+    gathered = Gathered(recipe, [_follow(recipe, path, position, adapting=False)])
+    draws, imputed = (
+        each.reshape(chains, len(path) // chains, each.shape[2])
+        for each in (gathered.draws, gathered.imputed)
+    )
+    checks = posterior.convergence
+    checks = replace(
+        checks, ess_bulk=np.minimum(checks.ess_bulk, len(path)), thin=checks.thin * stride
+    )
+    return Posterior(problem, "mcmc", gathered.predictor(), draws, imputed, checks)
+
+
+def _thetas(problem: Problem, values: Floats) -> Floats:
+    """θ from reported values, whose cutpoints may have absorbed the centring of the columns."""
+    values, linear = values.copy(), problem.linear
+    values[:, linear.moved_cutpoints] -= values[:, : linear.centres.size] @ linear.centres[:, None]
+    return problem.space.theta(values)
+
+
+def _plan_for_draws(posterior: Posterior, problem: Problem, values: Floats) -> Plan:
+    """It resolves as many of the draws' length-scales as a sampler's plan must."""
+    typical, planner = np.median(values, axis=0), problem.planner(posterior.fit.plan.tolerance)
+    ratio = _signal_to_noise(posterior, problem, typical)
+
+    def resolving(allowed: float) -> Plan:
+        shortest = np.quantile(values, allowed / 3, axis=0)
+        extremes = np.where(problem.kinds == "lengthscale", shortest, typical)
+        return planner.plan(Demand(typical, ratio, 1.1, extremes))
+
+    plan = resolving(mcmc.MOST_UNRESOLVED)
+    if plan.operations() < mcmc.CHEAP:
+        with suppress(DataError):
+            finer = resolving(mcmc.FEW_UNRESOLVED)
+            return finer if finer.operations() < mcmc.CHEAP else plan
+    return plan
+
+
+def _adapted(
+    problem: Problem, plan: Plan, path: Floats, position: Position
+) -> tuple[TargetRecipe, Position]:
+    """Fit a surrogate at η's mode, and then to short runs, which also tune the step size."""
+    marginal = marginal_for(problem, plan, integrate=True)
+    if marginal(np.median(path, axis=0)) == -np.inf:
+        raise DataError(IMPOSSIBLE)
+    mode = marginal.offset + marginal.solver.mean()[0]
+    some = [path[np.arange(count) * len(path) // count] for count in ADAPTING]
+    etas = np.tile(mode, (len(some[0]), 1))
+    surrogate = Surrogate.fitted(problem, problem.space.values(some[0]), etas)
+    for thetas in some:
+        trace = _follow(TargetRecipe(problem, plan, surrogate), thetas, position, adapting=True)
+        assert trace.draws.etas is not None
+        values, position = problem.space.values(trace.draws.thetas), trace.end
+        surrogate = Surrogate.fitted(problem, values, trace.draws.etas)
+    return TargetRecipe(problem, plan, surrogate), position
+
+
+def _follow(recipe: TargetRecipe, path: Floats, position: Position, adapting: bool) -> Trace:
+    """The guide proposes nothing here, and only offers other places to start."""
+    guide = Guide.at_modes(path[:1], 1e-2 * np.eye(path.shape[1])[None], np.zeros(1))
+    sweeps = 1 if adapting else SWEEPS
+    leg = Leg(recipe, guide, None, 0.0, Monitor(), adapting, SETTLING, len(path), sweeps, 1, path)
+    return leg(position)
