@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gpreg.errors import warn
+from gpreg.inference.conditioning import condition
 from gpreg.results import criteria, elpd, export, grids, imputed
 from gpreg.results.checks import check_choice, check_size
 from gpreg.results.contrast import contrast
@@ -138,6 +139,15 @@ class Results:
             return self.training if terms is None else self._at_training_rows(terms)
         rows, weights, trials = design.encode(new), new_weights(design, new), design.trials_of(new)
         return Prediction(self.posterior, rows, design.index_of(new), weights, terms, trials=trials)
+
+    def condition(self, observed: Any) -> Results:
+        """Results that also know these rows, such as a new subject's first visits, with no refit.
+
+        Coefficients, curves, random effects and missing values are updated. The other parameters
+        keep their estimates or draws, as do those of `nl()` and any coefficient whose prior is
+        not normal or flat. Where a draw is costly, about 500 evenly spaced ones are kept.
+        """
+        return Results(condition(self.posterior, observed))
 
     def contrast(
         self, new_a: Any, new_b: Any, which: str = "mean", alpha: float = 0.05, *, seed: Seed = 0
