@@ -19,6 +19,7 @@ from gpreg.results import criteria
 from gpreg.results import mixture as mix
 from gpreg.results.estimates import require_draws
 from gpreg.results.prediction import Prediction
+from gpreg.results.psis import leave_out
 
 if TYPE_CHECKING:
     from gpreg.inference.posterior import Mixture, Posterior
@@ -28,7 +29,6 @@ Reduction: TypeAlias = Callable[[Floats], Floats]
 
 HIGH_K = 0.7
 GAP_DRAWS = 500  # for an incomplete row, in each of which it is completed many times
-FEWEST_SMOOTHED = 25  # draws, for the tail to hold the five that a Pareto fit needs
 BLOCK = 256  # rows smoothed at once
 
 
@@ -150,26 +150,7 @@ def warn_if_unreliable(estimate: Elpd, fit: str = "") -> None:
 
 def _smoothed(densities: Floats) -> Floats:
     """The leave-one-out log density, Pareto's k and the log density within the sample."""
-    size, count = densities.shape
-    weights, k = -densities - log_mean_exp(-densities) - np.log(size), np.full(count, np.nan)
-    if size >= FEWEST_SMOOTHED:
-        from arviz_stats.base import array_stats
-
-        # A tail that is flat, or mostly ties, has no shape to fit, and needs no smoothing.
-        lowest = np.sort(np.ascontiguousarray(densities.T))
-        tail = min(size // 5, int(3 * size**0.5))
-        quartile = tail - max(tail // 4 - 1, 1)
-        varied = np.flatnonzero(
-            (lowest[:, tail] - lowest[:, quartile] > 1e-12)
-            & (lowest[:, tail - 1] - lowest[:, 0] > 1e-12)
-            & (lowest[:, quartile] - lowest[:, 0] < 500)
-        )
-        k[weights.max(axis=0) > np.log(0.5)] = np.inf
-        if varied.size:  # psislw takes log densities, and itself negates them into log weights
-            smooth, k[varied] = array_stats.psislw(densities.T[varied])
-            weights[:, varied] = smooth.T
-    held_out = log_mean_exp(weights + densities) + np.log(size)
-    return np.column_stack([held_out, k, log_mean_exp(densities)])
+    return np.column_stack([*leave_out(densities), log_mean_exp(densities)])
 
 
 def _elpd(
