@@ -44,6 +44,7 @@ NUMPYRO = Runner("NumPyro", "peers.with_numpyro:sample", SAMPLING_PYTHON)
 BAMBI = Runner("Bambi", "scripts.runner:bambi", SAMPLING_PYTHON)
 LIBKRIGING = Runner("libKriging", "peers.optimisers:libkriging", FITTING_PYTHON)
 SKLEARN = Runner("scikit-learn", "peers.optimisers:sklearn_classifier", FITTING_PYTHON)
+GPBOOST = Runner("GPBoost", "peers.optimisers:gpboost_curves", FITTING_PYTHON)
 
 POSTERIOR = (Limit("mc_errors", 4), Limit("rhat", 1.01, any_data=True))
 IMPUTED = Limit("imputed_rhat", 1.01, any_data=True)
@@ -57,5 +58,6 @@ CASES = {
     "missing": Case(MCMC, PYMC, 10, (*POSTERIOR, IMPUTED)),
     "ard_ml": Case(ML, LIBKRIGING, 3, (Limit("loglik", -1485.9, is_upper=False),)),
     "classify": Case(ML, SKLEARN, 4, (Limit("loglik", -511.2, is_upper=False),)),
+    "curves": Case(ML, GPBOOST, 3, (Limit("rmse", 0.058),)),
     "script": Case(SCRIPT, BAMBI, 5),
 }

@@ -45,12 +45,17 @@ def parse_command(
 ) -> tuple[argparse.Namespace, Plan]:
     names = ", ".join(studies)
     parser.add_argument("studies", nargs="*", default=list(studies), help=f"any of {names}")
+    args, plan = parse_plan(parser)
+    if not set(args.studies) <= set(studies):
+        parser.error(f"choose from {names}")
+    return args, plan
+
+
+def parse_plan(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, Plan]:
     parser.add_argument("--replicates", type=int, metavar="N", help="default: each study's own")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default 0")
     parser.add_argument("--jobs", type=int, default=-1, metavar="N", help="default: every core")
     args = parser.parse_args()
-    if not set(args.studies) <= set(studies):
-        parser.error(f"choose from {names}")
     if args.replicates is not None and args.replicates < 2:
         parser.error("--replicates must be at least 2")
     return args, Plan(args.replicates, args.seed, args.jobs)
