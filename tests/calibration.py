@@ -91,6 +91,14 @@ def regression_on_z(name):
     return draw
 
 
+def of_the_subject(name):
+    def draw(z, truth, rng):
+        mean, sd = truth[f"mi({name}).Intercept"], truth[f"mi({name}).sd"]
+        return np.repeat(rng.normal(mean, sd, z.size // 5), 5)
+
+    return draw
+
+
 def levels_on_z(name, levels):
     """A multinomial logit against the first level."""
 
@@ -107,7 +115,10 @@ def levels_on_z(name, levels):
 
 @dataclass(frozen=True)
 class Case:
-    """A model over the columns x and z, which are continuous, and w, which has five values."""
+    """A model over the columns x and z, which are continuous, and w, which has five values.
+
+    Each run of five rows is a subject, named by the column id.
+    """
 
     formula: str
     priors: dict  # proper, for every free parameter; cutpoints share one, as they get sorted
@@ -116,6 +127,7 @@ class Case:
     options: dict = field(default_factory=dict)  # for gpreg.fit
     rows: int = 30
     gaps: dict = field(default_factory=dict)  # column -> (z, parameters, generator) -> its values
+    subject_curves: tuple = ()  # inputs of gp(..., group=id), with the SE kernel
 
 
 def simulate(case, rng):
@@ -129,6 +141,7 @@ def simulate(case, rng):
         truth = {name: prior.rvs(random_state=rng) for name, prior in case.priors.items()}
         ordered = [name for name in truth if name.startswith("cutpoint")]
         truth.update(zip(ordered, sorted(truth[name] for name in ordered), strict=True))
+        subject = np.arange(n) // 5
         for column, draw in case.gaps.items():
             data[column] = draw(data["z"].to_numpy(), truth, rng)
         curves = {}
@@ -141,19 +154,40 @@ def simulate(case, rng):
             columns=lambda name: f"{name}]" if "[" in name else name
         )
         linear = sum(truth[name] * columns[name].to_numpy() for name in columns if name in truth)
-        data["y"] = case.respond(truth["Intercept"] + linear + sum(curves.values()), truth, rng)
+        eta = truth["Intercept"] + linear + sum(curves.values())
+        data["id"] = subject
+        data["y"] = case.respond(eta + subject_effects(case, data, truth, rng), truth, rng)
         hidden = {}
         for column in case.gaps:  # missing at random, given y
             gone = rng.random(n) < special.expit(0.3 * (data["y"] - data["y"].mean()) - 0.8)
+            if data.groupby("id")[column].nunique().max() == 1:  # a subject's value goes as a whole
+                gone = gone[5 * subject].to_numpy()
             hidden[column], data[column] = data[column][gone], data[column].mask(gone)
         # Selecting on the data alone leaves every posterior as it is.
         if data["y"].nunique() > 1 and all(usable(data[column]) for column in case.gaps):
             return data, truth, curves, hidden
 
 
+def subject_effects(case, data, truth, rng):
+    """The sum of the subjects' own curves and of any (1 | id) or (1 + w | id)."""
+    subject, total = data["id"].to_numpy(), np.zeros(len(data))
+    count = subject.max() + 1
+    for column in case.subject_curves:
+        label, x = f"gp({column}, group=id)", data[column].to_numpy()
+        own = se((x[:, None] - x) / truth[f"{label}.lengthscale"]) * (subject[:, None] == subject)
+        total += truth[f"{label}.sd"] * rng.multivariate_normal(0 * x, own, method="eigh")
+    if "(1 | id).sd" in truth:
+        total += rng.normal(0, truth["(1 | id).sd"], count)[subject]
+    if (cor := truth.get("(1 + w | id).cor")) is not None:
+        level, slope = rng.multivariate_normal([0, 0], [[1, cor], [cor, 1]], count)[subject].T
+        total += truth["(1 + w | id).sd[Intercept]"] * level
+        total += truth["(1 + w | id).sd[w]"] * slope * data["w"].to_numpy()
+    return total
+
+
 def usable(column):
     """Whether a column has a gap, and shows every level if it is a factor."""
-    return column.hasnans and column.value_counts().min() > 0
+    return column.hasnans and column.value_counts().min() > 0 and column.nunique() > 1
 
 
 def curve_features(curve, y):

@@ -1,9 +1,11 @@
 """A slow, dense NumPy twin of gpreg's Gaussian algebra, written from the textbook formulas."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
+from scipy.integrate import trapezoid
 from scipy.special import expit, log_expit
 
 PROFILES = {
@@ -28,35 +30,126 @@ class Kernel:
         return self.sd**2 * PROFILES[self.name](distances, **self.shape)
 
 
-class Term:
-    """A gp() term on the columns named in `inputs`, whose kernels add up."""
+def same_group(a, b, group):
+    """Whether each pair of rows agrees in the columns of `group`, such as "g:h"."""
+    agree = [a[name].to_numpy()[:, None] == b[name].to_numpy() for name in group.split(":")]
+    return np.all(agree, axis=0)
 
-    def __init__(self, inputs, *kernels):
+
+class Term:
+    """A gp() term on the columns named in `inputs`, whose kernels add up.
+
+    With `levels`, `by` is a factor, and the kth level's curve is k times as large.
+    """
+
+    def __init__(self, inputs, *kernels, by=None, levels=(), group=None):
         self.inputs, self.kernels = inputs.split(), kernels
-        self.label = f"gp({', '.join(self.inputs)})"
+        self.by, self.levels, self.group = by, levels, group
+        self.arguments = self.inputs + [f"by={by}"] * bool(by) + [f"group={group}"] * bool(group)
+        self.label = f"gp({', '.join(self.arguments)})"
 
     def __str__(self):
         options = [f"kernel='{' + '.join(each.name for each in self.kernels)}'"]
         options += [f"period={k.shape['period']}" for k in self.kernels if k.name == "periodic"]
-        return f"gp({', '.join(self.inputs + options)})"
+        return f"gp({', '.join(self.arguments + options)})"
 
     def __call__(self, a, b):
-        a, b = a[self.inputs].to_numpy(), b[self.inputs].to_numpy()
-        return sum(kernel(a, b) for kernel in self.kernels)
+        x, other = a[self.inputs].to_numpy(), b[self.inputs].to_numpy()
+        matrix = sum(kernel(x, other) for kernel in self.kernels)
+        if self.levels:
+            sizes = np.array([1 + self.levels.index(level) for level in a[self.by]])
+            matrix *= same_group(a, b, self.by) * sizes[:, None] ** 2
+        elif self.by:
+            matrix *= np.outer(a[self.by], b[self.by])
+        return matrix * same_group(a, b, self.group) if self.group else matrix
 
     @property
     def params(self):
         """By gpreg's names."""
         suffixes = [f"[{name}]" for name in self.inputs] if len(self.inputs) > 1 else [""]
+        labels = [f"{self.label}[{level}]" for level in self.levels] or [self.label]
         params = {}
-        for kernel in self.kernels:
-            owner = f"{self.label}.{kernel.name}" if len(self.kernels) > 1 else self.label
-            params[f"{owner}.sd"] = kernel.sd
+        for (size, label), kernel in product(enumerate(labels, 1), self.kernels):
+            owner = f"{label}.{kernel.name}" if len(self.kernels) > 1 else label
+            params[f"{owner}.sd"] = size * kernel.sd
             for suffix, scale in zip(suffixes, kernel.lengthscales, strict=True):
                 params[f"{owner}.lengthscale{suffix}"] = scale
             if kernel.name == "rq":
-                params[f"{self.label}.alpha"] = kernel.shape["alpha"]
+                params[f"{label}.alpha"] = kernel.shape["alpha"]
         return params
+
+
+class Effects:
+    """A random intercept, and perhaps a slope; uncorrelated unless `cor` is given."""
+
+    def __init__(self, group, sd, slope=None, slope_sd=0.0, cor=None):
+        self.group, self.slope = group, slope
+        across = (cor or 0) * sd * slope_sd
+        self.covariance = np.array([[sd**2, across], [across, slope_sd**2]])
+        self.label = label = f"(1 | {group})"
+        self.params = {f"{label}.sd": sd}
+        if slope:
+            self.label = label = f"(1 + {slope} {'||' if cor is None else '|'} {group})"
+            self.params = {f"{label}.sd[Intercept]": sd, f"{label}.sd[{slope}]": slope_sd}
+            self.params |= {} if cor is None else {f"{label}.cor": cor}
+
+    def __str__(self):
+        return self.label
+
+    def __call__(self, a, b):
+        left, right = (columns(rows, [self.slope or "z"]) for rows in (a, b))
+        return left @ self.covariance @ right.T * same_group(a, b, self.group)
+
+
+GRID = np.array([0.0, 0.3, 0.5, 1.0, 1.2, 1.3, 1.9, 2.2, 2.4, 3.0, 3.1, 3.5])
+CURVE = [f"x_{j}" for j in range(GRID.size)]
+
+
+class CurveTerm:
+    """An SE kernel in the L² distance between curves or their slopes, and in the column a."""
+
+    def __init__(self, sd, lengthscale, scalar_lengthscale, deriv=0):
+        self.lengthscale, self.deriv = lengthscale, deriv
+        self.scalar = Term("a", Kernel("se", sd, scalar_lengthscale))
+        name = "curve(cols('x_*')" + f", deriv={deriv}" * bool(deriv) + ")"
+        self.label = f"gp({name}, a)"
+        self.params = {
+            f"{self.label}.sd": sd,
+            f"{self.label}.lengthscale[{name}]": lengthscale,
+            f"{self.label}.lengthscale[a]": scalar_lengthscale,
+        }
+
+    def __str__(self):
+        return f"gp(curve(cols('x_*'), grid={GRID.tolist()}, deriv={self.deriv}), a)"
+
+    def __call__(self, a, b):
+        gaps = a[CURVE].to_numpy()[:, None] - b[CURVE].to_numpy()
+        for _ in range(self.deriv):
+            gaps = np.gradient(gaps, GRID, axis=2, edge_order=2)
+        return self.scalar(a, b) * PROFILES["se"](
+            np.sqrt(trapezoid(gaps**2, GRID)) / self.lengthscale
+        )
+
+
+class FunctionalLinear:
+    """∫β(s)(x(s) − mean(s))ds, with a GP for β."""
+
+    label = "flinear(cols('x_*'))"
+
+    def __init__(self, kernel, training):
+        self.kernel, self.mean = kernel, training[CURVE].mean()
+        self.params = {
+            f"{self.label}.sd": kernel.sd,
+            f"{self.label}.lengthscale": kernel.lengthscales[0],
+        }
+
+    def __str__(self):
+        return f"flinear(cols('x_*'), grid={GRID.tolist()}, kernel='{self.kernel.name}')"
+
+    def __call__(self, a, b):
+        a, b = ((rows[CURVE] - self.mean).to_numpy() for rows in (a, b))
+        inner = trapezoid(a[:, None] * self.kernel(GRID[:, None], GRID[:, None]), GRID)
+        return trapezoid(inner[:, None] * b, GRID)
 
 
 def example(n=60, seed=0):
@@ -74,6 +167,17 @@ def example(n=60, seed=0):
     data["event"] = (latent > 0).astype(int)
     data["grade"] = np.digitize(latent, [-1, 0.3, 1.5])
     return data
+
+
+def grouped_example(n=90, seed=0):
+    """With unsorted subjects `id` of unequal sizes inside `site`s, crossed `rater`s, and curves."""
+    data, rng = example(n, seed), np.random.default_rng([seed, 1])
+    subject = rng.integers(12, size=n)
+    subject[:2] = 12, 13  # these have one row
+    data["id"], data["site"] = [f"s{k}" for k in subject], subject % 4
+    data["rater"], data["f"] = rng.integers(5, size=n), rng.choice(["p", "q"], n)
+    curves = rng.normal(size=(n, 3)) @ np.cos(np.outer([0, 1, 2], GRID)) + GRID
+    return data.join(pd.DataFrame(curves, columns=CURVE).sort_index(axis=1))  # x_10 before x_2
 
 
 def columns(data, names=("z",)):
@@ -213,4 +317,6 @@ PLANS = {
 def planned(name):
     """The regression for one of PLANS. A basis is cheaper than dense only with enough rows."""
     data = example(200 if name == "basis + dense" else 60)
-    return Regression(data.assign(site=data.b.round(2 if len(data) > 60 else 1)), PLANS[name][0], sigma=0.4)
+    return Regression(
+        data.assign(site=data.b.round(2 if len(data) > 60 else 1)), PLANS[name][0], sigma=0.4
+    )

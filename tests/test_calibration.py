@@ -18,6 +18,7 @@ from calibration import (
     matern12,
     miscalibrated,
     negbin,
+    of_the_subject,
     plain,
     poisson,
     power,
@@ -137,7 +138,45 @@ def with_incomplete_factor(case):
     return replace(case, formula=formula, priors=case.priors | priors, gaps=gaps)
 
 
+def grouped(left, respond, priors, term, **options):
+    """A mean curve in x, and for each subject a curve in x or random effects."""
+    sd = stats.gamma(4, scale=0.25)
+    own = {
+        "gp(x, group=id)": gp_priors("x, group=id"),
+        "(1 | id)": {"(1 | id).sd": sd},
+        "(1 + w | id)": {
+            "(1 + w | id).sd[Intercept]": sd,
+            "(1 + w | id).sd[w]": sd,
+            "(1 + w | id).cor": stats.beta(3, 2, loc=-1, scale=2),
+        },
+    }
+    curves = ("x",) if term.startswith("gp") else ()
+    formula, priors = f"{left} ~ z + gp(x) + {term}", MEAN | priors | own[term]
+    return Case(formula, priors, respond, options=options, rows=50, subject_curves=curves)
+
+
+def with_subject_gaps(case):
+    priors = {
+        "v": stats.norm(0.5, 0.7),
+        "mi(v).Intercept": stats.norm(-0.4, 0.4),
+        "mi(v).sd": stats.lognorm(0.3, scale=1),
+    }
+    formula, gaps = f"{case.formula} + mi(v, given='1')", {"v": of_the_subject("v")}
+    return replace(case, formula=formula, priors=case.priors | priors, gaps=gaps)
+
+
+GROUPED = {
+    "gaussian-curves": grouped("y", gaussian, NOISE, "gp(x, group=id)", solver="blocks"),
+    "gaussian-slopes": grouped("y", gaussian, NOISE, "(1 + w | id)", solver="blocks"),
+    "logit-curves": grouped("binary(y)", LOGIT, {}, "gp(x, group=id)", solver="blocks"),
+    "logit-intercepts": grouped("binary(y)", LOGIT, {}, "(1 | id)"),
+}
 CASES = {
+    **GROUPED,
+    "gaussian-imputed-subject": with_subject_gaps(GROUPED["gaussian-slopes"]),
+    "gaussian-imputed-curves": with_gaps(
+        replace(GROUPED["gaussian-curves"], rows=25), "x", "blocks"
+    ),
     **{
         f"{name}-{solver}": replace(case, options={"solver": solver})
         for name, case in RESPONSES.items()
@@ -159,6 +198,8 @@ CASES = {
     **{name: LINKED[name] for name in QUICKLY_LINKED},
 }
 SLOW_CASES = {
+    "logit-imputed-subject": with_subject_gaps(GROUPED["logit-intercepts"]),
+    "logit-imputed-curves": with_gaps(GROUPED["logit-curves"], "x", "blocks"),
     **{name: case for name, case in LINKED.items() if name not in QUICKLY_LINKED},
     **{
         f"{name}-dense": replace(case, options={"solver": "dense"})

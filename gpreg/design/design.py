@@ -63,6 +63,18 @@ class Design:
         table = Table(new)
         return self.encoder.encode(*self._covariates(table), len(table.index))
 
+    def encode_together(self, *frames: Any) -> list[Rows]:
+        """Several sets of new rows, in all of which an unseen id has the same code of its own.
+
+        Rows without an id are matched by their order, so each pair is one unseen subject.
+        """
+        tables = [Table(frame) for frame in frames]
+        parts, subjects = [self._covariates(table) for table in tables], self.encoder.subjects
+        for _, ids in parts:
+            subjects = {group: each.extended(ids) for group, each in subjects.items()}
+        encoder = replace(self.encoder, subjects=subjects)
+        return [encoder.encode(*part, len(t.index)) for part, t in zip(parts, tables, strict=True)]
+
     def extended(self, observed: Any) -> "Design":
         """The training rows and then those of `observed` that have a response, encoded alike.
 
@@ -81,15 +93,16 @@ class Design:
         others = [name for name in self.columns if name not in covariates and name not in ids]
         rest = self._read(table, [name for name in others if name != self.weights])
         rest |= {name: new.weights for name in others if name == self.weights}
-        own = {name: column[used] for name, column in (rest | ids | covariates).items()}
+        own = {name: column[used] for name, column in (rest | covariates).items()}
         ids = {name: column[used] for name, column in ids.items()}
         check_ids(ids, ids, "leave those rows out")
 
         subjects = {group: each.extended(ids) for group, each in self.encoder.subjects.items()}
         encoder = replace(self.encoder, subjects=subjects)
-        for group, each in subjects.items():  # in the training ids' own type
-            own |= {name: each.column(name, ids, self.columns[name]) for name in group}
-        columns = {name: concatenate([column, own[name]]) for name, column in self.columns.items()}
+        columns = {name: concatenate([self.columns[name], own[name]]) for name in own}
+        for group, codes in encoder.codes(self.rows).items():
+            columns = subjects[group].spell(np.append(codes, subjects[group].encode(ids))) | columns
+        columns = {name: columns[name] for name in self.columns}
         for name, group in encoder.subject_level.items():
             columns[name] = fill_within(columns[name], [columns[id] for id in group])
         for name in encoder.reads:

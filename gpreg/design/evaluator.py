@@ -19,7 +19,7 @@ from gpreg.design.transforms import Basis, Coded, State
 from gpreg.errors import DataError, FormulaError, suggest
 from gpreg.formula.expression import Expression
 from gpreg.formula.options import ARITHMETIC, CONSTANTS
-from gpreg.formula.parser import KEYWORDS
+from gpreg.formula.reader import KEYWORDS
 
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,

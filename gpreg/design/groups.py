@@ -12,7 +12,8 @@ import pandas as pd
 
 from gpreg._types import Integers
 from gpreg.design.arrays import Grouping
-from gpreg.design.columns import Column, Columns, clean, is_missing, take, to_factor
+from gpreg.design.columns import Column, Columns, is_missing, take, to_factor
+from gpreg.design.table import Table
 from gpreg.errors import DataError
 
 _REPEATS = 3  # agreeing repeats within subjects that show a covariate to be the subject's own
@@ -42,11 +43,10 @@ class Subjects:
         """With the unseen ids of these rows, under the codes that `encode` gives them."""
         return replace(self, ids=self._match(columns)[1])
 
-    def column(self, name: str, columns: Columns, like: Column) -> Column:
-        """One id column of rows whose subjects are all known, spelt as the known ids are."""
-        values = pd.Series([id[self.columns.index(name)] for id in self.ids], dtype=object)
-        column = take(clean(values, name), self.encode(columns).astype(float))
-        return to_factor(column) if isinstance(like, pd.Categorical) else column
+    def spell(self, codes: Integers) -> dict[str, Column]:
+        """The id columns of rows with these codes."""
+        table = Table(pd.DataFrame(list(self.ids), columns=self.columns, dtype=object))
+        return {name: column[codes] for name, column in table.read_ids(self.columns).items()}
 
     def _match(self, columns: Columns) -> tuple[Integers, tuple[tuple[Any, ...], ...]]:
         local, found = _distinct([columns[name] for name in self.columns])
@@ -100,7 +100,7 @@ def find_subject_level(
     """For each column that is constant within some grouping, the coarsest such; those first."""
     found = {group: _distinct([columns[name] for name in group]) for group in groupings}
     waiting = {name: pd.factorize(columns[name])[0] for name in names if found}
-    owners = {}
+    owners: dict[str, tuple[str, ...]] = {}
     for group, (codes, ids) in sorted(found.items(), key=lambda item: len(item[1][1])):
         for name, values in waiting.items():
             seen = (values >= 0) & (codes >= 0)

@@ -1,0 +1,248 @@
+"""Read one name or call of a formula: a response, a special term or an atom."""
+
+import ast
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from gpreg.errors import FormulaError, suggest
+from gpreg.formula.expression import (
+    Expression,
+    Token,
+    called_name,
+    join,
+    read_tree,
+    tokenize,
+    without_marks,
+)
+from gpreg.formula.groups import group_text, read_group, with_readable_group
+from gpreg.formula.imputed import MarkRemover, is_number
+from gpreg.formula.kernels import SHAPE_OPTIONS, check_input_count, read_kernel
+from gpreg.formula.options import read_constant, read_grid, read_options, read_pattern
+from gpreg.formula.spec import (
+    Atom,
+    CurveSpec,
+    GPSpec,
+    ImputedSpec,
+    NonlinearSpec,
+    ResponseSpec,
+    Wildcard,
+)
+
+
+class _Wrapper(NamedTuple):
+    links: tuple[str, ...]  # the default comes first
+    options: tuple[str, ...]
+
+
+class Offset(NamedTuple):
+    expression: Expression
+
+
+_LINKS = ("logit", "probit", "cloglog", "t", "splogit", "spprobit", "gev")
+_WRAPPERS = {
+    "binary": _Wrapper(_LINKS, ("link", "event")),
+    "ordinal": _Wrapper(_LINKS, ("link", "levels")),
+    "binomial": _Wrapper(_LINKS, ("link",)),
+    "poisson": _Wrapper(("log",), ("link",)),
+    "negbin": _Wrapper(("log",), ("link",)),
+    "gamma": _Wrapper(("log",), ("link",)),
+    "student": _Wrapper(("identity",), ("link",)),
+}
+_COLUMNS = ("by", "group")  # the options of gp() that name columns
+
+
+class Reader:
+    """Reads the tokens of one name or call."""
+
+    def __init__(
+        self, tokens: Sequence[Token], context: Mapping[str, Any], marks: list[ImputedSpec]
+    ) -> None:
+        self.tokens = tokens
+        self.context = context
+        self.marks = marks  # gains each mi() that is read
+        self.tree: ast.expr = read_tree(with_readable_group(tokens))
+        if any(token.text == "mi" for token in tokens):
+            self.tree = MarkRemover(context, marks).visit(self.tree)
+
+    def response(self) -> ResponseSpec:
+        family = called_name(self.tree)
+        if family not in _WRAPPERS or not isinstance(self.tree, ast.Call):
+            return ResponseSpec(self._expression(self.tree))
+        links, valid = _WRAPPERS[family]
+        options = read_options(self.tree, valid, self.context)
+        link = options.pop("link", links[0])
+        if not isinstance(link, str) or link not in links:
+            raise FormulaError(f"{family}() has no link {link!r}. {suggest(link, links)}")
+        if "levels" in options:
+            options["levels"] = _levels(options["levels"])
+        if not isinstance(options.get("event"), Hashable):
+            raise FormulaError("event= must be one value of the response.")
+        if family == "binomial":
+            return self._binomial(self.tree, link)
+        expression = self._expression(self._only_argument(self.tree))
+        return ResponseSpec(expression, family, link, **options)
+
+    def _binomial(self, call: ast.Call, link: str) -> ResponseSpec:
+        match call.args:
+            case [successes, ast.Constant(int() | float() as count)]:
+                return ResponseSpec(self._expression(successes), "binomial", link, trials=count)
+            case [successes, total]:
+                trials = self._expression(total)
+                return ResponseSpec(self._expression(successes), "binomial", link, trials=trials)
+        raise FormulaError(
+            "binomial() takes the successes and the number of trials, as in binomial(k, n), "
+            f"unlike {join(self.tokens)}. For one trial in each row, write binary(y)."
+        )
+
+    def term(self) -> Atom | GPSpec | NonlinearSpec | Offset:
+        read = _SPECIAL_TERMS.get(called_name(self.tree) or "")
+        if read and isinstance(self.tree, ast.Call):
+            return read(self, self.tree)
+        return self._atom(self.tree)
+
+    def gp(self, call: ast.Call) -> GPSpec:
+        inputs = tuple(map(self._gp_input, call.args))
+        by: Expression | None = None
+        group: tuple[str, ...] = ()
+        for keyword in call.keywords:
+            match keyword.arg, keyword.value:
+                case "by" | "group", ast.Constant(None):
+                    pass
+                case "by", ast.Constant(str() as name):
+                    by = Expression.of_column(name)
+                case "by", node:
+                    by = self._expression(node)
+                case "group", node:
+                    group = read_group(node, "gp()")
+        term = GPSpec("", inputs, (), by=by, group=group)
+        if not inputs or len({each.text for each in inputs}) < len(inputs):
+            raise FormulaError(
+                f"{gp_label(term)} needs one or more different inputs, as in gp(x1, x2)."
+            )
+        constants = ast.Call(call.func, [], [k for k in call.keywords if k.arg not in _COLUMNS])
+        valid = ("kernel", "ard", "name", *_COLUMNS, *SHAPE_OPTIONS)
+        return _with_options(term, read_options(constants, valid, self.context))
+
+    def flinear(self, call: ast.Call) -> GPSpec:
+        options = read_options(call, ("grid", "kernel", "name", *SHAPE_OPTIONS), self.context)
+        curve = self._curve(call, options)
+        return _with_options(GPSpec("", (curve,), (), flinear=True), options)
+
+    def _curve(self, call: ast.Call, options: Mapping[str, Any]) -> CurveSpec:
+        name, columns = called_name(call), tuple(map(self._atom, call.args))
+        if not columns or Wildcard() in columns:
+            raise FormulaError(f'{name}() needs the columns of a curve, as in {name}(cols("x_*")).')
+        deriv = options.get("deriv", 0)
+        if not is_number(deriv) or deriv not in range(5):
+            raise FormulaError(f"In curve(), deriv= must be 0, 1, 2, 3 or 4, not {deriv!r}.")
+        return CurveSpec(columns, read_grid(options.get("grid"), f"{name}()"), int(deriv))
+
+    def nl(self, call: ast.Call) -> NonlinearSpec:
+        example = 'as in nl("a * exp(-b * x)", a=1, b=0.1)'
+        match self._only_argument(call):
+            case ast.Constant(str() as text):
+                pass
+            case ast.Name(name) if isinstance(self.context.get(name), str):
+                text = self.context[name]
+            case _:
+                raise FormulaError(f"nl() takes its expression in quotes, {example}.")
+        inner = Reader(tokenize(text), self.context, self.marks)
+        expression = inner._expression(inner.tree)
+        starts = {str(key.arg): read_constant(key.value, self.context) for key in call.keywords}
+        label = starts.pop("name", None)
+        if label is None:
+            label = f"nl({without_marks(text)})"
+        if not isinstance(label, str) or not label.strip():
+            raise FormulaError(f"In nl(), name= must be text, not {label!r}.")
+        if not starts:
+            raise FormulaError(
+                f"{label} has no parameters. Give starting values, {example}, or use offset()."
+            )
+        for name, start in starts.items():
+            if name not in expression.names:
+                raise FormulaError(f"{label} does not use its parameter {name!r}.")
+            if not is_number(start):
+                raise FormulaError(f"In {label}, {name}= must be a finite number, not {start!r}.")
+        if set(expression.names) <= starts.keys():
+            raise FormulaError(f"{label} uses no column of the data.")
+        return NonlinearSpec(label, expression, tuple(starts), tuple(map(float, starts.values())))
+
+    def offset(self, call: ast.Call) -> Offset:
+        read_options(call, (), self.context)
+        return Offset(self._expression(self._only_argument(call)))
+
+    def _gp_input(self, node: ast.expr) -> Atom | CurveSpec:
+        if called_name(node) == "curve" and isinstance(node, ast.Call):
+            return self._curve(node, read_options(node, ("grid", "deriv"), self.context))
+        atom = self._atom(node)
+        if isinstance(node, ast.BinOp) and isinstance(atom, Expression):
+            columns = [name for name in atom.names if name not in self.context]
+            if len(columns) > 1:
+                raise FormulaError(
+                    f"gp({atom.text}) is ambiguous. Write gp({', '.join(columns)}) for several "
+                    f"inputs, or gp(I({atom.text})) for one computed input."
+                )
+        return atom
+
+    def _atom(self, node: ast.expr) -> Atom:
+        if isinstance(node, ast.Name) and node.id == ".":
+            return Wildcard()
+        if called_name(node) == "cols" and isinstance(node, ast.Call):
+            return read_pattern(node, self.context)
+        return self._expression(node)
+
+    def _expression(self, node: ast.expr) -> Expression:
+        expression = Expression.of_tree(node, caret=("symbol", "^") in self.tokens)
+        for name in expression.functions:
+            if name in KEYWORDS:
+                place = "the whole left side" if name in _WRAPPERS else "a term on the right side"
+                place = "an input of gp()" if name == "curve" else place
+                raise FormulaError(f"{name}() can only be {place}, unlike in {join(self.tokens)}.")
+        return expression
+
+    def _only_argument(self, call: ast.Call) -> ast.expr:
+        if len(call.args) != 1:
+            raise FormulaError(
+                f"{called_name(call)}() takes one argument, and any options by name, "
+                f"unlike {join(self.tokens)}."
+            )
+        return call.args[0]
+
+
+_SPECIAL_TERMS: dict[str, Callable[[Reader, ast.Call], GPSpec | NonlinearSpec | Offset]] = {
+    "nl": Reader.nl,
+    "gp": Reader.gp,
+    "flinear": Reader.flinear,
+    "offset": Reader.offset,
+}
+# Functions that shape the model instead of computing a value.
+KEYWORDS = (*_SPECIAL_TERMS, "cols", "curve", "mi", *_WRAPPERS)
+
+
+def _levels(given: Any) -> tuple[Any, ...]:
+    ordered = isinstance(given, Iterable) and not isinstance(given, str | set | frozenset)
+    levels = tuple(given.tolist() if hasattr(given, "tolist") else given) if ordered else ()
+    hashable = all(isinstance(level, Hashable) and level is not None for level in levels)
+    if len(levels) < 2 or not hashable or len(set(levels)) < len(levels):
+        raise FormulaError(f"levels= must list two or more different values, not {given!r}.")
+    return levels
+
+
+def _with_options(term: GPSpec, options: Mapping[str, Any]) -> GPSpec:
+    label = gp_label(term)
+    kernel = read_kernel(options, label)
+    check_input_count(kernel, len(term.inputs), label)
+    ard, name = options.get("ard", True), options.get("name", label)
+    if not isinstance(ard, bool):
+        raise FormulaError(f"In {label}, ard= must be True or False, not {ard!r}.")
+    if not isinstance(name, str) or not name.strip():
+        raise FormulaError(f"In {label}, name= must be text, not {name!r}.")
+    return replace(term, label=name, kernel=kernel, ard=ard)
+
+
+def gp_label(gp: GPSpec, *options: str) -> str:
+    parts = [each.text for each in (gp.atoms if gp.flinear else gp.inputs)]
+    parts += [f"by={gp.by.text}"] if gp.by else []
+    parts += [f"group={group_text(gp.group)}"] if gp.group else []
+    return f"{'flinear' if gp.flinear else 'gp'}({', '.join([*parts, *options])})"
