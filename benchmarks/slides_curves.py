@@ -6,6 +6,7 @@ from the whole range to interpolate or from (−4, 0) to extrapolate to (0, 4).
 """
 
 import argparse
+import warnings
 from functools import partial
 
 import numpy as np
@@ -36,6 +37,8 @@ def curve(m: int, u: float, x: Array, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def replicate(method: str, rng: np.random.Generator) -> Records:
+    # A new point may lie just beyond the outermost of the random training points.
+    warnings.filterwarnings("ignore", r"bs\(\) is extrapolating")
     curves = [curve(m, m % 3 - 1.0, rng.uniform(-4, 4, POINTS), rng) for m in range(CURVES)]
     train, fit = pd.concat(curves, ignore_index=True), partial(studies.fit, rng=rng, method=method)
     (gpfr, converged), mean_only = fit(f"{MEAN} + gp(x, group=m)", train), fit(MEAN, train)

@@ -114,6 +114,12 @@ def test_hyperparameters_keep_their_draws(formula):
     assert_allclose(draws[names], fit.draws[names][::stride], rtol=1e-9)
 
 
+def test_a_latent_chain_keeps_up_with_changing_hyperparameters():
+    fit = gpreg.fit("binary(event) ~ z + gp(t) + (1 | id)", TRAIN, seed=1)
+    lone = TRAIN[:1].assign(id="lone")  # tells next to nothing of the others
+    assert_close_draws(fit.condition(lone), fit)
+
+
 def test_free_cutpoints_keep_their_place_among_uncentred_columns():
     train = TRAIN.assign(z=TRAIN.z + 50)
     fit = gpreg.fit("ordinal(grade) ~ 0 + z + (1 | id)", train, seed=1)

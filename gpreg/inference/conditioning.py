@@ -33,14 +33,14 @@ ADAPTING = (30, 80)  # draws of θ in each round of fitting the surrogate
 IMPOSSIBLE = "The observed rows are impossible at the fitted parameters. Refit with them instead."
 
 
-@blas_threads(1)
 def condition(posterior: Posterior, observed: Any) -> Posterior:
     design = posterior.design.extended(observed)
-    problem = posterior.problem.extended(design)
-    if posterior.optimum:
-        updated = _at_estimates(posterior, posterior.optimum, problem)
-    else:
-        updated = _along_draws(posterior, problem)
+    with blas_threads(1):
+        problem = posterior.problem.extended(design)
+        if posterior.optimum:
+            updated = _at_estimates(posterior, posterior.optimum, problem)
+        else:
+            updated = _along_draws(posterior, problem)
     return replace(updated, remarks=(*posterior.remarks, _remark(posterior, design)))
 
 
