@@ -21,6 +21,7 @@ from gpreg.inference.prior_draws import draw_parameters, draw_responses
 from gpreg.inference.problem import Priors, Problem
 from gpreg.results import Results
 from gpreg.results.responses import response_frame
+from gpreg.results.subjects import group_counts
 
 METHODS = ("mcmc", "map", "ml", "reml")
 Seed = int | np.random.Generator | None
@@ -72,7 +73,7 @@ class Model:
     def __repr__(self) -> str:
         problem = self._problem
         design, response = problem.design, problem.design.response
-        terms = [*design.linear_terms, *(gp.label for gp in design.gps)]
+        terms = [*design.linear_terms, *dict.fromkeys(gp.term for gp in design.gps)]
         terms += [term.label for term in design.nonlinear]
         priors = [f"  {name}: {text}" for name, text in problem.prior_text().items()]
         if len(priors) > 40:
@@ -81,6 +82,7 @@ class Model:
             f"gpreg model: {self.spec.formula}",
             f"Response: {response.name} ({response.family}, {response.link} link)",
             f"Rows: {len(design.rows):,}",
+            *([f"Groups: {group_counts(design)}"] if design.encoder.ids else []),
             f"Terms: {', '.join(terms[:20]) or 'none'}{', ...' if len(terms) > 20 else ''}",
             f"Solver: {problem.solver}, starting with "
             f"{problem.planner(1e-2).plan(first_demand(problem))}",

@@ -63,6 +63,7 @@ def cross_validate(
         level of a categorical response is spread evenly among them.
     group
         A column whose groups are held out whole. Standard errors then count groups, not rows.
+        If it is also the formula's group, held-out subjects are predicted as unseen ones.
     seed
         With one seed, formulas for the same response and rows get the same folds.
     n_jobs
@@ -110,7 +111,7 @@ def cross_validate(
 def _groups(table: Table, group: str, used: Integers) -> Integers:
     if not isinstance(group, str):
         raise DataError("group= must be the name of a column of the data.")
-    codes = pd.factorize(table.read([group])[group][used])[0]
+    codes = pd.factorize(table.read_ids([group])[group][used])[0]
     if codes.min() < 0:
         raise DataError(f"The group {group!r} is missing in {(codes < 0).sum():,} row(s).")
     if codes.max() == 0:

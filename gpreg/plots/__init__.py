@@ -5,6 +5,7 @@ from collections.abc import Callable
 from matplotlib.figure import Figure
 
 from gpreg.plots.checks import plot_diagnostics, plot_ppc
+from gpreg.plots.curves import plot_curves
 from gpreg.plots.effects import plot_effects
 from gpreg.plots.imputed import plot_imputed
 from gpreg.plots.link import plot_link
@@ -12,6 +13,7 @@ from gpreg.plots.parameters import plot_priors, plot_trace
 
 PLOTS: dict[str, Callable[..., Figure]] = {
     "effects": plot_effects,
+    "curves": plot_curves,
     "trace": plot_trace,
     "diagnostics": plot_diagnostics,
     "ppc": plot_ppc,

@@ -16,11 +16,14 @@ from matplotlib.figure import Figure
 from gpreg._types import Floats
 from gpreg.errors import NotAvailableError
 from gpreg.plots import canvas
-from gpreg.results import grids
+from gpreg.plots import terms as special
+from gpreg.results import grids, roles
 from gpreg.results import mixture as mix
 from gpreg.results.checks import check_alpha
+from gpreg.results.curve import Curve
 from gpreg.results.effects import Effect, effect_labels, find_effect
-from gpreg.results.prediction import Prediction, has_column_per_level, mean_function
+from gpreg.results.prediction import Prediction, has_column_per_level, kept_terms, mean_function
+from gpreg.results.subjects import random_effects
 
 if TYPE_CHECKING:
     from gpreg.results.results import Results
@@ -49,24 +52,64 @@ def plot_effects(
 
 def _panels(fit: Results, labels: Sequence[str], alpha: float) -> Iterator[Panel]:
     design = fit.posterior.design
-    for label in labels:
-        effect = Effect(fit.posterior, label, fit.typical_row)
-        shown = effect.grids[: canvas.MOST_PANELS + 1]
-        _, rows = grids.encode_grids(design, effect.template, shown)
-        for grid, band in _split(shown, effect.band(rows, alpha)):
-            if grid.discrete == (False, False):
-                yield partial(_surface, fit, grid, band[..., 0], f"effect of {label}", True)
-                yield partial(
-                    _surface, fit, grid, band[..., 1], f"uncertainty (sd) of {label}", False
-                )
-            else:
-                yield partial(_effect_curves, fit, effect, grid, band)
+    effects = [Effect(fit.posterior, label, fit.typical_row) for label in labels]
+    for effect in effects:
+        yield from (_grouped_panels if effect.subjects else _term_panels)(fit, effect, alpha)
     if design.response.link != "identity":
         curves = _probability_curves if fit.posterior.family.categorical else _mean_curve
-        names = dict.fromkeys(name for label in labels for name in design.term_columns[label])
-        slices = [grids.grid(design, [name]) for name in names]
-        for grid, band in _split(slices, _mean_bands(fit, slices, alpha)):
-            yield partial(curves, fit, grid, band.reshape(len(band), -1, 4))
+        names = dict.fromkeys(
+            name
+            for effect in effects
+            for name in design.term_columns[effect.label]
+            if not effect.subjects and name not in effect.curve_columns
+        )
+        if slices := [grids.grid(design, [name]) for name in names]:
+            for grid, band in _split(slices, _mean_bands(fit, slices, alpha)):
+                yield partial(curves, fit, grid, band.reshape(len(band), -1, 4))
+
+
+def _grouped_panels(fit: Results, effect: Effect, alpha: float) -> Iterator[Panel]:
+    design = fit.posterior.design
+    assert effect.subjects
+    if effect.gps[0].kernel:
+        yield from (partial(special.deviations, design, effect, name) for name in effect.inputs)
+        yield from _covariate_panels(fit, effect)
+        return
+    for gp in effect.gps:
+        for _, table in random_effects(fit.posterior, gp, alpha).groupby("effect", sort=False):
+            yield partial(special.caterpillar, design, table, effect.subjects.name)
+
+
+def _covariate_panels(fit: Results, effect: Effect) -> Iterator[Panel]:
+    design = fit.posterior.design
+    for each in design.encoder.inputs[effect.gps[0].label].inputs if effect.gps else ():
+        if not isinstance(each, str):
+            yield partial(special.covariate_curves, design, effect, each)
+
+
+def _term_panels(fit: Results, effect: Effect, alpha: float) -> Iterator[Panel]:
+    label = effect.label
+    if effect.gps and effect.gps[0].grid is not None:
+        curve = effect.curve(None)
+        yield partial(_coefficient_function, label, curve.points["s"], curve.band(alpha))
+        return
+    yield from _covariate_panels(fit, effect)
+    if not effect.inputs:
+        return
+    shown = effect.grids[: canvas.MOST_PANELS + 1]
+    frame = pd.concat([grids.fill(effect.template, each.points()) for each in shown])
+    for grid, band in _split(shown, Curve(fit.posterior, frame, effect.parts(frame)).band(alpha)):
+        if grid.discrete == (False, False):
+            yield partial(_surface, fit, grid, band[..., 0], f"effect of {label}", True)
+            yield partial(_surface, fit, grid, band[..., 1], f"uncertainty (sd) of {label}", False)
+        else:
+            yield partial(_effect_curves, fit, effect, grid, band)
+
+
+def _coefficient_function(label: str, s: pd.Series, band: Floats, ax: Axes) -> None:
+    _curves(ax, grids.Grid((pd.Index(s),), (False,)), band[:, None], ordered=False)
+    ax.axhline(0, color=canvas.DATA, linewidth=0.8)
+    canvas.label(ax, "s", "β(s)", label)
 
 
 def _split(shown: Sequence[grids.Grid], table: Floats) -> Iterator[tuple[grids.Grid, Floats]]:
@@ -86,7 +129,8 @@ def _mean_bands(fit: Results, slices: Sequence[grids.Grid], alpha: float) -> Flo
         few = mix.thin(mixture, BAND_POINTS)
         return np.moveaxis(mix.function_band(few, function, alpha, BAND_POINTS), 0, -1)
 
-    return Prediction(posterior, rows, frame.index).map(band, 4 * curves)
+    population = kept_terms(posterior, roles.grouped_terms(posterior.design) or None)
+    return Prediction(posterior, rows, frame.index, terms=population).map(band, 4 * curves)
 
 
 def _effect_curves(fit: Results, effect: Effect, grid: grids.Grid, band: Floats, ax: Axes) -> None:
@@ -95,13 +139,17 @@ def _effect_curves(fit: Results, effect: Effect, grid: grids.Grid, band: Floats,
         canvas.legend(ax, handles, grid.axes[1], grid.axes[1].name)
     x = _data_positions(fit, grid)
     response = fit.posterior.design.response
-    if len(effect.columns) == 1 and response.link == "identity":
+    alone = len(fit.posterior.design.term_columns[effect.label]) == 1 and not effect.coefficient
+    if alone and response.link == "identity":
         canvas.dots(ax, x, effect.fitted + fit.resid.to_numpy())  # partial residuals
     else:
         canvas.rug(ax, x)
-    scale = response.name if response.link == "identity" else f"{response.link} scale"
-    title = effect.label + (", others at typical values" if len(effect.columns) > 2 else "")
-    canvas.label(ax, canvas.axis_name(grid.axes[0]), f"effect on {scale}", title)
+    if effect.coefficient:
+        ax.axhline(0, color=canvas.DATA, linewidth=0.8)
+    scale = special.effect_scale(fit.posterior.design) + ", per unit of by" * effect.coefficient
+    held = len(effect.columns) > len(grid.axes) or effect.curve_columns
+    title = effect.label + (", others at typical values" if held else "")
+    canvas.label(ax, canvas.axis_name(grid.axes[0]), scale, title)
 
 
 def _probability_curves(fit: Results, grid: grids.Grid, band: Floats, ax: Axes) -> None:
@@ -119,14 +167,16 @@ def _probability_curves(fit: Results, grid: grids.Grid, band: Floats, ax: Axes) 
         name = f"P({response.name} = {canvas.level_name(response.levels[1])})"
         ax.set_ylim(0, 1)
     columns = {column for label in effect_labels(design) for column in design.term_columns[label]}
-    title = "probability" + (", others at typical values" if len(columns) > 1 else "")
+    others = len(columns) > 1 or design.encoder.ids
+    title = "probability" + (", others at typical values" if others else "")
     canvas.label(ax, canvas.axis_name(grid.axes[0]), name, title)
 
 
 def _mean_curve(fit: Results, grid: grids.Grid, band: Floats, ax: Axes) -> None:
     """With the data, if no other column moves the mean."""
     design = fit.posterior.design
-    response, x, alone = design.response, _data_positions(fit, grid), len(design.encoder.reads) == 1
+    response, x = design.response, _data_positions(fit, grid)
+    alone = len(design.encoder.reads) == 1 and not design.encoder.ids
     _curves(ax, grid, band, ordered=True)
     if alone:
         canvas.dots(ax, x, fit.posterior.family.observed(response))

@@ -12,7 +12,6 @@ from gpreg.design import Rows
 from gpreg.errors import DataError
 from gpreg.results import mixture as mix
 from gpreg.results.checks import check_alpha, check_choice
-from gpreg.results.effects import STATISTICS
 from gpreg.results.prediction import Prediction, mean_function
 
 if TYPE_CHECKING:
@@ -50,10 +49,10 @@ def contrast(
     elif known.size:
         table[known] = _from_draws(posterior, a, b, which, alpha, rng)
     table[:, 0] = mean
-    columns = pd.Index(STATISTICS)
+    columns = pd.Index(mix.STATISTICS)
     if isinstance(first, pd.DataFrame):
         columns = pd.MultiIndex.from_product([range(4), range(mean.shape[1])])
-        columns = columns.set_levels([STATISTICS, first.columns])  # in order, not alphabetical
+        columns = columns.set_levels([mix.STATISTICS, first.columns])  # in order, not alphabetical
     return pd.DataFrame(table.reshape(len(index), len(columns)), index, columns)
 
 

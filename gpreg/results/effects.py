@@ -1,4 +1,4 @@
-"""One term's contribution to the linear predictor, centred over the training rows."""
+"""One term's contribution to the linear predictor: its curve, derivatives, bands and draws."""
 
 from __future__ import annotations
 
@@ -9,27 +9,30 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from gpreg._types import Floats, Integers
-from gpreg.design.arrays import Rows
-from gpreg.results import grids
-from gpreg.results import mixture as mix
-from gpreg.results.checks import check_alpha, find_label
+from gpreg._types import Floats, Integers, Mask
+from gpreg.design.arrays import GPTerm, Rows
+from gpreg.errors import DataError, NotAvailableError
+from gpreg.results import derivatives, grids, roles
+from gpreg.results.checks import check_choice, find_label
 from gpreg.results.criteria import frequencies
+from gpreg.results.curve import Curve, Part
 from gpreg.results.prediction import Prediction
+from gpreg.results.subjects import Subjects, at_inputs
 
 if TYPE_CHECKING:
     from gpreg.design import Design
     from gpreg.inference.posterior import Posterior
 
+SUBJECT_POINTS = 25  # along each subject's curve
 BASELINE_ROWS = 200
-STATISTICS = ["mean", "se", "lower", "upper"]
 
 
 def effect_labels(design: Design) -> list[str]:
     """The terms that vary with some column, GPs first."""
-    labels = [*(gp.label for gp in design.gps), *design.linear_terms]
+    labels = [*dict.fromkeys(gp.term for gp in design.gps), *design.linear_terms]
     labels += [term.label for term in design.nonlinear]
-    return [label for label in labels if design.term_columns.get(label)]
+    grouped = roles.grouped_terms(design)
+    return [label for label in labels if label in grouped or design.term_columns.get(label)]
 
 
 def find_effect(design: Design, term: str) -> str:
@@ -40,97 +43,169 @@ def find_effect(design: Design, term: str) -> str:
 
 
 class Effect:
+    """Subjects' deviations and varying coefficients have a zero of their own. The rest are centred.
+
+    The curves of a factor `by` are centred one by one if the factor is also a linear term, which
+    then holds their differences in level.
+    """
+
     def __init__(self, posterior: Posterior, label: str, template: pd.DataFrame) -> None:
         self._posterior = posterior
-        self._design = posterior.design
-        self._weights = frequencies(posterior, self._design.response)
+        self._design = design = posterior.design
+        self._weights = frequencies(posterior, design.response)
         self.label = label
-        self.columns = list(self._design.term_columns[label])
+        self.gps = [gp for gp in design.gps if gp.term == label]
+        self.subjects = next((Subjects(design, gp) for gp in self.gps if gp.group), None)
+        self.inputs, self.splits, self.curve_columns, self.coefficient = roles.of_term(
+            design, label
+        )
+        self.columns = list(dict.fromkeys([*self.inputs, *self.splits]))
         # Other columns are left missing, so that no other term is evaluated outside its domain.
-        self.template = template[self.columns].reindex(columns=template.columns)
+        self.template = template[list(design.term_columns[label])].reindex(columns=template.columns)
 
     @cached_property
     def grids(self) -> list[grids.Grid]:
-        """One grid for a term of one or two columns; otherwise a slice along each column."""
-        groups = [self.columns] if len(self.columns) <= 2 else [[name] for name in self.columns]
-        return [grids.grid(self._design, names) for names in groups]
+        """One grid for up to two columns, or else a slice along each; for every level."""
+        inputs, splits = self.inputs, self.splits
+        groups = [inputs] if len(inputs) <= 2 - bool(splits) else [[name] for name in inputs]
+        points = SUBJECT_POINTS if self.subjects else grids.CURVE_POINTS
+        every = (list(dict.fromkeys([*names, *splits])) for names in groups)
+        return [grids.grid(self._design, names, points) for names in every if names]
 
-    def table(self, at: Any, alpha: float) -> pd.DataFrame:
-        check_alpha(alpha)
-        points, rows = self._points(at)
-        band = pd.DataFrame(self.band(rows, alpha), points.index, STATISTICS)
-        points = points.rename(columns={name: f"{name}_input" for name in STATISTICS})
-        return pd.concat([points, band], axis=1)
+    def curve(self, at: Any, deriv: int = 0, along: str | None = None) -> Curve:
+        if isinstance(deriv, bool) or deriv not in (0, 1, 2):
+            raise ValueError(f"deriv must be 0, 1 or 2, not {deriv!r}.")
+        for gp in self.gps if deriv else ():
+            derivatives.require_smooth(gp, deriv)
+        if self.gps and self.gps[0].grid is not None:
+            return _coefficient_function(self._posterior, self.gps[0], at, int(deriv))
+        frame = self._frame(at)
+        if not deriv:
+            return Curve(self._posterior, frame[self.columns], self.parts(frame))
+        rows, weights = derivatives.stencil(
+            self._design, self.gps, frame, self._along(along), int(deriv)
+        )
+        whole = Part(np.arange(len(frame)), self._prediction(rows), weights=weights)
+        return Curve(self._posterior, frame[self.columns], [whole])
 
-    def draws(self, at: Any, rng: np.random.Generator, size: int) -> pd.DataFrame:
-        points, rows = self._points(at)
-        draws = self._prediction(rows).draw(rng, size, lambda eta, _: eta) - self._remainder
-        return pd.DataFrame(draws, pd.RangeIndex(size, name="draw"), points.index)
-
-    def band(self, rows: Rows, alpha: float) -> Floats:
-        """The mean, standard deviation and limits at each row, as (n, 4)."""
-        band = self._prediction(rows).map(lambda part, _: mix.linear_band(part, alpha).T, 4)
-        band[:, [0, 2, 3]] -= self._remainder
-        return band
+    def parts(self, frame: pd.DataFrame) -> list[Part]:
+        rows = self._design.encode(frame)
+        if self.subjects or self.coefficient:
+            return [Part(np.arange(len(rows)), self._prediction(rows))]
+        parts, strata = [], self._strata(rows)
+        for stratum in np.unique(strata):
+            own, members = np.flatnonzero(strata == stratum), self._training_strata == stratum
+            baseline, remainder = self._baseline(members)
+            parts.append(Part(own, self._prediction(rows.take(own), baseline), remainder))
+        return parts
 
     @cached_property
     def fitted(self) -> Floats:
         """The centred effect's posterior mean at each training row."""
-        design = self._design
+        design, strata, weights = self._design, self._training_strata, self._weights
         eta = Prediction(self._posterior, design.rows, design.index, terms=[self.label]).linear
-        return eta - np.average(eta, weights=self._weights)
+        return eta - (np.bincount(strata, weights * eta) / np.bincount(strata, weights))[strata]
 
-    def _points(self, at: Any) -> tuple[pd.DataFrame, Rows]:
+    def _frame(self, at: Any) -> pd.DataFrame:
+        if at is None and self.curve_columns and not self.inputs:
+            return self._design.frame
         if at is None:
-            frame, rows = grids.encode_grids(self._design, self.template, self.grids)
-            if len(self.grids) > 1:
-                varied = np.repeat(self.columns, [each.shape[0] for each in self.grids])
+            frames = [self._existing(grids.fill(self.template, g.points())) for g in self.grids]
+            frame = pd.concat(frames, ignore_index=True)
+            if len(frames) > 1:
+                varied = np.repeat(self.inputs, [len(each) for each in frames])
                 frame.index = pd.MultiIndex.from_arrays(
                     [varied, frame.index], names=["along", None]
                 )
-        else:
-            frame = grids.fill(self.template, grids.read_points(at, self.columns))
-            rows = self._design.encode(frame)
-            if isinstance(at, pd.DataFrame | pd.Series):
-                frame.index = at.index
-        return frame[self.columns], rows
+            return frame
+        given = grids.names_in(at)
+        curves = self.curve_columns if given & {*self.curve_columns} or not self.inputs else ()
+        lacking = [name for name in self.splits if name not in given and name not in self.inputs]
+        if not (self.inputs or curves):
+            lacking = []
+        names = [name for name in [*self.columns, *curves] if name not in lacking]
+        frame = grids.fill(self.template, grids.read_points(at, names))
+        if lacking:  # so every level gets these points
+            levels = self._design.frame[lacking].dropna().drop_duplicates().sort_values(lacking)
+            return self._existing(
+                levels.merge(frame[frame.columns.difference(lacking)], how="cross")
+            )
+        if isinstance(at, pd.DataFrame | pd.Series):
+            frame.index = at.index
+        return frame
 
-    def _prediction(self, rows: Rows) -> Prediction:
+    def _existing(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Without the combinations of grouping columns that make no training subject."""
+        if self.subjects is None:
+            return frame
+        seen = self.subjects.codes(self._design.encode(frame)) < len(self.subjects.levels)
+        return frame[seen].reset_index(drop=True)
+
+    def _along(self, along: str | None) -> str:
+        names = [name for name in self.inputs if not grids.is_factor(self._design, name)]
+        if not names:
+            raise NotAvailableError(f"{self.label} has no numeric column to differentiate along.")
+        if along is None and len(names) > 1:
+            raise DataError(
+                f"{self.label} reads {', '.join(names)}. Say which one to differentiate along, "
+                f"as in along={names[0]!r}."
+            )
+        check_choice("column for along=", along or names[0], names)
+        return along or names[0]
+
+    def _prediction(self, rows: Rows, baseline: Rows | None = None) -> Prediction:
+        if self.coefficient:
+            gp = self.gps[0]
+            inputs = rows.inputs[gp.label].copy()
+            inputs[:, len(gp.inputs)] = 1
+            rows = replace(rows, inputs=rows.inputs | {gp.label: inputs})
         index = pd.RangeIndex(len(rows))
-        return Prediction(self._posterior, rows, index, terms=[self.label], baseline=self._baseline)
+        return Prediction(self._posterior, rows, index, terms=[self.label], baseline=baseline)
+
+    def _strata(self, rows: Rows) -> Integers:
+        """The rows that are centred together share a number."""
+        design = self._design
+        linear = [design.term_columns.get(term) for term in design.linear_terms]
+        if len(self.gps) < 2 or self.splits not in linear:
+            return np.zeros(len(rows), np.intp)
+        return np.argmax([rows.inputs[gp.label][:, len(gp.inputs)] for gp in self.gps], axis=0)
 
     @cached_property
-    def _observed(self) -> Integers:
-        """The training rows with no gap in the term's columns, or all if each has one."""
-        complete = self._design.frame[self.columns].notna().all(axis=1).to_numpy()
-        return np.flatnonzero(complete if complete.any() else ~complete)
+    def _training_strata(self) -> Integers:
+        return self._strata(self._design.rows)
 
-    @cached_property
-    def _representatives(self) -> Integers:
-        """The baseline's rows. For a curve, those at evenly spaced quantiles of its first input."""
-        order = self._observed
-        if self.label in self._design.linear_terms:
-            return order
-        inputs = self._design.rows.inputs.get(self.label, self.fitted[:, None])
+    def _baseline(self, members: Mask) -> tuple[Rows, float]:
+        """Rows that stand for these training rows, and how much less the effect averages there."""
+        design = self._design
+        complete = design.frame[list(design.term_columns[self.label])].notna().all(axis=1)
+        observed = members & complete.to_numpy()
+        order = np.flatnonzero(observed if observed.any() else members)
+        if self.label in design.linear_terms:
+            weights = self._weights[order]
+            average = np.average(design.rows.linear[order], axis=0, weights=weights)
+            baseline = replace(design.rows.take(order[:1]), linear=average[None])
+            if order.size == len(design.rows):
+                return baseline, 0.0
+            return baseline, -float(np.average(self.fitted[order], weights=weights))
+        # For a curve, the rows at evenly spaced quantiles of its first input.
+        inputs = design.rows.inputs[self.gps[0].label] if self.gps else self.fitted[:, None]
         order = order[np.lexsort(inputs[order].T[::-1])]
         cumulative = self._weights[order].cumsum()
         count = int(np.clip(cumulative[-1], min(order.size, BASELINE_ROWS), BASELINE_ROWS))
-        return order[np.searchsorted(cumulative, (np.arange(count) + 0.5) / count * cumulative[-1])]
+        rows = order[np.searchsorted(cumulative, (np.arange(count) + 0.5) / count * cumulative[-1])]
+        return design.rows.take(rows), -float(self.fitted[rows].mean())
 
-    @cached_property
-    def _baseline(self) -> Rows:
-        rows = self._design.rows.take(self._representatives)
-        if self.label not in self._design.linear_terms:
-            return rows
-        average = np.average(rows.linear, axis=0, weights=self._weights[self._representatives])
-        return replace(rows.take(slice(1)), linear=average[None])
 
-    @cached_property
-    def _remainder(self) -> float:
-        """The effect's average over all the training rows, less its average over the baseline."""
-        rows = self._representatives
-        if self.label not in self._design.linear_terms:
-            return -float(self.fitted[rows].mean())
-        if rows.size == len(self._design.rows):
-            return 0.0
-        return -float(np.average(self.fitted[rows], weights=self._weights[rows]))
+def _coefficient_function(posterior: Posterior, gp: GPTerm, at: Any, deriv: int) -> Curve:
+    """β(s) of `flinear`, which is held on its grid and is linear between the grid's points."""
+    assert gp.grid is not None
+    order = np.argsort(gp.grid)
+    grid, inputs = gp.grid[order], np.eye(order.size)[order]
+    s = grid if at is None else np.asarray(grids.read_points(at, ["s"])["s"], float)
+    if not ((s >= grid[0]) & (s <= grid[-1])).all():
+        raise DataError(f"at= must lie within {gp.term}'s grid, {grid[0]:g} to {grid[-1]:g}.")
+    for _ in range(deriv):
+        inputs = np.gradient(inputs, grid, axis=0, edge_order=2 if grid.size > 2 else 1)
+    inputs = np.column_stack([np.interp(s, grid, column) for column in inputs.T])
+    whole = Part(np.arange(s.size), at_inputs(posterior, gp, inputs))
+    return Curve(posterior, pd.DataFrame({"s": s}), [whole])

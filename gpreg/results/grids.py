@@ -11,6 +11,7 @@ import pandas as pd
 
 from gpreg.design.arrays import Rows
 from gpreg.errors import DataError, suggest
+from gpreg.results import roles
 
 if TYPE_CHECKING:
     from gpreg.design import Design
@@ -36,11 +37,17 @@ class Grid:
 
 
 def is_discrete(design: Design, name: str) -> bool:
-    """Whether a column holds categories, two values, or numbers that a term takes as levels."""
-    column = design.frame[name]
-    factors = design.encoder.factors.values()
+    return is_factor(design, name) or design.frame[name].nunique() <= 2
+
+
+def is_factor(design: Design, name: str) -> bool:
+    """Whether a column holds categories, ids, or numbers that a term takes as levels."""
+    column, encoder = design.frame[name], design.encoder
+    if name in encoder.ids and name not in encoder.reads:
+        return True
+    factors = encoder.factors.values()
     levels = [len(factor.levels) for factor in factors if name in factor.evaluator.reads]
-    return column.dtype.kind not in "fmM" or column.nunique() <= max([2, *levels])
+    return column.dtype.kind not in "fmM" or column.nunique() <= max([0, *levels])
 
 
 def grid(design: Design, names: Sequence[str], points: int = CURVE_POINTS) -> Grid:
@@ -63,7 +70,7 @@ def _axis(column: pd.Series, discrete: bool, points: int) -> pd.Index:
 
 
 def typical_row(design: Design) -> pd.DataFrame:
-    """Each column's middle observed value, or its commonest if it is discrete."""
+    """Each column's middle observed value, or its commonest; of curves, the most central."""
 
     def typical(name: str) -> pd.Series:
         column = design.frame[name].dropna()
@@ -71,16 +78,21 @@ def typical_row(design: Design) -> pd.DataFrame:
             return column.mode().iloc[:1]
         return column.iloc[[column.array.argsort()[(len(column) - 1) // 2]]].set_axis([0])
 
-    return pd.DataFrame({name: typical(name) for name in design.encoder.reads})
+    # Medians taken point by point would make a rougher curve than any in the data.
+    row = {}
+    if names := roles.curve_columns(design):
+        curves = design.frame[names].fillna(design.frame[names].mean())
+        nearest = np.square(curves - curves.mean()).sum(axis=1).argmin()
+        row = {name: [value] for name, value in curves.iloc[nearest].items()}
+    return pd.DataFrame({name: row.get(name) or typical(name) for name in design.encoder.reads})
 
 
 def fill(template: pd.DataFrame, points: Mapping[Any, Any]) -> pd.DataFrame:
     """Copies of a one-row frame, with these columns replaced."""
     count = len(next(iter(points.values())))
     frame = template.iloc[np.zeros(count, dtype=int)].reset_index(drop=True)
-    for name, values in points.items():
-        frame[name] = pd.Series(values).array
-    return frame
+    given = {name: pd.Series(values).array for name, values in points.items()}
+    return pd.DataFrame(dict(frame.items()) | given)
 
 
 def encode_grids(
@@ -91,13 +103,20 @@ def encode_grids(
     return frame, design.encode(frame)
 
 
+def names_in(at: Any) -> set[str]:
+    """The columns of a user's `at`, if it has any."""
+    return set(at if isinstance(at, Mapping) else getattr(at, "columns", ()))
+
+
 def read_points(at: Any, names: Sequence[str]) -> dict[str, Any]:
     """A user's `at`, as a column for each name: a frame, a dict of columns, or an array."""
     if isinstance(at, Mapping) or hasattr(at, "columns"):
-        given = list(at if isinstance(at, Mapping) else at.columns)
+        given = names_in(at)
         for name in names:
             if name not in given:
-                raise DataError(f"at= has no column {name!r}. {suggest(name, map(str, given))}")
+                raise DataError(
+                    f"at= has no column {name!r}. {suggest(name, sorted(map(str, given)))}"
+                )
         columns = [at[name] for name in names]
     elif len(names) == 1 and np.ndim(at) <= 1:
         columns = [at]

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # Of the linear predictor (S, n) and the family's parameters (S, k); gives (S, n) or (S, n, J).
 Function: TypeAlias = Callable[[Floats, Floats], Floats]
 
+STATISTICS = ["mean", "se", "lower", "upper"]  # of a band
 POINTS = 2000  # equally likely points that stand in for a mixture of fewer components
 BLOCK = 100_000  # points evaluated at once, so that temporaries stay in the processor's cache
 NODES = np.linspace(-8.0, 8.0, 97)  # the trapezoid rule, which copes with a link that is a step

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -54,7 +54,7 @@ def kept_terms(posterior: Posterior, exclude: str | Iterable[str] | None) -> lis
     if exclude is None:
         return None
     design = posterior.design
-    curves = [*(gp.label for gp in design.gps), *(term.label for term in design.nonlinear)]
+    curves = [*(gp.term for gp in design.gps), *(term.label for term in design.nonlinear)]
     labels = dict.fromkeys([*design.linear_terms, *curves, "offset"])
     if design.intercept:
         labels["Intercept"] = None
@@ -190,8 +190,12 @@ class Prediction:
     def _chunks(self, size: int) -> list[Integers]:
         return [self._complete[at : at + size] for at in range(0, self._complete.size, size)]
 
+    @property
+    def _cells_per_row(self) -> int:
+        return self._posterior.components
+
     def _mixtures(self) -> Iterator[tuple[Integers, Mixture]]:
-        chunks = self._chunks(min(CHUNK_CELLS // self._posterior.components + 1, CHUNK_ROWS))
+        chunks = self._chunks(min(CHUNK_CELLS // self._cells_per_row + 1, CHUNK_ROWS))
         for rows in chunks:
             yield rows, self._whole_mixture if len(chunks) == 1 else self._mixture(rows)
 
@@ -241,6 +245,20 @@ class Prediction:
         return pd.Index(self._posterior.design.response.levels)
 
 
+def joint_draws(parts: Sequence[Prediction], rng: np.random.Generator, size: int) -> list[Floats]:
+    """Of the linear predictor, for predictions of the same terms that differ in their baselines."""
+    first = parts[0]
+    if len(parts) == 1:
+        return [first.draw(rng, size, lambda eta, _: eta)]
+    pieces = [rows for part in parts for rows in (part._rows, part._baseline) if rows is not None]
+    rows = Rows.stack(pieces)
+    whole = Prediction(first._posterior, rows, pd.RangeIndex(len(rows)), terms=first._terms)
+    ends = np.cumsum([len(piece) for piece in pieces])[:-1]
+    draws = np.split(whole.draw(rng, size, lambda eta, _: eta), ends, axis=1)
+    pairs = zip(draws[::2], draws[1::2], strict=True)
+    return [own - baseline.mean(axis=1, keepdims=True) for own, baseline in pairs]
+
+
 def _fill_unused(posterior: Posterior, rows: Rows, terms: Collection[str]) -> Rows:
     """The rows with a training row's values for the terms left out, whose gaps do not matter."""
     design = posterior.design
@@ -248,9 +266,10 @@ def _fill_unused(posterior: Posterior, rows: Rows, terms: Collection[str]) -> Ro
     for label, columns in design.linear_terms.items():
         if label not in terms:
             linear[:, columns] = design.rows.linear[0, columns]
-    inputs = {
-        label: x if label in terms else np.tile(design.rows.inputs[label][0], (len(x), 1))
-        for label, x in rows.inputs.items()
+    inputs = rows.inputs | {
+        gp.label: np.tile(design.rows.inputs[gp.label][0], (len(rows), 1))
+        for gp in design.gps
+        if gp.term not in terms
     }
     offset = rows.offset if "offset" in terms else np.zeros(len(rows))
     return replace(rows, linear=linear, offset=offset, inputs=inputs)

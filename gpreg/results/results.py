@@ -12,12 +12,14 @@ import pandas as pd
 from gpreg.errors import warn
 from gpreg.inference.conditioning import condition
 from gpreg.results import criteria, elpd, export, grids, imputed
+from gpreg.results.borrowing import Borrowed
 from gpreg.results.checks import check_choice, check_size
 from gpreg.results.contrast import contrast
 from gpreg.results.effects import Effect, find_effect
 from gpreg.results.estimates import Estimates, require_draws, require_optimum
 from gpreg.results.imputed import ImputedColumn
 from gpreg.results.prediction import Prediction, kept_terms, new_weights
+from gpreg.results.subjects import ranef
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,6 +58,8 @@ class Results:
         """A matplotlib figure, which is neither shown nor saved.
 
         ``"effects"``: each term's curve or surface, and category probabilities (`terms`, `alpha`).
+        ``"curves"``: the population's curve and subjects' own (`subjects` or `count`, `along`,
+        `group`, `alpha`).
         ``"trace"``: each parameter's chains (`parameters`).
         ``"diagnostics"``: residuals and calibration (`seed`).
         ``"ppc"``: the data beside data drawn from the fit (`seed`).
@@ -123,18 +127,28 @@ class Results:
         return pd.Series(residuals, self.training.index, name="resid")
 
     def predict(
-        self, new: Any = None, which: str = "mean", exclude: Labels = None
+        self, new: Any = None, which: str = "mean", exclude: Labels = None, borrow: Any = None
     ) -> pd.Series | pd.DataFrame:
         """The posterior mean of the mean response; for `ordinal`, a probability for each level.
 
         `which` may instead be "linear" (the linear predictor), "cumulative" (P(Y ≤ level)) or
         "class" (the likeliest level). The terms whose labels are in `exclude` are set to zero.
-        """
-        return self.get_prediction(new, exclude).predicted(which).copy()
 
-    def get_prediction(self, new: Any = None, exclude: Labels = None) -> Prediction:
+        A subject that the fit has not seen is integrated over. With `borrow`, it is instead a
+        mixture of the training subjects' curves. True or "equal" weights them equally, and a dict
+        or Series gives weights by id. One or more of the formula's column names, or a frame of
+        the ids and other columns, gives weights that fall with the standardised distance between
+        the subjects in those columns.
+        """
+        return self.get_prediction(new, exclude, borrow).predicted(which).copy()
+
+    def get_prediction(
+        self, new: Any = None, exclude: Labels = None, borrow: Any = None
+    ) -> Prediction:
         """Predictions with their uncertainty: call `summary_frame(alpha)` on the result."""
         design, terms = self.posterior.design, kept_terms(self.posterior, exclude)
+        if borrow is not None and borrow is not False:
+            return Borrowed(self.posterior, design.frame if new is None else new, terms, borrow)
         if new is None:
             return self.training if terms is None else self._at_training_rows(terms)
         rows, weights, trials = design.encode(new), new_weights(design, new), design.trials_of(new)
@@ -160,20 +174,24 @@ class Results:
         return contrast(self.posterior, new_a, new_b, which, alpha, np.random.default_rng(seed))
 
     def sample_predictive(
-        self, new: Any = None, seed: Seed = None, *, size: int | None = None
+        self, new: Any = None, seed: Seed = None, *, size: int | None = None, borrow: Any = None
     ) -> pd.DataFrame:
         """Joint draws of new responses, draws × rows. `size` defaults to the fit's own number.
 
         A binomial response's draws count the successes in each row's trials.
         """
-        return self.get_prediction(new).sample(np.random.default_rng(seed), self._size(size))
+        prediction = self.get_prediction(new, borrow=borrow)
+        return prediction.sample(np.random.default_rng(seed), self._size(size))
 
     def effect(
         self,
         term: str,
         at: Any = None,
-        *,
+        deriv: int = 0,
+        simultaneous: bool = False,
         draws: bool = False,
+        *,
+        along: str | None = None,
         alpha: float = 0.05,
         seed: Seed = 0,
         size: int | None = None,
@@ -184,11 +202,26 @@ class Results:
         columns' values, as a frame, a dict or an array. By default they span the data: a grid for
         one or two columns, and for more a slice along each with the others at their medians.
         With `draws=True`, joint draws of the curve come instead, as draws × points.
+
+        `deriv` of 1 or 2 differentiates per unit of the data's column, or per day; `along` names
+        the column if there are several. A `simultaneous` band holds at all the points at once.
+
+        A factor `by` or a group gives a curve for each level, unless `at` has that column. A
+        numeric `by` gives its coefficient, and `flinear` gives β(s); these and subjects' curves
+        are not centred. A `curve()` is held at the most central one unless `at` has its columns;
+        a term with no other input is shown at the training rows.
         """
         effect = Effect(self.posterior, find_effect(self.posterior.design, term), self.typical_row)
-        if draws:
-            return effect.draws(at, np.random.default_rng(seed), self._size(size))
-        return effect.table(at, alpha)
+        curve, rng, count = (
+            effect.curve(at, deriv, along),
+            np.random.default_rng(seed),
+            self._size(size),
+        )
+        return curve.draws(rng, count) if draws else curve.table(alpha, simultaneous, rng, size)
+
+    def ranef(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The random effects: `term`, `level` and `effect`, then `mean`, `se`, `lower`, `upper`."""
+        return ranef(self.posterior, alpha)
 
     # Missing covariates
 

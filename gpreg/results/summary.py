@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpreg.results import criteria
+from gpreg.results.subjects import group_counts
 from gpreg.results.tables import WIDTH, Summary, text_table
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ def _overview(fit: Results) -> SimpleTable:
         "Formula:": design.spec.formula,
         "Response:": _response(posterior),
         "Rows:": ", ".join([f"{fit.nobs:,} used", *dropped]),
+        "Groups:": group_counts(design),
         "Imputed:": _imputed(fit),
         "Method:": _method(posterior),
         "Solver:": posterior.solver,
@@ -127,6 +129,9 @@ def _parameter_tables(fit: Results, alpha: float) -> list[SimpleTable]:
     headers += [f"{50 * alpha:.4g}%", f"{100 - 50 * alpha:.6g}%"]
     headers += [] if convergence is None else ["R-hat", "ESS"]
     groups: dict[str, list[list[str]]] = {}
+    owners = {"": "Response"} | {
+        g.term: "Random effects" for g in posterior.design.gps if not g.kernel
+    }
     for slot in posterior.reported:
         parameter, sd = posterior.parameters[slot], estimates.sd[slot]
         cells = [number(estimates.values[slot], sd)]
@@ -136,7 +141,7 @@ def _parameter_tables(fit: Results, alpha: float) -> list[SimpleTable]:
             cells += [number(sd), *(number(limit, sd) for limit in limits[slot])]
             if convergence is not None:
                 cells += [f"{convergence.rhat[slot]:.3f}", f"{convergence.ess_bulk[slot]:.0f}"]
-        group = GROUPS.get(parameter.kind, "GP terms" if parameter.term else "Response")
+        group = GROUPS.get(parameter.kind, owners.get(parameter.term, "GP terms"))
         groups.setdefault(group, [[group, *headers]]).append([parameter.name, *cells])
 
     if (last := GROUPS["covariate"]) in groups:
@@ -158,7 +163,7 @@ def _edf_table(posterior: Posterior) -> list[SimpleTable]:
             " * ".join(f.name if f.shape is None else f"{f.name}({f.shape:g})" for f in factors)
             for factors in gp.kernel
         )
-        rows.append([gp.label, " + ".join(products), f"{edf[gp.label]:.2f}"])
+        rows.append([gp.label, " + ".join(products) or "random effects", f"{edf[gp.label]:.2f}"])
     return [text_table(rows, ["Smoothness", "kernel", "edf"], "llr")] if rows else []
 
 
@@ -190,9 +195,11 @@ def _notes(fit: Results) -> list[str]:
                 notes.append(f"In {gp.label}, {name} and its length-scale are measured in {unit}.")
     if design.gps:
         notes.append("edf: effective degrees of freedom. A straight line has 1; more is wigglier.")
+    if any(gp.group for gp in design.gps):
+        notes.append("A grouped term's edf is the total over its groups.")
     if posterior.convergence is not None:
         if failures := posterior.convergence.failures:
             notes.append(f"{failures:,} proposals could not be evaluated, and were rejected.")
         if fit.deviance.effective_parameters < 0:
             notes.append("The effective number of parameters pD is negative: do not rely on DIC.")
-    return notes
+    return list(dict.fromkeys(notes))

@@ -1,0 +1,158 @@
+"""The population's curve, and each subject's data beside its own curve."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from gpreg._types import Floats, Integers
+from gpreg.errors import DataError, NotAvailableError
+from gpreg.plots import canvas
+from gpreg.results import grids, roles
+from gpreg.results import mixture as mix
+from gpreg.results.checks import check_alpha, check_choice, check_size
+from gpreg.results.prediction import Prediction, has_column_per_level, kept_terms
+from gpreg.results.subjects import Subjects
+
+if TYPE_CHECKING:
+    from gpreg.results.results import Results
+
+POINTS = 50
+MOST_LINES = 150
+
+
+def plot_curves(
+    fit: Results,
+    subjects: Any = None,
+    count: int = 11,
+    along: str | None = None,
+    group: str | None = None,
+    alpha: float = 0.05,
+) -> Figure:
+    check_alpha(alpha)
+    check_size(count, "count")
+    design = fit.posterior.design
+    everyone = Subjects.of(design, "plot('curves')", group)
+    shown = _chosen(everyone, subjects, count)
+    axis = grids.grid(design, [_axis_column(everyone, along)], POINTS).axes[0]
+    x, codes = canvas.positions(axis), everyone.codes(design.rows)
+    at, y = (
+        canvas.positions(design.frame[axis.name]),
+        fit.posterior.family.observed(design.response),
+    )
+
+    typical = grids.fill(fit.typical_row, {axis.name: axis})  # with no id, so its subject is unseen
+    own = pd.concat([_on_axis(fit, design.frame[codes == code], axis) for code in shown])
+    grouped = roles.grouped_terms(design)
+    both = pd.concat([typical, own[typical.columns]])
+    population = _bands(fit, both, grouped, alpha).reshape(-1, x.size, 4)
+    curves = _bands(fit, own, None, alpha).reshape(-1, x.size, 4)
+
+    figure, axes = canvas.panels(shown.size + 1, min(shown.size + 1, 4), (3.1, 2.6))
+    order = np.lexsort((at, codes))
+    lines = np.split(np.column_stack([at, y])[order], np.bincount(codes).cumsum()[:-1])
+    if design.response.levels:
+        jitter = canvas.generator().uniform(-0.06, 0.06, y.size) * (len(design.response.levels) - 1)
+        canvas.dots(axes[0], at, y + jitter, markersize=2)
+    else:
+        some = [lines[k] for k in mix.evenly(len(lines), MOST_LINES)]
+        axes[0].add_collection(LineCollection(some, colors=canvas.DATA, alpha=0.25, linewidths=0.5))
+    _band(axes[0], x, _bands(fit, typical, None, alpha), canvas.FIT, line=False)
+    _band(axes[0], x, population[0], canvas.CONTRAST)
+    _label(fit, axes[0], axis, "population" + ", typical covariates" * (typical.shape[1] > 1))
+    for ax, code, curve, mean in zip(axes[1:], shown, curves, population[1:], strict=True):
+        ax.sharey(axes[0])
+        ax.plot(x, mean[:, 0], color=canvas.CONTRAST, linestyle="--", linewidth=1.2)
+        _band(ax, x, curve, canvas.FIT)
+        canvas.dots(ax, *lines[code].T, markersize=4)
+        _label(fit, ax, axis, f"{everyone.name} {canvas.level_name(everyone.levels[code])}")
+    figure.legend(
+        [Line2D([], [], color=colour) for colour in (canvas.CONTRAST, canvas.FIT)],
+        ["population (subject terms at zero)", "subject (first panel: an unseen one's band)"],
+        loc="outside lower center",
+        ncols=2 if shown.size > 1 else 1,
+        frameon=False,
+    )
+    if subjects is None and shown.size < len(lines):
+        figure.suptitle(f"{shown.size} of {len(lines):,} subjects; choose others with subjects=")
+    return figure
+
+
+def _chosen(everyone: Subjects, subjects: Any, count: int) -> Integers:
+    if subjects is None:
+        return mix.evenly(len(everyone.levels), count)
+    several = isinstance(subjects, Iterable) and not isinstance(subjects, str)
+    codes = everyone.find(subjects if several else [subjects])
+    if not codes.size:
+        raise DataError("subjects= names no subject.")
+    return codes
+
+
+def _axis_column(everyone: Subjects, along: str | None) -> str:
+    """By default a number that varies within subjects, and that the most terms read."""
+    design = everyone.design
+    terms = [everyone.gp.term, *design.term_columns]
+    read = [name for term in terms for name in roles.of_term(design, term).inputs]
+    names = [name for name in dict.fromkeys(read) if design.frame[name].dtype.kind in "fmM"]
+    within = design.frame[names].groupby(everyone.codes(design.rows)).nunique().max()
+    names = [name for name in names if within[name] > 1]
+    if not names:
+        raise NotAvailableError(
+            f"plot('curves') needs a numeric column that varies within {everyone.name}. "
+            "plot('effects') shows random effects."
+        )
+    if along is not None:
+        check_choice("column for along=", along, names)
+    return along or max(names, key=read.count)
+
+
+def _on_axis(fit: Results, rows: pd.DataFrame, axis: pd.Index) -> pd.DataFrame:
+    """A subject's columns along the axis: its numbers interpolated, and the rest carried on."""
+    rows = rows.reset_index(drop=True).sort_values(axis.name).ffill().bfill()
+    rows = rows.fillna(fit.typical_row.iloc[0].to_dict())
+    at, x = canvas.positions(rows[axis.name]), canvas.positions(axis)
+    frame = rows.iloc[np.maximum(np.searchsorted(at, x, "right") - 1, 0)].reset_index(drop=True)
+    for name in fit.typical_row.columns:
+        if rows[name].dtype.kind == "f" and not grids.is_discrete(fit.posterior.design, name):
+            frame[name] = np.interp(x, at, rows[name])
+    return frame.assign(**{str(axis.name): axis})
+
+
+def _bands(fit: Results, frame: pd.DataFrame, exclude: list[str] | None, alpha: float) -> Floats:
+    """Of the mean response, or of an ordinal one's level: (rows, 4)."""
+    posterior, design = fit.posterior, fit.posterior.design
+
+    def mean(eta: Floats, values: Floats) -> Floats:
+        if not has_column_per_level(posterior):
+            return posterior.family.mean(eta, values)
+        return posterior.family.probabilities(eta, values) @ np.arange(len(design.response.levels))
+
+    terms = kept_terms(posterior, exclude)
+    prediction = Prediction(posterior, design.encode(frame), frame.index, terms=terms)
+    return prediction.map(lambda part, _: mix.function_band(part, mean, alpha).T, 4)
+
+
+def _band(ax: Axes, x: Floats, band: Floats, colour: str, line: bool = True) -> None:
+    ax.fill_between(x, band[:, 2], band[:, 3], color=colour, alpha=0.25, linewidth=0)
+    if line:
+        ax.plot(x, band[:, 0], color=colour, linewidth=1.8)
+
+
+def _label(fit: Results, ax: Axes, axis: pd.Index, title: str) -> None:
+    response = fit.posterior.design.response
+    name = response.name if response.trials is None else f"proportion of {response.name}"
+    if has_column_per_level(fit.posterior):
+        names = [canvas.level_name(level) for level in response.levels]
+        ax.set_yticks(range(len(names)), names, parse_math=False)
+        name = f"{name} (mean level)"
+    elif response.levels:
+        name = f"P({name} = {canvas.level_name(response.levels[1])})"
+    canvas.format_dates(ax.xaxis, axis)
+    canvas.label(ax, canvas.axis_name(axis), name, title)

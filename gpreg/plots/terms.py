@@ -1,0 +1,74 @@
+"""Panels for the terms that are not one curve: subjects' deviations, and curves as covariates."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from gpreg.design.curves import Curve
+from gpreg.plots import canvas
+from gpreg.results import grids
+from gpreg.results.effects import Effect
+from gpreg.results.mixture import evenly
+
+if TYPE_CHECKING:
+    from gpreg.design import Design
+
+MOST_LINES = 60
+MOST_NAMED = 30
+
+
+def effect_scale(design: Design) -> str:
+    response = design.response
+    return f"effect on {response.name if response.link == 'identity' else response.link + ' scale'}"
+
+
+def caterpillar(design: Design, table: pd.DataFrame, group: str, ax: Axes) -> None:
+    """One column's random effects with their intervals, from least to greatest."""
+    table = table.sort_values("mean")
+    table = table.iloc[np.unique([0, *evenly(len(table), 400), len(table) - 1])]
+    y, named = np.arange(len(table)), len(table) <= MOST_NAMED
+    ax.axvline(0, color=canvas.DATA, linewidth=0.8)
+    ax.hlines(y, table["lower"], table["upper"], color=canvas.FIT, alpha=0.5, linewidth=1)
+    ax.plot(table["mean"], y, "o", color=canvas.FIT, markersize=4 if named else 2)
+    names = [canvas.level_name(level)[:24] for level in table["level"]] if named else []
+    ax.set_yticks(y[: len(names)], names, parse_math=False, fontsize="x-small")
+    title = f"{table['term'].iloc[0]}: {table['effect'].iloc[0]}"
+    canvas.label(ax, effect_scale(design), group if named else f"{group}, in order", title)
+
+
+def deviations(design: Design, effect: Effect, name: str, ax: Axes) -> None:
+    """Each subject's mean deviation from the population, along one input."""
+    assert effect.subjects
+    axis = grids.grid(design, [name], 50).axes[0]
+    first = effect.subjects.first_rows
+    rows = first[evenly(first.size, MOST_LINES)]
+    points = {key: design.columns[key][np.repeat(rows, len(axis))] for key in effect.splits}
+    points[name] = axis[np.tile(np.arange(len(axis)), rows.size)]
+    (part,) = effect.parts(grids.fill(effect.template, points))
+    curves = part.prediction.linear.reshape(rows.size, -1)
+    ax.plot(canvas.positions(axis), curves.T, color=canvas.FIT, alpha=0.4, linewidth=0.8)
+    ax.axhline(0, color=canvas.DATA, linewidth=0.8)
+    canvas.format_dates(ax.xaxis, axis)
+    title = effect.label + (f", {rows.size} of {first.size:,}" if rows.size < first.size else "")
+    canvas.label(ax, canvas.axis_name(axis), effect_scale(design), title)
+
+
+def covariate_curves(design: Design, effect: Effect, curve: Curve, ax: Axes) -> None:
+    """The training curves as the kernel sees them, coloured by the term's value at their rows."""
+    rows = np.argsort(effect.fitted)[evenly(len(design.rows), 150)]
+    numbers = design.encoder.numbers
+    values = curve.values({key: numbers[key].evaluate(design.columns) for key in curve.keys})[rows]
+    for _ in range(curve.deriv):
+        values = np.gradient(values, curve.grid, axis=1, edge_order=2)
+    segments = [np.column_stack([curve.grid, each]) for each in values]
+    lines = LineCollection(segments, array=effect.fitted[rows], linewidths=0.6, alpha=0.8)
+    ax.add_collection(lines)
+    ax.autoscale_view()
+    bar = ax.figure.colorbar(lines, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
+    bar.set_label(effect_scale(design), parse_math=False)
+    canvas.label(ax, "s", ("x(s)", "x′(s)", "x″(s)")[min(curve.deriv, 2)], effect.label)
