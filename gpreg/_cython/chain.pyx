@@ -50,7 +50,7 @@ cdef class Chain:
     cdef bitgen_t* rng
     cdef double slice_share, density, tried
     cdef bint adapting
-    cdef double[::1] theta, trial, direction
+    cdef double[::1] theta, trial, direction, origin
     cdef double[::1] proposal  # the last independence proposal, and then its log density
     cdef const double[::1] scaling
     cdef readonly long proposed, accepted, too_small
@@ -65,7 +65,7 @@ cdef class Chain:
         self.target, self.guide, self.generator = target, guide, generator
         self.rng = <bitgen_t*> PyCapsule_GetPointer(generator.capsule, "BitGenerator")
         self.slice_share, self.adapting = slice_share, adapting
-        self.theta, self.trial, self.direction = np.zeros((3, guide.dimension))
+        self.theta, self.trial, self.direction, self.origin = np.zeros((4, guide.dimension))
 
     def start(self, theta):
         """Move to θ; False if it has no density."""
@@ -166,6 +166,10 @@ cdef class Chain:
         self.proposal[:d] = self.trial
         self.proposal[d] = self.tried
 
+    cdef double correction(self, const double* theta) noexcept nogil:
+        cdef double guide = self.guide.log_density(theta)
+        return self.emulator.correction(&self.guide.straight[0], guide)
+
     cdef double screen(self) noexcept nogil:
         """Propose the end of a short chain on the emulator (Liu 2001, surrogate transitions).
 
@@ -173,14 +177,12 @@ cdef class Chain:
         """
         cdef int _
         cdef double* other = &self.direction[0]
-        cdef double first = self.emulator.correction(
-            &self.theta[0], self.guide.log_density(&self.theta[0])
-        )
+        cdef double first = self.correction(&self.theta[0])
         cdef double present = first, new
         self.trial[:] = self.theta
         for _ in range(SCREENING_STEPS):
             self.guide.sample(self.rng, other)
-            new = self.emulator.correction(other, self.guide.log_density(other))
+            new = self.correction(other)
             if new > present - random_standard_exponential(self.rng):
                 self.trial[:] = self.direction
                 present = new
@@ -197,13 +199,15 @@ cdef class Chain:
         )
         self.guide.deviate(self.rng, k, sqrt(variance), &self.direction[0])
         cdef Bracket bracket = around_circle(self.rng)
+        self.origin[:] = self.guide.straight
         for _ in range(MOST_SHRINKS):
             angle = next_point(bracket, self.rng)
             for i in range(d):
                 self.trial[i] = (
                     self.guide.centres[k, i] + sin(angle) * self.direction[i]
-                    + cos(angle) * (self.theta[i] - self.guide.centres[k, i])
+                    + cos(angle) * (self.origin[i] - self.guide.centres[k, i])
                 )
+            self.guide.bend(&self.trial[0], 1)
             if self.try_above(height, True):
                 return
             shrink(&bracket, angle)

@@ -16,6 +16,8 @@ cdef class Dense(Sites):
     cdef int[::1] owners
     cdef Py_ssize_t[::1] offsets
     cdef double[::1] roots, prior_roots, inverses, scratch, log_determinants
+    cdef const double[::1, :] merged
+    cdef const int[::1] widths  # in each block, how many of the last merged columns are not zero
 
     # Make room for `gram` and `cross` on up to this many points.
     cdef int reserve(self, int count) except -1

@@ -8,6 +8,7 @@ class Dense(Sites):
     def __init__(
         self, kernels: Sequence[Kernel], x: Floats, starts: Integers, twins: Integers, nugget: float
     ) -> None: ...
+    def merge(self, merged: Floats, widths: Integers) -> None: ...
     def explain(
         self,
         values: Floats,

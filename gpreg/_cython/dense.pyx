@@ -182,6 +182,27 @@ cdef class Dense(Sites):
         self.whiten(b"N", matrix, columns)
         syrk(b"T", columns, self.count, 1, matrix, self.count, scale, out, columns)
 
+    def merge(self, merged, widths):
+        """From now on its solver gives the evidence and the coefficients, but not the field."""
+        self.merged, self.widths, self.is_merged = merged, widths, True
+
+    cdef void add_merged_gram(
+        self, const int* columns, int count, double scale, double* work, double* out
+    ) noexcept nogil:
+        cdef Py_ssize_t b, j, n, skipped
+        for j in range(count):
+            for b in range(j, count):
+                out[b + j * count] *= scale
+        for b in range(self.blocks):
+            n, skipped = self.size(b), max(count - self.widths[b], 0)
+            for j in range(count - skipped):
+                memcpy(
+                    work + j * n, &self.merged[self.starts[b], columns[skipped + j]],
+                    n * sizeof(double),
+                )
+            self.whiten_block(b"N", b, work, count - skipped, n)
+            syrk(b"T", count - skipped, n, 1, work, n, 1, out + skipped * (count + 1), count)
+
     cdef void solve(self, double* matrix, int columns) noexcept nogil:
         self.whiten(b"N", matrix, columns)
         self.whiten(b"T", matrix, columns)

@@ -2,6 +2,8 @@
 cdef class Emulator:
     cdef const double[::1] centre, scale, coefficients
     cdef const int[:, ::1] monomials
+    cdef int pivot
+    cdef double kink
     cdef double[::1] z
 
     # log(imitation / guide), given the guide's log density. It is bounded, so a poor imitation

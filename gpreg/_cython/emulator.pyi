@@ -2,5 +2,11 @@ from gpreg._types import Floats, Integers
 
 class Emulator:
     def __init__(
-        self, centre: Floats, scale: Floats, monomials: Integers, coefficients: Floats
+        self,
+        centre: Floats,
+        scale: Floats,
+        monomials: Integers,
+        coefficients: Floats,
+        pivot: int,
+        kink: float,
     ) -> None: ...

@@ -1,7 +1,7 @@
 """A cheap imitation of the posterior, which screens proposals."""
 
 cimport cython
-from libc.math cimport fmax, fmin
+from libc.math cimport fabs, fmax, fmin
 
 import numpy as np
 
@@ -10,11 +10,12 @@ cdef double LOWEST = -3, HIGHEST = 1.5
 
 @cython.final
 cdef class Emulator:
-    def __init__(self, centre, scale, monomials, coefficients):
-        """A monomial is four positions in [1, (θ − centre)/scale], whose entries are multiplied."""
+    def __init__(self, centre, scale, monomials, coefficients, int pivot, double kink):
+        """A monomial is four positions in [1, (θ − centre)/scale, |θ[pivot] − kink|/its scale]."""
+        self.pivot, self.kink = pivot, kink
         self.centre, self.scale = centre, scale
         self.monomials, self.coefficients = monomials, coefficients
-        self.z = np.ones(len(centre) + 1)
+        self.z = np.ones(len(centre) + 2)
 
     cdef double correction(self, const double* theta, double guide) noexcept nogil:
         cdef int j
@@ -23,6 +24,7 @@ cdef class Emulator:
         cdef const int* at
         for j in range(self.centre.shape[0]):
             z[j + 1] = (theta[j] - self.centre[j]) / self.scale[j]
+        z[self.centre.shape[0] + 1] = fabs(theta[self.pivot] - self.kink) / self.scale[self.pivot]
         for j in range(self.coefficients.shape[0]):
             at = &self.monomials[j, 0]
             total += self.coefficients[j] * z[at[0]] * z[at[1]] * z[at[2]] * z[at[3]]

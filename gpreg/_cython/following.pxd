@@ -1,9 +1,9 @@
 # How a surrogate follows the parameters. Each feature is one parameter, or its log, clipped to an
-# interval and centred, so a few of them make a piecewise linear function.
+# interval, perhaps squared, and centred. A few of them make a piecewise quadratic.
 cdef class Following:
     cdef readonly int count
     cdef const int[::1] slots, logged
-    cdef const double[::1] lower, upper, centre, rates
+    cdef const double[::1] lower, upper, vertex, centre, rates
     cdef const double[::1, :] slopes
 
     cdef double feature(self, const double* values, int j) noexcept nogil

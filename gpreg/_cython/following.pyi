@@ -1,14 +1,5 @@
-from numpy.typing import ArrayLike
+from gpreg._types import Floats
 
 class Following:
     count: int
-    def __init__(
-        self,
-        slots: ArrayLike,
-        logged: ArrayLike,
-        lower: ArrayLike,
-        upper: ArrayLike,
-        centre: ArrayLike,
-        rates: ArrayLike,
-        slopes: ArrayLike,
-    ) -> None: ...
+    def __init__(self, slots: Floats, logged: Floats, table: Floats, slopes: Floats) -> None: ...

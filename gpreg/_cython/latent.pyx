@@ -27,6 +27,8 @@ from .state cimport State
 from .target cimport Target
 
 cdef double SLICE_SHARE = 0.1  # of updates of u that are elliptical slice steps
+# Where Hamiltonian steps this long are accepted, most updates can do without their gradients.
+cdef double EASY_STEP = 2, FRESH_SHARE = 0.85
 cdef double WANTED_ACCEPTANCE = 0.75
 cdef int MOST_STEPS = 24
 
@@ -118,8 +120,11 @@ cdef class LatentTarget(Target):
         if not (<State> state).marginal > -INFINITY:
             return -INFINITY
         random_standard_normal_fill(rng, self.noise.shape[0], &self.momentum[0])
-        if random_standard_uniform(rng) < SLICE_SHARE:
+        cdef double choice = random_standard_uniform(rng)
+        if choice < SLICE_SHARE:
             self.elliptical_step(rng)
+        elif choice < FRESH_SHARE and self.step_size > EASY_STEP:
+            self.independence_step(rng)
         else:
             self.hamiltonian_step(rng, adapting)
         if self.imputer is not None:
@@ -152,6 +157,12 @@ cdef class LatentTarget(Target):
         else:
             excess = self.excess(self.current, &self.noise[0], NULL)
         (<State> self.current).excess = excess
+
+    cdef void independence_step(self, bitgen_t* rng) noexcept nogil:
+        cdef double height = (<State> self.current).excess - random_standard_exponential(rng)
+        self.position[:] = self.momentum
+        cdef double excess = self.excess(self.current, &self.position[0], NULL)
+        self.settle(excess > height, excess)
 
     cdef void elliptical_step(self, bitgen_t* rng) noexcept nogil:
         """Murray, Adams and MacKay (2010)."""

@@ -17,6 +17,7 @@ cdef class Observations:
 
     # For M = [Φ[:, columns], response]: its weighted means within sites (sites × m + 1), and the
     # lower triangle of the weighted cross-products of what is left (m + 1 × m + 1).
+    # While the summaries are stored, `means` may be NULL.
     cdef void summarise(
         self, const int* columns, int m, double* means, double* gram
     ) noexcept nogil

@@ -110,7 +110,8 @@ cdef class Observations:
             stored = &self.stored_gram[0, columns[j]]
             for i in range(j, ld):
                 gram[i + j * ld] = stored[columns[i]]
-            memcpy(means + j * sites, &self.stored_means[0, columns[j]], sites * sizeof(double))
+            if means:
+                memcpy(means + j * sites, &self.stored_means[0, columns[j]], sites * sizeof(double))
         if not self.response_stored:
             self.average(&self.response[0], means + m * sites)
             self.centre(&self.response[0], means + m * sites, &self.weights[0], 0, self.size, work)

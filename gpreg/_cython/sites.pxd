@@ -5,6 +5,7 @@ cdef class Sites:
     cdef readonly int count
     cdef readonly int prior_size  # the columns of G
     cdef readonly int noise_size  # the white noise that one draw of f takes
+    cdef bint is_merged
     cdef double log_determinant  # of I + D K
     cdef double[::1] noise_variance, work, prior_work
 
@@ -18,6 +19,12 @@ cdef class Sites:
 
     # The lower triangle of out = scale × out + M' P M. M may be overwritten.
     cdef void add_gram(self, double* matrix, int columns, double scale, double* out) noexcept nogil
+
+    # The same for M = merged[:, columns], where `merged` came from the structure's `merge`.
+    # `work` is as large as M.
+    cdef void add_merged_gram(
+        self, const int* columns, int count, double scale, double* work, double* out
+    ) noexcept nogil
 
     # out = G x for b"N" and G' x for b"T".
     cdef void colour(self, char op, const double* x, double* out) noexcept nogil

@@ -25,6 +25,11 @@ cdef class Sites:
     cdef void add_gram(self, double* matrix, int columns, double scale, double* out) noexcept nogil:
         pass
 
+    cdef void add_merged_gram(
+        self, const int* columns, int count, double scale, double* work, double* out
+    ) noexcept nogil:
+        pass
+
     cdef void colour(self, char op, const double* x, double* out) noexcept nogil:
         pass
 

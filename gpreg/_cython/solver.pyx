@@ -43,6 +43,7 @@ cdef class Solver:
         cdef Py_ssize_t i, j, t, side, first = 0, m = 0, ld, random, sites = self.sites.count
         cdef double* system = &self.system[0]
         cdef void* term
+        cdef bint merged = self.sites.is_merged
         self.scale = scale
         self.too_small = False
         for t in range(self.expansion_addresses.shape[0]):
@@ -61,14 +62,19 @@ cdef class Solver:
         ld = m + 1
 
         # [Φ, z]' C⁻¹ [Φ, z] has a part within the sites and a part between them.
-        self.rows.summarise(&self.columns[0], m, &self.means[0], system)
+        self.rows.summarise(&self.columns[0], m, NULL if merged else &self.means[0], system)
         if sites:
             for i in range(sites):
                 self.precision[i] = scale * self.rows.site_weights[i]
             if not self.sites.factor(values, &self.precision[0], draws):
                 return False
-            memcpy(&self.white_means[0], &self.means[0], sites * ld * sizeof(double))
-            self.sites.add_gram(&self.white_means[0], ld, scale, system)
+            if merged:
+                self.sites.add_merged_gram(
+                    &self.columns[0], ld, scale, &self.white_means[0], system
+                )
+            else:
+                memcpy(&self.white_means[0], &self.means[0], sites * ld * sizeof(double))
+                self.sites.add_gram(&self.white_means[0], ld, scale, system)
         elif scale != 1:
             for j in range(ld):
                 for i in range(j, ld):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -21,9 +21,11 @@ class Emulation:
     scale: Floats
     monomials: Integers
     coefficients: Floats
+    pivot: int
+    kink: float
 
     def compile(self) -> Emulator:
-        return Emulator(self.centre, self.scale, self.monomials, self.coefficients)
+        return Emulator(*astuple(self))
 
 
 def emulate(thetas: Floats, densities: Floats, guide: Guide) -> Emulation | None:
@@ -45,12 +47,29 @@ def emulate(thetas: Floats, densities: Floats, guide: Guide) -> Emulation | None
     ratios = densities - guide.compile().memberships(thetas)[0]
     typical = np.median(ratios)
     roots = np.exp(np.clip(ratios - typical, -3, 0) / 2)  # points that are rarely kept count less
+    pivot, kink = (guide.bend.pivot, guide.bend.knots[0]) if guide.bend else (0, 0.0)
+    if guide.bend:
+        thetas = guide.bend.undo(thetas)
+        kinked = [(0, 0, j, d + 1) for j in range(d + 1)] + [
+            (0, pivot + 1, j, d + 1) for j in range(1, d + 1)
+        ]
+        monomials = np.vstack(
+            [monomials[: max(count - len(kinked), (d + 1) * (d + 2) // 2)], kinked]
+        ).astype(np.intc)
     centre, scale = thetas.mean(axis=0), thetas.std(axis=0)
-    z = np.column_stack([np.ones(len(thetas)), (thetas - centre) / scale])
+    z = np.column_stack(
+        [
+            np.ones(len(thetas)),
+            (thetas - centre) / scale,
+            np.abs(thetas[:, pivot] - kink) / scale[pivot],
+        ]
+    )
     left, singular, right = np.linalg.svd(z[:, monomials].prod(axis=2) * roots[:, None], False)
+    kept = singular > 1e-6 * singular[0]
+    left, singular, right = left[:, kept], singular[kept], right[kept]
     target = (densities - typical) * roots
     projection = left.T @ target
     errors = (target - left @ projection) / (1 - np.square(left).sum(axis=1))
     if not np.abs(errors).mean() < 0.7 * np.abs((ratios - typical) * roots).mean():
         return None
-    return Emulation(centre, scale, monomials, right.T @ (projection / singular))
+    return Emulation(centre, scale, monomials, right.T @ (projection / singular), pivot, kink)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from math import ceil
 
 import numpy as np
@@ -13,7 +13,7 @@ from gpreg.inference.chains import Leg, Position, Trace, pooled, strided
 from gpreg.inference.convergence import LEAST_ESS, MOST_RHAT, Convergence, diagnose, worst_rhat
 from gpreg.inference.emulation import Emulation, emulate
 from gpreg.inference.gathering import Gathered
-from gpreg.inference.guide import Guide
+from gpreg.inference.guide import Bend, Guide
 from gpreg.inference.marginal import marginal_for
 from gpreg.inference.modes import ModeSearch, covariance_at
 from gpreg.inference.parallel import Monitor, run_all
@@ -32,6 +32,7 @@ FEW_UNRESOLVED, MOST_UNRESOLVED, CHEAP = 0.003, 0.04, 2e8
 DENSE_COMPONENTS = 500  # draws that a dense fit predicts from, as each costs a factorisation
 SURROGATE_CELLS = 2e6  # draws × rows of η from which to fit a surrogate
 EMULATED_FROM = 3e5  # operations for one θ, above which an emulator repays its own cost
+EXTRA_LEGS, WELL_GUIDED = 2, 0.5  # more warm-up while fewer proposals than this are accepted
 MOST_THINNING = 40
 MOST_OPERATIONS = 2e12  # about a minute's work: no run is repeated if it would take more
 
@@ -66,6 +67,7 @@ class Sampler:
         problem, cases = self.problem, self.problem.complete_cases()
         search = ModeSearch(cases, cases.planner(self.planner.tolerance), HEADROOM)
         plan, marginal, best = search.plan, search.objective.marginal, search.peaks[0].theta
+        self.kink = marginal.kink
         self.signal_to_noise = marginal.signal_to_noise()
         self.columns_used = marginal.solver.count - marginal.solver.fixed
         if cases is not problem:
@@ -96,11 +98,13 @@ class Sampler:
             warmup = max(100, ceil(max(600, 150 * dimension) / settings.chains))
         first, settling = warmup // 4, warmup // 12
         self.monitor.expect(settings.chains * (warmup + settings.draws))
-        for length in (first, warmup - first - settling):
-            if length >= 5:
-                traces = self._advance(length - length // 5, length // 5, adapting=True)
-                self._adapt(traces, final=length != first)
-                self._refine_plan(traces)
+        self._warm_up(first, final=False)
+        self._warm_up(warmup - first - settling, final=True)
+        # A guide fitted to a poorly guided leg is rough too, so another leg pays for itself.
+        for _ in range(EXTRA_LEGS if settings.warmup is None else 0):
+            if self.acceptance < WELL_GUIDED and dimension:
+                self.monitor.expect(settings.chains * warmup)
+                self._warm_up(warmup, final=True)
 
         thin = 1
         while True:
@@ -130,6 +134,19 @@ class Sampler:
             convergence=convergence,
         )
 
+    def _warm_up(self, length: int, final: bool) -> None:
+        if length >= 5:
+            traces = self._advance(length - length // 8, length // 8, adapting=True)
+            self._adapt(traces, final)
+            self._refine_plan(traces)
+
+    def _operations(self) -> float:
+        """Roughly the work for one θ."""
+        total = self.recipe.plan.operations(self.columns_used)
+        if self.problem.covariates or not self.problem.family.gaussian:  # passes over the rows
+            total += 20 * self.problem.offset.size * (self.columns_used + 20)
+        return total
+
     def _advance(self, length: int, settling: int, adapting: bool, thin: int = 1) -> list[Trace]:
         # Slice steps cost more evaluations, but move when independence proposals do not.
         slice_share = float(np.clip(1.0 - 2.5 * self.acceptance, 0.04, 0.7))
@@ -155,9 +172,10 @@ class Sampler:
             jumps = np.square(np.diff(thetas, axis=1)).mean(axis=(0, 1))
             correlation = np.clip(1 - jumps / (2 * draws.var(axis=0) + 1e-300), 0, 0.99).mean()
             effective = len(draws) * (1 - correlation) / (1 + correlation)
-            self.guide = self.modes.refitted(draws, effective)
+            bend = Bend.fitted(draws, *astuple(self.kink)) if self.kink and effective > 20 else None
+            self.guide = self.modes.refitted(draws, effective, bend)
         # With gaps, densities at different sweeps are of different data.
-        costly = self.recipe.plan.operations(self.columns_used) > EMULATED_FROM
+        costly = self._operations() > EMULATED_FROM
         if final and costly and not self.problem.covariates:
             proposals = pooled(traces, "proposals")
             self.emulation = emulate(proposals[:, :-1], proposals[:, -1], self.guide)
@@ -208,8 +226,6 @@ class Sampler:
         if not (short or unmixed):
             return thin
         wanted = thin * np.clip(total / (3 * worst), 1.5, 8)
-        each = self.recipe.plan.operations(self.columns_used)
-        if self.problem.covariates or not self.problem.family.gaussian:  # passes over the rows
-            each += 200 * self.problem.offset.size * (self.columns_used + 20)
+        each = self._operations()
         affordable = thin * MOST_OPERATIONS / (each * sum(t.evaluations for t in traces) + 1)
         return max(thin, min(ceil(wanted), int(affordable), MOST_THINNING))

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import numpy as np
 
 from gpreg._cython.covariates import Covariates
+from gpreg._cython.dense import Dense
 from gpreg._cython.imputer import Imputer
 from gpreg._cython.latent import LatentTarget
 from gpreg._cython.target import GaussianTarget, Target
@@ -12,6 +15,7 @@ from gpreg._types import Floats
 from gpreg.inference.imputing import compile_imputer
 from gpreg.inference.problem import Problem
 from gpreg.inference.surrogate import Surrogate
+from gpreg.solvers.blocks import Blocks
 from gpreg.solvers.plan import Plan
 
 
@@ -22,6 +26,11 @@ class TargetRecipe:
         self.summary = (
             None if problem.covariates else plan.summarise(surrogate.weights, self.centred)
         )
+        self.merged = None
+        unchanging = problem.family.gaussian and not problem.offset_varies
+        if unchanging and self.summary and plan.bases and isinstance(plan.structure, Blocks):
+            last = plan.fixed.shape[1] + 1
+            self.merged = plan.structure.merge(self.summary[0], surrogate.weights, last)
 
     def scaling(self) -> Floats | None:
         """The direction of θ that multiplies a latent η: the logs of sds and of cutpoints' gaps."""
@@ -38,6 +47,8 @@ class TargetRecipe:
         solvers = [plan.compile() for _ in range(2)]
         for solver in solvers:
             solver.rows.observe(surrogate.weights, self.centred, self.summary)
+            if self.merged:
+                cast(Dense, solver.sites).merge(*self.merged)
         imputer = compile_imputer(problem, plan, covariates, solvers) if covariates else None
         shared = (
             solvers,

@@ -12,21 +12,25 @@ from gpreg._cython.following import Following
 from gpreg._types import Floats
 from gpreg.inference.problem import Problem
 
-DRAWS_PER_PIECE = 40  # of a piecewise linear dependence on one parameter
-LEAST_EFFECT = 0.15  # on the log precision, for the surrogate to follow a process's sd
+DRAWS_TO_CURVE = 25  # on one side of a kink, for a quadratic dependence rather than a line
+# The surrogate follows a process's sd if that moves the log precision by this much, over the
+# square root of the number of values that the precision acts on.
+LEAST_EFFECT = 0.7
 
 
 class Feature(NamedTuple):
-    """A parameter, or its log, clipped to an interval."""
+    """A parameter or its log, clipped to an interval, and squared about any `vertex`."""
 
     slot: int
     logged: bool
     lower: float = -np.inf
     upper: float = np.inf
+    vertex: float = np.nan
 
     def of(self, values: Floats) -> Floats:
         x = values[:, self.slot]
-        return np.clip(np.log(x) if self.logged else x, self.lower, self.upper)
+        x = np.clip(np.log(x) if self.logged else x, self.lower, self.upper)
+        return x if np.isnan(self.vertex) else np.square(x - self.vertex)
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ class Surrogate:
         floor = problem.least_curvature
         level = np.log(np.maximum(curvatures, floor).sum(axis=1))
 
-        features = _features(problem, values, level)
+        features = _features(problem, values, level, LEAST_EFFECT / np.sqrt(_dimension(problem)))
         x = np.reshape([each.of(values) for each in features], (-1, len(values))).T
         centre = x.mean(axis=0)
         x = x - centre
@@ -78,11 +82,16 @@ class Surrogate:
         return cls(weights, response, features, centre, rates, _regress(x, working - response).T)
 
     def compile_following(self) -> Following:
-        slots, logged, lower, upper = np.reshape(self.features, (-1, 4)).T
-        return Following(slots, logged, lower, upper, self.centre, self.rates, self.slopes)
+        slots, logged, *shapes = np.reshape(self.features, (-1, 5)).T
+        return Following(slots, logged, np.array([*shapes, self.centre, self.rates]), self.slopes)
 
 
-def _features(problem: Problem, values: Floats, level: Floats) -> tuple[Feature, ...]:
+def _dimension(problem: Problem) -> float:
+    """Roughly how many values the data inform: a couple of dozen, and one or more a subject."""
+    return 20 + sum(each.x[:, -1].max() + 1 for each in problem.processes if each.layout.grouped)
+
+
+def _features(problem: Problem, values: Floats, level: Floats, least: float) -> tuple[Feature, ...]:
     """Cutpoints shift the pseudo-observations; other parameters bend and rescale them."""
     features = []
     for slot in problem.space.free.tolist():
@@ -91,21 +100,21 @@ def _features(problem: Problem, values: Floats, level: Floats) -> tuple[Feature,
         x = whole.of(values)
         if not np.ptp(x):
             continue
-        ends = [x.min() - x.std(), x.max() + x.std()]
         if parameter.kind == "cutpoint":
             features.append(whole)
         elif slot >= problem.family_slots.start:
-            pieces = np.clip(len(x) // DRAWS_PER_PIECE, 1, 4)
-            knots = np.quantile(x, np.arange(1, pieces) / pieces)
-            if parameter.kink is not None and knots.size:
+            edges = [x.min() - 2 * x.std(), x.max() + 2 * x.std()]
+            if parameter.kink is not None:
                 kink = np.log(parameter.kink) if whole.logged else parameter.kink
-                if x.min() < kink < x.max():
-                    knots[np.abs(knots - kink).argmin()] = kink
-            edges = np.unique([*ends, *knots])
-            features += [whole._replace(lower=low, upper=high) for low, high in pairwise(edges)]
-        elif parameter.kind == "sd" and abs(np.cov(x, level)[0, 1]) > LEAST_EFFECT * x.std():
+                edges[1:1] = [kink] if x.min() < kink < x.max() else []
+            for low, high in pairwise(edges):
+                side, piece = x[(x > low) & (x < high)], whole._replace(lower=low, upper=high)
+                features.append(piece)
+                if np.unique(side).size >= DRAWS_TO_CURVE:
+                    features.append(piece._replace(vertex=side.mean()))
+        elif parameter.kind == "sd" and abs(np.cov(x, level)[0, 1]) > least * x.std():
             # Separated classes let η grow with the sd, and the likelihood flattens as it does.
-            features.append(whole._replace(lower=ends[0], upper=ends[1]))
+            features.append(whole._replace(lower=x.min() - x.std(), upper=x.max() + x.std()))
     return tuple(features)
 
 

@@ -68,6 +68,32 @@ class Blocks(Structure):
         x = self.inputs if inputs is None else inputs
         return Dense(kernels, x, self.starts, self.twins, nugget)
 
+    def merge(self, means: Floats, weights: Floats, last: int) -> tuple[Floats, Integers] | None:
+        """Rotate subjects who differ only in the `last` columns of the sites' means.
+
+        One of them takes √count times their mean, and the others orthonormal contrasts, in which
+        all but those columns vanish. Returns the new means and how many columns each block needs.
+        """
+        totals, alike = np.bincount(self.site, weights), dict[object, list[int]]()
+        families = np.arange(self.twins.size)
+        for b, (start, end) in enumerate(pairwise(self.starts.tolist())):
+            families[b] = families[self.twins[b]]
+            shared = totals[start:end].tobytes(), means[start:end, :-last].tobytes()
+            alike.setdefault((families[b], *shared), []).append(b)
+        if len(alike) > families.size / 2:
+            return None
+        merged, widths = means.copy(order="F"), np.full(families.size, last, np.intc)
+        for members in alike.values():
+            size, count = self.starts[members[0] + 1] - self.starts[members[0]], len(members)
+            sites = self.starts[members][:, None] + np.arange(size)
+            own, k = means[sites, -last:], np.arange(1, count)[:, None, None]
+            sums = own.cumsum(axis=0)
+            merged[sites[1:], -last:] = (sums[:-1] - k * own[1:]) / np.sqrt(k * (k + 1))  # Helmert
+            merged[sites[0], -last:] = sums[-1] / np.sqrt(count)
+            merged[sites[0], :-last] *= np.sqrt(count)
+            widths[members[0]] = means.shape[1]
+        return merged, widths
+
     def query(self, rows: Rows, labels: Collection[str], nugget: float) -> Query:
         return _Query(self, rows, labels, nugget)
 
@@ -160,9 +186,13 @@ class _Query(Query):
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
 
-        links = [(self.rows, np.repeat(self.pieces[:, 0], self.pieces[:, 2] - self.pieces[:, 1]))]
+        links: list[tuple[Integers, Integers]] = [
+            (self.rows, np.repeat(self.pieces[:, 0], self.pieces[:, 2] - self.pieces[:, 1]))
+        ]
         for _, x, _ in self.terms:
-            links.append((np.arange(self.size), x[:, -1].astype(np.intp) * bool(self.blocks.key)))
+            links.append(
+                (np.arange(self.size), x[:, -1].astype(self.rows.dtype) * bool(self.blocks.key))
+            )
         rows = np.concatenate([own for own, _ in links])
         hubs = np.concatenate(
             [distinct_rows(key[:, None])[0] + k * self.size for k, (_, key) in enumerate(links, 1)]
