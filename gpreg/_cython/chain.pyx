@@ -2,7 +2,7 @@
 
 cimport cython
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.math cimport INFINITY, cos, sin, sqrt
+from libc.math cimport INFINITY, cos, exp, sin, sqrt
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport (
     random_chisquare, random_standard_exponential, random_standard_normal, random_standard_uniform,
@@ -214,7 +214,8 @@ cdef class Chain:
 
     cdef void stretch_step(self) noexcept nogil:
         cdef int i
-        cdef double distance = random_standard_normal(self.rng) * random_standard_uniform(self.rng)
+        cdef double distance = random_standard_normal(self.rng)
+        distance *= exp(-3.5 * random_standard_uniform(self.rng))  # many rows allow only a little
         for i in range(self.guide.dimension):
             self.trial[i] = self.theta[i] + distance * self.scaling[i]
         cdef double density = self.target.stretch(&self.trial[0], distance, self.rng)
