@@ -197,3 +197,15 @@ def test_held_out_subjects_are_predicted_as_unseen(data):
     held = data["id"] == "s02"
     errors = data["y"][held] - gpreg.fit(formula, data[~held], method="reml").predict(data[held])
     assert_allclose(scores["mse"][held], errors**2, rtol=1e-5)
+
+
+def test_a_model_of_ids_alone_has_effects(data):
+    fit = gpreg.fit("y ~ (1 | id)", data, method="reml")
+    assert_allclose(fit.effect("(1 | id)")["mean"], fit.ranef()["mean"])
+
+
+def test_subjects_get_curves_only_at_their_own_levels(data):
+    fit = gpreg.fit("y ~ gp(t, by=g, group=id, name='own')", data, method="map")
+    assert set(fit.effect("own").groupby(["id", "g"]).groups) == set(
+        data.groupby(["id", "g"]).groups
+    )

@@ -144,9 +144,10 @@ def _effect_curves(fit: Results, effect: Effect, grid: grids.Grid, band: Floats,
         canvas.dots(ax, x, effect.fitted + fit.resid.to_numpy())  # partial residuals
     else:
         canvas.rug(ax, x)
+    scale = special.effect_scale(fit.posterior.design)
     if effect.coefficient:
         ax.axhline(0, color=canvas.DATA, linewidth=0.8)
-    scale = special.effect_scale(fit.posterior.design) + ", per unit of by" * effect.coefficient
+        scale += f" per unit of {effect.coefficient}"
     held = len(effect.columns) > len(grid.axes) or effect.curve_columns
     title = effect.label + (", others at typical values" if held else "")
     canvas.label(ax, canvas.axis_name(grid.axes[0]), scale, title)

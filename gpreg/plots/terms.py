@@ -37,6 +37,7 @@ def caterpillar(design: Design, table: pd.DataFrame, group: str, ax: Axes) -> No
     ax.plot(table["mean"], y, "o", color=canvas.FIT, markersize=4 if named else 2)
     names = [canvas.level_name(level)[:24] for level in table["level"]] if named else []
     ax.set_yticks(y[: len(names)], names, parse_math=False, fontsize="x-small")
+    ax.set_ylim(-0.6 - len(table) / 50, len(table) * 1.02 - 0.4)
     title = f"{table['term'].iloc[0]}: {table['effect'].iloc[0]}"
     canvas.label(ax, effect_scale(design), group if named else f"{group}, in order", title)
 
@@ -55,7 +56,8 @@ def deviations(design: Design, effect: Effect, name: str, ax: Axes) -> None:
     ax.axhline(0, color=canvas.DATA, linewidth=0.8)
     canvas.format_dates(ax.xaxis, axis)
     title = effect.label + (f", {rows.size} of {first.size:,}" if rows.size < first.size else "")
-    canvas.label(ax, canvas.axis_name(axis), effect_scale(design), title)
+    per = f" per unit of {effect.coefficient}" if effect.coefficient else ""
+    canvas.label(ax, canvas.axis_name(axis), effect_scale(design) + per, title)
 
 
 def covariate_curves(design: Design, effect: Effect, curve: Curve, ax: Axes) -> None:

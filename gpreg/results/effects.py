@@ -127,19 +127,16 @@ class Effect:
         frame = grids.fill(self.template, grids.read_points(at, names))
         if lacking:  # so every level gets these points
             levels = self._design.frame[lacking].dropna().drop_duplicates().sort_values(lacking)
-            return self._existing(
-                levels.merge(frame[frame.columns.difference(lacking)], how="cross")
-            )
+            return levels.merge(frame[frame.columns.difference(lacking)], how="cross")
         if isinstance(at, pd.DataFrame | pd.Series):
             frame.index = at.index
         return frame
 
     def _existing(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Without the combinations of grouping columns that make no training subject."""
+        """Without the combinations of ids and levels that no training subject has."""
         if self.subjects is None:
             return frame
-        seen = self.subjects.codes(self._design.encode(frame)) < len(self.subjects.levels)
-        return frame[seen].reset_index(drop=True)
+        return frame.merge(self._design.frame[list(self.splits)].drop_duplicates())
 
     def _along(self, along: str | None) -> str:
         names = [name for name in self.inputs if not grids.is_factor(self._design, name)]

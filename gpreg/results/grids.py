@@ -84,7 +84,8 @@ def typical_row(design: Design) -> pd.DataFrame:
         curves = design.frame[names].fillna(design.frame[names].mean())
         nearest = np.square(curves - curves.mean()).sum(axis=1).argmin()
         row = {name: [value] for name, value in curves.iloc[nearest].items()}
-    return pd.DataFrame({name: row.get(name) or typical(name) for name in design.encoder.reads})
+    columns = {name: row.get(name) or typical(name) for name in design.encoder.reads}
+    return pd.DataFrame(columns, pd.RangeIndex(1))
 
 
 def fill(template: pd.DataFrame, points: Mapping[Any, Any]) -> pd.DataFrame:

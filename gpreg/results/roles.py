@@ -13,7 +13,7 @@ class Roles(NamedTuple):
     inputs: tuple[str, ...]  # what the term is drawn along
     splits: tuple[str, ...] = ()  # a factor `by` and any ids: there is a curve for each value
     curves: tuple[str, ...] = ()  # the values of `curve()` or `flinear()`
-    coefficient: bool = False  # whether it has a numeric `by`
+    coefficient: str = ""  # a numeric `by`, whose coefficient the term is
 
 
 def of_term(design: Design, label: str) -> Roles:
@@ -33,7 +33,7 @@ def of_term(design: Design, label: str) -> Roles:
         reads(key for _, key in coding.scalars),
         tuple(dict.fromkeys([*levels, *coding.group])),
         reads(key for each in coding.inputs if not isinstance(each, str) for key in each.keys),
-        gp.by and not levels,
+        by.label if by and not levels else "",
     )
 
 
