@@ -13,17 +13,20 @@ from gpreg.design import build_design
 from gpreg.errors import ConvergenceWarning, FormulaError, suggest, warn
 from gpreg.formula import parse
 from gpreg.formula.spec import Spec
+from gpreg.inference.gcv import minimise_gcv
 from gpreg.inference.mcmc import Settings, sample
 from gpreg.inference.modes import first_demand
 from gpreg.inference.optimum import optimise
 from gpreg.inference.parallel import blas_threads
+from gpreg.inference.penalised.fitting import fit_penalised, fit_wide, penalised_term, wide_term
+from gpreg.inference.posterior import Posterior
 from gpreg.inference.prior_draws import draw_parameters, draw_responses
 from gpreg.inference.problem import Priors, Problem
 from gpreg.results import Results
 from gpreg.results.responses import response_frame
 from gpreg.results.subjects import group_counts
 
-METHODS = ("mcmc", "map", "ml", "reml")
+METHODS = ("mcmc", "map", "ml", "reml", "gcv")
 Seed = int | np.random.Generator | None
 
 
@@ -92,7 +95,7 @@ class Model:
 
     def fit(
         self,
-        method: str = "mcmc",
+        method: str | None = None,
         *,
         draws: int = 1000,
         warmup: int | None = None,
@@ -106,8 +109,9 @@ class Model:
         Parameters
         ----------
         method
-            ``"mcmc"``, ``"map"``, ``"ml"`` or ``"reml"``. The last three use Laplace's method for
-            a response that is not Gaussian.
+            ``"mcmc"`` (the default); ``"map"``, ``"ml"`` or ``"reml"``, which use Laplace's method
+            for a response that is not Gaussian; or ``"gcv"``, for one that is. A formula with a
+            penalty needs none.
         draws, warmup, chains
             The draws kept from each chain, and the sweeps before them. Chains that mix slowly
             make more sweeps for each draw by themselves.
@@ -118,20 +122,24 @@ class Model:
         progress
             Whether to show a bar. By default a long fit on a terminal or in a notebook does.
         """
-        if method not in METHODS:
+        if method is not None and method not in METHODS:
             raise FormulaError(f"Unknown method {method!r}. {suggest(method, METHODS)}")
         _check_count("draws", draws, 1)
         _check_count("chains", chains, 1)
         _check_count("warmup", 0 if warmup is None else warmup, 0)
         n_jobs = None if n_jobs == -1 else n_jobs
         _check_count("n_jobs", 1 if n_jobs is None else n_jobs, 1)
-        if method == "mcmc":
+        if term := penalised_term(self.spec):
+            rng = np.random.default_rng(0 if seed is None else seed)
+            with blas_threads(1):
+                posterior = fit_penalised(self._problem, term, method, rng, n_jobs)
+        elif method is None or method == "mcmc":
             with blas_threads(1):
                 settings = Settings(draws, warmup, chains, seed, n_jobs, progress)
                 posterior = sample(self._problem, settings)
         else:
             with blas_threads(n_jobs if len(self._problem.design.rows) > 1000 else 1):
-                posterior = optimise(self._problem, method)
+                posterior = _point_estimate(self._problem, method)
         if trouble := posterior.trouble():
             warn(trouble, ConvergenceWarning)
         return Results(posterior)
@@ -156,7 +164,7 @@ def fit(
     formula: str,
     data: Any,
     *,
-    method: str = "mcmc",
+    method: str | None = None,
     priors: Priors = None,
     missing: str = "impute",
     weights: str | None = None,
@@ -178,6 +186,14 @@ def fit(
         method, draws=draws, warmup=warmup, chains=chains, seed=seed, n_jobs=n_jobs,
         progress=progress,
     )  # fmt: skip
+
+
+def _point_estimate(problem: Problem, method: str) -> Posterior:
+    if method == "gcv":
+        return minimise_gcv(problem)
+    if method != "map" and (term := wide_term(problem)):
+        return fit_wide(problem, term, method)
+    return optimise(problem, method)
 
 
 def _check_count(name: str, value: object, least: int) -> None:

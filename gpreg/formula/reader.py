@@ -19,6 +19,7 @@ from gpreg.formula.groups import group_text, read_group, with_readable_group
 from gpreg.formula.imputed import MarkRemover, is_number
 from gpreg.formula.kernels import SHAPE_OPTIONS, check_input_count, read_kernel
 from gpreg.formula.options import read_constant, read_grid, read_options, read_pattern
+from gpreg.formula.penalty import PENALTY_OPTIONS, read_penalty
 from gpreg.formula.spec import (
     Atom,
     CurveSpec,
@@ -121,7 +122,7 @@ class Reader:
                 f"{gp_label(term)} needs one or more different inputs, as in gp(x1, x2)."
             )
         constants = ast.Call(call.func, [], [k for k in call.keywords if k.arg not in _COLUMNS])
-        valid = ("kernel", "ard", "name", *_COLUMNS, *SHAPE_OPTIONS)
+        valid = ("kernel", "ard", "name", *_COLUMNS, *SHAPE_OPTIONS, *PENALTY_OPTIONS)
         return _with_options(term, read_options(constants, valid, self.context))
 
     def flinear(self, call: ast.Call) -> GPSpec:
@@ -238,7 +239,8 @@ def _with_options(term: GPSpec, options: Mapping[str, Any]) -> GPSpec:
         raise FormulaError(f"In {label}, ard= must be True or False, not {ard!r}.")
     if not isinstance(name, str) or not name.strip():
         raise FormulaError(f"In {label}, name= must be text, not {name!r}.")
-    return replace(term, label=name, kernel=kernel, ard=ard)
+    penalty = read_penalty(options, kernel, label)
+    return replace(term, label=name, kernel=kernel, ard=ard, penalty=penalty)
 
 
 def gp_label(gp: GPSpec, *options: str) -> str:

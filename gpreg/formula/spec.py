@@ -75,6 +75,18 @@ class CurveSpec:
 
 
 @dataclass(frozen=True)
+class PenaltySpec:
+    """A penalty on a term's relevances. `lams` is empty, one value, or those to choose among."""
+
+    name: str
+    lams: tuple[float, ...] = ()
+    tune: str | None = None
+    lam2: float | None = None
+    power: float = 1.0
+    a: float = 3.7
+
+
+@dataclass(frozen=True)
 class GPSpec:
     """A `gp()` term, or `flinear()`, whose one input is a curve and whose kernel is on its grid."""
 
@@ -85,6 +97,7 @@ class GPSpec:
     by: Expression | None = None
     group: tuple[str, ...] = ()  # the columns that together identify a subject
     flinear: bool = False
+    penalty: PenaltySpec | None = None
 
     @property
     def atoms(self) -> tuple[Atom, ...]:

@@ -41,7 +41,8 @@ def condition(posterior: Posterior, observed: Any) -> Posterior:
             updated = _at_estimates(posterior, posterior.optimum, problem)
         else:
             updated = _along_draws(posterior, problem)
-    return replace(updated, remarks=(*posterior.remarks, _remark(posterior, design)))
+    remarks = (*posterior.remarks, _remark(posterior, design))
+    return replace(updated, method=posterior.method, remarks=remarks)
 
 
 def _remark(posterior: Posterior, design: Design) -> str:

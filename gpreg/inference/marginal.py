@@ -25,6 +25,7 @@ class Marginal(ABC):
     weights: Floats  # the solver observes `response` − offset with these precisions
     response: Floats
     theta: Floats
+    in_relevances: Floats  # after `gradient`: the derivative in 1/ℓ² for each of `lengthscales`
     _last: float | None = None  # the value at θ, which searches often ask for twice
 
     def __init__(self, problem: Problem, plan: Plan, integrate: bool) -> None:
@@ -59,7 +60,8 @@ class Marginal(ABC):
         """In θ, and in the offset."""
         conditional = Conditional(self.plan, self.solver, self.integrate)
         in_values, in_theta, in_offset = self._derivatives(conditional)
-        in_values[self.lengthscales] *= -2 / self.values[self.lengthscales] ** 3
+        self.in_relevances, scales = in_values[self.lengthscales], self.values[self.lengthscales]
+        in_values[self.lengthscales] *= -2 / (scales * scales * scales)
         in_values[self.problem.offset_slots] = self.problem.offset_slopes(self.values) @ in_offset
         return self.problem.space.pull(self.theta, in_values) + in_theta, in_offset
 

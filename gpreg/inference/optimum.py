@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from gpreg._cython.solver import Solver
 from gpreg._types import Floats
+from gpreg.errors import DataError
 from gpreg.inference.ascent import Peak, curvature, invert_curvature
 from gpreg.inference.kinks import across, ascend_side, away_from
 from gpreg.inference.marginal import marginal_for
@@ -125,10 +126,14 @@ class Optimum:
     def covariance(self) -> Floats:
         return self._root[0].T @ self._root[0]
 
+    @property
+    def errors(self) -> Floats:
+        return np.linalg.norm(self._root[0], axis=0)
+
     def interval(self, alpha: float) -> Floats:
         """Wald intervals, taken on the unconstrained scale for a bounded parameter."""
         z = ndtri(1 - alpha / 2) * np.array([-1, 1])
-        out = self.values[:, None] + np.sqrt(self.covariance.diagonal())[:, None] * z
+        out = self.values[:, None] + self.errors[:, None] * z
         space = self.problem.space
         theta, errors = self.peak.theta[: space.free.size], np.sqrt(self._root[1].diagonal())
         ends = [space.values(theta + sign * errors) for sign in z]
@@ -137,10 +142,21 @@ class Optimum:
         return out
 
 
+def refuse_saturation(problem: Problem, method: str) -> None:
+    rows, columns = problem.columns.shape
+    if columns > rows or (columns == rows and problem.family.gaussian):
+        raise DataError(
+            f"The linear terms have {columns:,} columns for {rows:,} rows, so they fit any "
+            f"response exactly and method={method!r} has no maximum. Select among them with "
+            "spike_slab(), or with gp(..., penalty='lasso')."
+        )
+
+
 def optimise(problem: Problem, method: str) -> Posterior:
     """The search starts from the posterior's modes, where the prior has kept it off plateaus."""
     problem = problem.for_optimiser(method)
     if method != "map":
+        refuse_saturation(problem, method)
         refuse_separation(problem)
     planner = problem.planner(BASIS_TOLERANCE)
     flat = np.zeros_like(planner.fixed_prior)
@@ -261,7 +277,8 @@ def _sampled_spread(
     problem, sampled = optimum.problem, optimum.problem.offset_slots
     changes = np.zeros((sampled.size, optimum.values.size))
     if sampled.size:
-        changes[:, sampled] = np.linalg.cholesky(optimum.covariance[np.ix_(sampled, sampled)]).T
+        root = optimum._root[0][:, sampled]
+        changes[:, sampled] = np.linalg.cholesky(root.T @ root).T
     shifts = changes[:, sampled] @ problem.offset_slopes(optimum.values)
     moves = np.zeros((sampled.size, optimum.plan.basis_columns + solver.fixed))
     for move, shift in zip(moves, shifts, strict=True):

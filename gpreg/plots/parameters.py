@@ -53,7 +53,7 @@ def plot_trace(fit: Results, parameters: str | Iterable[str] | None = None) -> F
 def plot_priors(fit: Results, parameters: str | Iterable[str] | None = None) -> Figure:
     """Each parameter's prior and posterior, both scaled to the same height."""
     posterior = fit.posterior
-    if posterior.method not in ("mcmc", "map"):
+    if posterior.method not in ("mcmc", "map", "penalised"):
         raise NotAvailableError(
             f"method={posterior.method!r} uses no priors. Refit with method='mcmc' or 'map'."
         )

@@ -76,7 +76,10 @@ class ParameterSpace:
     def jacobian(self, theta: ArrayLike) -> Floats:
         """∂values/∂θ, of shape (size, free)."""
         size = len(self.parameters)
-        return np.reshape([self.pull(theta, unit) for unit in np.eye(size)], (size, self.free.size))
+        out = np.zeros((size, self.free.size))
+        for slot in self.free:
+            out[slot] = self.pull(theta, np.arange(size) == slot)
+        return out
 
     def sample(self, rng: np.random.Generator, size: int) -> Floats:
         """Draws of the values from the prior, within their bounds and order, one to a row."""

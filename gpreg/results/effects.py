@@ -12,7 +12,7 @@ import pandas as pd
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design.arrays import GPTerm, Rows
 from gpreg.errors import DataError, NotAvailableError
-from gpreg.results import derivatives, grids, roles
+from gpreg.results import derivatives, grids, relevance, roles
 from gpreg.results.checks import check_choice, find_label
 from gpreg.results.criteria import frequencies
 from gpreg.results.curve import Curve, Part
@@ -59,6 +59,7 @@ class Effect:
         self.inputs, self.splits, self.curve_columns, self.coefficient = roles.of_term(
             design, label
         )
+        self.inputs = relevance.columns_in_use(posterior, label, self.inputs)
         self.columns = list(dict.fromkeys([*self.inputs, *self.splits]))
         # Other columns are left missing, so that no other term is evaluated outside its domain.
         self.template = template[list(design.term_columns[label])].reindex(columns=template.columns)

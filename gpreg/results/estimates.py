@@ -55,7 +55,7 @@ class Estimates:
     def sd(self) -> Floats:
         if self._optimum is None:
             return (self.pooled - self.values).std(axis=0, ddof=self._ddof)  # exactly 0 where fixed
-        return np.sqrt(np.diag(self._optimum.covariance))
+        return self._optimum.errors
 
     @property
     def _ddof(self) -> int:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpreg.results import criteria
+from gpreg.results import criteria, relevance
 from gpreg.results.subjects import group_counts
 from gpreg.results.tables import WIDTH, Summary, text_table
 
@@ -23,6 +23,8 @@ METHODS = {
     "map": "maximum a posteriori",
     "ml": "maximum likelihood",
     "reml": "restricted maximum likelihood",
+    "gcv": "generalised cross-validation",
+    "penalised": "penalised maximum likelihood",
 }
 GROUPS = {
     "coefficient": "Coefficients",
@@ -61,6 +63,8 @@ def _overview(fit: Results) -> SimpleTable:
         "Groups:": group_counts(design),
         "Imputed:": _imputed(fit),
         "Method:": _method(posterior),
+        "Penalty:": relevance.penalty_text(posterior),
+        "Inputs:": relevance.inputs_text(posterior),
         "Solver:": posterior.solver,
         "Fit:": _criteria(fit),
     }
@@ -132,7 +136,7 @@ def _parameter_tables(fit: Results, alpha: float) -> list[SimpleTable]:
     owners = {"": "Response"} | {
         g.term: "Random effects" for g in posterior.design.gps if not g.kernel
     }
-    for slot in posterior.reported:
+    for slot in np.setdiff1d(posterior.reported, relevance.unlisted(posterior)):
         parameter, sd = posterior.parameters[slot], estimates.sd[slot]
         cells = [number(estimates.values[slot], sd)]
         if parameter.fixed is not None:

@@ -1,0 +1,127 @@
+"""From a problem with a penalised or very wide term to its posterior."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpreg.errors import DataError, FormulaError
+from gpreg.formula.penalty import has_relevances
+from gpreg.formula.spec import GPSpec, Spec
+from gpreg.inference import optimum
+from gpreg.inference.ascent import Peak
+from gpreg.inference.penalised import tuning
+from gpreg.inference.penalised.path import empty, no_penalty, pilot, trace
+from gpreg.inference.penalised.penalties import Penalty
+from gpreg.inference.penalised.problem import MOST_ERRORS, SparseProblem
+from gpreg.inference.penalised.surface import Point, Surface
+from gpreg.inference.posterior import Posterior
+from gpreg.inference.problem import Problem
+from gpreg.inference.separation import refuse_separation
+from gpreg.solvers.choice import Demand
+
+DEFAULT_TUNING = "bic"
+PATH_LENGTH = 20
+POLISH = 1e-7
+WIDE = 200  # length-scales in a term, above which a dense quasi-Newton search is too costly
+
+
+def penalised_term(spec: Spec) -> GPSpec | None:
+    terms = [term for term in spec.gps if term.penalty]
+    if len(terms) > 1:
+        raise FormulaError(
+            f"Only one term can have a penalty, unlike {terms[0].label} and {terms[1].label}. "
+            "Put their inputs in one gp()."
+        )
+    return terms[0] if terms else None
+
+
+def wide_term(problem: Problem) -> str | None:
+    """The label of a term with so many length-scales that only a sparse search will do."""
+    for gp in problem.design.gps:
+        if gp.ard and has_relevances(gp.kernel) and len(set(gp.scales)) > WIDE:
+            return gp.term
+    return None
+
+
+def fit_wide(problem: Problem, term: str, method: str) -> Posterior:
+    """Maximum likelihood, whose optimum leaves most relevances at their bound of zero."""
+    problem = problem.for_optimiser(method)
+    optimum.refuse_saturation(problem, method)
+    refuse_separation(problem)
+    surface = Surface(SparseProblem(problem, term, penalised=False), method)
+    penalty = no_penalty(surface.problem.slots.size)
+    return _posterior(surface, surface.solve(pilot(surface), penalty, POLISH), penalty)
+
+
+def fit_penalised(
+    problem: Problem, term: GPSpec, method: str | None, rng: np.random.Generator, n_jobs: int | None
+) -> Posterior:
+    assert term.penalty
+    spec, tune = term.penalty, _tuning(problem, term, method)
+    sparse = SparseProblem(problem.for_optimiser("map"), term.label, penalised=True)
+    surface = Surface(sparse, "map")
+    start = pilot(surface)
+    penalty, gain = Penalty(spec, start.w), max(start.height - empty(surface).height, 5)
+    # From a charge that no input notices to one far above all that they explain.
+    lams = penalty.grid(0.1 / sparse.count, 5 * gain / sparse.count, PATH_LENGTH)
+    lams = np.union1d(lams, spec.lams) if len(spec.lams) < 2 else np.array(spec.lams)
+    points = trace(surface, start, penalty, lams)
+
+    if tune == "cv":
+        scores, errors = tuning.cross_validate(sparse, spec, lams, rng, n_jobs)
+    else:
+        scores, errors = tuning.scores(surface, points, tune), np.zeros(lams.size)
+    chosen = int(np.searchsorted(lams, spec.lams[0]) if len(spec.lams) == 1 else scores.argmin())
+    penalty = penalty.at(lams[chosen])
+    points[chosen] = surface.solve(points[chosen], penalty, POLISH)
+    relevances = np.array([point.w for point in points])
+    sparse.selection = tuning.Selection(penalty, lams, relevances, tune, scores, errors, chosen)
+    return replace(_posterior(surface, points[chosen], penalty), method="penalised")
+
+
+def _tuning(problem: Problem, term: GPSpec, method: str | None) -> str:
+    """The criterion for λ, once it is known that this model can be fitted."""
+    assert term.penalty
+    if method in ("mcmc", "reml") or problem.reference:
+        given = "priors='reference'" if problem.reference else f"method={method!r}"
+        raise FormulaError(
+            f"{term.label} has a penalty, so it is fitted by penalised maximum likelihood and not "
+            f"with {given}. Leave that out, or remove the penalty."
+        )
+    if problem.missing.any():
+        raise DataError(
+            f"A penalised fit cannot impute missing covariates. Use missing='drop' to leave out "
+            f"the {problem.missing.any(axis=1).sum():,} incomplete rows, or fill in the gaps."
+        )
+    if method == "gcv" and term.penalty.tune not in (None, "gcv"):
+        raise FormulaError(f"method='gcv' contradicts tune={term.penalty.tune!r}. Leave one out.")
+    tune = "gcv" if method == "gcv" else term.penalty.tune
+    if tune == "gcv" and not problem.family.gaussian:
+        raise FormulaError("GCV needs a Gaussian response. Use tune='cv' or tune='bic'.")
+    if problem.family.gaussian:
+        optimum.refuse_saturation(problem, "ml")
+    return tune or ("bic" if len(term.penalty.lams) == 1 else DEFAULT_TUNING)
+
+
+def _posterior(surface: Surface, point: Point, penalty: Penalty) -> Posterior:
+    """Given the support, with the penalty's curvature counted as a prior's would be."""
+    method, marginal = surface.method, surface.whole
+    surface.log_likelihood(marginal, point)
+    problem = surface.problem.on_support(point.w, penalty)
+    planner, plan = problem.planner(optimum.BASIS_TOLERANCE), None
+    demand = Demand(marginal.values, marginal.signal_to_noise(), optimum.HEADROOM)
+    while True:
+        plan = replace(planner.plan(demand, plan), fixed_prior=surface.plan.fixed_prior)
+        criterion = optimum.Criterion(problem, plan, method)
+        theta, fixed = problem.space.theta(marginal.values), marginal.solver.fixed
+        if criterion.held and fixed:
+            theta = np.append(theta, marginal.solver.mean()[1][-fixed:] / criterion.unit)
+        peak = Peak(theta, criterion(theta), 0.01 * np.eye(theta.size), point.converged)
+        if not criterion.marginal.solver.too_small:
+            break
+    remarks = ["Standard errors take the selected inputs as given, so they are too small."]
+    if point.support.size > MOST_ERRORS:
+        remarks.append("With so many inputs in use, their length-scales are taken as known.")
+    return replace(optimum.posterior_at(problem, criterion, method, peak), remarks=tuple(remarks))
