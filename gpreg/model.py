@@ -78,6 +78,7 @@ class Model:
         design, response = problem.design, problem.design.response
         terms = [*design.linear_terms, *dict.fromkeys(gp.term for gp in design.gps)]
         terms += [term.label for term in design.nonlinear]
+        terms += [design.candidates.label] if design.candidates else []
         priors = [f"  {name}: {text}" for name, text in problem.prior_text().items()]
         if len(priors) > 40:
             priors[20:-10] = [f"  ... {len(priors) - 30:,} more"]
@@ -129,6 +130,11 @@ class Model:
         _check_count("warmup", 0 if warmup is None else warmup, 0)
         n_jobs = None if n_jobs == -1 else n_jobs
         _check_count("n_jobs", 1 if n_jobs is None else n_jobs, 1)
+        if self.spec.spike_slab and (method not in (None, "mcmc") or penalised_term(self.spec)):
+            raise FormulaError(
+                "spike_slab() averages over models, so it needs method='mcmc' and no penalty. To "
+                "select by optimisation, use gp(cols(...), penalty='lasso') instead."
+            )
         if term := penalised_term(self.spec):
             rng = np.random.default_rng(0 if seed is None else seed)
             with blas_threads(1):

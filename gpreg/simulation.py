@@ -36,6 +36,11 @@ def simulate(
     data, and else numbers them from 0. A binomial one counts successes, and needs its trials.
     """
     spec, given = parse(formula, context), dict(params)
+    if spec.spike_slab:
+        raise FormulaError(
+            "simulate() takes given coefficients, so write the columns of spike_slab() as linear "
+            "terms. Model.sample_prior() draws them from the prior instead."
+        )
     design = build_design(
         spec, data, missing="raise", weights=weights, context=context, with_response=False
     )

@@ -107,6 +107,8 @@ cdef class Chain:
                 record.scales[row] = (<State> state).solver.scale
                 if record.coefficients is not None:
                     self.target.realise(self.rng)
+                    if self.target.selector is not None:
+                        self.target.selector.record()
                     for j in range((<State> state).solver.count):
                         record.coefficients[row, (<State> state).solver.columns[j]] = (
                             (<State> state).solver.coefficients[j]

@@ -127,20 +127,23 @@ cdef class LatentTarget(Target):
             self.independence_step(rng)
         else:
             self.hamiltonian_step(rng, adapting)
-        if self.imputer is not None:
-            self.impute(rng, adapting)
+        if self.rows_change:
+            self.change_rows(rng, adapting)
         return (<State> state).marginal + (<State> state).excess
 
-    cdef void impute(self, bitgen_t* rng, bint adapting) noexcept nogil:
+    cdef void change_rows(self, bitgen_t* rng, bint adapting) noexcept nogil:
         """The curves stay as they are while the rows change, so u must change to match."""
         cdef void* state = self.current
         cdef double* white = &self.momentum[0]
         cdef double* field = white + (<State> state).solver.rows.capacity
         (<State> state).solver.to_prior(&self.noise[0], white)
-        self.imputer.sweep(state, self.offset, rng, adapting)
+        if self.imputer is not None:
+            self.imputer.sweep(state, self.offset, rng, adapting)
+        else:
+            self.selector.sweep(state, field - (<State> state).solver.fixed, self.offset, rng)
         if not self.recondition():
             return
-        if self.imputer.mover is not None:
+        if self.imputer is not None and self.imputer.mover is not None:
             memcpy(
                 field, &(<State> state).solver.field[0],
                 (<State> state).solver.sites.count * sizeof(double),

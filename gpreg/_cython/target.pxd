@@ -4,6 +4,7 @@ from .imputer cimport Imputer
 from .joint_prior cimport JointPrior
 from .offset cimport Offset
 from .priors cimport ParameterMap
+from .selector cimport Selector
 
 
 # A posterior over θ. It holds the chain's state and a trial one, so a rejection costs nothing.
@@ -13,6 +14,8 @@ cdef class Target:
     cdef Offset offset
     cdef const double[::1] observed  # the response, or its surrogate
     cdef Imputer imputer  # None without missing covariates
+    cdef readonly Selector selector  # None without spike_slab()
+    cdef bint rows_change  # in `refresh`, by either of those
     cdef int family_slot
     cdef void* current
     cdef void* trial
@@ -33,7 +36,7 @@ cdef class Target:
     # Update the rest of the state given θ, and return θ's log density.
     cdef double refresh(self, bitgen_t* rng, bint adapting) noexcept nogil
 
-    # Leave a posterior draw in the current solver, and with an imputer in the state's η too.
+    # Leave a posterior draw in the current solver, and if the rows change in the state's η too.
     cdef void realise(self, bitgen_t* rng) noexcept nogil
 
     # Start the missing values from a curve that only the complete rows inform.

@@ -15,12 +15,13 @@ cdef double IGNORED = 1e-6  # scales the weights of rows that are to tell next t
 cdef class Target:
     def __init__(
         self, solvers, ParameterMap parameters, JointPrior joint_prior, Offset offset, observed,
-        Imputer imputer, int family_slot,
+        Imputer imputer, int family_slot, Selector selector=None,
     ):
         """`solvers` are two alike; the family's parameters start at `family_slot`."""
         cdef State state
         self.parameters, self.joint_prior, self.family_slot = parameters, joint_prior, family_slot
         self.offset, self.observed, self.imputer = offset, observed, imputer
+        self.selector, self.rows_change = selector, imputer is not None or selector is not None
         self.states = tuple([State(solver, parameters.size) for solver in solvers])
         for state in self.states:
             state.offset[:] = offset.known
@@ -49,7 +50,7 @@ cdef class Target:
         cdef int i
         cdef double* offset = &(<State> state).offset[0]
         cdef double* response = &(<State> state).solver.rows.response[0]
-        if changed or self.offset.varies or self.imputer is not None:
+        if changed or self.offset.varies or self.rows_change:
             self.offset.evaluate(&(<State> state).values[0], offset)
             for i in range(self.observed.shape[0]):
                 response[i] = self.observed[i] - offset[i]
@@ -116,7 +117,7 @@ cdef class GaussianTarget(Target):
         cdef double* values = &(<State> state).values[0]
         cdef double sigma = values[self.family_slot]
         self.observe(state, False)
-        if not (<State> state).solver.factor(values, 1 / (sigma * sigma), self.imputer is not None):
+        if not (<State> state).solver.factor(values, 1 / (sigma * sigma), self.rows_change):
             return False
         (<State> state).marginal = (
             (<State> state).prior + (<State> state).solver.evidence() - self.count * log(sigma)
@@ -124,9 +125,15 @@ cdef class GaussianTarget(Target):
         return True
 
     cdef double refresh(self, bitgen_t* rng, bint adapting) noexcept nogil:
-        if self.imputer is not None and (<State> self.current).marginal > -INFINITY:
+        cdef void* state = self.current
+        cdef double* fixed = &(<State> state).solver.coefficients[0]
+        if self.rows_change and (<State> state).marginal > -INFINITY:
             self.draw_eta(rng)
-            self.imputer.sweep(self.current, self.offset, rng, adapting)
+            if self.imputer is not None:
+                self.imputer.sweep(state, self.offset, rng, adapting)
+            else:
+                fixed += (<State> state).solver.count - (<State> state).solver.fixed
+                self.selector.sweep(state, fixed, self.offset, rng)
             self.recondition()
         return (<State> self.current).marginal
 
@@ -135,7 +142,7 @@ cdef class GaussianTarget(Target):
         cdef void* state = self.current
         if not (<State> state).marginal > -INFINITY:
             return
-        if self.imputer is not None:
+        if self.rows_change:
             self.draw_eta(rng)
             return
         for j in range((<State> state).solver.count):

@@ -93,7 +93,7 @@ class Rows:
 
     linear: Floats  # (n, p), the intercept's column included
     offset: Floats  # (n,)
-    inputs: dict[str, Floats]  # (n, d) for each GP label
+    inputs: dict[str, Floats]  # (n, d) for each GP label, and for spike_slab()'s
     gaps: Floats = field(default_factory=lambda: np.empty((0, 0)))  # (n, V), as in `Gap.values`
     predictors: tuple[Floats, ...] = ()  # (n, p) for each gap
     columns: dict[str, Column] = field(default_factory=dict)  # only with gaps or nl() terms

@@ -12,6 +12,7 @@ import pandas as pd
 from gpreg._types import Floats, Mask
 from gpreg.design.aliasing import find_aliased, is_constant
 from gpreg.design.arrays import NonlinearTerm, Response, Rows
+from gpreg.design.candidates import Candidates, refuse_gaps
 from gpreg.design.columns import Columns, check_text_factor, is_missing, to_numbers
 from gpreg.design.design import Design
 from gpreg.design.encoder import Encoder
@@ -103,6 +104,8 @@ def build_design(
     # Free cutpoints play the part of an intercept.
     has_constant = spec.intercept or family == "ordinal"
     subjects, codes = learn_groups(plan.groups, columns)
+    if spec.spike_slab:
+        refuse_gaps(spec.spike_slab.label, columns, plan.covariates, plan.marks)
     codings = find_gaps(plan, columns, subject_level) if missing == "impute" else {}
     for key, coding in codings.items():
         if isinstance(coding.like, np.ndarray):  # it may be text that spells numbers
@@ -116,6 +119,9 @@ def build_design(
     processes = [each for gp in spec.gps for each in learner.gp(gp)]
     processes += [each for term in spec.random for each in learner.random(term)]
     gps = tuple(term for term, _ in processes)
+    candidates = None
+    if spec.spike_slab:
+        candidates = Candidates.learn(spec.spike_slab, plan.candidates, factors, reserved)
     encoder = Encoder(
         factors=factors,
         blocks=tuple(blocks),
@@ -130,6 +136,7 @@ def build_design(
         codings=codings,
         subjects=subjects,
         subject_level=subject_level,
+        candidates=candidates,
     )
     rows = encoder.assemble(values, number_values, codes, columns, len(index))
     _check_linear(rows.linear, names)
@@ -150,6 +157,7 @@ def build_design(
     term_keys = {block.term: block.factors for block in blocks if block.term in linear_terms}
     labels = Counter([*term_keys, *plan.inputs, *plan.effects, *plan.nonlinear])
     labels.update(gp.label for gp in gps if gp.label != gp.term)
+    labels.update([candidates.label] if candidates else [])
     if clash := [label for label, count in labels.items() if count > 1]:
         raise FormulaError(f"Two terms are called {clash[0]}. Give the gp() or nl() another name=.")
     term_columns = {label: plan.reads(keys) for label, keys in term_keys.items()}

@@ -11,6 +11,7 @@ import pandas as pd
 from gpreg._types import Floats
 from gpreg.design import programs
 from gpreg.design.arrays import GPTerm, NonlinearTerm, Response, Rows
+from gpreg.design.candidates import Candidates
 from gpreg.design.columns import Column, concatenate, conform, is_missing, is_time
 from gpreg.design.encoder import Encoder
 from gpreg.design.factors import Factor
@@ -49,6 +50,10 @@ class Design:
     @property
     def intercept(self) -> bool:
         return self.encoder.intercept
+
+    @property
+    def candidates(self) -> Candidates | None:
+        return self.encoder.candidates
 
     @cached_property
     def frame(self) -> pd.DataFrame:

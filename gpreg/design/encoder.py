@@ -8,6 +8,7 @@ import numpy as np
 
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design.arrays import Rows
+from gpreg.design.candidates import Candidates
 from gpreg.design.columns import Columns, is_missing
 from gpreg.design.factors import Factor
 from gpreg.design.gaps import GapCoding
@@ -51,6 +52,7 @@ class Encoder:
     subjects: dict[tuple[str, ...], Subjects] = field(default_factory=dict)  # by their id columns
     # Incomplete columns that are constant within a grouping, and the coarsest such.
     subject_level: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    candidates: Candidates | None = None  # of spike_slab()
 
     @cached_property
     def ids(self) -> tuple[str, ...]:
@@ -145,13 +147,13 @@ class Encoder:
         self, values: Mapping[str, Floats], numbers: Mapping[str, Floats], codes: Codes, n: int
     ) -> Rows:
         linear = linear_matrix(self.blocks, values, n, intercept=self.intercept)
+        inputs = {key: term.evaluate(values, numbers, codes, n) for key, term in self.inputs.items()}
+        if self.candidates:
+            inputs[self.candidates.label] = self.candidates.evaluate(values, n)
         return Rows(
             linear=linear if self.kept.all() else linear.compress(self.kept, axis=1),
             offset=sum((numbers[key][:, 0] for key in self.offsets), np.zeros(n)),
-            inputs={
-                label: term.evaluate(values, numbers, codes, n)
-                for label, term in self.inputs.items()
-            },
+            inputs=inputs,
         )
 
     def _fill(self, factor: Factor, values: Floats, columns: Columns) -> Floats:

@@ -42,7 +42,11 @@ class Plan:
             label: tuple(dict.fromkeys(key for term in terms for key in term))
             for label, terms in (multipliers | self.effects).items()
         }
-        everywhere = [*self.terms, *self.multiplying.values()]
+        # A linear term is always in the model, so spike_slab() does not choose it.
+        offered = spec.spike_slab.atoms if spec.spike_slab else ()
+        keys, main = self._register(x for atom in offered for x in resolve(atom)), set(self.terms)
+        self.candidates = tuple(key for key in keys if (key,) not in main)
+        everywhere = [*self.terms, *self.multiplying.values(), self.candidates]
         self.factors = tuple(dict.fromkeys(key for keys in everywhere for key in keys))
         groups = [*(gp.group for gp in spec.gps if gp.group), *(t.group for t in spec.random)]
         self.groups = tuple(dict.fromkeys(groups))

@@ -35,6 +35,7 @@ def wildcard_resolver(spec: Spec, names: Collection[str], weights: str | None) -
         atoms += [*spec.offsets, *(atom for gp in spec.gps for atom in gp.atoms)]
         atoms += [atom for term in spec.random for atom in term.atoms]
         atoms += [term.expression for term in spec.nonlinear]
+        atoms += spec.spike_slab.atoms if spec.spike_slab else ()
         used: set[str] = set()
         for atom in atoms:
             if isinstance(atom, Expression):

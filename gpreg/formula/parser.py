@@ -23,6 +23,7 @@ from gpreg.formula.spec import (
     NonlinearSpec,
     RandomSpec,
     Spec,
+    SpikeSlabSpec,
     Summand,
     Wildcard,
 )
@@ -49,6 +50,7 @@ def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
     intercept = True
     summands, offsets, gps, nonlinear = [], [], [], []
     random: list[RandomSpec] = []
+    spike_slab = None
     for removed, tokens in _split_sum(right):
         if not removed and (bar := split_bar(tokens)):
             random += _random_effects(bar, reader)
@@ -62,8 +64,9 @@ def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
             summands.append(Summand(linear, removed))
         elif removed or len(pieces) > 1:
             raise FormulaError(
-                "gp(), flinear(), nl() and offset() can only be added to a formula with +, unlike "
-                f"{join(tokens)}. For an interaction, give one gp() several inputs, or by=."
+                "gp(), flinear(), nl(), spike_slab() and offset() can only be added to a formula "
+                f"with +, unlike {join(tokens)}. For an interaction, give one gp() several "
+                "inputs, or by=."
             )
         elif isinstance(pieces[0], GPSpec):
             gps.append(pieces[0])
@@ -71,6 +74,10 @@ def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
             offsets.append(pieces[0].expression)
         elif isinstance(pieces[0], NonlinearSpec):
             nonlinear.append(pieces[0])
+        elif isinstance(pieces[0], SpikeSlabSpec):
+            if spike_slab:
+                raise FormulaError("A formula takes one spike_slab(). Give it all the columns.")
+            spike_slab = pieces[0]
     return Spec(
         formula=formula.strip(),
         response=response,
@@ -82,6 +89,7 @@ def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
         nonlinear=_with_own_parameters(nonlinear),
         imputed=merge_marks(marks),
         random=_without_repeats(random),
+        spike_slab=spike_slab,
     )
 
 
@@ -93,7 +101,7 @@ def parse_given(mark: ImputedSpec, context: Mapping[str, Any]) -> tuple[Summand,
         raise FormulaError(f"In {mark.label}, cannot read given={mark.given!r}. {error}") from None
     dot = any(Wildcard() in summand.pieces for summand in spec.summands)
     special = spec.gps or spec.offsets or spec.nonlinear or spec.imputed or spec.random
-    if dot or special or not spec.intercept:
+    if dot or special or spec.spike_slab or not spec.intercept:
         raise FormulaError(
             f'In {mark.label}, given= takes named linear terms such as "z + log(w)", or "1" for '
             f"none, unlike {mark.given!r}."

@@ -27,8 +27,10 @@ from gpreg.formula.spec import (
     ImputedSpec,
     NonlinearSpec,
     ResponseSpec,
+    SpikeSlabSpec,
     Wildcard,
 )
+from gpreg.formula.spike_slab import SPIKE_SLAB_OPTIONS, read_spike_slab
 
 
 class _Wrapper(NamedTuple):
@@ -40,6 +42,7 @@ class Offset(NamedTuple):
     expression: Expression
 
 
+Special = GPSpec | NonlinearSpec | SpikeSlabSpec | Offset
 _LINKS = ("logit", "probit", "cloglog", "t", "splogit", "spprobit", "gev")
 _WRAPPERS = {
     "binary": _Wrapper(_LINKS, ("link", "event")),
@@ -96,7 +99,7 @@ class Reader:
             f"unlike {join(self.tokens)}. For one trial in each row, write binary(y)."
         )
 
-    def term(self) -> Atom | GPSpec | NonlinearSpec | Offset:
+    def term(self) -> Atom | Special:
         read = _SPECIAL_TERMS.get(called_name(self.tree) or "")
         if read and isinstance(self.tree, ast.Call):
             return read(self, self.tree)
@@ -169,6 +172,10 @@ class Reader:
             raise FormulaError(f"{label} uses no column of the data.")
         return NonlinearSpec(label, expression, tuple(starts), tuple(map(float, starts.values())))
 
+    def spike_slab(self, call: ast.Call) -> SpikeSlabSpec:
+        options = read_options(call, SPIKE_SLAB_OPTIONS, self.context)
+        return read_spike_slab(tuple(map(self._atom, call.args)), options)
+
     def offset(self, call: ast.Call) -> Offset:
         read_options(call, (), self.context)
         return Offset(self._expression(self._only_argument(call)))
@@ -211,11 +218,12 @@ class Reader:
         return call.args[0]
 
 
-_SPECIAL_TERMS: dict[str, Callable[[Reader, ast.Call], GPSpec | NonlinearSpec | Offset]] = {
+_SPECIAL_TERMS: dict[str, Callable[[Reader, ast.Call], Special]] = {
     "nl": Reader.nl,
     "gp": Reader.gp,
     "flinear": Reader.flinear,
     "offset": Reader.offset,
+    "spike_slab": Reader.spike_slab,
 }
 # Functions that shape the model instead of computing a value.
 KEYWORDS = (*_SPECIAL_TERMS, "cols", "curve", "mi", *_WRAPPERS)

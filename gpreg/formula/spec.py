@@ -135,6 +135,18 @@ class NonlinearSpec:
 
 
 @dataclass(frozen=True)
+class SpikeSlabSpec:
+    """A `spike_slab()` term. `structure` is "columns", "index", "none" or "coordinates"."""
+
+    label: str
+    atoms: tuple[Atom, ...]
+    structure: str
+    coordinates: tuple[tuple[float, ...], ...] | None
+    kernel: str
+    expected: float | None
+
+
+@dataclass(frozen=True)
 class ImputedSpec:
     """What `mi()` says of a column. An option that is not given is None."""
 
@@ -164,3 +176,4 @@ class Spec:
     nonlinear: tuple[NonlinearSpec, ...] = ()
     imputed: tuple[ImputedSpec, ...] = ()
     random: tuple[RandomSpec, ...] = ()
+    spike_slab: SpikeSlabSpec | None = None

@@ -17,6 +17,7 @@ from gpreg.inference.emulation import Emulation
 from gpreg.inference.guide import Guide
 from gpreg.inference.parallel import Monitor, blas_threads
 from gpreg.inference.recipe import TargetRecipe
+from gpreg.selection import Visited
 
 PAUSE = 0.1  # seconds between returns to Python, for the progress bar and Ctrl-C
 
@@ -30,6 +31,7 @@ class Position:
     noise: Floats | None = None  # of a latent chain
     step_size: float = np.pi / 2
     covariates: Any = None  # the state of the covariate models
+    selection: Any = None  # the state of the spike and slab
 
 
 class Draws(NamedTuple):
@@ -59,6 +61,7 @@ class Trace:
     too_small: int  # draws for which a basis lacked columns
     evaluations: int
     failures: int
+    visited: Visited | None = None
 
 
 def pooled(traces: list[Trace], name: str) -> Floats:
@@ -96,7 +99,8 @@ class Leg:
         rng = deepcopy(position.rng)
         models, plan = self.recipe.problem.covariates, self.recipe.plan
         covariates = models.compile(position.covariates, rng) if models else None
-        target, imputer = self.recipe.compile(covariates)
+        target, imputer = self.recipe.compile(covariates, position.selection)
+        selector = target.selector
         latent = target if isinstance(target, LatentTarget) else None
         if latent:
             latent.step_size = position.step_size
@@ -116,13 +120,15 @@ class Leg:
             chain.seed_gaps()
         dimension = self.guide.centres.shape[1]
         self._fill(chain, 1, Draws.of_theta(self.settling, dimension))
+        if selector:
+            selector.forget()
 
         draws, few = Draws.of_theta(self.length, dimension), -(-self.length // self.stride)
         if not self.adapting:
             draws = draws._replace(coefficients=np.zeros((self.length, plan.width)))
             if imputer:
                 draws = draws._replace(imputations=np.empty((self.length, imputer.record_size)))
-            if (latent or imputer) and plan.structure:
+            if (latent or imputer or selector) and plan.structure:
                 draws = draws._replace(fields=np.empty((few, plan.site_count)))
         elif latent:
             draws = draws._replace(etas=np.empty((few, len(plan.fixed))))
@@ -133,7 +139,9 @@ class Leg:
             end = replace(end, noise=latent.white_noise, step_size=latent.step_size)
         acceptance = chain.accepted / max(chain.proposed, 1)
         counts = chain.too_small, target.evaluations, target.failures
-        return Trace(end, draws, self.stride, acceptance, *counts)
+        end = replace(end, selection=selector.state() if selector else None)
+        visited = Visited(*selector.draws()) if selector else None
+        return Trace(end, draws, self.stride, acceptance, *counts, visited)
 
     def _start(self, chain: Chain, theta: Floats | None, rng: np.random.Generator) -> None:
         if theta is not None and chain.start(theta):

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpreg._types import Floats
 from gpreg.design import Design
-from gpreg.errors import DataError
+from gpreg.errors import DataError, NotAvailableError
 from gpreg.inference import mcmc
 from gpreg.inference.ascent import ascend
 from gpreg.inference.chains import Leg, Position, Trace
@@ -34,6 +34,11 @@ IMPOSSIBLE = "The observed rows are impossible at the fitted parameters. Refit w
 
 
 def condition(posterior: Posterior, observed: Any) -> Posterior:
+    if posterior.averaged:
+        raise NotAvailableError(
+            "condition() cannot update a fit with spike_slab(), since new rows change which "
+            "columns are selected. Refit with them instead."
+        )
     design = posterior.design.extended(observed)
     with blas_threads(1):
         problem = posterior.problem.extended(design)

@@ -39,7 +39,9 @@ class Evaluation:
         columns, coefficients, roots = zip(*self._parts(), strict=True)
         self.matrix, self.coefficients = np.hstack(columns), np.hstack(coefficients)
         self.root = np.hstack(roots)
-        self.nonlinear = None
+        self.nonlinear = self.candidates = None
+        if (own := fit.problem.design.candidates) and self._wanted(own.label):
+            self.candidates = self.contrast(np.ascontiguousarray(self.rows.inputs[own.label].T))
         if self._nonlinear_labels:
             self.nonlinear = fit.problem.nonlinear_values(
                 fit.values, self.rows, self._nonlinear_labels
@@ -115,6 +117,8 @@ class Evaluation:
     def known(self, components: Integers | slice) -> Floats:
         """All but the extrapolations and what the structure has to condition on."""
         means = self.coefficients[components] @ self.contrast(self.matrix.T)
+        if self.candidates is not None and self.fit.slopes is not None:
+            means += self.fit.slopes[components] @ self.candidates
         for part in (self.nonlinear, self.field):
             if part is not None:
                 means += self.contrast(part[components])
@@ -122,7 +126,10 @@ class Evaluation:
 
     def mean_known(self) -> Floats:
         parts = [part.mean(axis=0) for part in (self.nonlinear, self.field) if part is not None]
-        return self.contrast(sum(parts, self.matrix @ self.coefficients.mean(axis=0)))
+        mean = self.contrast(sum(parts, self.matrix @ self.coefficients.mean(axis=0)))
+        if self.candidates is not None and self.fit.slopes is not None:
+            mean += self.fit.slopes.mean(axis=0) @ self.candidates
+        return mean
 
     def extrapolations(self) -> Iterator[tuple[Integers, Floats, Floats]]:
         """For each basis, the rows beyond it and every component's mean and variance there."""

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpreg._types import Floats
+from gpreg._types import Floats, Mask
 from gpreg.inference.chains import Trace, pooled, strided
 from gpreg.inference.imputing import Imputations, completed_gaps
 from gpreg.inference.integration import Integrator
 from gpreg.inference.predictor import Predictor, SiteData
 from gpreg.inference.recipe import TargetRecipe
+from gpreg.selection import Averaged
 
 
 class Gathered:
@@ -28,7 +29,29 @@ class Gathered:
             self.imputations = Imputations.unpack(problem, pooled(traces, "imputations"))
             values[:, problem.covariate_slots] = self.imputations.parameters
             self.imputed = self.imputations.values.reshape(*shape, problem.missing.sum())
+        self.averaged = None
+        if problem.spike_slab:
+            visited = [trace.visited for trace in traces if trace.visited]
+            self.averaged = Averaged.of(problem.spike_slab, visited)
+            own, heads = problem.selection_slots, np.concatenate([each.heads for each in visited])
+            values[:, own] = heads[:, 1 : 1 + own.stop - own.start]
+            problem.linear.uncentre(values, self.averaged.slopes @ problem.spike_slab.centres)
         self.draws = values.reshape(*shape, values.shape[1])
+
+    def judged(self) -> tuple[Floats, Mask]:
+        """The draws whose convergence counts, and which of them ought to vary.
+
+        After the parameters come spike_slab()'s few largest coefficients. Its model size is
+        discrete, so the data may leave it only one value.
+        """
+        problem, averaged = self.recipe.problem, self.averaged
+        free = np.array([each.fixed is None for each in problem.parameters], bool)
+        if averaged is None:
+            return self.draws, free
+        size = problem.selection_slots.start
+        free[size] = np.ptp(self.draws[..., size]) > 0
+        largest = averaged.draws(averaged.watched)
+        return np.dstack([self.draws, largest]), np.append(free, np.ones(largest.shape[2], bool))
 
     def predictor(self) -> Predictor | Integrator:
         problem, plan = self.recipe.problem, replace(self.recipe.plan)  # without its matrices
@@ -42,7 +65,8 @@ class Gathered:
             plan = problem.adopt(plan)
         scales = pooled(self.traces, "scales")[kept]
         basis, weights = coefficients[:, : plan.basis_columns], self.recipe.surrogate.weights
-        predictor = Predictor(problem, plan, values, basis, weights, scales, sites)
+        slopes = self.averaged.slopes[kept] if self.averaged else None
+        predictor = Predictor(problem, plan, values, basis, weights, scales, sites, slopes=slopes)
         return Integrator(predictor, imputations) if imputations else predictor
 
     def _sites(

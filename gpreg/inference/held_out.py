@@ -51,6 +51,8 @@ def given_others(model: Predictor | Integrator) -> tuple[Floats, Mask]:
             marginal = GaussianMarginal(filled, filled.adopt(fit.plan), integrate=True)
         values = fit.values[k]
         offset = marginal.offset_at(values) if problem.offset_varies else marginal.base_offset
+        if problem.spike_slab:
+            offset = offset + fit.selected_effect(k)
         if marginal.at(values, offset) == -np.inf:
             density[:] = np.nan
             continue

@@ -151,8 +151,11 @@ class Linear:
         """The linear part of `report`, which maps differences."""
         out = np.array(values)
         out[..., self.integrated] = gamma / self.scales
-        shift = out[..., : self.centres.size] @ self.centres
-        if self.has_intercept:
-            out[..., 0] -= shift
-        out[..., self.moved_cutpoints] += shift[..., None]
+        self.uncentre(out, out[..., : self.centres.size] @ self.centres)
         return out
+
+    def uncentre(self, values: Floats, shift: Floats) -> None:
+        """Move the intercept or the cutpoints, for terms that centring had lowered by `shift`."""
+        if self.has_intercept:
+            values[..., 0] -= shift
+        values[..., self.moved_cutpoints] += shift[..., None]

@@ -20,6 +20,7 @@ from gpreg.inference.parallel import Monitor, run_all
 from gpreg.inference.posterior import Posterior
 from gpreg.inference.problem import Problem
 from gpreg.inference.recipe import TargetRecipe
+from gpreg.inference.selecting import Selecting
 from gpreg.inference.surrogate import Surrogate
 from gpreg.solvers.choice import Demand
 
@@ -57,14 +58,19 @@ class Sampler:
         self.problem, self.settings, self.monitor = problem, settings, monitor
         gaussian = problem.family.gaussian
         self.planner = problem.planner(GAUSSIAN_TOLERANCE if gaussian else LATENT_TOLERANCE)
+        self.selecting = selecting = Selecting(problem) if problem.spike_slab else None
         self._start_from_modes()
         generators = np.random.default_rng(settings.seed).spawn(settings.chains)
-        self.positions = [Position(rng) for rng in generators]
+        self.positions = [
+            Position(rng, selection=selecting and selecting.start(rng)) for rng in generators
+        ]
         self.acceptance, self.sweeps, self.failures = 0.3, 0, 0
         self.emulation: Emulation | None = None
 
     def _start_from_modes(self) -> None:
         problem, cases = self.problem, self.problem.complete_cases()
+        if self.selecting:
+            cases = self.selecting.piloted()
         search = ModeSearch(cases, cases.planner(self.planner.tolerance), HEADROOM)
         plan, marginal, best = search.plan, search.objective.marginal, search.peaks[0].theta
         self.kink = marginal.kink
@@ -89,7 +95,7 @@ class Sampler:
             thetas = best + own * noise * np.sqrt(self.modes.scales[0].diagonal()) / 2
             etas = np.tile(eta, (len(thetas), 1))
             surrogate = Surrogate.fitted(problem, problem.space.values(thetas), etas)
-        self.recipe = TargetRecipe(problem, plan, surrogate)
+        self.recipe = TargetRecipe(problem, plan, surrogate, self.selecting)
 
     def run(self) -> Posterior:
         settings, dimension = self.settings, self.problem.space.free.size
@@ -111,8 +117,7 @@ class Sampler:
             before = self.sweeps + settling
             traces = self._advance(settings.draws, settling, adapting=False, thin=thin)
             gathered = Gathered(self.recipe, traces)
-            free = np.array([each.fixed is None for each in self.problem.parameters], bool)
-            rhat, ess = diagnose(gathered.draws, free)
+            rhat, ess = diagnose(*gathered.judged())
             imputed_rhat = worst_rhat(gathered.imputed)
             if not self._refine_plan(traces):
                 wanted = self._thinning(thin, np.append(rhat, imputed_rhat), ess, traces)
@@ -132,6 +137,8 @@ class Sampler:
             draws=gathered.draws,
             imputed=gathered.imputed,
             convergence=convergence,
+            remarks=tuple(gathered.averaged.notes()) if gathered.averaged else (),
+            averaged=gathered.averaged,
         )
 
     def _warm_up(self, length: int, final: bool) -> None:
@@ -145,7 +152,7 @@ class Sampler:
         total = self.recipe.plan.operations(self.columns_used)
         if self.problem.covariates or not self.problem.family.gaussian:  # passes over the rows
             total += 20 * self.problem.offset.size * (self.columns_used + 20)
-        return total
+        return total + (self.selecting.operations() if self.selecting else 0)
 
     def _advance(self, length: int, settling: int, adapting: bool, thin: int = 1) -> list[Trace]:
         # Slice steps cost more evaluations, but move when independence proposals do not.
@@ -174,9 +181,9 @@ class Sampler:
             effective = len(draws) * (1 - correlation) / (1 + correlation)
             bend = Bend.fitted(draws, *astuple(self.kink)) if self.kink and effective > 20 else None
             self.guide = self.modes.refitted(draws, effective, bend)
-        # With gaps, densities at different sweeps are of different data.
+        # With gaps or a selection, densities at different sweeps are of different data.
         costly = self._operations() > EMULATED_FROM
-        if final and costly and not self.problem.covariates:
+        if final and costly and not (self.problem.covariates or self.selecting):
             proposals = pooled(traces, "proposals")
             self.emulation = emulate(proposals[:, :-1], proposals[:, -1], self.guide)
         self._adapt_surrogate(traces)
@@ -185,7 +192,7 @@ class Sampler:
         if traces[0].draws.etas is not None:
             values = self._values(traces)[strided(traces)]
             surrogate = Surrogate.fitted(self.problem, values, pooled(traces, "etas"))
-            self.recipe = TargetRecipe(self.problem, self.recipe.plan, surrogate)
+            self.recipe = TargetRecipe(self.problem, self.recipe.plan, surrogate, self.selecting)
 
     def _values(self, traces: list[Trace]) -> Floats:
         return self.problem.space.values(pooled(traces, "thetas"))
@@ -212,7 +219,9 @@ class Sampler:
                     continue
                 raise
             if plan.operations() <= most:
-                self.recipe = TargetRecipe(self.problem, plan, self.recipe.surrogate)
+                self.recipe = TargetRecipe(
+                    self.problem, plan, self.recipe.surrogate, self.selecting
+                )
                 return True
         return False
 

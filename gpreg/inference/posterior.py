@@ -24,6 +24,7 @@ from gpreg.inference.predictor import Mixture, Predictor
 from gpreg.inference.prior_draws import draw_parameters
 from gpreg.inference.problem import Problem
 from gpreg.priors.parameter import Parameter
+from gpreg.selection import Averaged
 from gpreg.solvers.conditional import Conditional
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Posterior:
     convergence: Convergence | None = None
     optimum: Optimum | None = None
     remarks: tuple[str, ...] = ()
+    averaged: Averaged | None = None  # the coefficients of spike_slab()
 
     @property
     def design(self) -> Design:
@@ -99,6 +101,7 @@ class Posterior:
                 "every parameter; method='mcmc' averages over those instead."
             )
         names = [each.name for each in self.parameters]
+        names += [self.averaged.names[j] for j in self.averaged.watched] if self.averaged else []
         if self.convergence and (problems := self.convergence.problems(names)):
             return (
                 f"The chains have not converged: {' and '.join(problems)}. "
@@ -181,6 +184,11 @@ class Posterior:
         if not self.family.gaussian:
             raise NotAvailableError(
                 "dic(kind='marginal') needs a Gaussian response; use 'conditional'."
+            )
+        if self.averaged:
+            raise NotAvailableError(
+                "With spike_slab() there is no one model to plug in to dic(kind='marginal'); "
+                "use 'conditional'."
             )
         fit = self.fit
         plan = fit.plan.without_fixed_effects()

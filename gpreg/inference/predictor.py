@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from gpreg.design.arrays import Rows
 from gpreg.inference.evaluation import Evaluation
 from gpreg.inference.problem import Problem
 from gpreg.solvers.plan import Plan
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,14 @@ class Predictor:
     scales: Floats  # each component's factor on the weights
     sites: SiteData | None
     spread: Spread | None = None
+    slopes: csr_array | None = None  # of spike_slab(): (components, columns)
+
+    def selected_effect(self, component: int) -> Floats:
+        """What the solver did not see of η at the training rows: spike_slab()'s part."""
+        prior = self.problem.spike_slab
+        assert prior and self.slopes is not None
+        slopes = self.slopes[[component]].toarray()[0]
+        return np.asarray(self.problem.rows.inputs[prior.label] @ slopes - prior.centres @ slopes)
 
     def mixture(
         self, rows: Rows, terms: Collection[str] | None, baseline: Rows | None, variance: bool
@@ -122,6 +134,7 @@ class Predictor:
             basis=self.basis[components],
             scales=self.scales[components],
             sites=sites,
+            slopes=None if self.slopes is None else self.slopes[components],
         )
 
     def precisions(self) -> Floats:

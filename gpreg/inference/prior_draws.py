@@ -12,6 +12,7 @@ from gpreg.priors import ParameterSpace
 from gpreg.solvers.choice import Demand
 
 SIMULATION_TOLERANCE = 1e-9
+FIELD_CELLS = 4_000_000  # of spike_slab()'s inclusion field, drawn at once
 
 
 def draw_parameters(
@@ -43,6 +44,11 @@ def draw_parameters(
         flat[0] = not linear.level_prior
     flat[: linear.centres.size] &= not stand_ins
     values[:, flat] = np.nan
+    if problem.spike_slab:
+        own = values[:, problem.selection_slots]
+        step = max(1, FIELD_CELLS // problem.spike_slab.units)
+        for part in np.split(own, range(step, size, step)):
+            part[:, 0] = problem.spike_slab.draw_included(part, rng).sum(axis=1)
     if problem.covariates:
         values[:, problem.covariate_slots] = problem.covariates.draw_parameters(rng, size)
     return values
@@ -62,6 +68,8 @@ def draw_responses(problem: Problem, values: Floats, rng: np.random.Generator) -
     eta = rows.offset + values[:, : rows.linear.shape[1]] @ rows.linear.T
     if problem.design.nonlinear:
         eta += problem.nonlinear_values(values, rows)
+    if problem.spike_slab:
+        eta += problem.spike_slab.draw_effects(values[:, problem.selection_slots], rows, rng)
     for own in problem.processes:
         process = replace(own, x=own.inputs(rows), moving=np.zeros(len(rows), bool))
         planner = replace(

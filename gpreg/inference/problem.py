@@ -22,6 +22,7 @@ from gpreg.inference.linear import Linear, coefficient_parameters, nonlinear_par
 from gpreg.kernels import kernel_layout
 from gpreg.priors import Parameter, ParameterSpace, apply_priors
 from gpreg.priors.reference import Reference, reference_prior
+from gpreg.selection import SpikeSlab
 from gpreg.solvers.choice import Planner
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.process import Process, distinct_rows
@@ -31,8 +32,8 @@ FEWEST_COMPLETE = 8  # rows, for the modes to be sought on the complete ones alo
 
 
 class Problem:
-    """`parameters` lists the coefficients, the nl() terms', each GP's, the covariate models' and
-    the family's, in that order.
+    """`parameters` lists the coefficients, the nl() terms', each GP's, the covariate models',
+    spike_slab()'s and the family's, in that order.
 
     `rows` are those that count, with a starting value in each gap, and `missing` marks the gaps.
     """
@@ -76,9 +77,13 @@ class Problem:
         self.linear = Linear(design, rows, self.response, self.family, parameters, self.chosen)
         self.fixed_prior = self.linear.prior
         self._set_rows(rows)
+        if self.spike_slab:
+            free_level = self.linear.has_intercept and "Intercept" not in self.chosen
+            centred = free_level or bool(self.linear.moved_cutpoints)
+            self.spike_slab.settle(parameters[self.selection_slots], self.chosen, centred)
         self.reference = self._reference_prior() if priors == "reference" else None
-        # θ leaves out what the solver integrates and what the covariate models draw.
-        for slot in [*self.linear.integrated, *range(len(parameters))[self.covariate_slots]]:
+        # θ leaves out what the solver integrates and what has a sampler of its own.
+        for slot in np.r_[self.linear.integrated, self.covariate_slots, self.selection_slots]:
             parameters[slot] = replace(parameters[slot], fixed=parameters[slot].start)
         self.space = ParameterSpace(parameters)
 
@@ -103,6 +108,11 @@ class Problem:
         self.processes = tuple(processes)
         covariates = self.covariates.parameters if self.covariates else []
         self.covariate_slots = _extend(parameters, covariates)
+        self.spike_slab = None
+        if design.candidates:
+            self.spike_slab = SpikeSlab(design, rows, self.response, self.family, amplitude)
+        selection = self.spike_slab.parameters if self.spike_slab else []
+        self.selection_slots = _extend(parameters, list(selection))
         self.family_slots = _extend(parameters, self.family.parameters(design.intercept))
         return parameters
 
@@ -179,7 +189,7 @@ class Problem:
     def _reference_prior(self) -> Reference:
         """From the complete rows, so that it does not move with the imputed values."""
         plain = len(self.processes) == 1 and self.processes[0].layout.is_plain
-        if not self.family.gaussian or not plain or self.design.nonlinear:
+        if not self.family.gaussian or not plain or self.design.nonlinear or self.spike_slab:
             raise FormulaError(
                 "priors='reference' is defined for a Gaussian response with one plain gp() term. "
                 "Leave priors out for the defaults."
@@ -198,6 +208,12 @@ class Problem:
         """With these values in the gaps."""
         other = copy(self)
         other._set_rows(self.design.complete(self.rows, gaps))
+        return other
+
+    def shifted(self, effect: Floats) -> Problem:
+        """With this added to the offset."""
+        other = copy(self)
+        other._set_rows(replace(self.rows, offset=self.rows.offset + effect))
         return other
 
     def extended(self, design: Design) -> Problem:
@@ -345,6 +361,7 @@ class Problem:
                 text[each.name] = f"{self.linear.level_prior} at the covariates' means"
             else:
                 text[each.name] = str(each.prior or "flat")
+        text |= self.spike_slab.prior_text() if self.spike_slab else {}
         return text | (self.covariates.prior_text() if self.covariates else {})
 
 

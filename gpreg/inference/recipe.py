@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,20 +14,24 @@ from gpreg._cython.target import GaussianTarget, Target
 from gpreg._types import Floats
 from gpreg.inference.imputing import compile_imputer
 from gpreg.inference.problem import Problem
+from gpreg.inference.selecting import Selecting
 from gpreg.inference.surrogate import Surrogate
 from gpreg.solvers.blocks import Blocks
 from gpreg.solvers.plan import Plan
 
 
 class TargetRecipe:
-    def __init__(self, problem: Problem, plan: Plan, surrogate: Surrogate) -> None:
+    def __init__(
+        self, problem: Problem, plan: Plan, surrogate: Surrogate, selecting: Selecting | None = None
+    ) -> None:
+        self.selecting = selecting
         self.problem, self.plan, self.surrogate = problem, plan, surrogate
         self.centred = surrogate.response - problem.offset
         self.summary = (
             None if problem.covariates else plan.summarise(surrogate.weights, self.centred)
         )
         self.merged = None
-        unchanging = problem.family.gaussian and not problem.offset_varies
+        unchanging = problem.family.gaussian and not (problem.offset_varies or selecting)
         if unchanging and self.summary and plan.bases and isinstance(plan.structure, Blocks):
             last = plan.fixed.shape[1] + 1
             self.merged = plan.structure.merge(self.summary[0], surrogate.weights, last)
@@ -38,7 +42,9 @@ class TargetRecipe:
         direction = np.array([each.kind == "sd" or each.ordered for each in free], float)
         return direction if self.problem.family.thresholded else None
 
-    def compile(self, covariates: Covariates | None) -> tuple[Target, Imputer | None]:
+    def compile(
+        self, covariates: Covariates | None, selection: Any = None
+    ) -> tuple[Target, Imputer | None]:
         """A chain that imputes has its own copy of the rows, at its covariates' values."""
         problem, plan, surrogate = self.problem, self.plan, self.surrogate
         if covariates:
@@ -50,14 +56,17 @@ class TargetRecipe:
             if self.merged:
                 cast(Dense, solver.sites).merge(*self.merged)
         imputer = compile_imputer(problem, plan, covariates, solvers) if covariates else None
+        offset = problem.compile_offset(covariates.values if covariates else None)
+        selector = self.selecting.compile(offset, selection) if self.selecting else None
         shared = (
             solvers,
             problem.space.compile(),
             problem.joint_prior(),
-            problem.compile_offset(covariates.values if covariates else None),
+            offset,
             surrogate.response,
             imputer,
             problem.family_slots.start,
+            selector,
         )
         if problem.family.gaussian:
             return GaussianTarget(self.centred.size, *shared), imputer

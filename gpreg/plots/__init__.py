@@ -8,6 +8,7 @@ from gpreg.plots.checks import plot_diagnostics, plot_ppc
 from gpreg.plots.curves import plot_curves
 from gpreg.plots.effects import plot_effects
 from gpreg.plots.imputed import plot_imputed
+from gpreg.plots.inclusion import plot_selection
 from gpreg.plots.link import plot_link
 from gpreg.plots.parameters import plot_priors, plot_trace
 
@@ -20,4 +21,5 @@ PLOTS: dict[str, Callable[..., Figure]] = {
     "priors": plot_priors,
     "link": plot_link,
     "imputed": plot_imputed,
+    "selection": plot_selection,
 }

@@ -17,6 +17,7 @@ from gpreg._types import Floats
 from gpreg.errors import NotAvailableError
 from gpreg.plots import canvas
 from gpreg.plots import terms as special
+from gpreg.plots.inclusion import plot_inclusion
 from gpreg.results import grids, roles
 from gpreg.results import mixture as mix
 from gpreg.results.checks import check_alpha
@@ -39,6 +40,8 @@ def plot_effects(
     design = fit.posterior.design
     chosen = [terms] if isinstance(terms, str) else terms
     labels = effect_labels(design) if chosen is None else [find_effect(design, t) for t in chosen]
+    if not labels and design.candidates:
+        return plot_inclusion(fit, alpha)
     if not labels:
         raise NotAvailableError("There is no term to plot. Try plot('ppc') or plot('trace').")
     drawings = list(islice(_panels(fit, labels, alpha), canvas.MOST_PANELS + 1))

@@ -9,6 +9,7 @@ import numpy as np
 from gpreg.results.criteria import frequencies
 from gpreg.results.elpd import reduce_rows
 from gpreg.results.estimates import require_draws
+from gpreg.results.inclusion import leading
 
 if TYPE_CHECKING:
     from gpreg.results.results import Results
@@ -42,6 +43,10 @@ def to_arviz(fit: Results) -> Any:
         for slot in posterior.reported
         if (each := posterior.parameters[slot]).fixed is None
     }
+    if averaged := posterior.averaged:
+        for j in leading(averaged)[0]:
+            slopes = averaged.draws(np.array([j]))[..., 0]
+            parameters[_variable(averaged.names[j])] = (("chain", "draw"), slopes)
     name, pointwise = _variable(response.name), densities.T.reshape(chains, kept, -1)
     groups = {
         "posterior": Dataset(parameters, every),

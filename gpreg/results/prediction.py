@@ -55,6 +55,7 @@ def kept_terms(posterior: Posterior, exclude: str | Iterable[str] | None) -> lis
         return None
     design = posterior.design
     curves = [*(gp.term for gp in design.gps), *(term.label for term in design.nonlinear)]
+    curves += [design.candidates.label] if design.candidates else []
     labels = dict.fromkeys([*design.linear_terms, *curves, "offset"])
     if design.intercept:
         labels["Intercept"] = None
@@ -266,10 +267,11 @@ def _fill_unused(posterior: Posterior, rows: Rows, terms: Collection[str]) -> Ro
     for label, columns in design.linear_terms.items():
         if label not in terms:
             linear[:, columns] = design.rows.linear[0, columns]
+    owners = {gp.label: gp.term for gp in design.gps}
     inputs = rows.inputs | {
-        gp.label: np.tile(design.rows.inputs[gp.label][0], (len(rows), 1))
-        for gp in design.gps
-        if gp.term not in terms
+        label: np.tile(x[0], (len(rows), 1))
+        for label, x in design.rows.inputs.items()
+        if owners.get(label, label) not in terms
     }
     offset = rows.offset if "offset" in terms else np.zeros(len(rows))
     return replace(rows, linear=linear, offset=offset, inputs=inputs)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -11,7 +11,7 @@ import pandas as pd
 
 from gpreg.errors import warn
 from gpreg.inference.conditioning import condition
-from gpreg.results import criteria, elpd, export, grids, imputed
+from gpreg.results import criteria, elpd, export, grids, imputed, inclusion, relevance
 from gpreg.results.borrowing import Borrowed
 from gpreg.results.checks import check_choice, check_size
 from gpreg.results.contrast import contrast
@@ -24,8 +24,10 @@ from gpreg.results.subjects import ranef
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from gpreg._types import Floats
     from gpreg.inference.posterior import Posterior
     from gpreg.results.tables import Summary
+    from gpreg.selection import Averaged
 
 Seed: TypeAlias = int | np.random.Generator | None
 Labels: TypeAlias = str | Iterable[str] | None
@@ -65,6 +67,7 @@ class Results:
         ``"ppc"``: the data beside data drawn from the fit (`seed`).
         ``"priors"``: each parameter's prior beside its posterior (`parameters`).
         ``"link"``: the link beside the logit, and its shape's prior and posterior (`alpha`).
+        ``"selection"``: inclusion probabilities along the columns (`alpha`), or a penalty's path.
         ``"imputed"``: the imputed values beside the observed ones (`columns`, `alpha`).
         """
         from gpreg.plots import PLOTS
@@ -84,20 +87,27 @@ class Results:
 
     @property
     def params(self) -> pd.Series:
-        """Posterior medians, or the values at the optimum."""
-        return pd.Series(self.estimates.values[self.posterior.reported], self._names)
+        """Posterior medians, or the values at the optimum.
+
+        The columns of `spike_slab()` come last, with their posterior means over all the models.
+        """
+        values = self._reported(self.estimates.values, lambda averaged: averaged.mean)
+        return pd.Series(values, self._names)
 
     @property
     def bse(self) -> pd.Series:
         """Posterior standard deviations, or standard errors."""
-        return pd.Series(self.estimates.sd[self.posterior.reported], self._names)
+        return pd.Series(self._reported(self.estimates.sd, lambda each: each.sd), self._names)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Equal-tailed 1 − alpha intervals, in columns 0 and 1 as in statsmodels."""
-        return pd.DataFrame(self.estimates.interval(alpha)[self.posterior.reported], self._names)
+        limits = self._reported(self.estimates.interval(alpha), lambda each: each.interval(alpha))
+        return pd.DataFrame(limits, self._names)
 
     def cov_params(self) -> pd.DataFrame:
         """The posterior covariance of the parameters, or its estimate at the optimum."""
+        if self.posterior.averaged:
+            return pd.DataFrame(inclusion.covariance(self), self._names, self._names, copy=False)
         slots = np.ix_(self.posterior.reported, self.posterior.reported)
         return pd.DataFrame(self.estimates.covariance()[slots], self._names, self._names)
 
@@ -106,7 +116,29 @@ class Results:
         """The posterior draws, indexed by (chain, draw)."""
         chains, draws, _ = require_draws(self.posterior, "draws").shape
         index = pd.MultiIndex.from_product([range(chains), range(draws)], names=["chain", "draw"])
+        if self.posterior.averaged:
+            return pd.DataFrame(inclusion.all_draws(self).toarray(), index, self._names, copy=False)
         return pd.DataFrame(self.estimates.pooled[:, self.posterior.reported], index, self._names)
+
+    @property
+    def inclusion(self) -> pd.Series:
+        """The posterior probability that each column of `spike_slab()` is in the model.
+
+        A factor has one, since its columns enter together.
+        """
+        return inclusion.inclusion(self.posterior)
+
+    @property
+    def selected(self) -> list[str]:
+        """The columns with inclusion above 0.5, or the inputs that a penalty kept."""
+        if relevance.is_sparse(self.posterior):
+            return relevance.selected(self.posterior)
+        return inclusion.selected(self.posterior)
+
+    @property
+    def path(self) -> pd.DataFrame:
+        """By a penalty's `lam`: the number of `inputs`, the score, and if it was `chosen`."""
+        return relevance.path_table(self.posterior)
 
     # Predictions
 
@@ -352,7 +384,13 @@ class Results:
 
     @property
     def _names(self) -> pd.Index:
-        return pd.Index([self.posterior.parameters[slot].name for slot in self.posterior.reported])
+        names = [self.posterior.parameters[slot].name for slot in self.posterior.reported]
+        return pd.Index(names + self.posterior.averaged.names if self.posterior.averaged else names)
+
+    def _reported(self, values: Floats, of_columns: Callable[[Averaged], Floats]) -> Floats:
+        """A statistic of the reported parameters, and then of any columns of `spike_slab()`."""
+        own, averaged = values[self.posterior.reported], self.posterior.averaged
+        return np.concatenate([own, of_columns(averaged)]) if averaged else own
 
     def _at_training_rows(self, terms: list[str] | None) -> Prediction:
         design = self.posterior.design

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpreg.results import criteria, relevance
+from gpreg.inference.convergence import diagnose
+from gpreg.results import criteria, inclusion, relevance
 from gpreg.results.subjects import group_counts
 from gpreg.results.tables import WIDTH, Summary, text_table
 
@@ -30,12 +31,14 @@ GROUPS = {
     "coefficient": "Coefficients",
     "nonlinear": "Nonlinear terms",
     "covariate": "Covariate models",
+    "selection": "Spike and slab",
 }
 LABEL_WIDTH = 12
 
 
 def summarise(fit: Results, alpha: float) -> Summary:
     tables = [_overview(fit), *_parameter_tables(fit, alpha), *_edf_table(fit.posterior)]
+    tables += _inclusion_table(fit.posterior, alpha)
     return Summary([*tables, *_prior_table(fit.posterior)], _notes(fit))
 
 
@@ -62,6 +65,7 @@ def _overview(fit: Results) -> SimpleTable:
         "Rows:": ", ".join([f"{fit.nobs:,} used", *dropped]),
         "Groups:": group_counts(design),
         "Imputed:": _imputed(fit),
+        "Selected:": inclusion.describe(posterior),
         "Method:": _method(posterior),
         "Penalty:": relevance.penalty_text(posterior),
         "Inputs:": relevance.inputs_text(posterior),
@@ -157,6 +161,29 @@ def _parameter_tables(fit: Results, alpha: float) -> list[SimpleTable]:
         text_table(rows[1:], rows[0], "l" + "r" * len(headers), widths=widths)
         for rows in groups.values()
     ]
+
+
+def _inclusion_table(posterior: Posterior, alpha: float) -> list[SimpleTable]:
+    """The likeliest columns of spike_slab(), with their coefficients averaged over the models."""
+    if (averaged := posterior.averaged) is None:
+        return []
+    columns, units = inclusion.leading(averaged)
+    draws = averaged.draws(columns)
+    rhat, ess = diagnose(draws, np.ptp(draws, axis=(0, 1)) > 0)
+    sds, limits = draws.std(axis=(0, 1)), np.quantile(draws, [alpha / 2, 1 - alpha / 2], (0, 1)).T
+    rows = [
+        [
+            averaged.names[column],
+            f"{averaged.inclusion[unit]:.3f}",
+            *(number(value, sds[j]) for value in (averaged.mean[column], sds[j], *limits[j])),
+            f"{rhat[j]:.3f}",
+            f"{ess[j]:.0f}",
+        ]
+        for j, (column, unit) in enumerate(zip(columns, units, strict=True))
+    ]
+    headers = [f"Likeliest {np.unique(units).size}", "inclusion", "mean", "sd"]
+    headers += [f"{50 * alpha:.4g}%", f"{100 - 50 * alpha:.6g}%", "R-hat", "ESS"]
+    return [text_table(rows, headers, "l" + "r" * 7)]
 
 
 def _edf_table(posterior: Posterior) -> list[SimpleTable]:

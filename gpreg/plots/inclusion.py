@@ -1,0 +1,57 @@
+"""Inclusion probabilities along the columns, and the likeliest columns' coefficients."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from gpreg.plots import canvas
+from gpreg.plots.path import plot_path
+from gpreg.results.checks import check_alpha
+from gpreg.results.inclusion import MOST_SHOWN, SELECTED_ABOVE, leading, require_averaged
+from gpreg.results.relevance import is_sparse
+
+if TYPE_CHECKING:
+    from gpreg.results.results import Results
+
+MOST_NAMED = 25  # along the axis
+
+
+def plot_selection(fit: Results, **options: float) -> Figure:
+    return (plot_path if is_sparse(fit.posterior) else plot_inclusion)(fit, **options)
+
+
+def plot_inclusion(fit: Results, alpha: float = 0.05) -> Figure:
+    check_alpha(alpha)
+    averaged = require_averaged(fit.posterior, "plot('selection')")
+    prior, chances = averaged.prior, averaged.inclusion
+    figure, (along, beside) = canvas.panels(2, size=(5.5, 4.4))
+    positions, axis = np.arange(prior.units, dtype=float), "position among the columns"
+    if prior.spec.coordinates and len(prior.spec.coordinates[0]) == 1:
+        positions, axis = np.ravel(prior.spec.coordinates), "coordinate"
+    elif prior.units <= MOST_NAMED:
+        canvas.label_levels(along, prior.candidates.units)
+        axis = ""
+    colours = np.where(chances > SELECTED_ABOVE, canvas.CONTRAST, canvas.FIT)
+    seen = (chances > 0.02) | (prior.units <= MOST_NAMED)
+    along.vlines(positions, 0, chances, colors=colours.tolist(), linewidth=0.8)
+    along.scatter(positions[seen], chances[seen], s=12, c=colours[seen].tolist(), zorder=3)
+    along.axhline(SELECTED_ABOVE, color=canvas.DATA, linewidth=0.6, linestyle="--")
+    along.set_ylim(0, 1.03)
+    canvas.label(along, axis, "inclusion probability", prior.label)
+
+    columns, units = (each[:MOST_SHOWN] for each in leading(averaged))
+    scales = np.nan_to_num(prior.scales[columns], posinf=0)
+    draws, rows = np.concatenate(averaged.draws(columns)) * scales, np.arange(columns.size)
+    lower, upper = np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0)
+    beside.hlines(rows, lower, upper, colors=colours[units].tolist())
+    beside.scatter(draws.mean(axis=0), rows, s=16, c=colours[units].tolist(), zorder=3)
+    beside.axvline(0, color=canvas.DATA, linewidth=0.6)
+    names = [averaged.names[column][:24] for column in columns]
+    beside.set_yticks(rows, names, parse_math=False, fontsize="small")
+    beside.invert_yaxis()
+    title = f"The likeliest: means and {100 * (1 - alpha):g}% intervals"
+    canvas.label(beside, "coefficient × the column's sd", title=title)
+    return figure
