@@ -12,7 +12,7 @@ from gpreg.formula.spec import GPSpec, Spec
 from gpreg.inference import optimum
 from gpreg.inference.ascent import Peak
 from gpreg.inference.penalised import tuning
-from gpreg.inference.penalised.path import empty, no_penalty, pilot, trace
+from gpreg.inference.penalised.path import empty, find_starts, no_penalty, trace, unpenalised
 from gpreg.inference.penalised.penalties import Penalty
 from gpreg.inference.penalised.problem import MOST_ERRORS, SparseProblem
 from gpreg.inference.penalised.surface import Point, Surface
@@ -52,7 +52,8 @@ def fit_wide(problem: Problem, term: str, method: str) -> Posterior:
     refuse_separation(problem)
     surface = Surface(SparseProblem(problem, term, penalised=False), method)
     penalty = no_penalty(surface.problem.slots.size)
-    return _posterior(surface, surface.solve(pilot(surface), penalty, POLISH), penalty)
+    point = surface.solve(unpenalised(surface, empty(surface)), penalty, POLISH)
+    return _posterior(surface, point, penalty)
 
 
 def fit_penalised(
@@ -62,12 +63,17 @@ def fit_penalised(
     spec, tune = term.penalty, _tuning(problem, term, method)
     sparse = SparseProblem(problem.for_optimiser("map"), term.label, penalised=True)
     surface = Surface(sparse, "map")
-    start = pilot(surface)
-    penalty, gain = Penalty(spec, start.w), max(start.height - empty(surface).height, 5)
-    # From a charge that no input notices to one far above all that they explain.
-    lams = penalty.grid(0.1 / sparse.count, 5 * gain / sparse.count, PATH_LENGTH)
+    starts = find_starts(surface)
+    penalty, gain = Penalty(spec, starts.pilot.w), max(starts.pilot.height - starts.empty.height, 5)
+    # From a charge that no input notices to one above all that they explain: far above, where
+    # shrinking w and raising the sd avoids most of it.
+    most = 2 * gain if penalty.at(1).cusp else 2 * gain**1.5
+    lams = penalty.grid(0.1 / sparse.count, most / sparse.count, PATH_LENGTH)
     lams = np.union1d(lams, spec.lams) if len(spec.lams) < 2 else np.array(spec.lams)
-    points = trace(surface, start, penalty, lams)
+    points = trace(surface, starts, penalty, lams)
+    if len(spec.lams) != 1:  # no criterion can be trusted with a saturated fit
+        kept = [k for k, point in enumerate(points) if not surface.saturated(point)] or [-1]
+        lams, points = lams[kept], [points[k] for k in kept]
 
     if tune == "cv":
         scores, errors = tuning.cross_validate(sparse, spec, lams, rng, n_jobs)

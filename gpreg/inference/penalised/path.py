@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from gpreg.inference.penalised.surface import Point, Surface
 
 MOST_EXPLORED = 25  # inputs in use, above which one input more or less makes no other optimum
 MOST_MOVES = 6
+PATIENCE = 4  # inputs that are added beyond the last that paid
 WORTH_MOVING = 0.05
 
 
@@ -28,10 +29,19 @@ def empty(surface: Surface) -> Point:
     return surface.climb(Point(np.zeros(size), surface.start), no_penalty(size), np.arange(0))
 
 
-def pilot(surface: Surface) -> Point:
-    """The unpenalised optimum: the better of growing from no input and shrinking from all."""
+@dataclass(frozen=True)
+class Starts:
+    """Unpenalised fits of three sizes, from which a path is sought."""
+
+    empty: Point
+    lean: Point
+    pilot: Point  # the optimum, or a little more than the lean fit if that is saturated
+
+
+def unpenalised(surface: Surface, *others: Point) -> Point:
+    """The best optimum from all the inputs alike, and from the other starts."""
     size = surface.problem.slots.size
-    starts = [Point(np.full(size, 1 / size), surface.start), empty(surface)]
+    starts = [Point(np.full(size, 1 / size), surface.start), *others]
     best = max((surface.solve(start, no_penalty(size)) for start in starts), key=_height)
     if not np.isfinite(best.height):
         raise DataError(
@@ -45,24 +55,72 @@ def _height(point: Point) -> float:
     return point.height
 
 
-def trace(surface: Surface, start: Point, penalty: Penalty, lams: Floats) -> list[Point]:
+def find_starts(surface: Surface) -> Starts:
+    """Add the input that is pulled hardest, or that the full fit favours, while that pays."""
+    steps, free = [empty(surface)], no_penalty(surface.problem.slots.size)
+    full, best = unpenalised(surface), 0
+    while len(steps) <= min(best + PATIENCE, MOST_EXPLORED, surface.count / 4):
+        point = steps[-1]
+        if point.w.all():
+            break
+        entrants = {surface.pulls(point, free).argmax(), np.where(point.w, -1, full.w).argmax()}
+        trials = (_with_input(point, int(q)) for q in sorted(entrants))
+        steps.append(max((surface.climb(t, free, t.support) for t in trials), key=_height))
+        best = int(np.argmax([2 * p.height - surface.price * p.support.size for p in steps]))
+    if not surface.saturated(full):
+        full = max(full, surface.solve(steps[-1], free), key=_height)
+    return Starts(steps[0], steps[best], steps[-1] if surface.saturated(full) else full)
+
+
+def _with_input(point: Point, q: int) -> Point:
+    w = point.w.copy()
+    w[q] = point.typical
+    return replace(point, w=w)
+
+
+def trace(surface: Surface, starts: Starts, penalty: Penalty, lams: Floats) -> list[Point]:
     """The best point found at each of the increasing `lams`.
 
-    The way up sheds inputs from the unpenalised fit. The way back carries each sparse fit to the
-    next weaker penalty, wherever it looks better there or has inputs that the way up had lost.
+    The way down gathers inputs until the fit is saturated, and all smaller λ share that point. The
+    way up sheds inputs from the pilot. Wherever it finds better, that is carried down again.
     """
-    points, point, explored = [], start, set[bytes]()
-    for lam in lams:
-        point = _explore(surface, surface.solve(point, penalty.at(lam)), penalty.at(lam), explored)
-        points.append(point)
-    for k in range(len(points) - 2, -1, -1):
-        here, old, sparse = penalty.at(lams[k]), points[k], points[k + 1]
-        bar = surface.value(old, here) + WORTH_MOVING
-        if surface.value(sparse, here) > bar or not old.w[sparse.support].all():
-            new = surface.solve(sparse, here)
-            if surface.value(new, here) > bar:
-                points[k] = _explore(surface, new, here, explored)
+    explored = set[bytes]()
+
+    def improved(old: Point | None, start: Point, k: int) -> Point:
+        here = penalty.at(lams[k])
+        new = surface.solve(start, here)
+        if old and (surface.saturated(new) or not _better(surface, new, old, here)):
+            return old
+        return _explore(surface, new, here, explored)
+
+    points, point, first = [starts.empty] * lams.size, starts.empty, 0
+    for k in range(lams.size - 1, -1, -1):
+        here, sparser = penalty.at(lams[k]), point
+        point = improved(None, sparser, k)
+        if not point.w.any() or surface.value(starts.lean, here) > surface.value(point, here):
+            point = improved(point, starts.lean, k)
+        points[: k + 1] = [point] * (k + 1)
+        if surface.saturated(point):
+            first = k + 1
+            break
+    point = starts.pilot
+    for k in range(first, lams.size):
+        point = points[k] = improved(points[k], point, k)
+    for k in range(lams.size - 2, first - 1, -1):
+        here = penalty.at(lams[k])
+        if _better(surface, points[k + 1], points[k], here):
+            points[k] = improved(points[k], points[k + 1], k)
     return points
+
+
+def _better(surface: Surface, new: Point, old: Point, penalty: Penalty) -> bool:
+    """Without a cusp, the empty fit counts only where no other local optimum is found.
+
+    It alone escapes the prior on sd, and would otherwise cut the sparse fits out of the path.
+    """
+    if not penalty.cusp and new.w.any() != old.w.any():
+        return bool(new.w.any())
+    return surface.value(new, penalty) > surface.value(old, penalty) + WORTH_MOVING
 
 
 def _explore(surface: Surface, point: Point, penalty: Penalty, explored: set[bytes]) -> Point:
@@ -74,10 +132,9 @@ def _explore(surface: Surface, point: Point, penalty: Penalty, explored: set[byt
         if key in explored or point.support.size > MOST_EXPLORED:
             break
         explored.add(key)
-        bar = surface.value(point, penalty) + WORTH_MOVING
         for proposal in _proposals(surface, point, penalty):
             trial = surface.climb(proposal, penalty, proposal.support)
-            if surface.value(trial, penalty) > bar:
+            if _better(surface, trial, point, penalty) and not surface.saturated(trial):
                 point = surface.solve(trial, penalty)
                 break
         else:
@@ -113,6 +170,4 @@ def _proposals(surface: Surface, point: Point, penalty: Penalty) -> Iterator[Poi
         nearest = np.argsort(np.where(np.isfinite(pulls), -likeness, np.inf), axis=1)[:, :4]
         twins = nearest[np.arange(support.size), pulls[nearest].argmax(axis=1)]
         yield best([moved(q, twin) for q, twin in zip(support, twins, strict=True)])
-    w = point.w.copy()
-    w[pulls.argmax()] = point.typical
-    yield replace(point, w=w)
+    yield _with_input(point, int(pulls.argmax()))

@@ -11,10 +11,12 @@ from gpreg.inference.marginal import Marginal, marginal_for
 from gpreg.inference.modes import first_demand
 from gpreg.inference.penalised.penalties import Penalty
 from gpreg.inference.penalised.problem import SparseProblem
+from gpreg.solvers.conditional import Conditional
 
 BASIS_TOLERANCE = 1e-5
-TOLERANCE = 1e-3  # the gain in one iteration at which a climb stops
+TOLERANCE = 1e-4  # the gain in one iteration at which a climb stops
 FEWEST_ENTRANTS = 8
+SATURATION = 0.6  # effective degrees of freedom for each row
 MOST_ROUNDS = 25
 MOST_ITERATIONS = 300
 MOST_RELEVANCE = 1e6
@@ -50,6 +52,22 @@ class Surface:
         self.whole = marginal_for(problem, self.plan, method == "reml")
         self.positions = np.searchsorted(self.whole.lengthscales, problem.slots)
         self.start = problem.space.start
+
+    @property
+    def price(self) -> float:
+        """Of an input in BIC. The best of Q idle ones gains 2 log Q in a Gaussian's deviance."""
+        chance = 2 * np.log(self.problem.slots.size) * self.problem.family.gaussian
+        return float(max(np.log(self.count), chance))
+
+    def saturated(self, point: Point) -> bool:
+        """Whether many inputs serve to interpolate the noise, where the likelihood has no bound."""
+        if not self.problem.family.gaussian or point.support.size <= self.count / 4:
+            return False
+        marginal = self.marginal_on(point.support)
+        if not np.isfinite(self.log_likelihood(marginal, point)):
+            return True
+        edf = Conditional(marginal.plan, marginal.solver, integrate=True).freedom()
+        return 2 * self.problem.slots.size > self.count and edf > SATURATION * self.count
 
     def marginal_on(self, inputs: Integers) -> Marginal:
         plan = self.plan.on(self.problem.on_inputs(inputs), self.plan.fixed, self.plan.fixed_prior)
@@ -96,9 +114,11 @@ class Surface:
         point = replace(point, w=point.w * penalty.allowed)
         point = self.climb(point, penalty, point.support, tolerance)
         for _ in range(0 if penalty.cusp else MOST_ROUNDS):
+            if tolerance >= TOLERANCE and self.saturated(point):
+                break
             pulls, before = self.pulls(point, penalty), self.value(point, penalty)
             entrants = np.argsort(-pulls)[: max(FEWEST_ENTRANTS, point.support.size)]
-            entrants = entrants[pulls[entrants] * point.typical > 10 * tolerance]
+            entrants = entrants[pulls[entrants] * point.typical > 30 * tolerance]
             if not entrants.size:
                 break
             point = self.climb(point, penalty, np.union1d(point.support, entrants), tolerance)
@@ -113,8 +133,12 @@ class Surface:
         from scipy.optimize import Bounds, minimize
 
         marginal, size = self.marginal_on(inputs), inputs.size
-        units = np.maximum(point.w[inputs], point.typical / 10) / 2
-        knee = units * 1e-3 * penalty.cusp  # below it a tangent stands in for the cusp
+        # Relevance passes between correlated inputs along straight lines in w, so units are large
+        # and alike, except where the penalty is steep.
+        begin = point.w[inputs]
+        steepness = self.count * penalty(begin, inputs)[1]
+        units = np.maximum(begin / 2, 1 / np.maximum(10 / (begin.sum() or 0.1), steepness / 10))
+        knee = begin * 1e-3 * penalty.cusp  # below it a tangent stands in for the cusp
         pace = np.where(self.problem.kinds[self.problem.space.free] == "sd", 1, self.count**-0.25)
 
         def unpack(z: Floats) -> Point:
@@ -137,7 +161,7 @@ class Surface:
             return LEVEL + origin - value, -np.append(in_u, pace * in_theta)
 
         origin: float | None = None
-        z = np.append(np.log1p(point.w[inputs] / units), point.theta / pace)
+        z = np.append(np.log1p(begin / units), point.theta / pace)
         if not z.size:
             return self.measured(point, marginal)
         lower = np.append(np.zeros(size), (self.start - REACH) / pace)

@@ -13,7 +13,7 @@ from gpreg.errors import DataError
 from gpreg.formula.spec import PenaltySpec
 from gpreg.inference.gcv import gcv_score
 from gpreg.inference.parallel import run_all
-from gpreg.inference.penalised.path import pilot, trace
+from gpreg.inference.penalised.path import find_starts, trace
 from gpreg.inference.penalised.penalties import Penalty
 from gpreg.inference.penalised.problem import SparseProblem
 from gpreg.inference.penalised.surface import Point, Surface
@@ -44,7 +44,7 @@ def scores(surface: Surface, points: list[Point], tune: str) -> Floats:
     for point in points:
         marginal = surface.marginal_on(point.support)
         deviance = -2 * surface.log_likelihood(marginal, point)
-        bic = deviance + (others + point.support.size) * np.log(surface.count)
+        bic = deviance + others * np.log(surface.count) + point.support.size * surface.price
         out.append(gcv_score(marginal)[0] if tune == "gcv" else bic)
     return np.array(out)
 
@@ -65,12 +65,12 @@ def cross_validate(
     def losses(fold: int) -> Floats:
         held = folds == fold
         surface = Surface(cast(SparseProblem, problem.sample_of(np.flatnonzero(~held))), "map")
-        start, everyone = pilot(surface), copy(problem)
+        starts, everyone = find_starts(surface), copy(problem)
         weights = problem.response.weights * np.where(held, UNSEEN, 1)
         everyone.response = replace(problem.response, weights=weights)
         everyone.fixed_prior = surface.problem.fixed_prior
         judge = Surface(everyone, "map")
-        path = trace(surface, start, Penalty(spec, start.w), lams)
+        path = trace(surface, starts, Penalty(spec, starts.pilot.w), lams)
         return np.array([_losses(problem, judge, point, np.flatnonzero(held)) for point in path])
 
     rows = np.hstack(run_all(losses, range(folds.max() + 1), n_jobs))
