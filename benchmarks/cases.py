@@ -37,6 +37,7 @@ class Case:
 
 MCMC = Runner("gpreg", "with_gpreg:sample")
 ML = Runner("gpreg", "with_gpreg:maximise")
+SELECT = Runner("gpreg", "with_gpreg:select")
 SCRIPT = Runner("gpreg", "scripts.runner:gpreg")
 
 PYMC = Runner("PyMC", "peers.with_pymc:sample", SAMPLING_PYTHON)
@@ -45,6 +46,7 @@ BAMBI = Runner("Bambi", "scripts.runner:bambi", SAMPLING_PYTHON)
 LIBKRIGING = Runner("libKriging", "peers.optimisers:libkriging", FITTING_PYTHON)
 SKLEARN = Runner("scikit-learn", "peers.optimisers:sklearn_classifier", FITTING_PYTHON)
 GPBOOST = Runner("GPBoost", "peers.optimisers:gpboost_curves", FITTING_PYTHON)
+BGLR = Runner("BGLR", "peers.with_r:bglr")
 
 POSTERIOR = (Limit("mc_errors", 4), Limit("rhat", 1.01, any_data=True))
 IMPUTED = Limit("imputed_rhat", 1.01, any_data=True)
@@ -59,5 +61,6 @@ CASES = {
     "ard_ml": Case(ML, LIBKRIGING, 3, (Limit("loglik", -1485.9, is_upper=False),)),
     "classify": Case(ML, SKLEARN, 4, (Limit("loglik", -511.2, is_upper=False),)),
     "curves": Case(ML, GPBOOST, 3, (Limit("rmse", 0.058),)),
+    "sparse": Case(SELECT, BGLR, 2, (Limit("f_measure", 1, is_upper=False),)),
     "script": Case(SCRIPT, BAMBI, 5),
 }

@@ -13,7 +13,7 @@ import gpreg
 from benchmarks.measure import Run, prediction_errors, timed
 from benchmarks.models import FORMULAS, MODELS
 from benchmarks.reference import by_chain, score_draws
-from benchmarks.workloads import Split
+from benchmarks.workloads import Split, sparse_beta
 
 Calls = dict[str, Callable[[Any], object]]
 
@@ -53,6 +53,19 @@ def sample(workload: str, data: pd.DataFrame, seeds: range) -> Iterator[Run]:
         if len(result.imputed):
             run["imputed_rhat"] = result.imputed["rhat"].max(skipna=False)
         yield run | score_draws(workload, by_chain(result.draws))
+
+
+def select(workload: str, data: Split, seeds: range) -> Iterator[Run]:
+    """The ESS is the model size's."""
+    from arviz_stats.base import array_stats
+
+    fit = partial(gpreg.fit, FORMULAS[workload], n_jobs=1)
+    for result, run in time_fits(fit, data[0], follow_ups(data[1]), seeds):
+        sizes = result.draws["model_size"].unstack().to_numpy()
+        chosen = result.inclusion.to_numpy() > 0.5
+        active = sparse_beta(chosen.size) != 0
+        f_measure = 2 * (chosen & active).sum() / (chosen.sum() + active.sum())
+        yield run | {"ess": array_stats.ess(sizes, method="bulk"), "f_measure": f_measure}
 
 
 def maximise(workload: str, data: Split, seeds: range) -> Iterator[Run]:

@@ -11,6 +11,7 @@ cdef class ActiveSet:
     cdef double[::1] weights, norms, products  # W, diag(X'WX) and X'Wy
     cdef double[::1, :] root, explained
     cdef double[::1] white, spare, unexplained
+    cdef const double[:, ::1] gram  # X'WX, or None if its columns are computed and cached
     cdef double[::1, :] cache
     cdef int[::1] cached
     cdef double[::1] weighted, block, small

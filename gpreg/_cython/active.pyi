@@ -6,6 +6,7 @@ class ActiveSet:
     def __init__(
         self,
         x: Floats,
+        gram: Floats | None,
         starts: np.ndarray,
         fixed_prior: Floats,
         weights: Floats,

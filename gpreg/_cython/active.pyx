@@ -35,7 +35,7 @@ cdef inline double positive(double x) noexcept nogil:
 
 @cython.final
 cdef class ActiveSet:
-    def __init__(self, x, starts, fixed_prior, weights, bint reweighted, int most, active):
+    def __init__(self, x, gram, starts, fixed_prior, weights, bint reweighted, int most, active):
         """At most `most` columns are active beside the fixed ones; at first, those in `active`."""
         self.x, self.starts, self.fixed_prior, self.reweighted = x, starts, fixed_prior, reweighted
         self.rows, self.width = x.shape
@@ -50,7 +50,8 @@ cdef class ActiveSet:
         self.root = np.empty((self.capacity, self.capacity), order="F")
         self.explained = np.empty((self.width, self.capacity), order="F")
         self.white, self.weighted = np.empty(self.capacity), np.empty(self.rows * BATCH)
-        slots = 1 if reweighted else max(1, min(self.width, CACHE_CELLS // self.width))
+        self.gram = gram
+        slots = 1 if reweighted or gram is not None else max(1, CACHE_CELLS // self.width)
         self.cache, self.cached = np.empty((self.width, slots), order="F"), np.empty(slots, np.intc)
         widest = np.diff(starts).max()
         self.block, self.small = np.empty(self.capacity * widest), np.empty(widest * (widest + 1))
@@ -79,7 +80,9 @@ cdef class ActiveSet:
         cdef int i, n = self.rows, slot = column % self.cached.shape[0]
         cdef double* stored = &self.cache[0, slot]
         cdef double scale = self.scale
-        if self.cached[slot] != column:
+        if self.gram is not None:
+            stored = <double*> &self.gram[column, 0]
+        elif self.cached[slot] != column:
             for i in range(n):
                 self.weighted[i] = self.weights[i] * self.x[i, column]
             gemv(b"T", n, self.width, 1, &self.x[0, 0], n, &self.weighted[0], 0, stored)

@@ -19,6 +19,7 @@ from .target cimport Target
 cdef double LINE_SHARE = 0.25  # of slice steps that follow a line, not an ellipse
 cdef double LINE_WIDTH = 8  # in standard deviations
 cdef int SCREENING_STEPS = 8
+cdef int CHEAP_MOVES = 3, FEW_COLUMNS = 30
 
 
 @cython.final
@@ -121,6 +122,17 @@ cdef class Chain:
                     record.etas[row // record.stride, :] = (<State> state).eta
 
     cdef void sweep(self) noexcept nogil:
+        cdef int _
+        cdef void* state = self.target.current
+        cdef bint cheap = (  # beside the refreshing of a selection
+            self.target.selector is not None and not (<State> state).solver.sites.count
+            and (<State> state).solver.rows.capacity <= FEW_COLUMNS
+        )
+        for _ in range(CHEAP_MOVES if cheap else 1):
+            self.move_theta()
+        self.density = self.target.refresh(self.rng, self.adapting)
+
+    cdef void move_theta(self) noexcept nogil:
         cdef double choice = random_standard_uniform(self.rng)
         if self.guide.dimension == 0:
             pass
@@ -132,7 +144,6 @@ cdef class Chain:
             self.line_step()
         if self.scaling is not None and random_standard_uniform(self.rng) < self.slice_share:
             self.stretch_step()
-        self.density = self.target.refresh(self.rng, self.adapting)
 
     cdef void move(self, double density) noexcept nogil:
         self.target.accept()

@@ -30,7 +30,8 @@ def read_spike_slab(atoms: tuple[Atom, ...], options: Mapping[str, Any]) -> Spik
             f"spike_slab() has no structure {structure!r}. {suggest(structure, STRUCTURES)} "
             "It may also be a matrix of coordinates from context=."
         )
-    kernel = options.get("kernel", KERNELS[0])
+    # Along positions, a rough field has nearly exact sparse factors, and its chain mixes faster.
+    kernel = options.get("kernel", "se" if structure == "columns" else "matern12")
     if not isinstance(kernel, str) or kernel not in KERNELS:
         raise FormulaError(f"spike_slab() has no kernel {kernel!r}. {suggest(kernel, KERNELS)}")
     if structure == "none" and "kernel" in options:

@@ -19,6 +19,7 @@ from gpreg.priors import ParameterSpace
 from gpreg.selection.prior import MOST_ACTIVE
 
 MOST_PILOT = 100  # columns
+GRAM_UP_TO = 4000  # columns, for X'WX to be computed whole
 
 
 class Selecting:
@@ -31,7 +32,10 @@ class Selecting:
         self.x = np.empty((len(problem.rows), self.fixed + self.prior.scales.size), order="F")
         self.x[:, : self.fixed] = problem.columns
         self.x[:, self.fixed :] = self.prior.standardise(problem.rows)
-        self.factors = self.prior.factors
+        self.factors, self.gram = self.prior.factors, None
+        if self.x.shape[1] <= GRAM_UP_TO and problem.response.link != "logit":
+            weighted = self.x * np.sqrt(problem.response.weights)[:, None]
+            self.gram = np.ascontiguousarray(weighted.T @ weighted)
         self.slab, self.level = (ParameterSpace([each]) for each in self.prior.parameters[1:3])
 
     @cached_property
@@ -93,7 +97,8 @@ class Selecting:
         starts = (self.fixed + self.prior.candidates.starts).astype(np.intc)
         return Selector(
             ActiveSet(
-                self.x, starts, problem.fixed_prior, response.weights, logit, MOST_ACTIVE, columns
+                self.x, self.gram, starts, problem.fixed_prior, response.weights, logit,
+                MOST_ACTIVE, columns,
             ),
             InclusionField(Probit(), self.level.compile(), self.prior.units, self.factors, field),
             augmentation,
@@ -104,7 +109,7 @@ class Selecting:
             problem.family.gaussian and not problem.processes and not problem.offset_varies,
             theta,
             coefficients,
-        )
+        )  # fmt: skip
 
     def start(self, rng: np.random.Generator) -> Any:
         """A chain's first state."""
