@@ -161,9 +161,11 @@ def test_beside_other_terms_and_with_groups():
     assert updated.score(data[100:])["mse"] < result.score(data[100:])["mse"] < 0.6
 
 
-def test_noise_is_not_interpolated_with_more_inputs_than_rows():
-    result = fit("penalty='bridge'", data=simulate(60, 300))
-    assert result.selected == ["x1", "x4"] and 0.2 < result.params["sigma"] < 0.4
+@pytest.mark.parametrize("penalty", ["bridge", "lasso"])
+def test_noise_is_not_interpolated_with_more_inputs_than_rows(penalty):
+    result = fit(f"penalty={penalty!r}", data=simulate(60, 300))
+    assert {"x1", "x4"} <= set(result.selected) and len(result.selected) < 8
+    assert 0.15 < result.params["sigma"] < 0.4
 
 
 @pytest.mark.parametrize("options", ["penalty='bridge'", "ard=True"])

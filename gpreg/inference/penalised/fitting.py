@@ -64,7 +64,7 @@ def fit_penalised(
     sparse = SparseProblem(problem.for_optimiser("map"), term.label, penalised=True)
     surface = Surface(sparse, "map")
     starts = find_starts(surface)
-    penalty, gain = Penalty(spec, starts.pilot.w), max(starts.pilot.height - starts.empty.height, 5)
+    penalty, gain = starts.penalty(spec), max(starts.pilot.height - starts.empty.height, 5)
     # From a charge that no input notices to one above all that they explain: far above, where
     # shrinking w and raising the sd avoids most of it.
     most = 2 * gain if penalty.at(1).cusp else 2 * gain**1.5
@@ -128,6 +128,11 @@ def _posterior(surface: Surface, point: Point, penalty: Penalty) -> Posterior:
         if not criterion.marginal.solver.too_small:
             break
     remarks = ["Standard errors take the selected inputs as given, so they are too small."]
+    if penalty.screened:
+        remarks.append(
+            f"All the inputs together would interpolate the noise, so the penalty chose among the "
+            f"{penalty.allowed.sum()} that a stepwise search picked."
+        )
     if point.support.size > MOST_ERRORS:
         remarks.append("With so many inputs in use, their length-scales are taken as known.")
     return replace(optimum.posterior_at(problem, criterion, method, peak), remarks=tuple(remarks))

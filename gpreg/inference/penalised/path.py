@@ -36,6 +36,15 @@ class Starts:
     empty: Point
     lean: Point
     pilot: Point  # the optimum, or a little more than the lean fit if that is saturated
+    saturated: bool
+
+    def penalty(self, spec: PenaltySpec) -> Penalty:
+        """Where the inputs can interpolate the noise, a path would leap from none of them to that.
+
+        So only the pilot's are tuned over, unless a cusp keeps the others out.
+        """
+        screened = self.saturated and len(spec.lams) != 1 and not spec.name.startswith("bridge")
+        return Penalty(spec, self.pilot.w, screened)
 
 
 def unpenalised(surface: Surface, *others: Point) -> Point:
@@ -69,7 +78,8 @@ def find_starts(surface: Surface) -> Starts:
         best = int(np.argmax([2 * p.height - surface.price * p.support.size for p in steps]))
     if not surface.saturated(full):
         full = max(full, surface.solve(steps[-1], free), key=_height)
-    return Starts(steps[0], steps[best], steps[-1] if surface.saturated(full) else full)
+    saturated = surface.saturated(full)
+    return Starts(steps[0], steps[best], steps[-1] if saturated else full, saturated)
 
 
 def _with_input(point: Point, q: int) -> Point:

@@ -18,6 +18,7 @@ class Penalty:
 
     spec: PenaltySpec
     pilot: Floats
+    screened: bool = False  # only the pilot's inputs may be used
     lam: float = 0.0
 
     def at(self, lam: float) -> Penalty:
@@ -32,7 +33,8 @@ class Penalty:
     def allowed(self) -> Mask:
         if self.spec.name == "threshold":
             return self.pilot > self.lam
-        return self.pilot > 0 if self.spec.name == "adaptive_lasso" else self.pilot >= 0
+        confined = self.screened or self.spec.name == "adaptive_lasso"
+        return self.pilot > 0 if confined else self.pilot >= 0
 
     @property
     def lam2(self) -> float:

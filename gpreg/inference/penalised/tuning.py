@@ -70,7 +70,7 @@ def cross_validate(
         everyone.response = replace(problem.response, weights=weights)
         everyone.fixed_prior = surface.problem.fixed_prior
         judge = Surface(everyone, "map")
-        path = trace(surface, starts, Penalty(spec, starts.pilot.w), lams)
+        path = trace(surface, starts, starts.penalty(spec), lams)
         return np.array([_losses(problem, judge, point, np.flatnonzero(held)) for point in path])
 
     rows = np.hstack(run_all(losses, range(folds.max() + 1), n_jobs))
