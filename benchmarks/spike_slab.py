@@ -35,15 +35,20 @@ def sparse_study(seed: int) -> Iterator[Design]:
 
 
 def clustered(seed: int, n: int = 100, blocks: int = 40, width: int = 10) -> Iterator[Design]:
-    """Columns correlate at 0.8 within a block. Two blocks have coefficients of 1 or -1."""
+    """Columns correlate at 0.8 within a block. Two blocks matter, and the noise sd is 2.
+
+    Coefficients of one sign favour the lasso, which spreads an effect over a block.
+    """
     rng = np.random.default_rng(seed)
     x = np.sqrt(0.8) * rng.normal(size=(n, blocks)).repeat(width, axis=1)
     x += np.sqrt(0.2) * rng.normal(size=x.shape)
-    beta = np.zeros(blocks)
-    beta[rng.choice(blocks, 2, replace=False)] = [1, -1]
-    beta = beta.repeat(width)
+    alike = np.zeros(blocks)
+    alike[rng.choice(blocks, 2, replace=False)] = [1, -1]
+    alike, noise = alike.repeat(width), rng.normal(0, 2, n)
+    mixed = 1.5 * alike * rng.choice([-1, 1], alike.size)
     options = {each: f"structure='{each}'" for each in STRUCTURES}
-    yield "clustered", x, x @ beta + rng.normal(0, 2, n), beta, options
+    yield "mixed signs", x, x @ mixed + noise, mixed, options
+    yield "one sign a block", x, x @ alike + noise, alike, options
 
 
 def table10(seed: int, n: int = 100, k: int = 200) -> Iterator[Design]:

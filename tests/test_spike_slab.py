@@ -1,6 +1,7 @@
 """The spike and slab against enumeration, quadrature and its own prior."""
 
 import pickle
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -148,26 +149,40 @@ def test_a_structure_agrees_with_enumeration_over_its_simulated_prior(structure)
     assert np.log(fit.draws["s.lengthscale"]).mean() == pytest.approx(expected, abs=0.03)
 
 
+def importance_sample(log_likelihood, dimension, rng):
+    """Draws of standard normal coordinates, from a t that is fitted in stages, and log weights."""
+    centre, shape = np.zeros(dimension), np.eye(dimension)
+    for size in (5000, 5000, 5000, 30_000):
+        proposal = stats.multivariate_t(centre, shape, df=5)
+        u = proposal.rvs(size, random_state=rng)
+        logs = log_likelihood(u) - np.square(u).sum(axis=1) / 2 - proposal.logpdf(u)
+        weights = np.exp(logs - logsumexp(logs))
+        centre, shape = weights @ u, np.cov(u.T, aweights=weights) + 0.01 * np.eye(dimension)
+    return u, logs
+
+
 @pytest.mark.parametrize("link", ["logit", "probit"])
 @pytest.mark.parametrize("levels", [2, 3])
-def test_categories_agree_with_importance_sampling_from_the_prior(link, levels):
-    data, rng = correlated(16, 3, seed=4)
-    data = data - data.mean() + 0.3
-    z, cdf = standardised(data), expit if link == "logit" else ndtr
-    y = np.digitize(0.9 * z[:, 0] + rng.normal(size=16), [0, 1][: levels - 1])
-    w, size, slab = rng.integers(1, 3, 16), 400_000, stats.lognorm(0.4)
-    included, sds = rng.random((size, 3)) < 0.5, slab.rvs(size, random_state=rng)
-    slopes = included * sds[:, None] * rng.normal(size=(size, 3)) / data.to_numpy().std(axis=0)
-    centres = w @ data.to_numpy() / w.sum()
-    slopes *= data.to_numpy().std(axis=0) / np.sqrt(w @ (data.to_numpy() - centres) ** 2 / w.sum())
-    intercepts, cuts = rng.normal(0, 1, size), rng.uniform(0.3, 2.3, size)
-    edges = [-np.inf, 0, *[cuts] * (levels - 2), np.inf]
-    logs = np.zeros(size)
-    for row, code, count in zip(data.to_numpy(), y, w, strict=True):
-        eta = intercepts + slopes @ row
-        logs += count * np.log(cdf(edges[code + 1] - eta) - cdf(edges[code] - eta) + 1e-300)
-    weights = np.exp(logs - logsumexp(logs))
-    assert 1 / (weights @ weights) > 3000
+def test_categories_agree_with_importance_sampling_of_every_model(link, levels):
+    data, rng = correlated(24, 3, seed=4)
+    x, cdf, slab = data.to_numpy(), expit if link == "logit" else ndtr, stats.lognorm(0.4)
+    y = np.digitize(0.9 * standardised(x)[:, 0] + rng.normal(size=24), [0, 1][: levels - 1])
+    w = rng.integers(1, 3, 24)
+    scales = x.repeat(w, axis=0).std(axis=0)
+
+    def log_likelihood(u, model):
+        eta = u[:, 3] + x @ (model * u[:, :3] * np.exp(0.4 * u[:, 4:5]) / scales).T
+        edges = [-np.inf, 0, *[0.3 + 2 * ndtr(u[:, 5])] * (levels - 2), np.inf]
+        rows = [cdf(edges[c + 1] - e) - cdf(edges[c] - e) for c, e in zip(y, eta, strict=True)]
+        return w @ np.log(np.array(rows) + 1e-300)
+
+    models = np.array(list(product([0, 1], repeat=3)))
+    parts = [importance_sample(partial(log_likelihood, model=each), 6, rng) for each in models]
+    u, logs = map(np.concatenate, zip(*parts, strict=True))
+    weights, included = np.exp(logs - logsumexp(logs)), models.repeat(len(u) // 8, axis=0)
+    intercepts, sds = u[:, 3], np.exp(0.4 * u[:, 4])
+    slopes = included * u[:, :3] * sds[:, None] / scales
+    assert 1 / (weights @ weights) > 10_000
     priors = {"Intercept": stats.norm(0, 1), "s.sd": slab, "s.level": 0}
     priors |= {"cutpoint": stats.uniform(0.3, 2)} if levels > 2 else {}
     fit = gpreg.fit(

@@ -1,7 +1,14 @@
+from libc.math cimport exp
 from numpy.random cimport bitgen_t
+from numpy.random.c_distributions cimport random_standard_normal, random_standard_uniform
 
 from .links cimport Link
 from .priors cimport ParameterMap
+
+
+cdef inline double jump(bitgen_t* rng) noexcept nogil:
+    """A random-walk step whose length varies, so that it needs no tuning."""
+    return random_standard_normal(rng) * exp(-2 * random_standard_uniform(rng))
 
 
 cdef struct Setting:

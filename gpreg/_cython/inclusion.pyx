@@ -9,8 +9,7 @@ Without a structure g is integrated out, and every probability is Φ(level/√2)
 cimport cython
 from libc.math cimport INFINITY, M_PI, M_SQRT1_2, cos, exp, log, sin, sqrt
 from numpy.random.c_distributions cimport (
-    random_standard_exponential, random_standard_normal, random_standard_normal_fill,
-    random_standard_uniform,
+    random_standard_exponential, random_standard_normal_fill, random_standard_uniform,
 )
 
 import numpy as np
@@ -21,11 +20,6 @@ from .vector cimport vexp
 
 cdef int LEAPS = 4  # in one Hamiltonian step
 cdef int ROUNDS = 3  # of proposals for the level and the length-scale
-
-
-cdef inline double jump(bitgen_t* rng) noexcept nogil:
-    """Of a length that varies, since the level is better known when more units are included."""
-    return random_standard_normal(rng) * exp(-2 * random_standard_uniform(rng))
 
 
 @cython.final

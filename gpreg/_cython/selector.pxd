@@ -17,7 +17,10 @@ cdef class Selector:
     cdef int family_slot
     cdef bint steady, seen
     cdef double theta, slab, prior  # the slab's sd, its coordinate, and that one's log density
-    cdef double[::1] coefficients, effect, rest, response, trial, odds, totals
+    cdef double[::1] coefficients, effect, rest, response, odds, totals
+    cdef double[::1] eta, trial  # for the moves that use a category's own likelihood
+    cdef double likelihood
+    cdef const int[::1] lone  # for each column, the unit that it alone makes up, or −1
     cdef long sweeps
     cdef double* log
     cdef Py_ssize_t logged, room
@@ -34,4 +37,11 @@ cdef class Selector:
     cdef int count(self) noexcept nogil
     cdef void set_effect(self) noexcept nogil
     cdef void update_slab(self, bitgen_t* rng) noexcept nogil
-    cdef void stretch(self, bitgen_t* rng, const double* values) noexcept nogil
+    cdef void add_columns(self, int first, double factor, double* out) noexcept nogil
+    cdef double fixed_density(self, double factor) noexcept nogil
+    cdef bint attempt(self, bitgen_t* rng, const double* values, double gain) noexcept nogil
+    cdef bint attempt_column(
+        self, bitgen_t* rng, const double* values, int column, double change, double gain
+    ) noexcept nogil
+    cdef void wander(self, bitgen_t* rng, const double* values) noexcept nogil
+    cdef void stretch(self, bitgen_t* rng, const double* values, bint with_fixed) noexcept nogil

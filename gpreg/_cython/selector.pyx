@@ -5,7 +5,7 @@ those are drawn together. Their part of η reaches the rest of the model through
 """
 
 cimport cython
-from libc.math cimport INFINITY, exp, log, sqrt
+from libc.math cimport INFINITY, log, sqrt
 from libc.stdlib cimport free, realloc
 from numpy.random.c_distributions cimport (
     random_standard_exponential, random_standard_normal, random_standard_normal_fill,
@@ -14,6 +14,7 @@ from numpy.random.c_distributions cimport (
 
 import numpy as np
 
+from .inclusion cimport jump
 from .linalg cimport axpy, dot
 from .state cimport State
 from .vector cimport vexp
@@ -21,6 +22,7 @@ from .vector cimport vexp
 cdef int BLOCK = 128  # units whose odds are computed at once, until one of them changes
 cdef int ROUNDS = 4  # of Metropolis steps for the slab's sd
 cdef double CERTAIN = 60  # log odds beyond which nothing changes in double precision
+cdef int MOST_TRIES = 400, TRIED_ROWS = 20_000  # in one `wander`
 cdef int HEAD = 5  # numbers in the log before a draw's coefficients
 
 
@@ -39,7 +41,10 @@ cdef class Selector:
         self.prior = slab_prior.constrain(&self.theta, &self.slab)
         self.coefficients = np.zeros(active.capacity)
         np.asarray(self.coefficients)[active.fixed:active.size] = coefficients
-        self.effect, self.rest, self.response, self.trial = np.empty((4, active.rows))
+        self.effect, self.rest, self.response, self.eta, self.trial = np.empty((5, active.rows))
+        lone, single = np.full(active.width, -1, np.intc), np.diff(active.starts) == 1
+        lone[np.asarray(active.starts)[:active.units][single]] = np.flatnonzero(single)
+        self.lone = lone
         self.odds, self.totals = np.zeros((2, active.units))
         self.set_effect()
         for i in range(active.rows):
@@ -120,15 +125,20 @@ cdef class Selector:
         self.swap(rng)
         random_standard_normal_fill(rng, self.active.size, &self.coefficients[0])
         self.active.colour(&self.coefficients[0])
+        if self.augmentation is not None:
+            self.eta[:] = self.rest
+            self.add_columns(0, 1, &self.eta[0])
+            self.likelihood = self.augmentation.likelihood.evaluate(
+                values, &self.eta[0], NULL, NULL, NULL
+            )
+            self.wander(rng, values)
+            for j in range(2 * ROUNDS * self.slab_prior.free):
+                self.stretch(rng, values, j % 2)
+        if self.slab_prior.free:
+            self.update_slab(rng)
         self.set_effect()
         for j in range(p):
             fixed[j] = self.coefficients[j]
-        if self.slab_prior.free:
-            self.update_slab(rng)
-            if self.augmentation is not None:
-                for j in range(p):
-                    axpy(n, fixed[j], &self.active.x[0, j], rest)
-                self.stretch(rng, values)
         for j in range(self.active.units):
             self.field.signs[j] = 1 if self.active.holds(j) else -1
         self.field.update(rng)
@@ -196,14 +206,18 @@ cdef class Selector:
                 break
         self.active.add(new)
 
-    cdef void set_effect(self) noexcept nogil:
+    cdef void add_columns(self, int first, double factor, double* out) noexcept nogil:
+        """Add factor × the effect of the active columns from this position on."""
         cdef int j
-        self.effect[:] = 0
-        for j in range(self.active.fixed, self.active.size):
+        for j in range(first, self.active.size):
             axpy(
-                self.active.rows, self.coefficients[j], &self.active.x[0, self.active.columns[j]],
-                &self.effect[0],
+                self.active.rows, factor * self.coefficients[j],
+                &self.active.x[0, self.active.columns[j]], out,
             )
+
+    cdef void set_effect(self) noexcept nogil:
+        self.effect[:] = 0
+        self.add_columns(self.active.fixed, 1, &self.effect[0])
 
     cdef void update_slab(self, bitgen_t* rng) noexcept nogil:
         """Its sd, given the coefficients."""
@@ -218,23 +232,87 @@ cdef class Selector:
             if gain > -random_standard_exponential(rng):
                 self.theta, self.slab, self.prior = theta, slab, prior
 
-    cdef void stretch(self, bitgen_t* rng, const double* values) noexcept nogil:
-        """Scale the coefficients with the slab. Latent data would let them grow only slowly."""
-        cdef int i, step, n = self.active.rows
-        cdef double theta = self.theta, slab = self.slab, prior = self.prior, start = self.slab
-        cdef double density, present = -INFINITY
-        for step in range(ROUNDS + 1):
-            if step:
-                theta = random_standard_normal(rng) * exp(-2.5 * random_standard_uniform(rng))
-                theta += self.theta
-                prior = self.slab_prior.constrain(&theta, &slab)
-            for i in range(n):
-                self.trial[i] = self.rest[i] + slab / start * self.effect[i]
-            density = prior + self.augmentation.likelihood.evaluate(
-                values, &self.trial[0], NULL, NULL, NULL
+    cdef double fixed_density(self, double factor) noexcept nogil:
+        """The log prior of the fixed effects, each times `factor`."""
+        cdef int j, p = self.active.fixed
+        cdef const double* own = &self.coefficients[0]
+        cdef double total = 0
+        for j in range(p):
+            total += own[j] * (
+                self.active.fixed_prior[j, p]
+                - factor * dot(p, &self.active.fixed_prior[j, 0], own) / 2
             )
-            if density > present - random_standard_exponential(rng):
-                self.theta, self.slab, self.prior, present = theta, slab, prior, density
-        for i in range(self.active.fixed, self.active.size):
-            self.coefficients[i] *= self.slab / start
-        self.set_effect()
+        return factor * total
+
+    cdef bint attempt(self, bitgen_t* rng, const double* values, double gain) noexcept nogil:
+        """Move η to `trial` by Metropolis's rule, under the response's own likelihood."""
+        cdef double new = self.augmentation.likelihood.evaluate(
+            values, &self.trial[0], NULL, NULL, NULL
+        )
+        if not new - self.likelihood + gain > -random_standard_exponential(rng):
+            return False
+        self.likelihood = new
+        self.eta[:] = self.trial
+        return True
+
+    cdef bint attempt_column(
+        self, bitgen_t* rng, const double* values, int column, double change, double gain
+    ) noexcept nogil:
+        cdef int i
+        for i in range(self.active.rows):
+            self.trial[i] = self.eta[i] + change * self.active.x[i, column]
+        return self.attempt(rng, values, gain)
+
+    cdef void wander(self, bitgen_t* rng, const double* values) noexcept nogil:
+        """Births from the slab, deaths, and steps of one coefficient, with no latent data.
+
+        When the classes are nearly separated, latent data pin η far more tightly than they do.
+        """
+        cdef int _, j, m, unit, column, p = self.active.fixed, k = self.active.units
+        cdef double choice, old, new, gain, step
+        cdef double* own = &self.coefficients[0]
+        for _ in range(min(MOST_TRIES, 10 * k, 10 + TRIED_ROWS // self.active.rows)):
+            choice, m = 3 * random_standard_uniform(rng), self.active.size
+            if choice < 1:
+                unit = <int> (k * random_standard_uniform(rng))
+                column, new = self.active.starts[unit], self.slab * random_standard_normal(rng)
+                if m == self.active.capacity or self.active.holds(unit) or self.lone[column] < 0:
+                    continue
+                gain = self.field.log_odds[unit] + log(k / (m - p + 1.0))
+                if self.attempt_column(rng, values, column, new, gain):
+                    self.active.columns[m], self.active.place[column], own[m] = column, m, new
+                    self.active.size += 1
+            elif choice < 2 and m > p:
+                j = p + <int> ((m - p) * random_standard_uniform(rng))
+                column = self.active.columns[j]
+                if self.lone[column] < 0:
+                    continue
+                gain = -self.field.log_odds[self.lone[column]] - log(k / <double> (m - p))
+                if self.attempt_column(rng, values, column, -own[j], gain):
+                    self.active.columns[j], own[j] = self.active.columns[m - 1], own[m - 1]
+                    self.active.place[self.active.columns[j]] = j
+                    self.active.place[column], self.active.size = -1, m - 1
+            elif choice >= 2 and m:
+                j = <int> (m * random_standard_uniform(rng))
+                old, step = own[j], 2 * self.slab * jump(rng)
+                gain = -self.fixed_density(1) if j < p else 0
+                own[j] += step
+                gain += self.fixed_density(1) if j < p else (old**2 - own[j]**2) / 2 / self.slab**2
+                if not self.attempt_column(rng, values, self.active.columns[j], step, gain):
+                    own[j] = old
+
+    cdef void stretch(self, bitgen_t* rng, const double* values, bint with_fixed) noexcept nogil:
+        """Scale the coefficients with the slab. Latent data would let them grow only slowly."""
+        cdef int j, first = 0 if with_fixed else self.active.fixed
+        cdef double slab, theta = self.theta + jump(rng)
+        cdef double prior = self.slab_prior.constrain(&theta, &slab)
+        cdef double factor = slab / self.slab, gain = prior - self.prior
+        if with_fixed:
+            gain += self.fixed_density(factor) - self.fixed_density(1)
+            gain += self.active.fixed * log(factor)
+        self.trial[:] = self.eta
+        self.add_columns(first, factor - 1, &self.trial[0])
+        if self.attempt(rng, values, gain):
+            self.theta, self.slab, self.prior = theta, slab, prior
+            for j in range(first, self.active.size):
+                self.coefficients[j] *= factor

@@ -79,7 +79,8 @@ class Selecting:
         """Roughly the work of one sweep."""
         rows, width = self.x.shape
         passes = 30 if self.problem.response.link == "logit" else 5
-        return width * (passes * rows + (12_000 if self.factors else 2000)) + 5e4
+        wandering = 0 if self.problem.family.gaussian else 3e6
+        return width * (passes * rows + (12_000 if self.factors else 2000)) + 5e4 + wandering
 
     def compile(self, offset: Offset, state: Any) -> Selector:
         problem, response = self.problem, self.problem.response
