@@ -231,9 +231,14 @@ def test_sparse_factors_reproduce_the_kernel(angular, kernel, scale, error):
     x, points = correlated(200, 300, rho=0.8)[0].to_numpy(), np.arange(300.0)[:, None]
     exact = np.exp(-np.abs(points - points.T) / scale)
     if angular:
-        points, exact = directions(x, np.arange(301)), np.exp((np.corrcoef(x.T) ** 2 - 1) / scale**2)
+        points, exact = (
+            directions(x, np.arange(301)),
+            np.exp((np.corrcoef(x.T) ** 2 - 1) / scale**2),
+        )
     fixed = Parameter("l", "selection", "", scale, fixed=scale)
-    root = factorise(Geometry(points, angular), kernel, fixed).colour(np.zeros(301, int), np.eye(301))
+    root = factorise(Geometry(points, angular), kernel, fixed).colour(
+        np.zeros(301, int), np.eye(301)
+    )
     assert np.abs(root.T @ root - (1 - NUGGET) * exact - NUGGET * np.eye(300)).max() < error
 
 
@@ -261,7 +266,9 @@ def test_results_describe_the_draws(wide):
     assert len(str(fit.summary()).splitlines()) < 60
     assert "x200" in str(fit.summary())
     assert fit.leave_one_out.ic == pytest.approx(fit.dic(), abs=8)
-    assert [t.get_text() for t in fit.plot("selection").axes[1].get_yticklabels()[:2]] == fit.selected
+    assert [
+        t.get_text() for t in fit.plot("selection").axes[1].get_yticklabels()[:2]
+    ] == fit.selected
 
 
 def test_a_linear_term_is_not_a_candidate_and_a_constant_column_has_no_effect(wide):

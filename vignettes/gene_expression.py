@@ -33,9 +33,7 @@ data = varied.assign(melanoma=lines["labs"] == "MELANOMA")
 # prior on a number of genes. Many genes can stand in for one another, so each has a modest
 # probability and ``selected``, those above 0.5, may well be empty. Predictions use them all.
 
-fit = gpreg.fit(
-    "binary(melanoma, link='probit') ~ spike_slab(cols('g*'), expected=5)", data, seed=1
-)
+fit = gpreg.fit("binary(melanoma) ~ spike_slab(cols('g*'), expected=5)", data, seed=1)
 print(fit.summary())
 print(fit.predict().groupby(lines["labs"]).mean().nlargest(3))
 fit.plot("selection").savefig(output / "melanoma_genes.png")

@@ -147,7 +147,9 @@ class Encoder:
         self, values: Mapping[str, Floats], numbers: Mapping[str, Floats], codes: Codes, n: int
     ) -> Rows:
         linear = linear_matrix(self.blocks, values, n, intercept=self.intercept)
-        inputs = {key: term.evaluate(values, numbers, codes, n) for key, term in self.inputs.items()}
+        inputs = {
+            key: term.evaluate(values, numbers, codes, n) for key, term in self.inputs.items()
+        }
         if self.candidates:
             inputs[self.candidates.label] = self.candidates.evaluate(values, n)
         return Rows(

@@ -152,7 +152,7 @@ class Sampler:
         total = self.recipe.plan.operations(self.columns_used)
         if self.problem.covariates or not self.problem.family.gaussian:  # passes over the rows
             total += 20 * self.problem.offset.size * (self.columns_used + 20)
-        return total + (self.selecting.operations() if self.selecting else 0)
+        return total
 
     def _advance(self, length: int, settling: int, adapting: bool, thin: int = 1) -> list[Trace]:
         # Slice steps cost more evaluations, but move when independence proposals do not.
@@ -235,6 +235,7 @@ class Sampler:
         if not (short or unmixed):
             return thin
         wanted = thin * np.clip(total / (3 * worst), 1.5, 8)
-        each = self._operations()
-        affordable = thin * MOST_OPERATIONS / (each * sum(t.evaluations for t in traces) + 1)
+        work = self._operations() * sum(trace.evaluations for trace in traces)
+        work += thin * total * self.selecting.operations() if self.selecting else 0
+        affordable = thin * MOST_OPERATIONS / (work + 1)
         return max(thin, min(ceil(wanted), int(affordable), MOST_THINNING))

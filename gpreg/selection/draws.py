@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 WATCHED = 5  # coefficients whose convergence is checked
+OFTEN = 0.1  # of the draws
 BLOCK_CELLS = 2_000_000
 
 
@@ -74,8 +75,9 @@ class Averaged:
 
     @cached_property
     def watched(self) -> Integers:
-        """The columns with the largest standardised effects."""
-        moved = np.flatnonzero(self.mean)
+        """The columns with the largest standardised effects, among those often included."""
+        visits = np.bincount(self.slopes.indices, minlength=self.mean.size)
+        moved = np.flatnonzero((visits > OFTEN * self.slopes.shape[0]) & (self.mean != 0))
         return moved[np.argsort(-np.abs(self.mean[moved]) * self.prior.scales[moved])[:WATCHED]]
 
     def notes(self) -> list[str]:
