@@ -102,9 +102,9 @@ def held_out(task: Task, held: np.ndarray, penalty: str, tune: str | None) -> pd
     return task.losses(fit, task.train[held]).assign(penalty=penalty, tune=tune or "")
 
 
-def nested(tasks: list[Task], plan: Plan, penalties: list[str]) -> None:
+def nested(tasks: list[Task], plan: Plan, penalties: list[str], criteria: list[str]) -> None:
     for task in tasks:
-        tunings = [each for each in TUNINGS if each != "gcv" or task.measure != "errors"]
+        tunings = [each for each in criteria if each != "gcv" or task.measure != "errors"]
         recipes, folds = [(ML, None), *product(penalties, tunings)], outer_folds(task, plan.seed)
         parts = Parallel(plan.jobs)(
             delayed(held_out)(task, folds == fold, *recipe)
@@ -140,7 +140,7 @@ def recovery(plan: Plan) -> None:
     studies.show(table[["found", "false"]].T)
 
 
-def timing(tasks: list[Task], penalties: list[str]) -> None:
+def timing(tasks: list[Task], penalties: list[str], criteria: list[str]) -> None:
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
     from threadpoolctl import threadpool_limits
 
@@ -157,7 +157,9 @@ def timing(tasks: list[Task], penalties: list[str]) -> None:
     print(f"scikit-learn's ARD fit to Tecator: {unit:.1f} CPU seconds. BIC takes one path, CV six.")
     records = []
     wide = [task for task in tasks if task.name != "prostate"]
-    for task, penalty, tune in product(wide, penalties, ("bic", "cv")):
+    for task, penalty, tune in product(
+        wide, penalties, [each for each in criteria if each != "gcv"]
+    ):
         start = time.process_time()
         task.fit(task.train, penalty, tune)
         seconds = time.process_time() - start
@@ -168,10 +170,10 @@ def timing(tasks: list[Task], penalties: list[str]) -> None:
 
 def main() -> None:
     every = {
-        "nested": lambda: nested(tasks, plan, args.penalties),
+        "nested": lambda: nested(tasks, plan, args.penalties, args.tunings),
         "test": lambda: test(tasks, plan),
         "recovery": lambda: recovery(plan),
-        "timing": lambda: timing(tasks, args.penalties),
+        "timing": lambda: timing(tasks, args.penalties, args.tunings),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prostate", metavar="CSV")
@@ -180,6 +182,7 @@ def main() -> None:
     parser.add_argument(
         "--penalties", nargs="+", choices=PENALTIES, default=CANDIDATES, help="to compare or time"
     )
+    parser.add_argument("--tunings", nargs="+", choices=TUNINGS, default=TUNINGS, help="likewise")
     args, plan = studies.parse_command(parser, every)
     tasks = read_tasks(args)
     if not tasks and args.studies != ["recovery"]:

@@ -16,7 +16,7 @@ PENALTIES: dict[str, dict[str, float | None]] = {
     "lasso": {},
     "ridge": {},
     "bridge": {"power": 0.25},
-    "adaptive_lasso": {"power": 1.0},
+    "adaptive_lasso": {"power": 2.0},
     "scad": {"a": 3.7},
     "elastic_net": {"lam2": None},
     "scad_net": {"a": 3.7, "lam2": None},

@@ -15,6 +15,7 @@ from gpreg.inference.penalised.surface import Point, Surface
 
 MOST_EXPLORED = 25  # inputs in use, above which one input more or less makes no other optimum
 MOST_MOVES = 6
+MOST_LEAPS = 100
 PATIENCE = 4  # inputs that are added beyond the last that paid
 WORTH_MOVING = 0.05
 
@@ -65,15 +66,17 @@ def _height(point: Point) -> float:
 
 
 def find_starts(surface: Surface) -> Starts:
-    """Add the input that is pulled hardest, or that the full fit favours, while that pays."""
+    """Add inputs one at a time, each the best of three candidates, for as long as that pays."""
     steps, free = [empty(surface)], no_penalty(surface.problem.slots.size)
     full, best = unpenalised(surface), 0
     while len(steps) <= min(best + PATIENCE, MOST_EXPLORED, surface.count / 4):
         point = steps[-1]
         if point.w.all():
             break
-        entrants = {surface.pulls(point, free).argmax(), np.where(point.w, -1, full.w).argmax()}
-        trials = (_with_input(point, int(q)) for q in sorted(entrants))
+        pulls = surface.pulls(point, free)
+        entrants = {pulls.argmax(), np.where(point.w, -1, full.w).argmax()}
+        trials = [_with_input(point, int(q), point.typical) for q in sorted(entrants)]
+        trials.append(_best_leap(surface, point, pulls))
         steps.append(max((surface.climb(t, free, t.support) for t in trials), key=_height))
         best = int(np.argmax([2 * p.height - surface.price * p.support.size for p in steps]))
     if not surface.saturated(full):
@@ -82,9 +85,18 @@ def find_starts(surface: Surface) -> Starts:
     return Starts(steps[0], steps[best], steps[-1] if saturated else full, saturated)
 
 
-def _with_input(point: Point, q: int) -> Point:
+def _best_leap(surface: Surface, point: Point, pulls: Floats) -> Point:
+    """An input with a symmetric effect has no pull at zero, so try each at a large relevance."""
+    idle = np.flatnonzero(point.w == 0)
+    idle = idle[np.argsort(-pulls[idle])[:MOST_LEAPS]]
+    marginal, size = surface.marginal_on(np.union1d(point.support, idle)), point.w.max() or 0.1
+    leaps = (surface.measured(_with_input(point, q, size / 2), marginal) for q in idle)
+    return max(leaps, key=_height)
+
+
+def _with_input(point: Point, q: int, relevance: float) -> Point:
     w = point.w.copy()
-    w[q] = point.typical
+    w[q] = relevance
     return replace(point, w=w)
 
 
@@ -180,4 +192,4 @@ def _proposals(surface: Surface, point: Point, penalty: Penalty) -> Iterator[Poi
         nearest = np.argsort(np.where(np.isfinite(pulls), -likeness, np.inf), axis=1)[:, :4]
         twins = nearest[np.arange(support.size), pulls[nearest].argmax(axis=1)]
         yield best([moved(q, twin) for q, twin in zip(support, twins, strict=True)])
-    yield _with_input(point, int(pulls.argmax()))
+    yield _with_input(point, int(pulls.argmax()), point.typical)
