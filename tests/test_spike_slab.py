@@ -196,6 +196,16 @@ def test_categories_agree_with_importance_sampling_of_every_model(link, levels):
     assert fit.draws["s.sd"].mean() == pytest.approx(weights @ sds, abs=0.025)
 
 
+def test_categories_beside_a_dense_gp_agree_with_the_basis_solver():
+    data, rng = correlated(40, 4, seed=7)
+    data["t"] = rng.uniform(0, 3, 40)
+    data["y"] = 1.5 * standardised(data)[:, 0] + np.sin(2 * data.t) + rng.normal(size=40) > 0
+    formula = "binary(y) ~ gp(t) + spike_slab(cols('x*'), structure='none')"
+    dense, basis = (gpreg.fit(formula, data, solver=s, seed=1) for s in ("dense", "basis"))
+    np.testing.assert_allclose(dense.inclusion, basis.inclusion, atol=0.05)
+    np.testing.assert_allclose(dense.fittedvalues, basis.fittedvalues, atol=0.05)
+
+
 def test_calibration_with_sparse_factors():
     """Truths from the exact prior have uniform ranks among the draws, and honest inclusions."""
     data, rng = correlated(25, 60, seed=5)

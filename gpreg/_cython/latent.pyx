@@ -208,7 +208,10 @@ cdef class LatentTarget(Target):
             excess = self.excess(self.current, u, force)
             axpy(size, angle / 2, force, p)
         gain += excess - 0.5 * (dot(size, u, u) + dot(size, p, p))
-        self.settle(gain > -random_standard_exponential(rng), excess)
+        cdef bint moved = gain > -random_standard_exponential(rng)
+        self.settle(moved, excess)
+        if moved and (<State> self.current).solver.sites.count:
+            self.weigh(self.current)  # `pull` overwrote what `to_prior` reads of the last draw
         if adapting:
             gain = 0 if isnan(gain) else exp(fmin(gain, 0))
             self.step_size *= exp((gain - WANTED_ACCEPTANCE) / sqrt(self.adapted + 4))

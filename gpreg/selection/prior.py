@@ -100,7 +100,9 @@ class SpikeSlab:
 
     @cached_property
     def factors(self) -> Factors | None:
-        return self.geometry and factorise(self.geometry, self.spec.kernel, self.parameters[3])
+        if self.geometry is None:
+            return None
+        return factorise(self.geometry, self.spec.kernel, self.parameters[3])
 
     def prior_text(self) -> dict[str, str]:
         return {"model_size": f"from the level, among {self.units:,}"}
