@@ -17,7 +17,7 @@ from benchmarks.workloads import Split, sparse_beta
 
 Calls = dict[str, Callable[[Any], object]]
 
-THROWAWAY_ROWS = 100
+FEW_ROWS = 100  # for a throwaway fit
 
 
 def follow_ups(new: pd.DataFrame) -> Calls:
@@ -30,11 +30,11 @@ def follow_ups(new: pd.DataFrame) -> Calls:
 
 
 def time_fits(
-    fit: Callable[..., Any], data: pd.DataFrame, calls: Calls, seeds: range
+    fit: Callable[..., Any], data: pd.DataFrame, calls: Calls, seeds: range, rows: int = FEW_ROWS
 ) -> Iterator[tuple[Any, Run]]:
     """Time each call on a fit of its own, so that none gains from what another has cached."""
     with warnings.catch_warnings(action="ignore"):
-        throwaway = fit(data.sample(THROWAWAY_ROWS, random_state=0), seed=0)  # pays for imports
+        throwaway = fit(data.sample(rows, random_state=0), seed=0)  # pays for imports
         for call in calls.values():
             call(throwaway)
     for seed in seeds:
@@ -60,7 +60,7 @@ def select(workload: str, data: Split, seeds: range) -> Iterator[Run]:
     from arviz_stats.base import array_stats
 
     fit = partial(gpreg.fit, FORMULAS[workload], n_jobs=1)
-    for result, run in time_fits(fit, data[0], follow_ups(data[1]), seeds):
+    for result, run in time_fits(fit, data[0], follow_ups(data[1]), seeds, len(data[0])):
         sizes = result.draws["model_size"].unstack().to_numpy()
         chosen = result.inclusion.to_numpy() > 0.5
         active = sparse_beta(chosen.size) != 0
