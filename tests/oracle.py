@@ -301,7 +301,10 @@ PLANS = {
         "dense",
     ),
     "basis + dense": (
-        [Term("a", Kernel("se", 1.3, 0.25)), Term("site", Kernel("matern32", 0.6, 0.4))],
+        [
+            Term("a", Kernel("se", 1.3, 0.25)),
+            Term("site", Kernel("matern32", 0.6, 0.4), Kernel("se", 0.3, 0.7)),
+        ],
         "auto",
         "basis + dense",
     ),

@@ -141,7 +141,9 @@ def test_the_progress_bar(capsys, monkeypatch, progress, terminal, shown):
 
 def test_a_model_too_large_for_memory_is_refused():
     x, y = np.random.default_rng(0).normal(size=(2, 100_000))
-    with pytest.raises(gpreg.DataError, match=r"240\.\d GB.*100,000 distinct inputs.*solver='auto'"):
+    with pytest.raises(
+        gpreg.DataError, match=r"240\.\d GB.*100,000 distinct inputs.*solver='auto'"
+    ):
         gpreg.fit("y ~ gp(x)", {"x": x, "y": y}, solver="dense")
 
 

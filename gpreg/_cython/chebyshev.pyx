@@ -223,17 +223,18 @@ cdef class Chebyshev(Expansion):
 
     cdef bint select(self, const double* values, double precision) noexcept nogil:
         cdef int q
-        cdef double variance = self.reach, error
+        cdef double variance = self.reach, error, left_out = 0
         for q in range(self.inputs):
             variance *= (<Axis> self.axis[q]).measure(values)
         error = fmax(self.tolerance / fmax(1, variance * precision), FINEST)
-        self.too_small = False
         for q in range(self.inputs):
             if not (<Axis> self.axis[q]).expand(values, error):
                 return False
-            # Interpolation folds what is left out into the lower degrees, which softens its effect.
-            self.too_small |= (<Axis> self.axis[q]).left_out > 2 * error / sqrt(self.tolerance)
+            left_out = fmax(left_out, (<Axis> self.axis[q]).left_out)
         self.keep_largest(error)
+        # Interpolation folds what is beyond the capacity into the lower degrees, so no variance is
+        # lost, and its errors in the likelihood, spread over many degrees, add in quadrature.
+        self.too_small = left_out > error * sqrt(fmax(self.count, 4) / self.tolerance)
         self.find_lines()
         return True
 

@@ -8,6 +8,9 @@ class Dense(Sites):
     def __init__(
         self, kernels: Sequence[Kernel], x: Floats, starts: Integers, twins: Integers, nugget: float
     ) -> None: ...
+    def add_gradient(
+        self, values: Floats, left: Floats, right: Floats, gradient: Floats
+    ) -> None: ...
     def merge(self, merged: Floats, widths: Integers) -> None: ...
     def explain(
         self,

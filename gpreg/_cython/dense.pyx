@@ -242,6 +242,7 @@ cdef class Dense(Sites):
         self, const double[::1] values, const double[::1, :] left, const double[::1, :] right,
         double[::1] gradient,
     ):
+        """Once after `invert`: add Σ (P − left right') ⊙ ∂K, for a symmetric product."""
         cdef Py_ssize_t b, t, n, start
         cdef long[::1] copies = np.bincount(self.owners, minlength=self.blocks).astype("l")
         cdef double* weight

@@ -37,6 +37,11 @@ cdef class Observations:
             self.stored_means, self.stored_gram = summary
             self.weights_stored = self.response_stored = True
 
+    def observe_summary(self, gram, double total_weight):
+        """For an instance with no rows: the cross-products of [Φ, response] over those it lacks."""
+        self.observe(0, 0, (np.empty((0, len(gram)), order="F"), gram))
+        self.total_weight = total_weight
+
     def summary(self):
         cdef int m = self.capacity
         cdef int[::1] columns = np.arange(m + 1, dtype=np.intc)
@@ -129,7 +134,7 @@ cdef class Observations:
                 out[i] = f[self.site[i]]
         else:
             memset(out, 0, n * sizeof(double))
-        while j < m:
+        while j < m and n:
             length = run_length(columns + j, m - j)
             gemv(b"N", n, length, 1, &self.basis[0, columns[j]], n, a + j, 1, out)
             j += length

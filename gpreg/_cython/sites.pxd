@@ -6,7 +6,8 @@ cdef class Sites:
     cdef readonly int prior_size  # the columns of G
     cdef readonly int noise_size  # the white noise that one draw of f takes
     cdef bint is_merged
-    cdef double log_determinant  # of I + D K
+    cdef public Sites spare  # another like it, kept for differences in the parameters
+    cdef readonly double log_determinant  # of I + D K
     cdef double[::1] noise_variance, work, prior_work
 
     # With `draws`, also find G. False if a factorisation fails.

@@ -81,6 +81,15 @@ cdef class Sites:
         for j in range(self.count):
             noise[self.prior_size + j] -= self.work[j] / sqrt(self.noise_variance[j])
 
+    def condition(self, const double[::1] values, const double[::1] precision):
+        """Factor, and return log det (I + D K)."""
+        cdef bint done = precision.shape[0] == self.count
+        with nogil:
+            done = done and self.factor(&values[0], &precision[0], False)
+        if not done:
+            raise np.linalg.LinAlgError("the covariance is not positive definite")
+        return self.log_determinant
+
     def solved(self, matrix):
         """P times a (sites, columns) matrix."""
         cdef double[::1, :] out = np.array(matrix, order="F")
@@ -100,8 +109,5 @@ cdef class Sites:
         return np.asarray(out)
 
     def invert(self):
-        """The diagonal of P. One call of `add_gradient` may follow."""
+        """The diagonal of P."""
         return np.zeros(0)
-
-    def add_gradient(self, values, left, right, gradient):
-        """Add Σ (P − left right') ⊙ ∂K, for a symmetric product, as Kernel.gradient would."""

@@ -255,7 +255,7 @@ cdef class Solver:
     def root(self):
         """R, where B = R R'."""
         cdef Py_ssize_t ld = self.count + 1
-        return np.tril(np.asarray(self.system)[:ld * ld].reshape(ld, ld).T[:ld - 1, :ld - 1])
+        return np.triu(np.asarray(self.system)[:ld * ld].reshape(ld, ld)[:ld - 1, :ld - 1]).T
 
     @property
     def site_means(self):

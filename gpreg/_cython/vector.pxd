@@ -5,3 +5,6 @@ cdef void vexpm1(const double* x, double* out, Py_ssize_t n) noexcept nogil
 cdef void vlog(const double* x, double* out, Py_ssize_t n) noexcept nogil
 cdef void vlog1p(const double* x, double* out, Py_ssize_t n) noexcept nogil
 cdef void vsqrt(const double* x, double* out, Py_ssize_t n) noexcept nogil
+
+# Σ log x, which overwrites x.
+cdef double log_product(double* x, Py_ssize_t n) noexcept nogil

@@ -52,3 +52,16 @@ cdef void vlog1p(const double* x, double* out, Py_ssize_t n) noexcept nogil:
 
 cdef void vsqrt(const double* x, double* out, Py_ssize_t n) noexcept nogil:
     run(SQRT, x, out, n)
+
+
+cdef double log_product(double* x, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i, start = 0
+    cdef double total = 0, part
+    vlog(x, x, n)
+    while start < n:  # in parts, to keep the rounding of a long sum small
+        part = 0
+        for i in range(start, min(start + 256, n)):
+            part += x[i]
+        total += part
+        start += 256
+    return total

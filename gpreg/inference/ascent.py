@@ -57,8 +57,10 @@ def ascend(
             slope, gained = float(gradient @ step), objective(theta + step) - value
             if gained > 1e-4 * slope:
                 break
+            if slope < tolerance:  # what is left to gain is lost in the objective's own error
+                break
             step *= max(0.1, slope / (2 * (slope - gained)))  # the top of the fitted parabola
-        else:
+        if not gained > 1e-4 * slope:
             break
         theta, value = theta + step, value + gained
         new_gradient = objective.gradient()
@@ -69,22 +71,27 @@ def ascend(
             covariance = left @ covariance @ left.T + np.outer(step, step) / curvature
         else:  # nearly straight, or convex: be bolder along this direction
             covariance = covariance + 2 * np.outer(step, step) / slope
-    return Peak(theta, value, covariance, bool(predicted < max(0.05, tolerance)))
+    return Peak(theta, value, covariance, bool(predicted < max(0.05, 10 * tolerance)))
 
 
 def curvature(
     objective: Objective, theta: Floats, steps: Floats, observe: Callable[[], None] = lambda: None
 ) -> Floats:
-    """The negative Hessian, by differences of the gradient. `observe` runs at θ and each step."""
+    """The negative Hessian, by differences of the gradient. `observe` runs at θ and each step.
+
+    A coordinate whose step is zero gets no curvature.
+    """
 
     def gradient(at: Floats) -> Floats:
         finite = np.isfinite(objective(at))
         observe()
         return objective.gradient() if finite else np.full(at.size, np.nan)
 
-    centre = gradient(theta)
-    rows = np.array([centre - gradient(theta + step) for step in np.diag(steps)])
-    rows = rows.reshape(theta.size, theta.size) / steps[:, None]
+    centre, moved = gradient(theta), np.flatnonzero(steps)
+    rows = np.zeros((theta.size, theta.size))
+    for j in moved:
+        change = centre - gradient(theta + steps[j] * (np.arange(theta.size) == j))
+        rows[j, moved] = change[moved] / steps[j]
     return (rows + rows.T) / 2
 
 

@@ -15,7 +15,7 @@ from gpreg.errors import DataError, NotAvailableError
 from gpreg.inference import mcmc
 from gpreg.inference.ascent import ascend
 from gpreg.inference.chains import Leg, Position, Trace
-from gpreg.inference.gathering import Gathered
+from gpreg.inference.gathering import Gathered, component_count
 from gpreg.inference.guide import Guide
 from gpreg.inference.marginal import marginal_for
 from gpreg.inference.optimum import HEADROOM, Criterion, Optimum, posterior_at
@@ -118,7 +118,11 @@ def _along_draws(posterior: Posterior, problem: Problem) -> Posterior:
     plan = _plan_for_draws(posterior, problem, np.concatenate(posterior.draws))
     chains, length, _ = posterior.draws.shape
     exact = problem.family.gaussian and not problem.covariates
-    stride = 1 if exact and not plan.structure else ceil(chains * length / mcmc.DENSE_COMPONENTS)
+    stride = (
+        1
+        if exact and not plan.structure
+        else ceil(chains * length / min(component_count(plan), 500))
+    )
     path = _thetas(problem, np.concatenate(posterior.draws[:, ::stride]))
 
     position = Position(np.random.default_rng(0), path[0])

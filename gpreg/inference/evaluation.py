@@ -95,11 +95,9 @@ class Evaluation:
         for basis, span in zip(fit.plan.bases, fit.plan.spans, strict=True):
             if self._wanted(basis.process.term):
                 x = basis.process.inputs(rows)
-                yield (
-                    basis.columns(x),
-                    fit.basis[:, span],
-                    (spread.basis if spread else fit.basis[:0])[:, span],
-                )
+                used = np.flatnonzero(fit.basis[:, span].any(axis=0) | bool(spread))
+                moves_basis = (spread.basis if spread else fit.basis[:0])[:, span]
+                yield basis.columns(x)[:, used], fit.basis[:, span][:, used], moves_basis[:, used]
                 if (beyond := np.flatnonzero(~basis.contains(x))).size:
                     self.outside.append(_Outside(basis, span, beyond, x[beyond]))
 

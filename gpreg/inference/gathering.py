@@ -13,6 +13,15 @@ from gpreg.inference.integration import Integrator
 from gpreg.inference.predictor import Predictor, SiteData
 from gpreg.inference.recipe import TargetRecipe
 from gpreg.selection import Averaged
+from gpreg.solvers.plan import Plan
+
+
+def component_count(plan: Plan) -> int:
+    """How many draws to predict from. With a structure each costs a factorisation and holds a
+    value for every site, and without one each still costs a pass over the rows."""
+    if plan.structure:
+        return int(np.clip(min(2e7 / plan.site_count, 1e11 / plan.operations()), 24, 500))
+    return max(int(1e8 / len(plan.fixed)), 500)
 
 
 class Gathered:
@@ -55,7 +64,7 @@ class Gathered:
 
     def predictor(self) -> Predictor | Integrator:
         problem, plan = self.recipe.problem, replace(self.recipe.plan)  # without its matrices
-        kept = strided(self.traces) if plan.structure else slice(None)
+        kept = strided(self.traces)
         values, coefficients = np.concatenate(self.draws)[kept], self.coefficients[kept]
         imputations = self.imputations.take(kept) if self.imputations else None
         sites = self._sites(values, coefficients, imputations) if plan.structure else None

@@ -22,6 +22,9 @@ FEWEST_DRAWS = 50  # with very many rows, no one row moves them, and this many a
 CELLS = 4_000_000  # densities held at once
 DENSE_COMPLETIONS = 50  # each costs a dense fit n² in every component
 
+# A draw's position, some rows, and their residuals and variances of η given its θ.
+Moments = tuple[int, slice, Floats, Floats]
+
 
 def single_cases(problem: Problem) -> Response:
     """The training response, with one case of each row that has a frequency."""
@@ -42,10 +45,28 @@ def given_others(model: Predictor | Integrator) -> tuple[Floats, Mask]:
     problem, response = fit.problem, fit.problem.response
     count = int(np.clip(CELLS // len(problem.rows), FEWEST_DRAWS, MOST_DRAWS))
     chosen = fit.evenly(min(count, len(fit.values)))
-    marginal = GaussianMarginal(problem, fit.plan, integrate=True)
     lone = _lone_rows(fit)
-    out = np.empty((chosen.size, len(problem.rows)))
-    for density, k in zip(out, chosen, strict=True):
+    out = np.full((chosen.size, len(problem.rows)), np.nan)
+    moments = _streamed_moments if problem.summarises(fit.plan) else _moments
+    for draw, rows, residuals, variances in moments(model, chosen):
+        precisions = fit.scales[chosen[draw]] * response.weights[rows]
+        left = np.maximum(1 - precisions * variances, 1e-14)
+        out[draw, rows] = (
+            np.log(precisions * left / (2 * np.pi)) - precisions * residuals**2 / left
+        ) / 2
+    failed = np.isnan(out[:, 0])
+    out = out[~failed] if failed.any() else out
+    family = problem.family
+    z = (response.values[lone] - family.level) / family.amplitude
+    out[:, lone] = -0.5 * (z**2 + np.log(2 * np.pi * family.amplitude**2))
+    counted = _counted_as(problem)
+    return out[:, counted], lone[counted]
+
+
+def _moments(model: Predictor | Integrator, chosen: Integers) -> Iterator[Moments]:
+    fit = model.fit if isinstance(model, Integrator) else model
+    problem, marginal = fit.problem, GaussianMarginal(fit.problem, fit.plan, integrate=True)
+    for draw, k in enumerate(chosen):
         if isinstance(model, Integrator):
             filled = problem.completed(completed_gaps(problem, model.imputations.values[k]))
             marginal = GaussianMarginal(filled, filled.adopt(fit.plan), integrate=True)
@@ -53,18 +74,30 @@ def given_others(model: Predictor | Integrator) -> tuple[Floats, Mask]:
         offset = marginal.offset_at(values) if problem.offset_varies else marginal.base_offset
         if problem.spike_slab:
             offset = offset + fit.selected_effect(k)
-        if marginal.at(values, offset) == -np.inf:
-            density[:] = np.nan
-            continue
-        precisions = marginal.solver.scale * response.weights
-        leverage = precisions * Conditional(marginal.plan, marginal.solver, True).variances()
-        left = precisions * np.maximum(1 - leverage, 1e-14)
-        density[:] = 0.5 * (np.log(left / (2 * np.pi)) - marginal.scores() ** 2 / left)
-    family = problem.family
-    z = (response.values[lone] - family.level) / family.amplitude
-    out[:, lone] = -0.5 * (z**2 + np.log(2 * np.pi * family.amplitude**2))
-    counted = _counted_as(problem)
-    return out[~np.isnan(out).any(axis=1)][:, counted], lone[counted]
+        if marginal.at(values, offset) > -np.inf:
+            residuals = marginal.response - offset - marginal.solver.mean()[0]
+            variances = Conditional(marginal.plan, marginal.solver, True).variances()
+            yield draw, slice(None), residuals, variances
+
+
+def _streamed_moments(fit: Predictor | Integrator, chosen: Integers) -> Iterator[Moments]:
+    """The same in one pass over the rows, for a plan that does not hold Φ."""
+    assert isinstance(fit, Predictor)
+    problem, plan = fit.problem, fit.plan
+    solver, states = plan.compile_summarised(fit.weights, problem.centred), {}
+    for draw, k in enumerate(chosen):
+        if solver.condition(fit.values[k], fit.scales[k]):
+            states[draw] = solver.active, solver.mean()[1], Conditional(plan, solver, True).root
+    for rows, columns in plan.chunks():
+        for draw, (active, mean, root) in states.items():
+            used = columns[:, active]
+            spread = used @ root.T
+            yield (
+                draw,
+                rows,
+                problem.centred[rows] - used @ mean,
+                np.einsum("ij,ij->i", spread, spread),
+            )
 
 
 def _lone_rows(fit: Predictor) -> Mask:

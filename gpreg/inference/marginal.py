@@ -7,6 +7,7 @@ from math import log, pi, sqrt
 
 import numpy as np
 
+from gpreg._cython.solver import Solver
 from gpreg._types import Floats
 from gpreg.inference.kinks import find_kink
 from gpreg.inference.problem import Problem
@@ -30,7 +31,7 @@ class Marginal(ABC):
 
     def __init__(self, problem: Problem, plan: Plan, integrate: bool) -> None:
         self.problem, self.plan, self.integrate = problem, plan, integrate
-        self.solver = plan.compile()
+        self.solver = self._compile()
         self.observed, self.base_offset = problem.response, problem.offset
         self.offset_at = problem.compile_offset()
         self.lengthscales = np.flatnonzero(problem.kinds == "lengthscale")
@@ -62,7 +63,10 @@ class Marginal(ABC):
         in_values, in_theta, in_offset = self._derivatives(conditional)
         self.in_relevances, scales = in_values[self.lengthscales], self.values[self.lengthscales]
         in_values[self.lengthscales] *= -2 / (scales * scales * scales)
-        in_values[self.problem.offset_slots] = self.problem.offset_slopes(self.values) @ in_offset
+        if self.problem.offset_slots.size:
+            in_values[self.problem.offset_slots] = (
+                self.problem.offset_slopes(self.values) @ in_offset
+            )
         return self.problem.space.pull(self.theta, in_values) + in_theta, in_offset
 
     def scores(self) -> Floats:
@@ -75,6 +79,9 @@ class Marginal(ABC):
         variance = sum(process.largest_variance(self.values) for process in self.problem.processes)
         return float(variance * self.solver.scale * self.weights.sum())
 
+    def _compile(self) -> Solver:
+        return self.plan.compile()
+
     @abstractmethod
     def _fit(self) -> float:
         """Condition the solver; return the log likelihood plus log prior at η's mode."""
@@ -82,6 +89,13 @@ class Marginal(ABC):
     @abstractmethod
     def _derivatives(self, conditional: Conditional) -> tuple[Floats, Floats | float, Floats]:
         """The gradient in the values, any further part of it in θ, and that in the offset."""
+
+
+def _gaussian_evidence(marginal: Marginal, constant: float) -> float:
+    sigma, solver = marginal.values[-1], marginal.solver
+    if not solver.condition(marginal.values, sigma**-2):
+        return -np.inf
+    return constant - marginal.weights.size * log(sigma) - solver.quadratic / 2
 
 
 class GaussianMarginal(Marginal):
@@ -96,10 +110,7 @@ class GaussianMarginal(Marginal):
     def _fit(self) -> float:
         if self.offset is not self.base_offset:
             self.solver.rows.observe(self.weights, self.response - self.offset)
-        sigma = self.values[-1]
-        if not self.solver.condition(self.values, sigma**-2):
-            return -np.inf
-        return self.constant - self.weights.size * log(sigma) - self.solver.quadratic / 2
+        return _gaussian_evidence(self, self.constant)
 
     def _derivatives(self, conditional: Conditional) -> tuple[Floats, float, Floats]:
         fitted, coefficients = self.solver.mean()
@@ -109,6 +120,35 @@ class GaussianMarginal(Marginal):
         gradient = conditional.gradient(self.values, coefficients)
         gradient[-1] = (scores @ residuals - unexplained) / self.values[-1]
         return gradient, 0.0, scores
+
+
+class SummarisedMarginal(Marginal):
+    """For a Gaussian response on bases alone, whose cross-products say all that the rows do."""
+
+    def _compile(self) -> Solver:
+        self.weights, self.response = self.problem.response.weights, self.problem.response.values
+        self.gram = self.plan.gram(self.weights, self.problem.centred)
+        self.constant = float(np.log(self.weights / (2 * pi)).sum()) / 2
+        return self.plan.compile_summarised(self.weights, self.problem.centred)
+
+    def _fit(self) -> float:
+        return _gaussian_evidence(self, self.constant)
+
+    def _coefficients(self) -> Floats:
+        out = np.zeros(self.plan.width)
+        out[self.solver.active] = self.solver.mean()[1]
+        return out
+
+    def scores(self) -> Floats:
+        residuals = self.problem.centred - self.plan.times(self._coefficients())
+        return self.solver.scale * self.weights * residuals
+
+    def _derivatives(self, conditional: Conditional) -> tuple[Floats, float, Floats]:
+        contrast = np.append(self._coefficients(), -1)
+        squares = self.solver.scale * contrast @ self.gram @ contrast
+        gradient = conditional.gradient(self.values, contrast[self.solver.active])
+        gradient[-1] = (squares - self.weights.size + conditional.freedom()) / self.values[-1]
+        return gradient, 0.0, np.zeros(0)
 
 
 class LaplaceMarginal(Marginal):
@@ -213,5 +253,7 @@ class LaplaceMarginal(Marginal):
 
 
 def marginal_for(problem: Problem, plan: Plan, integrate: bool) -> Marginal:
+    if problem.summarises(plan):
+        return SummarisedMarginal(problem, plan, integrate)
     kind = GaussianMarginal if problem.family.gaussian else LaplaceMarginal
     return kind(problem, plan, integrate)

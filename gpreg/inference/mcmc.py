@@ -12,7 +12,7 @@ from gpreg.errors import DataError
 from gpreg.inference.chains import Leg, Position, Trace, pooled, strided
 from gpreg.inference.convergence import LEAST_ESS, MOST_RHAT, Convergence, diagnose, worst_rhat
 from gpreg.inference.emulation import Emulation, emulate
-from gpreg.inference.gathering import Gathered
+from gpreg.inference.gathering import Gathered, component_count
 from gpreg.inference.guide import Bend, Guide
 from gpreg.inference.marginal import marginal_for
 from gpreg.inference.modes import ModeSearch, covariance_at
@@ -29,8 +29,7 @@ GAUSSIAN_TOLERANCE, LATENT_TOLERANCE = 2e-3, 2e-2
 HEADROOM = 2.5
 # The share of draws whose length-scale a basis may fail to resolve: few where a plan that
 # resolves them is cheap (in operations for one θ), and never more than the most.
-FEW_UNRESOLVED, MOST_UNRESOLVED, CHEAP = 0.003, 0.04, 2e8
-DENSE_COMPONENTS = 500  # draws that a dense fit predicts from, as each costs a factorisation
+FEW_UNRESOLVED, MOST_UNRESOLVED, CHEAP = 0.003, 0.04, 2e7
 SURROGATE_CELLS = 2e6  # draws × rows of η from which to fit a surrogate
 EMULATED_FROM = 3e5  # operations for one θ, above which an emulator repays its own cost
 EXTRA_LEGS, WELL_GUIDED = 2, 0.5  # more warm-up while fewer proposals than this are accepted
@@ -57,7 +56,9 @@ class Sampler:
     def __init__(self, problem: Problem, settings: Settings, monitor: Monitor) -> None:
         self.problem, self.settings, self.monitor = problem, settings, monitor
         gaussian = problem.family.gaussian
-        self.planner = problem.planner(GAUSSIAN_TOLERANCE if gaussian else LATENT_TOLERANCE)
+        self.planner = problem.planner(
+            GAUSSIAN_TOLERANCE if gaussian else LATENT_TOLERANCE, settings.draws * settings.chains
+        )
         self.selecting = selecting = Selecting(problem) if problem.spike_slab else None
         self._start_from_modes()
         generators = np.random.default_rng(settings.seed).spawn(settings.chains)
@@ -71,7 +72,12 @@ class Sampler:
         problem, cases = self.problem, self.problem.complete_cases()
         if self.selecting:
             cases = self.selecting.piloted()
-        search = ModeSearch(cases, cases.planner(self.planner.tolerance), HEADROOM)
+        planner = (
+            self.planner
+            if cases is problem
+            else cases.planner(self.planner.tolerance, self.planner.evaluations)
+        )
+        search = ModeSearch(cases, planner, HEADROOM)
         plan, marginal, best = search.plan, search.objective.marginal, search.peaks[0].theta
         self.kink = marginal.kink
         self.signal_to_noise = marginal.signal_to_noise()
@@ -157,9 +163,9 @@ class Sampler:
     def _advance(self, length: int, settling: int, adapting: bool, thin: int = 1) -> list[Trace]:
         # Slice steps cost more evaluations, but move when independence proposals do not.
         slice_share = float(np.clip(1.0 - 2.5 * self.acceptance, 0.04, 0.7))
-        wanted = DENSE_COMPONENTS
+        wanted = component_count(self.recipe.plan)
         if adapting:
-            wanted = int(np.clip(SURROGATE_CELLS / len(self.problem.rows), 40, wanted))
+            wanted = int(np.clip(SURROGATE_CELLS / len(self.problem.rows), 40, 500))
         stride = ceil(length * self.settings.chains / wanted)
         leg = Leg(
             self.recipe, self.guide, self.emulation, slice_share, self.monitor, adapting, settling,

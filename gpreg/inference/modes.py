@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -13,13 +14,15 @@ from gpreg.inference.ascent import Objective, Peak, curvature, invert_curvature
 from gpreg.inference.kinks import across, ascend_side, away_from
 from gpreg.inference.marginal import Marginal, marginal_for
 from gpreg.inference.problem import Problem
-from gpreg.solvers.basis import Polynomials
 from gpreg.solvers.choice import Demand, Planner
+from gpreg.solvers.nearest import Nearest
 from gpreg.solvers.plan import Plan
 
 # Each start multiplies the typical length-scales and noise.
 STARTS = ((1.0, 0.5), (0.25, 0.25), (3.0, 0.8))
 SCREENING_ROWS = 250  # a large dense model tries its starts on this many rows
+MANY_ROWS = 10_000  # above which any model with costly steps tries its starts on a sample
+COSTLY = 2e7  # operations for one θ
 WORTH_KEEPING = 8.0  # a mode this far below the best, in log density, is dropped
 TOLERANCE = 0.01
 OFFSET_KINDS = ("coefficient", "nonlinear")
@@ -75,11 +78,14 @@ class ModeSearch:
         self.problem, self.planner, self.headroom = problem, planner, headroom
         self.kinds = problem.kinds[problem.space.free]
         self.peaks: list[Peak] = []
-        plan = planner.plan(first_demand(problem))
-        large = bool(plan.structure and plan.structure.count >= 2 * SCREENING_ROWS)
-        self._objective_for = after_screening if large else None
-        self._use(plan)
-        starts = self._screened() if large else []
+        self._signal_to_noise = 10.0 * problem.offset.size
+        self.plan = planner.plan(first_demand(problem))
+        starts = self._screened()
+        self._objective_for = after_screening if starts else None
+        if starts and (self.plan.bases or isinstance(self.plan.structure, Nearest)):
+            values = problem.space.values(starts[0][0])
+            self.plan = planner.plan(Demand(values, self._signal_to_noise, headroom))
+        self._use(self.plan)
         rough = self._rough_covariance(problem.offset.size)
         starts = starts or [(theta, rough) for theta in self._starts()]
         for theta, covariance in starts:
@@ -123,17 +129,30 @@ class ModeSearch:
         return np.diag(1 / (4 + rows * shares))
 
     def _screened(self) -> list[tuple[Floats, Floats]]:
-        """A sample's modes, with their curvatures scaled up to all the rows."""
+        """A sample's modes, with their curvatures scaled up; none if all the rows are as quick."""
         n, structure = self.problem.offset.size, self.plan.structure
-        assert structure
-        rows = structure.screening_rows(SCREENING_ROWS)
+        slow = self.plan.operations() > COSTLY
+        if structure and structure.count >= 2 * SCREENING_ROWS:
+            rows, rate = structure.screening_rows(SCREENING_ROWS), structure.learning_rate
+        elif n > MANY_ROWS and self.plan.bases and (slow or not self.problem.summarises(self.plan)):
+            size = 3 * SCREENING_ROWS // 2 if slow else MANY_ROWS // 4
+            rows, rate = np.random.default_rng(0).choice(n, size, replace=False), 0.5
+        else:
+            return []
+        if 2 * rows.size > n:
+            return []
         sample, rough = self.problem.sample_of(rows), self._rough_covariance(rows.size)
-        objective = LogPosterior(marginal_for(sample, sample.adopt(self.plan), integrate=True))
+        plan = sample.adopt(self.plan)
+        if isinstance(structure, Nearest) or (slow and not structure):
+            plan = replace(sample.planner(plan.tolerance), solver="auto").plan(first_demand(sample))
+        objective = LogPosterior(marginal_for(sample, plan, integrate=True))
         peaks: list[Peak] = []
         for theta in self._starts():
             peaks = _with_peak(peaks, objective, theta, rough)
         shares = self._rough_covariance(n).diagonal() / rough.diagonal()
-        growth = np.sqrt(np.minimum(shares, (rows.size / n) ** structure.learning_rate))
+        growth = np.sqrt(np.minimum(shares, (rows.size / n) ** rate))
+        if peaks and np.isfinite(objective(peaks[0].theta)):
+            self._signal_to_noise = objective.marginal.signal_to_noise() * n / rows.size
         return [(p.theta, covariance_at(objective, p) * np.outer(growth, growth)) for p in peaks]
 
     def _climb(self, theta: Floats, covariance: Floats) -> None:
@@ -141,19 +160,11 @@ class ModeSearch:
 
     def _fit_plan_to(self, theta: Floats) -> bool:
         """Enlarge the plan if it is too small around θ."""
-        polynomials = [basis for basis in self.plan.bases if isinstance(basis, Polynomials)]
-        if not polynomials:
-            return False
         marginal = self.objective.marginal
         if not np.isfinite(marginal(theta)):
             return False
         demand = Demand(marginal.values, marginal.signal_to_noise(), self.headroom)
-        error = self.plan.tolerance / max(demand.signal_to_noise, 1)
-        roomy = all(
-            np.all(np.less_equal(basis.sized_for(demand.values, error, 1.2).sizes, basis.sizes))
-            for basis in polynomials
-        )
-        if roomy and not marginal.solver.too_small:
+        if self.planner.suffices(self.plan, demand) and not marginal.solver.too_small:
             return False
         self._use(self.planner.plan(demand, outgrown=self.plan))
         return True
@@ -203,7 +214,7 @@ def _with_peak(
     peaks: list[Peak], objective: Climbable, theta: Floats, covariance: Floats
 ) -> list[Peak]:
     """Climb from θ and merge the result with the known peaks."""
-    kink = objective.marginal.kink
+    kink, tolerance = objective.marginal.kink, max(TOLERANCE, objective.marginal.plan.tolerance)
 
     def known(at: Floats, value: float) -> bool:
         return any(
@@ -213,7 +224,7 @@ def _with_peak(
             for peak in peaks
         )
 
-    new = ascend_side(objective, kink, theta, covariance, TOLERANCE, known)
+    new = ascend_side(objective, kink, theta, covariance, tolerance, known)
     if not np.isfinite(new.value) or known(new.theta, new.value):
         return peaks
     merged = sorted([*peaks, new], key=lambda peak: -peak.value)

@@ -9,12 +9,19 @@ import numpy as np
 from scipy.special import ndtri
 
 from gpreg._cython.solver import Solver
-from gpreg._types import Floats
+from gpreg._types import Floats, Integers
 from gpreg.errors import DataError
 from gpreg.inference.ascent import Peak, curvature, invert_curvature
 from gpreg.inference.kinks import across, ascend_side, away_from
 from gpreg.inference.marginal import marginal_for
-from gpreg.inference.modes import OFFSET_KINDS, LogPosterior, ModeSearch
+from gpreg.inference.modes import (
+    COSTLY,
+    MANY_ROWS,
+    OFFSET_KINDS,
+    LogPosterior,
+    ModeSearch,
+    first_demand,
+)
 from gpreg.inference.parallel import blas_threads
 from gpreg.inference.posterior import Posterior
 from gpreg.inference.predictor import Predictor, SiteData, Spread
@@ -24,10 +31,11 @@ from gpreg.solvers.choice import Demand
 from gpreg.solvers.conditional import Conditional
 from gpreg.solvers.plan import Plan
 
-BASIS_TOLERANCE = 1e-7
+BASIS_TOLERANCE, COARSE_TOLERANCE = 1e-7, 5e-2  # the second for large and costly models
+EVALUATIONS = 60  # of a search, counting a gradient as two
 HEADROOM = 1.5
 NOISELESS = 1e8  # the signal-to-noise ratio above which the noise cannot replace a nugget
-COSTLY = 2e7  # operations for one θ, above which the search settles for less precision
+INERT = 1000  # times its typical value, a length-scale no longer matters
 FLATTEST = 1e-2  # curvature in θ below this, as at a boundary, is reported as this
 
 
@@ -98,20 +106,24 @@ class Optimum:
         """A root of the covariance of the parameters, and the covariance of θ."""
         problem, point = self.problem, self.peak.theta
         criterion = Criterion(problem, self.plan, self.method)
-        steps = np.clip(np.sqrt(self.peak.covariance.diagonal()) / 1000, 1e-6, 1e-3)
+        # Sums over many rows carry more rounding, which longer steps keep out of the differences.
+        share = 0.05 if len(problem.rows) > MANY_ROWS else 1e-3
+        steps = np.clip(share * np.sqrt(self.peak.covariance.diagonal()), 1e-6, share)
         steps = away_from(criterion.marginal.kink, point, steps)
+        flat = np.isin(np.arange(point.size), _inert(problem, self.values))
         gammas: list[Floats] = []
 
         def observe() -> None:
             gammas.append(criterion.coefficients()[self.plan.basis_columns :])
 
-        bend, size = curvature(criterion, point, steps, observe), criterion.size
+        bend, size = curvature(criterion, point, steps * ~flat, observe), criterion.size
         if self.original:  # θ keeps its covariance, which is the inverse of a Schur complement
             through = bend[:size, size:] @ np.linalg.solve(bend[size:, size:], bend[size:, :size])
             bend[:size, :size] = np.linalg.inv(self.original._root[1]) + through
         covariance = invert_curvature(bend, FLATTEST)
         # A Gaussian response's coefficients are asymptotically independent of its variances.
-        slopes = np.reshape(gammas[1:], (point.size, gammas[0].size)) - gammas[0]
+        slopes = np.zeros((point.size, gammas[0].size))
+        slopes[~flat] = np.reshape(gammas[1:], (len(gammas) - 1, gammas[0].size)) - gammas[0]
         slopes /= steps[:, None]
         if problem.family.gaussian:
             slopes[~np.isin(problem.space.free, problem.offset_slots)] = 0
@@ -152,13 +164,24 @@ def refuse_saturation(problem: Problem, method: str) -> None:
         )
 
 
+def _inert(problem: Problem, values: Floats) -> Integers:
+    """The coordinates of θ that are length-scales too long to have any curvature left."""
+    starts = np.array([each.start for each in problem.parameters])
+    inert = (problem.kinds == "lengthscale") & (values > INERT * starts)
+    return np.flatnonzero(inert[problem.space.free])
+
+
 def optimise(problem: Problem, method: str) -> Posterior:
     """The search starts from the posterior's modes, where the prior has kept it off plateaus."""
     problem = problem.for_optimiser(method)
     if method != "map":
         refuse_saturation(problem, method)
         refuse_separation(problem)
-    planner = problem.planner(BASIS_TOLERANCE)
+    planner = problem.planner(BASIS_TOLERANCE, EVALUATIONS)
+    bases = replace(planner.plan(first_demand(problem)), structure=None)
+    if bases.operations() * planner.evaluations > COSTLY * EVALUATIONS:
+        coarse = COARSE_TOLERANCE if len(problem.rows) > MANY_ROWS else COARSE_TOLERANCE**3
+        planner = problem.planner(coarse, EVALUATIONS)
     flat = np.zeros_like(planner.fixed_prior)
 
     def for_method(plan: Plan) -> Plan:
@@ -181,6 +204,7 @@ def optimise(problem: Problem, method: str) -> Posterior:
     if kink and len({kink.side(each.theta) for each in peaks}) == 1:
         peaks.append(replace(peaks[0], theta=across(kink, peaks[0].theta)))
     tolerance = 2e-3 if plan.operations() > COSTLY else 1e-6 if problem.processes else 1e-12
+    tolerance = max(tolerance, plan.tolerance) if plan.bases else tolerance
     while True:
         peak = max(
             (

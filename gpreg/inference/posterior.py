@@ -26,6 +26,8 @@ from gpreg.inference.problem import Problem
 from gpreg.priors.parameter import Parameter
 from gpreg.selection import Averaged
 from gpreg.solvers.conditional import Conditional
+from gpreg.solvers.nearest import Nearest
+from gpreg.solvers.state_space import StateSpace
 
 if TYPE_CHECKING:
     from gpreg.inference.optimum import Optimum
@@ -92,6 +94,14 @@ class Posterior:
     @property
     def components(self) -> int:
         return len(self.fit.values)
+
+    @property
+    def chunk_rows(self) -> int:
+        """How many rows to predict at once."""
+        plan = self.fit.plan
+        if isinstance(plan.structure, StateSpace | Nearest):  # each call passes over all the sites
+            return max(4096, 10_000_000 // (plan.width + 20))
+        return int(np.clip(10_000_000 // (plan.width + 1), 512, 4096))
 
     def trouble(self) -> str | None:
         """Why the fit should not be trusted, if it did not converge."""
@@ -168,8 +178,11 @@ class Posterior:
     @cached_property
     def _freedom(self) -> dict[str, float]:
         plan, values = self.fit.plan, self._centre
-        solver = plan.compile()
-        solver.rows.observe(self.fit.weights, np.zeros_like(self.fit.weights))
+        if self.problem.summarises(plan):
+            solver = plan.compile_summarised(self.fit.weights, self.fit.problem.centred)
+        else:
+            solver = plan.compile()
+            solver.rows.observe(self.fit.weights, np.zeros_like(self.fit.weights))
         held = plan.structure.processes if plan.structure else ()
         labels = [each.label for each in (*(basis.process for basis in plan.bases), *held)]
         if not labels or not solver.condition(values, float(np.median(self.fit.scales))):

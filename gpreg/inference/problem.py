@@ -184,6 +184,7 @@ class Problem:
     def _set_rows(self, rows: Rows) -> None:
         self.rows = rows
         self.offset, self.columns, self.sampled_columns = self.linear.split(rows)
+        self.centred = self.response.values - self.offset
         self.processes = tuple(replace(each, x=each.inputs(rows)) for each in self.processes)
 
     def _reference_prior(self) -> Reference:
@@ -292,6 +293,16 @@ class Problem:
         return 1e-6 / self.family.amplitude**2
 
     @property
+    def unchanging(self) -> bool:
+        """Whether solvers observe one response, with one set of weights, throughout a fit."""
+        return self.family.gaussian and not (
+            self.offset_varies or self.covariates or self.spike_slab
+        )
+
+    def summarises(self, plan: Plan) -> bool:
+        return self.unchanging and not plan.structure
+
+    @property
     def offset_varies(self) -> bool:
         return bool(self.linear.sampled.size or self.design.nonlinear)
 
@@ -334,8 +345,11 @@ class Problem:
             return self.covariates.ranges
         return [(gap.values.min(), gap.values.max()) for gap in self.design.gaps]
 
-    def planner(self, tolerance: float) -> Planner:
-        return Planner(self.processes, self.columns, self.fixed_prior, self.solver, tolerance)
+    def planner(self, tolerance: float, evaluations: int = 1) -> Planner:
+        """For a fit that will try about so many θ."""
+        evaluations = evaluations if self.space.free.size else 1
+        options = self.solver, tolerance, evaluations, self.unchanging
+        return Planner(self.processes, self.columns, self.fixed_prior, *options)
 
     def adopt(self, plan: Plan) -> Plan:
         """The same representation, on this problem's rows."""

@@ -10,6 +10,8 @@ from gpreg._cython.covariates import Covariates
 from gpreg._cython.dense import Dense
 from gpreg._cython.imputer import Imputer
 from gpreg._cython.latent import LatentTarget
+from gpreg._cython.offset import Offset
+from gpreg._cython.state import Shift
 from gpreg._cython.target import GaussianTarget, Target
 from gpreg._types import Floats
 from gpreg.inference.imputing import compile_imputer
@@ -27,12 +29,17 @@ class TargetRecipe:
         self.selecting = selecting
         self.problem, self.plan, self.surrogate = problem, plan, surrogate
         self.centred = surrogate.response - problem.offset
-        self.summary = (
-            None if problem.covariates else plan.summarise(surrogate.weights, self.centred)
-        )
-        self.merged = None
-        unchanging = problem.family.gaussian and not (problem.offset_varies or selecting)
-        if unchanging and self.summary and plan.bases and isinstance(plan.structure, Blocks):
+        self.summary = self.merged = None
+        if problem.summarises(plan):
+            plan.gram(surrogate.weights, problem.centred)  # once, for all the chains
+        elif not problem.covariates:
+            self.summary = plan.summarise(surrogate.weights, self.centred)
+        if (
+            problem.unchanging
+            and self.summary
+            and plan.bases
+            and isinstance(plan.structure, Blocks)
+        ):
             last = plan.fixed.shape[1] + 1
             self.merged = plan.structure.merge(self.summary[0], surrogate.weights, last)
 
@@ -47,6 +54,15 @@ class TargetRecipe:
     ) -> tuple[Target, Imputer | None]:
         """A chain that imputes has its own copy of the rows, at its covariates' values."""
         problem, plan, surrogate = self.problem, self.plan, self.surrogate
+        if problem.summarises(plan):
+            solvers = [
+                plan.compile_summarised(surrogate.weights, problem.centred) for _ in range(2)
+            ]
+            none = np.zeros((0, 0), order="F")
+            offset = Offset(np.zeros(0), Shift(none, np.zeros(0, int), np.zeros(0)), None, 0, none)
+            parts = problem.space.compile(), problem.joint_prior(), offset, np.zeros(0), None
+            target = GaussianTarget(self.centred.size, solvers, *parts, problem.family_slots.start)
+            return target, None
         if covariates:
             problem = problem.completed(covariates.values)
             plan = problem.adopt(plan)

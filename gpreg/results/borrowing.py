@@ -16,7 +16,7 @@ from gpreg.design.columns import Column, concatenate, conform
 from gpreg.design.table import Table
 from gpreg.errors import DataError, suggest
 from gpreg.results import mixture as mix
-from gpreg.results.prediction import CHUNK_ROWS, Prediction, new_weights
+from gpreg.results.prediction import Prediction, new_weights
 from gpreg.results.subjects import Subjects
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Borrowed(Prediction):
 
     def _average(self, function: Callable[[Prediction], Floats], width: int) -> Floats:
         result = np.full((len(self.index), width), np.nan)
-        for rows in self._chunks(4 * CHUNK_ROWS // self._shares.shape[1] + 1):
+        for rows in self._chunks(4 * self._posterior.chunk_rows // self._shares.shape[1] + 1):
             pairs, starts, shares = self._pairs(rows)
             result[rows] = np.add.reduceat(shares[:, None] * function(pairs), starts)
         return result

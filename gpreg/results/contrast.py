@@ -28,7 +28,10 @@ def contrast(
     check_alpha(alpha)
     check_choice("which", which, ("mean", "linear", "cumulative"))
     design = posterior.design
-    a, b = (design.rows if new is None else design.encode(new) for new in (new_a, new_b))
+    if new_a is None or new_b is None:
+        a, b = (design.rows if new is None else design.encode(new) for new in (new_a, new_b))
+    else:  # so that two unseen subjects get different codes
+        a, b = design.encode_together(new_a, new_b)
     if len(a) != len(b) and 1 not in (len(a), len(b)):
         raise DataError(
             f"contrast() pairs rows by position, but got {len(a):,} and {len(b):,}. "

@@ -150,7 +150,10 @@ def warn_if_unreliable(estimate: Elpd, fit: str = "") -> None:
 
 def _smoothed(densities: Floats) -> Floats:
     """The leave-one-out log density, Pareto's k and the log density within the sample."""
-    return np.column_stack([*leave_out(densities), log_mean_exp(densities)])
+    held_out, k = leave_out(densities)
+    # Where no draw outweighs another by more than e, the fitted tail describes only noise.
+    k = np.where(np.ptp(densities, axis=0) < 1, np.minimum(k, 0), k)
+    return np.column_stack([held_out, k, log_mean_exp(densities)])
 
 
 def _elpd(

@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from gpreg.inference.posterior import Mixture, Posterior
 
 CHUNK_CELLS = 2_000_000  # components × rows asked of the posterior at once
-CHUNK_ROWS = 4096
 NOISY_COMPONENTS = 500  # enough for a quantile once the noise has smoothed each component
 STATISTICS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
 
@@ -164,7 +163,7 @@ class Prediction:
     def linear(self) -> Floats:
         """The posterior mean of the linear predictor, with no baseline subtracted."""
         eta = np.full(len(self.index), np.nan)
-        for rows in self._chunks(CHUNK_ROWS):
+        for rows in self._chunks(self._posterior.chunk_rows):
             eta[rows] = self._posterior.mean_predictor(self._rows.take(rows), self._terms)
         return eta
 
@@ -196,7 +195,9 @@ class Prediction:
         return self._posterior.components
 
     def _mixtures(self) -> Iterator[tuple[Integers, Mixture]]:
-        chunks = self._chunks(min(CHUNK_CELLS // self._cells_per_row + 1, CHUNK_ROWS))
+        chunks = self._chunks(
+            min(CHUNK_CELLS // self._cells_per_row + 1, self._posterior.chunk_rows)
+        )
         for rows in chunks:
             yield rows, self._whole_mixture if len(chunks) == 1 else self._mixture(rows)
 

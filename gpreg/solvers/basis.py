@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from math import factorial, pi, prod
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebvander
 
 from gpreg._cython.chebyshev import Chebyshev, nodes_needed
 from gpreg._cython.expansion import Expansion
@@ -137,6 +138,43 @@ class Polynomials(Basis):
             values, precisions, coefficients, np.asfortranarray(x)
         )
         return mean * multiplier, variance * multiplier**2
+
+    def _tables(self, x: Floats, factor: int) -> list[Floats]:
+        """Each input's own polynomials at x, up to `factor` times its size."""
+        return [
+            chebvander(unit, factor * size - 1)
+            for unit, size in zip(
+                ((2 * x - self.lower - self.upper) / (self.upper - self.lower)).T,
+                self.sizes,
+                strict=True,
+            )
+        ]
+
+    def times(self, x: Floats, coefficients: Floats) -> Floats:
+        """For two inputs: its columns times their coefficients, one input at a time."""
+        first, second = self._tables(x, 1)
+        return np.einsum("ij,ij->i", second @ coefficients.reshape(self.sizes[::-1]), first)
+
+    def gram(self, weights: Floats, others: Floats) -> tuple[Floats, Floats]:
+        """For two inputs: its columns' weighted cross-products, and those with other columns.
+
+        TᵢTⱼ = (Tᵢ₊ⱼ + T|ᵢ₋ⱼ|)/2, so they follow from moments whose cost is linear in the columns.
+        """
+        (m, n), x = self.sizes, self.process.x
+        moments, cross = np.zeros((2 * n, 2 * m)), np.zeros((others.shape[1], n, m))
+        for start in range(0, len(x), 2048):
+            rows = slice(start, start + 2048)
+            first, second = self._tables(x[rows], 2)
+            second *= weights[rows, None]
+            moments += second.T @ first
+            for own, other in zip(cross, others[rows].T, strict=True):
+                own += (second[:, :n] * other[:, None]).T @ first[:, :m]
+        i, j = np.arange(m)[:, None], np.arange(m)
+        inner = (moments[:, i + j] + moments[:, abs(i - j)]) / 4
+        out = np.empty((n, m, n, m))
+        for k in range(n):
+            out[k] = (inner[k : k + n] + inner[abs(k - np.arange(n))]).transpose(1, 0, 2)
+        return out.reshape(m * n, m * n).T, cross.reshape(len(cross), -1)
 
     def _multiplier(self, x: Floats) -> Floats:
         return x[:, -1] if self.process.layout.by else np.ones(len(x))

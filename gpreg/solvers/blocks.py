@@ -6,15 +6,17 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
 from gpreg._cython.dense import Dense
+from gpreg._cython.solver import Solver
 from gpreg._types import Floats, Integers
 from gpreg.design.arrays import Rows
 from gpreg.solvers.process import distinct_rows
-from gpreg.solvers.structure import Query, Structure
+from gpreg.solvers.structure import Factors, Query, Structure
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +99,19 @@ class Blocks(Structure):
     def query(self, rows: Rows, labels: Collection[str], nugget: float) -> Query:
         return _Query(self, rows, labels, nugget)
 
+    def slopes(
+        self,
+        solver: Solver,
+        nugget: float,
+        diagonal: Floats,
+        values: Floats,
+        left: Factors,
+        right: Factors,
+    ) -> Floats:
+        out = np.zeros(values.size)
+        cast(Dense, solver.sites).add_gradient(values, left.solved, right.solved, out)
+        return out
+
     def operations(self, columns: float) -> float:
         sizes = np.diff(self.starts).astype(float)
         own = sizes[self.twins == np.arange(sizes.size)]
@@ -124,7 +139,7 @@ class Blocks(Structure):
     def __str__(self) -> str:
         sizes = np.diff(self.starts)
         if self.key:
-            return f"blocks ({sizes.size:,} of up to {sizes.max():,} distinct inputs)"
+            return f"blocks ({sizes.size:,}, the largest of size {sizes.max():,})"
         return f"dense ({self.count:,} distinct inputs)"
 
 

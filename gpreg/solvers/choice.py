@@ -13,12 +13,15 @@ from gpreg._types import Floats
 from gpreg.errors import DataError, FormulaError, suggest
 from gpreg.solvers.basis import Basis, Polynomials, Table
 from gpreg.solvers.blocks import Blocks
+from gpreg.solvers.nearest import Nearest
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.process import Process, distinct_rows
+from gpreg.solvers.state_space import StateSpace
 from gpreg.solvers.structure import Structure
 
-SOLVERS = ("auto", "dense", "basis", "blocks")
+SOLVERS = ("auto", "dense", "basis", "blocks", "state_space", "vecchia")
 MOST_BYTES = 4e9  # that one solver may hold
+AFFORDABLE = 1e13  # operations, or a few minutes: within that no fit turns to Vecchia
 TAIL_SHARE = 0.02  # of evaluations that are taken to use all of a basis
 
 
@@ -47,6 +50,8 @@ class Planner:
     fixed_prior: Floats
     solver: str
     tolerance: float
+    evaluations: int  # of θ, that the fit will make
+    summarised: bool  # whether a plan of bases alone can do without holding Φ
     _structures: dict[object, Structure] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -59,31 +64,54 @@ class Planner:
         for process in self.processes:
             if option := self._expansion(process, demand, outgrown):
                 options[process.label] = option
-        best, lowest, smallest = None, np.inf, None
-        for structure in self._candidates(options):
-            held = {process.label for process in structure.processes} if structure else set()
-            used = [option for label, option in options.items() if label not in held]
-            bases = tuple(option.basis for option in used)
-            plan = Plan(bases, structure, self.fixed, self.fixed_prior, self.tolerance)
-            if smallest is None or _bytes(plan) < _bytes(smallest):
-                smallest = plan
-            if _bytes(plan) <= MOST_BYTES:
-                cost = plan.operations(sum(option.columns for option in used))
-                cost += TAIL_SHARE * plan.operations()
-                if cost < lowest:
-                    best, lowest = plan, cost
-        if smallest is None:
+        plans = [self._costed(each, options) for each in self._candidates(options, demand)]
+        fitting = [(cost, plan) for cost, plan in plans if self._bytes(plan) <= MOST_BYTES]
+        cheapest = min((cost for cost, _ in fitting), default=np.inf)
+        if self.solver in ("auto", "vecchia") and cheapest * self.evaluations > AFFORDABLE:
+            plans += [self._costed(each, options) for each in self._approximations(options, demand)]
+            fitting = [(cost, plan) for cost, plan in plans if self._bytes(plan) <= MOST_BYTES]
+        if not plans:
             raise FormulaError(
                 f"solver={self.solver!r} cannot represent this model: it needs "
                 f"{_NEEDS[self.solver]}. Use solver='auto'."
             )
-        if best is None:
+        if not fitting:
+            smallest = min((plan for _, plan in plans), key=self._bytes)
             raise DataError(
-                f"This model needs {_bytes(smallest) / 1e9:,.1f} GB, as {smallest}, and the limit "
-                f"is {MOST_BYTES / 1e9:g} GB. Use solver='auto' with the 'se' kernel on up to "
-                "three inputs a term, round the inputs so that more of them tie, or fit fewer rows."
+                f"This model needs {self._bytes(smallest) / 1e9:,.1f} GB, as {smallest}, and the "
+                f"limit is {MOST_BYTES / 1e9:g} GB. Use solver='auto' with at most one term that "
+                "is rough or has over three inputs, round the inputs so that more of them tie, or "
+                "fit fewer rows."
             )
-        return best
+        return min(fitting, key=lambda pair: pair[0])[1]
+
+    def suffices(self, plan: Plan, demand: Demand) -> bool:
+        """Whether the plan resolves these values, with a little room."""
+        error = self.tolerance / max(demand.signal_to_noise, 1)
+        for basis in plan.bases:
+            if isinstance(basis, Polynomials):
+                needed = basis.sized_for(demand.values, error, min(demand.headroom, 1.2)).sizes
+                if np.any(np.greater(needed, basis.sizes)):
+                    return False
+        if isinstance(structure := plan.structure, Nearest):
+            wanted = Nearest.holding(structure.processes[0], demand.values, demand.signal_to_noise)
+            return wanted is None or structure.serves(wanted)
+        return True
+
+    def _costed(
+        self, structure: Structure | None, options: dict[str, _Option]
+    ) -> tuple[float, Plan]:
+        held = {process.label for process in structure.processes} if structure else set()
+        used = [option for label, option in options.items() if label not in held]
+        bases = tuple(option.basis for option in used)
+        plan = Plan(bases, structure, self.fixed, self.fixed_prior, self.tolerance)
+        typical = plan.operations(sum(option.columns for option in used))
+        return typical + TAIL_SHARE * plan.operations(), plan
+
+    def _bytes(self, plan: Plan) -> float:
+        rows = 0 if self.summarised and not plan.structure else len(plan.fixed)
+        numbers = (rows + 3 * plan.site_count + 3 * (plan.width + 1)) * (plan.width + 1)
+        return 8 * (numbers + (plan.structure.numbers() if plan.structure else 0))
 
     @cached_property
     def _tables(self) -> dict[str, Table | None]:
@@ -107,21 +135,38 @@ class Planner:
             options.append((0 if self.solver == "basis" else cost, _Option(roomy, typical)))
         return min(options, key=lambda pair: pair[0])[1] if options else None
 
-    def _candidates(self, options: dict[str, _Option]) -> Iterator[Structure | None]:
-        """Structures that leave only terms that have a basis."""
+    def _costliest_first(self, options: dict[str, _Option]) -> tuple[list[Process], int]:
+        """The terms that a structure can hold, and how many of them have no basis."""
         free = [each for each in self.processes if each.layout.grid is None]
         free.sort(
             key=lambda each: -options[each.label].columns if each.label in options else -np.inf
         )
-        needy = sum(each.label not in options for each in free)
+        return free, sum(each.label not in options for each in free)
+
+    def _approximations(self, options: dict[str, _Option], demand: Demand) -> Iterator[Structure]:
+        free, needy = self._costliest_first(options)
+        for process in free[: needy <= 1]:
+            if nearest := Nearest.holding(process, demand.values, demand.signal_to_noise):
+                yield nearest
+
+    def _candidates(
+        self, options: dict[str, _Option], demand: Demand
+    ) -> Iterator[Structure | None]:
+        """Exact structures that leave only terms that have a basis."""
+        free, needy = self._costliest_first(options)
+        if self.solver in ("auto", "state_space") and needy <= 1:
+            for process in free[: needy or None]:
+                if markov := StateSpace.holding(process, demand.values):
+                    yield self._structures.setdefault(process, markov)
         if self.solver in ("auto", "basis") and not needy:
             yield None
         if self.solver == "dense":
             yield self._blocks(free, None) if free else None
         if self.solver == "auto":  # hold the costliest terms densely, one more at a time
-            yield from (
-                self._blocks(free[:count], None) for count in range(max(needy, 1), len(free) + 1)
-            )
+            for count in range(max(needy, 1), len(free) + 1):
+                last_resort = count == needy and StateSpace.holding(free[0], demand.values) is None
+                if not any(map(_too_many_inputs, free[:count])) or last_resort or needy > 1:
+                    yield self._blocks(free[:count], None)
         if self.solver in ("auto", "blocks"):
             for key in (each for each in free if each.layout.grouped):
                 nested = [each for each in free if _nests(each, key)]
@@ -138,7 +183,16 @@ _NEEDS = {
     "basis": "for each term a smooth kernel on one input, 'se' or 'periodic' on up to three, or "
     "few distinct inputs",
     "blocks": "a term with group= or a random effect, and a basis for each term not nested in it",
+    "state_space": "one plain gp() on one complete input with a matern12, matern32 or matern52 "
+    "kernel, and a basis for each other term",
+    "vecchia": "one plain gp() with complete inputs, and a basis for each other term",
 }
+
+
+def _too_many_inputs(process: Process) -> bool:
+    """For a dense matrix, judged without a pass over all the rows."""
+    most = int(np.sqrt(MOST_BYTES / 24))
+    return len(process.x) > most and distinct_rows(process.x[: 2 * most])[1].size > most
 
 
 def _nests(process: Process, key: Process) -> bool:
@@ -148,9 +202,3 @@ def _nests(process: Process, key: Process) -> bool:
     blocks = key.x[:, -1:]
     parts = [process.x[:, -1:], *(unit[:, None].astype(float) for unit in process.units)]
     return all(distinct_rows(part)[1].size == distinct_rows(part, blocks)[1].size for part in parts)
-
-
-def _bytes(plan: Plan) -> float:
-    rows, width = len(plan.fixed), plan.width + 1
-    numbers = (rows + 3 * plan.site_count + 3 * width) * width
-    return 8 * (numbers + (plan.structure.numbers() if plan.structure else 0))

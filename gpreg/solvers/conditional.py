@@ -11,6 +11,7 @@ from scipy.linalg.lapack import dtrtri
 from gpreg._cython.solver import Solver
 from gpreg._types import Floats
 from gpreg.solvers.plan import Plan
+from gpreg.solvers.structure import Factors
 
 
 class Conditional:
@@ -28,9 +29,9 @@ class Conditional:
         self.random = ends[-1]
         size = solver.count if integrate else self.random
         # The white coefficients have covariance white_root' white_root.
-        self.white_root = np.zeros((size, solver.count))
+        self.white_root = np.zeros((size, solver.count), order="F")
         if size:
-            self.white_root[:, :size] = dtrtri(solver.root[:size, :size], lower=1)[0]
+            self.white_root[:, :size] = dtrtri(solver.root[:size, :size], lower=1, overwrite_c=1)[0]
 
     @cached_property
     def root(self) -> Floats:
@@ -63,8 +64,9 @@ class Conditional:
         """The same for each process of the structure, from how K grows with its amplitudes."""
         if not self.plan.structure:
             return []
-        solved, slopes = self._site_terms[2], np.zeros(values.size)
-        self.sites.add_gradient(values, solved, solved, slopes)
+        diagonal, spread, solved = self._site_terms
+        factors, nugget = Factors(spread, solved), self.plan.nugget
+        slopes = self.plan.structure.slopes(self.solver, nugget, diagonal, values, factors, factors)
         return [
             sum(slopes[slot] * values[slot] / power for slot, power in each.layout.amplitudes)
             for each in self.plan.structure.processes
@@ -96,25 +98,32 @@ class Conditional:
             white = expansion.whiten(coefficients[:, span])
             root = self.white_root[:, span]
             left, right = _outer_products(white.T, root.T)
-            expansion.add_gradient(values, left @ right.T - np.eye(expansion.count), gradient)
+            weight = left @ right.T  # one BLAS call, and half the work when the two are the same
+            weight.flat[:: expansion.count + 1] -= 1
+            expansion.add_gradient(values, weight, gradient)
         if self.plan.structure:
             means = self.solver.site_means
-            residuals = -means[:, :-1] @ coefficients.T
+            residuals = (-coefficients @ means[:, :-1].T).T
             residuals[:, 0] += means[:, -1]
             if tilt is not None:
                 sums = np.bincount(self.plan.site, tilt[0])
                 residuals[:, 1] += sums / self.solver.site_precisions
-            left, right = _outer_products(self.sites.solved(residuals), self._site_terms[2])
-            negative = np.zeros(values.size)
-            self.sites.add_gradient(values, left, right, negative)
-            gradient -= negative
+            diagonal, spread, solved = self._site_terms
+            pairs = (
+                _outer_products(residuals, spread),
+                _outer_products(self.sites.solved(residuals), solved),
+            )
+            factors = [Factors(*side) for side in zip(*pairs, strict=True)]
+            gradient -= self.plan.structure.slopes(
+                self.solver, self.plan.nugget, diagonal, values, *factors
+            )
         return gradient / 2
 
 
 def _outer_products(vectors: Floats, root: Floats) -> tuple[Floats, Floats]:
     """Factors of α α' + root root', plus α b' + b α' when `vectors` holds b beside α."""
     if vectors.shape[1] == 1:
-        left = right = np.asfortranarray(np.hstack([vectors, root]))
+        left = right = np.asfortranarray(np.hstack([vectors, root]) if root.size else vectors)
         return left, right
     left = np.hstack([vectors, root])
     right = np.hstack([vectors.sum(axis=1, keepdims=True), vectors[:, :1], root])

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,9 +14,11 @@ from gpreg._cython.observations import Observations
 from gpreg._cython.sites import Sites
 from gpreg._cython.solver import Solver
 from gpreg._types import Floats, Integers
-from gpreg.solvers.basis import Basis
+from gpreg.solvers.basis import Basis, Polynomials
 from gpreg.solvers.process import Process
 from gpreg.solvers.structure import Structure
+
+CHUNK_CELLS = 500_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,7 @@ class Plan:
     fixed_prior: Floats  # (p + 1, p + 1); the log prior is −½ [a, −1]' fixed_prior [a, −1]
     tolerance: float  # for the bases' errors, relative to the posterior variance
     nugget: float = 1e-11  # keeps the structure's K positive definite in double precision
+    memo: list[Any] = field(default_factory=list, repr=False)  # shared with copies
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -43,14 +47,75 @@ class Plan:
     def width(self) -> int:
         return self.basis_columns + self.fixed.shape[1]
 
+    def columns(self, rows: slice) -> Floats:
+        """Some rows of Φ, column-major."""
+        fixed = self.fixed[rows]
+        out = np.empty((len(fixed), self.width), order="F")
+        for basis, span in zip(self.bases, self.spans, strict=True):
+            basis.write_columns(basis.process.x[rows], out[:, span])
+        out[:, self.basis_columns :] = fixed
+        return out
+
     @cached_property
     def matrix(self) -> Floats:
-        """Φ, column-major."""
-        out = np.empty((len(self.fixed), self.width), order="F")
-        for basis, span in zip(self.bases, self.spans, strict=True):
-            basis.write_columns(basis.process.x, out[:, span])
-        out[:, self.basis_columns :] = self.fixed
+        return self.columns(slice(None))
+
+    def chunks(self) -> Iterator[tuple[slice, Floats]]:
+        """Φ, a few rows at a time."""
+        return ((rows, self.columns(rows)) for rows in self._row_chunks(self.width))
+
+    def _row_chunks(self, width: int) -> list[slice]:
+        size = max(CHUNK_CELLS // (width + 1), 512)
+        return [slice(start, start + size) for start in range(0, len(self.fixed), size)]
+
+    def times(self, coefficients: Floats) -> Floats:
+        """Φ times a vector, without holding Φ."""
+        if tensor := self._tensor:
+            own, fixed = np.split(coefficients, [tensor.capacity])
+            parts = (
+                tensor.times(tensor.process.x[rows], own)
+                for rows in self._row_chunks(sum(tensor.sizes))
+            )
+            return np.concatenate(list(parts)) + self.fixed @ fixed
+        return np.concatenate([part @ coefficients for _, part in self.chunks()])
+
+    @property
+    def _tensor(self) -> Polynomials | None:
+        """The only basis, if it is a plain product over two inputs: those have short cuts."""
+        basis = self.bases[0] if len(self.bases) == 1 else None
+        suits = (
+            isinstance(basis, Polynomials)
+            and len(basis.sizes) == 2
+            and basis.process.layout.is_plain
+        )
+        return cast(Polynomials, basis) if suits else None
+
+    def gram(self, weights: Floats, response: Floats) -> Floats:
+        """The weighted cross-products of [Φ, response], without holding Φ. The last is kept."""
+        key = self.bases, self.fixed, weights, response
+        if self.memo and all(a is b for a, b in zip(self.memo[0], key, strict=True)):
+            return self.memo[1]
+        others, split = np.column_stack([self.fixed, response]), self.basis_columns
+        out = np.zeros((self.width + 1, self.width + 1), order="F")
+        out[split:, split:] = others.T @ (weights[:, None] * others)
+        if (tensor := self._tensor) and others.shape[1] < min(tensor.sizes):
+            out[:split, :split], out[split:, :split] = tensor.gram(weights, others)
+        elif split:
+            for rows, part in self.chunks():
+                roots = np.sqrt(weights[rows, None])
+                own = part[:, :split]
+                own *= roots
+                out[:split, :split] += own.T @ own
+                out[split:, :split] += (roots * others[rows]).T @ own
+        out[:split, split:] = out[split:, :split].T
+        self.memo[:] = key, out
         return out
+
+    def compile_summarised(self, weights: Floats, response: Floats) -> Solver:
+        """A solver without rows, whose cost is free of their number. There must be no structure."""
+        rows = Observations(np.zeros((0, self.width), order="F"), self.site, 0)
+        rows.observe_summary(self.gram(weights, response), weights.sum())
+        return self.compile(rows)
 
     @property
     def site(self) -> Integers:
@@ -64,10 +129,10 @@ class Plan:
     def compile_rows(self) -> Observations:
         return Observations(self.matrix, self.site, self.site_count)
 
-    def compile(self) -> Solver:
+    def compile(self, rows: Observations | None = None) -> Solver:
         expansions = [basis.compile(self.tolerance) for basis in self.bases]
         sites = self.structure.compile(self.nugget) if self.structure else Sites()
-        return Solver(self.compile_rows(), expansions, sites, self.fixed_prior)
+        return Solver(rows or self.compile_rows(), expansions, sites, self.fixed_prior)
 
     def summarise(self, weights: Floats, response: Floats) -> tuple[Floats, Floats]:
         """One pass over the rows, after which solvers for these observations need no other."""

@@ -7,14 +7,24 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from gpreg._cython.sites import Sites
+from gpreg._cython.solver import Solver
 from gpreg._types import Floats, Integers
 from gpreg.design.arrays import Rows
 from gpreg.solvers.process import Process
+
+STEP = 1e-5  # relative, of a difference in a parameter
+
+
+class Factors(NamedTuple):
+    """Columns over the sites, as they are and multiplied by P = (K + D⁻¹)⁻¹."""
+
+    plain: Floats
+    solved: Floats
 
 
 class Query(ABC):
@@ -65,6 +75,46 @@ class Structure(ABC):
     @abstractmethod
     def numbers(self) -> float:
         """Roughly the doubles that one solver holds."""
+
+    def slopes(
+        self,
+        solver: Solver,
+        nugget: float,
+        diagonal: Floats,
+        values: Floats,
+        left: Factors,
+        right: Factors,
+    ) -> Floats:
+        """Σ (P − left right') ⊙ ∂K over the solved factors, by slot as in Kernel.gradient.
+
+        That is the derivative of log det (K + D⁻¹) + Σ left' P right over the plain ones. Scaling
+        K has a closed form, and any other direction takes a second factorisation.
+        """
+        (process,), precisions = self.processes, solver.site_precisions
+        out, slots = np.zeros(values.size), set(process.layout.slots)
+        if len(process.layout.amplitudes) == 1:
+            ((slot, power),) = process.layout.amplitudes
+            fitted = left.plain - left.solved / precisions[:, None]
+            scaling = (
+                diagonal.size
+                - (diagonal / precisions).sum()
+                - np.einsum("ij,ij", fitted, right.solved)
+            )
+            out[slot] = power * scaling / values[slot]
+            slots.remove(slot)
+        spare = solver.sites.spare = solver.sites.spare or self.compile(nugget)
+        here = solver.sites.log_determinant + np.einsum("ij,ij", left.plain, right.solved)
+        lengthscales = {
+            slot for f in process.layout.factors if f.name != "linear" for slot in f.slots
+        }
+        for slot in slots:
+            moved = values.copy()
+            moved[slot] *= 1 - STEP
+            there = spare.condition(moved, precisions)
+            there += np.einsum("ij,ij", left.plain, spare.solved(right.plain))
+            power = -2 if slot in lengthscales else 1
+            out[slot] = (there - here) / (moved[slot] ** power - values[slot] ** power)
+        return out
 
     def screening_rows(self, count: int) -> Integers:
         """About so many rows, whose posterior is a good place to start from."""

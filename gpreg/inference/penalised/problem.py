@@ -15,6 +15,7 @@ from gpreg.errors import FormulaError
 from gpreg.inference.penalised.penalties import Penalty
 from gpreg.inference.problem import Problem
 from gpreg.priors import Distribution, Parameter, ParameterSpace
+from gpreg.solvers.blocks import Blocks
 from gpreg.solvers.choice import Planner
 from gpreg.solvers.process import Process
 
@@ -30,6 +31,9 @@ class _ExactPlanner(Planner):
 
     def _expansion(self, process: Process, *demands: Any) -> Any:  # type: ignore[override]
         return None if process.term == self.term else super()._expansion(process, *demands)
+
+    def _candidates(self, *arguments: Any) -> Any:  # type: ignore[override]
+        return (each for each in super()._candidates(*arguments) if isinstance(each, Blocks))
 
 
 class SparseProblem(Problem):
@@ -83,9 +87,16 @@ class SparseProblem(Problem):
         weights = self.response.weights
         return float(weights.size if self.family.gaussian else weights.sum())
 
-    def planner(self, tolerance: float) -> Planner:
+    def planner(self, tolerance: float, evaluations: int = 1) -> Planner:
         return _ExactPlanner(
-            self.processes, self.columns, self.fixed_prior, self.solver, tolerance, self.term
+            self.processes,
+            self.columns,
+            self.fixed_prior,
+            self.solver,
+            tolerance,
+            0,
+            False,
+            self.term,
         )
 
     def on_inputs(self, inputs: Integers) -> list[Process]:

@@ -1,0 +1,129 @@
+"""The solvers for large data, against the dense one on data small enough for both."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import gpreg
+from gpreg.solvers import plan
+
+KERNELS = ["matern12", "matern32", "matern52"]
+
+
+def series(n=150, seed=0):
+    rng = np.random.default_rng(seed)
+    t, z = rng.uniform(0, 10, n).round(2), rng.normal(size=n)
+    f = np.sin(t) + 0.5 * z
+    frame = {"t": t, "z": z, "u": rng.uniform(size=n), "w": rng.uniform(0.5, 2, n)}
+    return pd.DataFrame(frame | {"y": f + rng.normal(0, 0.3, n), "event": f > rng.logistic(size=n)})
+
+
+def surface(n, seed=0):
+    rng = np.random.default_rng(seed)
+    a, b = rng.uniform(size=(2, n))
+    f = np.sin(5 * a) * np.cos(4 * b)
+    y, event = f + rng.normal(0, 0.3, n), 2 * f > rng.logistic(size=n)
+    return pd.DataFrame({"a": a, "b": b, "y": y, "event": event})
+
+
+def worst_shift(fit, exact, new):
+    """Of the means and the sds, in posterior sds."""
+    ours, theirs = (each.get_prediction(new).summary_frame() for each in (fit, exact))
+    return ((ours - theirs)[["mean", "mean_se"]].abs().max(axis=1) / theirs["mean_se"]).max()
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("lengthscale", [0.003, 1, 3000])
+def test_state_space_is_exact(kernel, lengthscale):
+    priors = {"gp(t).lengthscale": lengthscale, "gp(t).sd": 1.3, "sigma": 0.4}
+    formula, options = f"y ~ z + gp(t, kernel='{kernel}')", {"priors": priors, "weights": "w"}
+    fit, exact = (
+        gpreg.fit(formula, series(), method="reml", solver=solver, **options)
+        for solver in ("state_space", "dense")
+    )
+    new = pd.DataFrame({"t": [5.003, -2, series().t[0], 1e4, 10.1, 5.003], "z": 0.3})
+    assert fit.llf == pytest.approx(exact.llf, abs=1e-5)
+    assert worst_shift(fit, exact, new) < 1e-4
+    assert_allclose(fit.effect("gp(t)")["se"], exact.effect("gp(t)")["se"], rtol=1e-3)
+    assert_allclose(fit.posterior.edf()["gp(t)"], exact.posterior.edf()["gp(t)"], atol=1e-4)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("left", ["y", "binary(event)"])
+def test_state_space_finds_the_dense_optimum(kernel, left):
+    formula = f"{left} ~ z + gp(t, kernel='{kernel}')"
+    fit, exact = (
+        gpreg.fit(formula, series(), method="map", solver=each) for each in ("state_space", "dense")
+    )
+    assert_allclose(fit.params, exact.params, rtol=0.01, atol=1e-3)
+    assert_allclose(fit.bse, exact.bse, rtol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("solver", "formula", "data"),
+    [
+        ("state_space", "y ~ z + gp(t, kernel='matern32') + gp(u)", series(80)),
+        ("state_space", "binary(event) ~ z + gp(t, kernel='matern52')", series(80)),
+        ("vecchia", "y ~ gp(a, b, kernel='matern32', ard=False)", surface(40)),
+        ("vecchia", "binary(event) ~ gp(a, b, kernel='matern32', ard=False)", surface(40)),
+    ],
+)
+def test_posteriors_agree_with_the_dense_solver(solver, formula, data):
+    priors = {f"gp({'a, b' if 'a' in data else 't'}).sd": stats.lognorm(0.4)}
+    fit, exact = (
+        gpreg.fit(formula, data, solver=each, seed=1, priors=priors) for each in (solver, "dense")
+    )
+    assert (abs(fit.params - exact.params) < 0.2 * exact.bse).all()
+    assert worst_shift(fit, exact, data.head(10)) < 0.25
+
+
+@pytest.mark.parametrize(
+    ("solver", "formula", "data"),
+    [
+        ("state_space", "y ~ gp(t, kernel='matern32')", series()),
+        ("vecchia", "y ~ gp(a, b, kernel='matern32')", surface(150)),
+    ],
+)
+def test_joint_draws_have_the_dense_covariance(solver, formula, data):
+    new = pd.DataFrame({"t": [3, 3.2, 11, 11.5], "a": [0.5, 0.53, 3, 3.1], "b": 0.5})
+    fit, exact = (gpreg.fit(formula, data, method="map", solver=each) for each in (solver, "dense"))
+    ours, theirs = (each.sample_predictive(new, seed=1, size=6000) for each in (fit, exact))
+    assert_allclose(ours.std(), theirs.std(), rtol=0.06)
+    assert_allclose(ours.corr(), theirs.corr(), atol=0.07)
+
+
+@pytest.mark.parametrize("left", ["y", "binary(event)"])
+def test_vecchia_stays_near_the_dense_fit(left):
+    formula, data = f"{left} ~ gp(a, b, kernel='matern32', ard=False)", surface(1400)
+    fit = gpreg.fit(formula, data, method="ml", solver="vecchia")
+    exact = gpreg.fit(formula, data, method="ml", solver="dense")
+    assert "1,024 nodes" in fit.posterior.solver
+    assert (abs(fit.params - exact.params) < 0.3 * exact.bse).all()
+    assert worst_shift(fit, exact, surface(200, seed=1)) < 0.15
+
+
+def test_auto_chooses_by_size():
+    rng = np.random.default_rng(0)
+    data = dict(zip("aby", rng.normal(size=(3, 30_000)), strict=True))
+    for right, name in [
+        ("gp(a, kernel='matern32') + gp(b)", r"basis .* \+ state space"),
+        ("gp(a) + gp(b)", r"with basis"),
+    ]:
+        assert pd.Series([repr(gpreg.Model(f"y ~ {right}", data))]).str.contains(name).all()
+
+
+@pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
+@pytest.mark.parametrize("right", ["gp(a, b)", "gp(a) + gp(b)"])
+def test_streamed_cross_products_are_those_of_the_whole_matrix(right, monkeypatch):
+    monkeypatch.setattr(plan, "CHUNK_CELLS", 1)
+    fit = gpreg.fit(
+        f"y ~ a + {right}", surface(2500), solver="basis", draws=50, seed=1
+    ).posterior.fit
+    rng = np.random.default_rng(0)
+    weights, response = rng.uniform(size=(2, 2500))
+    whole = np.column_stack([fit.plan.matrix, response])
+    assert_allclose(fit.plan.gram(weights, response), whole.T * weights @ whole, atol=1e-8)
+    vector = rng.normal(size=fit.plan.width)
+    assert_allclose(fit.plan.times(vector), fit.plan.matrix @ vector, atol=1e-9)
