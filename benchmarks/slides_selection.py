@@ -169,6 +169,9 @@ def timing(tasks: list[Task], penalties: list[str], criteria: list[str]) -> None
 
 
 def main() -> None:
+    args: argparse.Namespace
+    plan: Plan
+    tasks: list[Task]
     every = {
         "nested": lambda: nested(tasks, plan, args.penalties, args.tunings),
         "test": lambda: test(tasks, plan),

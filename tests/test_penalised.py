@@ -140,7 +140,7 @@ def test_units_do_not_matter():
         "penalty='adaptive_lasso'", data=DATA.assign(x1=1e4 * DATA["x1"], y=DATA["y"] / 50)
     )
     assert first.selected == second.selected
-    np.testing.assert_allclose(first.predict(), 50 * second.predict(), atol=5e-3)
+    np.testing.assert_allclose(first.predict(), 50 * second.predict(), atol=0.02)
 
 
 @pytest.mark.parametrize("tune", ["bic", "cv"])

@@ -22,7 +22,7 @@ def plot_path(fit: Results) -> Figure:
     figure, (left, right) = canvas.panels(2, size=(5.6, 3.8))
     lams, w = path.lams, np.where(path.relevances > 0, path.relevances, np.nan)
     order = np.lexsort((-path.relevances.max(axis=0), -path.relevances[path.chosen]))
-    count = np.count_nonzero(path.relevances[path.chosen])
+    count = int(np.count_nonzero(path.relevances[path.chosen]))
     named, others = np.split(order[:MOST_LINES], [min(count, MOST_NAMED)])
     left.plot(lams, w[:, others], ".-", color="0.75", linewidth=0.7, markersize=2)
     lines = [left.plot(lams, w[:, q], ".-", color=f"C{k}")[0] for k, q in enumerate(named)]

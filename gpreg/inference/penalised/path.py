@@ -90,7 +90,7 @@ def _best_leap(surface: Surface, point: Point, pulls: Floats) -> Point:
     idle = np.flatnonzero(point.w == 0)
     idle = idle[np.argsort(-pulls[idle])[:MOST_LEAPS]]
     marginal, size = surface.marginal_on(np.union1d(point.support, idle)), point.w.max() or 0.1
-    leaps = (surface.measured(_with_input(point, q, size / 2), marginal) for q in idle)
+    leaps = (surface.measured(_with_input(point, q, size / 2), marginal) for q in idle.tolist())
     return max(leaps, key=_height)
 
 

@@ -141,6 +141,8 @@ class Surface:
         knee = begin * 1e-3 * penalty.cusp  # below it a tangent stands in for the cusp
         pace = np.where(self.problem.kinds[self.problem.space.free] == "sd", 1, self.count**-0.25)
 
+        origin: float | None = None  # the value at the start
+
         def unpack(z: Floats) -> Point:
             w = np.zeros(point.w.size)
             w[inputs] = units * np.expm1(z[:size])
@@ -160,7 +162,6 @@ class Surface:
             origin = value if origin is None else origin
             return LEVEL + origin - value, -np.append(in_u, pace * in_theta)
 
-        origin: float | None = None
         z = np.append(np.log1p(begin / units), point.theta / pace)
         if not z.size:
             return self.measured(point, marginal)
