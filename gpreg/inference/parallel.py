@@ -67,10 +67,20 @@ class Monitor:
 def run_all(
     function: Callable[[Task], Result], tasks: Iterable[Task], n_jobs: int | None
 ) -> list[Result]:
-    """In threads, unless `joblib.parallel_config` names another backend."""
+    """In threads, unless `joblib.parallel_config` names another backend.
+
+    Without `n_jobs`, that context's `n_jobs` holds, and failing that every core is used.
+    """
     if n_jobs == 1:
         return [function(task) for task in tasks]
     from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
 
-    parallel = Parallel(n_jobs=n_jobs or -1, prefer="threads")
-    return list(parallel(delayed(function)(task) for task in tasks))
+    parallel = Parallel(n_jobs=n_jobs or get_active_backend()[1] or -1, prefer="threads")
+    return list(parallel(delayed(_on_one_core)(function, task) for task in tasks))
+
+
+def _on_one_core(function: Callable[[Task], Result], task: Task) -> Result:
+    """The caller's limit on BLAS does not reach a worker in another process."""
+    with blas_threads(1):
+        return function(task)
