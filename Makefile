@@ -5,7 +5,7 @@ BIN := .venv/bin
 CYTHON_SOURCES := $(wildcard gpreg/_cython/*.pyx gpreg/_cython/*.pxd)
 C_HEADERS := $(wildcard gpreg/_cython/*.h)
 
-.PHONY: demo test lint calibration benchmark build clean
+.PHONY: demo test lint calibration docs benchmark build clean
 
 demo: build
 	$(BIN)/python vignettes/getting_started.py
@@ -22,6 +22,18 @@ lint: build
 
 calibration: build
 	$(BIN)/pytest -n auto -m slow $(ARGS)
+
+# Sphinx works on a copy, since the gallery writes beside its sources. To skip running the
+# vignettes: make docs ARGS="-D plot_gallery=0"
+docs: build .venv/docs
+	mkdir -p build/docs-source
+	cp -Rp docs vignettes CHANGELOG.md build/docs-source
+	cp -p docs/GALLERY_HEADER.txt build/docs-source/vignettes
+	$(BIN)/sphinx-build $(ARGS) build/docs-source/docs build/docs
+
+.venv/docs: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[docs]'
+	touch $@
 
 # A second make, so that it sees the stamp that a fresh install leaves.
 build: .venv/installed
