@@ -47,7 +47,7 @@ class Model:
     weights
         A column of precisions for a Gaussian response, or of frequencies for any other.
     solver
-        ``"auto"``, ``"dense"`` or ``"basis"``.
+        ``"auto"``, ``"basis"``, ``"dense"``, ``"blocks"``, ``"state_space"`` or ``"vecchia"``.
     context
         Your own functions and constants, for use in the formula.
     """

@@ -103,7 +103,7 @@ QUICKLY_LINKED = (
 
 
 def with_rough_term(case):
-    """A kernel that only the dense solver takes, beside one that is cheaper on a basis."""
+    """A kernel too rough for a basis, beside one that is cheaper on it."""
     return replace(
         case,
         formula=f"{case.formula} + gp(w, kernel='matern12')",
@@ -227,7 +227,7 @@ def test_the_mixed_cases_use_both_solvers(name):
     case = CASES[name]
     data = simulate(case, np.random.default_rng(0))[0]
     plan = str(gpreg.Model(case.formula, data, priors=case.priors)).partition("starting with")[2]
-    assert "basis" in plan and "dense" in plan
+    assert "basis" in plan and "state space" in plan
 
 
 def test_a_fit_of_the_wrong_model_fails():

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from arviz_stats.base import array_stats
 from scipy import stats
 from scipy.special import expit, log_expit, softmax
@@ -110,6 +111,7 @@ def test_the_reference_posterior_matches_quadrature(wave, grid, solver):
 @pytest.mark.parametrize("solver", ["basis", "dense"])
 def test_the_default_posterior_matches_quadrature(wave, grid, solver):
     sds = np.geomspace(0.02, 60, 160)
+    left = smf.ols("y ~ z", wave).fit().scale ** 0.5
     sd, half_t = sds[:, None, None], stats.t(3, scale=wave["y"].std())
     sigma, lengthscale = sd * np.sqrt(grid.eta), grid.lengthscale[:, None]
     mass = softmax(
@@ -118,7 +120,7 @@ def test_the_default_posterior_matches_quadrature(wave, grid, solver):
         - grid.squares / (2 * sd**2)
         + burr.logpdf(lengthscale * burr.median() / wave["x"].std(ddof=0))
         + np.log(lengthscale)
-        + (half_t.logpdf(sd) + np.log(sd))
+        + (stats.t(3, scale=left).logpdf(sd) + np.log(sd))
         + (half_t.logpdf(sigma) + np.log(sigma))
     )
     draws = by_chain(gpreg.fit("y ~ z + gp(x)", wave, solver=solver, draws=2500, seed=1).draws)

@@ -145,6 +145,7 @@ def test_the_laplace_gradient_matches_differences(left):
     optimum = gpreg.fit(f"{left} ~ gp(x)", DATA, method="map").posterior.optimum
     criterion, theta = Criterion(optimum.problem, optimum.plan, "map"), optimum.peak.theta + 0.05
     steps = 1e-4 * np.eye(theta.size)
+    criterion(theta)  # a cold start ends a tolerance away, which differences would magnify
     expected = [(criterion(theta + step) - criterion(theta - step)) / 2e-4 for step in steps]
     criterion(theta)
     assert_allclose(criterion.gradient(), expected, rtol=5e-3, atol=5e-3)

@@ -9,7 +9,8 @@ import statsmodels.formula.api as smf
 from scipy import special, stats
 
 import gpreg
-from gpreg.results import NotAvailableError, prediction
+from gpreg.inference.posterior import Posterior
+from gpreg.results import NotAvailableError
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
 QUICK = {"draws": 400, "chains": 2, "seed": 1}
@@ -136,7 +137,7 @@ def test_a_row_does_not_depend_on_its_neighbours(name, data, request, monkeypatc
     new = data.head(6).assign(x=[1.0, np.nan, 400.0, 2.0, 7.0, 3.0])
     together = fit.get_prediction(new).summary_frame()
     assert list(together.isna().any(axis=1)) == [False, True, False, False, False, False]
-    monkeypatch.setattr(prediction, "CHUNK_ROWS", 1)
+    monkeypatch.setattr(Posterior, "chunk_rows", 1)
     pd.testing.assert_frame_equal(fit.get_prediction(new).summary_frame(), together, atol=1e-9)
     assert fit.predict(new.iloc[[1]]).isna().all(axis=None)
     assert fit.sample_predictive(new, size=3).isna().sum().tolist() == [0, 3, 0, 0, 0, 0]

@@ -53,7 +53,8 @@ def read_penalty(options: Mapping[str, Any], kernel: KernelSpec, label: str) -> 
         raise FormulaError(f"In {label}, lam= leaves nothing to tune. Give lam= or tune=.")
     for key, value in given.items():
         _check_shape(name, key, value, label)
-    return PenaltySpec(name, lams, tune, **PENALTIES[name] | given)
+    shape: dict[str, Any] = PENALTIES[name] | given
+    return PenaltySpec(name, lams, tune, **shape)
 
 
 def _lams(given: Any, label: str) -> tuple[float, ...]:

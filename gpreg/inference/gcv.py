@@ -22,7 +22,7 @@ MOST_PARAMETERS = 50
 def gcv_score(marginal: Marginal) -> tuple[float, float]:
     """n RSS / (n − edf)² and RSS / (n − edf), where the marginal was last evaluated."""
     solver, n = marginal.solver, marginal.weights.size
-    squares = marginal.weights @ (marginal.response - marginal.offset - solver.mean()[0]) ** 2
+    squares = np.sum(marginal.scores() ** 2 / marginal.weights) / solver.scale**2
     left = n - Conditional(marginal.plan, solver, integrate=True).freedom()
     left = max(left - marginal.problem.offset_slots.size, 1e-6)
     return float(n * squares / left**2), float(squares / left)

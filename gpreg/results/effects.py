@@ -56,10 +56,8 @@ class Effect:
         self.label = label
         self.gps = [gp for gp in design.gps if gp.term == label]
         self.subjects = next((Subjects(design, gp) for gp in self.gps if gp.group), None)
-        self.inputs, self.splits, self.curve_columns, self.coefficient = roles.of_term(
-            design, label
-        )
-        self.inputs = relevance.columns_in_use(posterior, label, self.inputs)
+        inputs, self.splits, self.curve_columns, self.coefficient = roles.of_term(design, label)
+        self.inputs = relevance.columns_in_use(posterior, label, list(inputs))
         self.columns = list(dict.fromkeys([*self.inputs, *self.splits]))
         # Other columns are left missing, so that no other term is evaluated outside its domain.
         self.template = template[list(design.term_columns[label])].reindex(columns=template.columns)

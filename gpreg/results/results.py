@@ -293,11 +293,13 @@ class Results:
 
     @property
     def aic(self) -> float:
+        """Akaike's criterion, for a fit by optimisation."""
         optimum = require_optimum(self.posterior, "aic")
         return float(2 * optimum.df - 2 * optimum.llf)
 
     @property
     def bic(self) -> float:
+        """Schwarz's criterion, for a fit by optimisation."""
         optimum = require_optimum(self.posterior, "bic")
         count = criteria.frequencies(self.posterior, self.posterior.design.response).sum()
         return float(np.log(count) * optimum.df - 2 * optimum.llf)
