@@ -10,15 +10,7 @@ import sys
 
 from benchmarks import report
 from benchmarks.cases import CASES, ROOT, Runner
-from benchmarks.measure import Run
-
-ONE_THREAD = {
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "NUMBA_NUM_THREADS": "1",
-    "NPROC": "1",  # the size of JAX's thread pool
-}
+from benchmarks.measure import ONE_THREAD, Run
 
 
 def run(runner: Runner, workload: str, data_seed: int, repeats: int) -> list[Run]:
@@ -71,6 +63,8 @@ def main() -> int:
         limits = report.limits_for(case, args.data_seed, peer)
         all_right &= all(report.holds(limit, ours) for limit in limits)
         print(report.comparison(name, case, limits, ours, peer), flush=True)
+        if case.sd_target:
+            print(report.sd_comparison(case, ours, peer), flush=True)
         if "predict" in ours[0]:
             with_follow_ups[name] = ours
     if with_follow_ups:

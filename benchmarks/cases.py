@@ -33,10 +33,12 @@ class Case:
     peer: Runner
     target: float  # how many times faster than the peer
     limits: tuple[Limit, ...] = ()
+    sd_target: float | None = None  # the same, for the test rows' predictive sds
 
 
 MCMC = Runner("gpreg", "with_gpreg:sample")
 ML = Runner("gpreg", "with_gpreg:maximise")
+ML_WITH_SDS = Runner("gpreg", "with_gpreg:maximise_with_sds")
 SELECT = Runner("gpreg", "with_gpreg:select")
 SCRIPT = Runner("gpreg", "scripts.runner:gpreg")
 
@@ -46,6 +48,9 @@ BAMBI = Runner("Bambi", "scripts.runner:bambi", SAMPLING_PYTHON)
 LIBKRIGING = Runner("libKriging", "peers.optimisers:libkriging", FITTING_PYTHON)
 SKLEARN = Runner("scikit-learn", "peers.optimisers:sklearn_classifier", FITTING_PYTHON)
 GPBOOST = Runner("GPBoost", "peers.optimisers:gpboost_curves", FITTING_PYTHON)
+CELERITE = Runner("celerite2", "peers.optimisers:celerite", FITTING_PYTHON)
+VECCHIA = Runner("GPBoost", "peers.optimisers:gpboost_vecchia", FITTING_PYTHON)
+BAM = Runner("mgcv", "peers.with_r:bam")
 BGLR = Runner("BGLR", "peers.with_r:bglr")
 
 POSTERIOR = (Limit("mc_errors", 4), Limit("rhat", 1.01, any_data=True))
@@ -60,6 +65,12 @@ CASES = {
     "missing": Case(MCMC, PYMC, 10, (*POSTERIOR, IMPUTED)),
     "ard_ml": Case(ML, LIBKRIGING, 3, (Limit("loglik", -1485.9, is_upper=False),)),
     "classify": Case(ML, SKLEARN, 4, (Limit("loglik", -511.2, is_upper=False),)),
+    "long_series": Case(
+        ML_WITH_SDS, CELERITE, 2, (Limit("loglik", -75078.9, is_upper=False),), sd_target=100
+    ),
+    "long_series_1m": Case(ML_WITH_SDS, CELERITE, 2, sd_target=100),
+    "spatial": Case(ML, VECCHIA, 3, (Limit("rmse_f", 0.046),)),
+    "spatial_smooth": Case(ML, BAM, 1, (Limit("rmse_f", 0.035),)),
     "curves": Case(ML, GPBOOST, 3, (Limit("rmse", 0.058),)),
     "sparse": Case(SELECT, BGLR, 2, (Limit("f_measure", 1, is_upper=False),)),
     "script": Case(SCRIPT, BAMBI, 5),

@@ -46,6 +46,7 @@ FORMULAS = {
     "ard_ml": "y ~ gp(cols('x*'))",
     "classify": "binary(y) ~ 0 + gp(cols('x*'))",
     "long_series": "y ~ gp(t, kernel='matern32')",
+    "long_series_1m": "y ~ gp(t, kernel='matern32')",
     "spatial": "y ~ gp(x1, x2, kernel='matern32', ard=False)",
     "spatial_smooth": "y ~ gp(x1, x2)",
     "curves": "y ~ u + bs(t, df=11) + gp(t, group=subject)",

@@ -1,12 +1,13 @@
 """Turn runs into the rows of the printed tables."""
 
+from dataclasses import replace
 from statistics import median
 
 from benchmarks.cases import Case, Limit
 from benchmarks.measure import Run
 
 COLUMNS = ("workload", "gpreg", "peer", "", "ratio", "target", "MB", "peer MB", "answer")
-WIDTHS = (13, 13, 13, 13, 7, 11, 5, 8, 0)
+WIDTHS = (15, 13, 13, 13, 7, 11, 5, 8, 0)
 FOLLOW_UPS = ("predict", "summary", "dic", "plot")
 LOGLIK_TOLERANCE = 0.1
 
@@ -21,7 +22,7 @@ def speed(runs: list[Run]) -> float:
 
 
 def show_speed(runs: list[Run]) -> str:
-    return f"{speed(runs):,.0f} ESS/s" if "ess" in runs[0] else f"{1 / speed(runs):.2f} s"
+    return f"{speed(runs):,.0f} ESS/s" if "ess" in runs[0] else f"{1 / speed(runs):.3f} s"
 
 
 def show_memory(runs: list[Run]) -> str:
@@ -29,9 +30,9 @@ def show_memory(runs: list[Run]) -> str:
 
 
 def limits_for(case: Case, data_seed: int, peer: list[Run]) -> list[Limit]:
-    """The case's bounds that hold for these data; on any data, an optimum as good as the peer's."""
+    """The case's bounds that hold for these data, or else an optimum as good as the peer's."""
     limits = [limit for limit in case.limits if limit.any_data or data_seed == 0]
-    if data_seed != 0 and peer and "loglik" in peer[0]:
+    if peer and "loglik" in peer[0] and all(limit.figure != "loglik" for limit in limits):
         limits.append(Limit("loglik", peer[0]["loglik"] - LOGLIK_TOLERANCE, is_upper=False))
     return limits
 
@@ -64,6 +65,14 @@ def comparison(name: str, case: Case, limits: list[Limit], ours: list[Run], peer
         target += " met" if gain >= case.target else " MISSED"
     cells = (peer_speed, peer_name, ratio, target, show_memory(ours), peer_memory)
     return line(name, show_speed(ours), *cells, show_answer(limits, ours))
+
+
+def sd_comparison(case: Case, ours: list[Run], peer: list[Run]) -> str:
+    """The row for the time that the test rows' predictive sds take."""
+    ours, peer = (
+        [run | {"seconds": run["predictive_sd"]} for run in runs] for runs in (ours, peer)
+    )
+    return comparison("  1,000 sds", replace(case, target=case.sd_target), [], ours, peer)
 
 
 def follow_up_table(results: dict[str, list[Run]]) -> str:

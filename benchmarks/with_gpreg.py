@@ -68,9 +68,18 @@ def select(workload: str, data: Split, seeds: range) -> Iterator[Run]:
         yield run | {"ess": array_stats.ess(sizes, method="bulk"), "f_measure": f_measure}
 
 
-def maximise(workload: str, data: Split, seeds: range) -> Iterator[Run]:
+def maximise(
+    workload: str, data: Split, seeds: range, **calls: Callable[[Any], object]
+) -> Iterator[Run]:
     train, test = data
     fit = partial(gpreg.fit, FORMULAS[workload], method="ml", n_jobs=1)
-    for result, run in time_fits(fit, train, follow_ups(test), seeds):
+    for result, run in time_fits(fit, train, follow_ups(test) | calls, seeds):
         linear = result.predict(test, which="linear")
         yield run | {"loglik": result.llf} | prediction_errors(test, linear)
+
+
+def maximise_with_sds(workload: str, data: Split, seeds: range) -> Iterator[Run]:
+    def predictive_sd(fit: gpreg.Results) -> pd.Series:
+        return fit.get_prediction(data[1]).summary_frame()["mean_se"]
+
+    return maximise(workload, data, seeds, predictive_sd=predictive_sd)

@@ -5,6 +5,7 @@ the response `y` and its noise-free value `f` (the logit for `classify`).
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -166,6 +167,7 @@ WORKLOADS: dict[str, Callable[..., pd.DataFrame | Split]] = {
     "ard_ml": ard_ml,
     "classify": classify,
     "long_series": long_series,
+    "long_series_1m": partial(long_series, 1_000_000),
     "spatial": spatial,
     "spatial_smooth": spatial,  # the same data, fitted with the squared exponential
     "curves": curves,
