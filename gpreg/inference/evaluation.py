@@ -13,6 +13,7 @@ from gpreg._types import Floats, Integers
 from gpreg.design.arrays import Rows
 from gpreg.solvers.basis import Basis
 from gpreg.solvers.blocks import gaussian_draws
+from gpreg.solvers.process import distinct_rows
 
 if TYPE_CHECKING:
     from gpreg.inference.predictor import Predictor
@@ -57,7 +58,8 @@ class Evaluation:
                 self.field = fit.sites.values[:, structure.site[self.rows.source]]
             else:
                 labels = [process.label for process in self.held]
-                self.query = structure.query(self.rows, labels, fit.plan.nugget)
+                self.tie, first = distinct_rows(*(each.inputs(self.rows) for each in self.held))
+                self.query = structure.query(self.rows.take(first), labels, fit.plan.nugget)
 
     def _wanted(self, label: str) -> bool:
         return self.terms is None or label in self.terms
@@ -129,6 +131,22 @@ class Evaluation:
             mean += self.fit.slopes.mean(axis=0) @ self.candidates
         return mean
 
+    def mean_structure(self) -> Floats:
+        """What `mean_known` leaves out of the structure."""
+        fit = self.fit
+        assert fit.sites
+        count = len(fit.values)
+        total = sum(self._ask(k, fit.sites.values[k, None], False)[0] for k in range(count))
+        return self.contrast(np.ravel(total)[self.tie] / count)
+
+    def _ask(self, k: int, observed: Floats, variance: bool) -> tuple[Floats, Floats | None]:
+        """The structure's conditional means and variance at the rows' distinct inputs."""
+        fit = self.fit
+        assert self.query and fit.sites
+        if fit.sites.inputs is not None:
+            self.query.move_sites(fit.sites.inputs[k])
+        return self.query.condition(fit.values[k], fit.site_noise(k), observed, variance)
+
     def extrapolations(self) -> Iterator[tuple[Integers, Floats, Floats]]:
         """For each basis, the rows beyond it and every component's mean and variance there."""
         fit = self.fit
@@ -158,15 +176,13 @@ class Evaluation:
 
     def _conditional(self, k: int, variance: bool) -> tuple[Floats, Floats, Floats | float]:
         """The structure's mean, how η varies with the coefficients, and the variance left."""
-        fit, values, count = self.fit, self.fit.values[k], len(self.rows)
+        fit, count = self.fit, len(self.rows)
         loadings = self.root @ self.matrix.T if variance else np.zeros((0, count))
         if fit.spread and variance:
             for expansion, used, explained, rows in self._beyond(k):
                 loadings[:, rows] += expansion.whiten(fit.spread.basis[:, used]) @ explained.T
         if not (self.query and fit.sites):
             return np.zeros(count), loadings, 0.0
-        if fit.sites.inputs is not None:
-            self.query.move_sites(fit.sites.inputs[k])
         observed = [fit.sites.values[k, None]]
         if variance and fit.sites.root is not None:
             observed.append(fit.sites.root)
@@ -174,7 +190,8 @@ class Evaluation:
             # cov(f(x), the baseline's mean) is the prior's, less what the sites explain of it.
             at_sites, at_rows = self._covariance_with_baseline(k)
             observed.append(at_sites[None])
-        means, own = self.query.condition(values, fit.site_noise(k), np.vstack(observed), variance)
+        means, own = self._ask(k, np.vstack(observed), variance)
+        means, own = means.take(self.tie, axis=1), None if own is None else own[self.tie]
         loadings += means[1 : 1 + len(loadings)]
         if own is not None and centred:
             shared = at_rows - means[-1]
@@ -223,5 +240,5 @@ class Evaluation:
             out[:, rows] += explained @ expansion.whiten(fit.basis[k, used][None])[0]
             out[:, rows] += gaussian_draws(covariance, count, rng)
         if self.query:
-            out += self.query.deviations(values, fit.site_noise(k), count, rng)
+            out += self.query.deviations(values, fit.site_noise(k), count, rng)[:, self.tie]
         return self.contrast(out)

@@ -99,9 +99,9 @@ class Predictor:
 
     def mean(self, rows: Rows, terms: Collection[str] | None) -> Floats:
         evaluation = Evaluation(self, rows, terms, None)
-        if evaluation.query:
-            return evaluation.moments(variance=False)[0].mean(axis=0)
         mean = evaluation.mean_known()
+        if evaluation.query:
+            mean += evaluation.mean_structure()
         for outside, added, _ in evaluation.extrapolations():
             mean[outside] += added.mean(axis=0)
         return mean
