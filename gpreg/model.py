@@ -23,6 +23,7 @@ from gpreg.inference.posterior import Posterior
 from gpreg.inference.prior_draws import draw_parameters, draw_responses
 from gpreg.inference.problem import Priors, Problem
 from gpreg.results import Results
+from gpreg.results.notebook import display
 from gpreg.results.responses import response_frame
 from gpreg.results.subjects import group_counts
 
@@ -74,14 +75,20 @@ class Model:
         return self._problem.design.spec
 
     def __repr__(self) -> str:
+        priors = [f"  {name}: {text}" for name, text in self._problem.prior_text().items()]
+        if len(priors) > 40:
+            priors[20:-10] = [f"  ... {len(priors) - 30:,} more"]
+        return "\n".join([self._overview(), "Priors:", *priors])
+
+    def _repr_html_(self) -> str:
+        return display(self._overview(), pd.DataFrame({"prior": self._problem.prior_text()}))
+
+    def _overview(self) -> str:
         problem = self._problem
         design, response = problem.design, problem.design.response
         terms = [*design.linear_terms, *dict.fromkeys(gp.term for gp in design.gps)]
         terms += [term.label for term in design.nonlinear]
         terms += [design.candidates.label] if design.candidates else []
-        priors = [f"  {name}: {text}" for name, text in problem.prior_text().items()]
-        if len(priors) > 40:
-            priors[20:-10] = [f"  ... {len(priors) - 30:,} more"]
         lines = [
             f"gpreg model: {self.spec.formula}",
             f"Response: {response.name} ({response.family}, {response.link} link)",
@@ -90,9 +97,8 @@ class Model:
             f"Terms: {', '.join(terms[:20]) or 'none'}{', ...' if len(terms) > 20 else ''}",
             f"Solver: {problem.solver}, starting with "
             f"{problem.planner(1e-2).plan(first_demand(problem))}",
-            "Priors:",
         ]
-        return "\n".join(lines + priors)
+        return "\n".join(lines)
 
     def fit(
         self,

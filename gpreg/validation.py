@@ -18,6 +18,7 @@ from gpreg.formula import parse
 from gpreg.inference.parallel import blas_threads, run_all
 from gpreg.model import Seed, fit
 from gpreg.results import criteria
+from gpreg.results.notebook import display
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,10 +38,20 @@ class CrossValidation:
         return float(self.scores[score])
 
     def __repr__(self) -> str:
-        table = pd.DataFrame({"score": self.scores, "se": self.se})
+        return f"{self._heading}\n{self._table.to_string(float_format='{:.4g}'.format)}"
+
+    def _repr_html_(self) -> str:
+        return display(self._heading, self._table)
+
+    @property
+    def _table(self) -> pd.DataFrame:
+        return pd.DataFrame({"score": self.scores, "se": self.se})
+
+    @property
+    def _heading(self) -> str:
         return (
             f"{len(self.by_fold)}-fold cross-validation, {self.by_fold['rows'].sum():,} of "
-            f"{len(self.pointwise):,} rows scored\n{table.to_string(float_format='{:.4g}'.format)}"
+            f"{len(self.pointwise):,} rows scored"
         )
 
 

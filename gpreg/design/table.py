@@ -59,6 +59,12 @@ class Table:
         """Whether the caller declared the column a factor."""
         return isinstance(self._series(name).dtype, pd.CategoricalDtype)
 
+    def to_pandas(self) -> pd.DataFrame:
+        """All the columns, uncleaned. It may be the caller's own frame, so do not modify it."""
+        if isinstance(self._frame, pd.DataFrame):
+            return self._frame
+        return pd.DataFrame({name: self._series(name) for name in self.names})
+
     def _numeric_block(self, names: Sequence[str]) -> dict[str, Column]:
         if isinstance(self._frame, pd.DataFrame):
             dtypes = zip(map(str, self._frame.columns.tolist()), self._frame.dtypes, strict=True)

@@ -11,6 +11,8 @@ from typing import Any
 
 from statsmodels.iolib import summary, table
 
+from gpreg.results.notebook import without_maths
+
 WIDTH = 78
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
@@ -85,9 +87,7 @@ class Summary(summary.Summary):
 
     def as_html(self) -> str:
         notes = [f"<p>{html.escape(note)}</p>" for note in self._notes]
-        body = "\n".join([*(part.as_html() for part in self.tables), *notes])
-        # The classes stop a notebook from reading what lies between two $ signs as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">\n{body}\n</div>'
+        return without_maths("\n".join([*(part.as_html() for part in self.tables), *notes]))
 
     def as_latex(self) -> str:
         parts = [part.as_latex_tabular() for part in self.tables]
