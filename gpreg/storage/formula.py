@@ -1,0 +1,112 @@
+"""A formula, with what it took from `context`.
+
+Expressions are always read by the parser, which allows only arithmetic and calls of plain names,
+and are interpreted with the known transforms. So the text in a file can run no code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import is_dataclass, replace
+from typing import Any
+
+from gpreg.design import Design
+from gpreg.design.evaluator import Evaluator
+from gpreg.design.response import Trials
+from gpreg.errors import FormulaError
+from gpreg.formula import parse, spec
+from gpreg.formula.expression import Expression, read_tree, tokenize
+from gpreg.storage.archive import Record, StorageError
+from gpreg.storage.values import decode_value, encode_value
+
+# These names, and those of each part's fields, belong to the format.
+_PARTS: dict[str, type] = {
+    "model": spec.Spec,
+    "response": spec.ResponseSpec,
+    "summand": spec.Summand,
+    "cols": spec.Wildcard,
+    "gp": spec.GPSpec,
+    "kernel": spec.KernelFactor,
+    "curve": spec.CurveSpec,
+    "penalty": spec.PenaltySpec,
+    "random": spec.RandomSpec,
+    "nl": spec.NonlinearSpec,
+    "spike_slab": spec.SpikeSlabSpec,
+    "mi": spec.ImputedSpec,
+}
+_PART_NAMES = {kind: name for name, kind in _PARTS.items()}
+
+
+def context_of(design: Design) -> dict[str, Any]:
+    """The functions and constants that the design's expressions use."""
+    context: dict[str, Any] = {}
+    for term in design.nonlinear:
+        own = design.encoder.nonlinear[term.label].evaluator.context
+        context |= {name: value for name, value in own.items() if name not in term.parameters}
+    holders = replace(design.encoder, nonlinear={}, subjects={}), design.response_factor
+    for evaluator in _evaluators((*holders, design.trials)):
+        context |= evaluator.context
+    trials = design.spec.response.trials
+    if design.trials and not design.trials.reads and isinstance(trials, Expression):
+        context[trials.text] = design.trials.evaluate({}, 1)[0]
+    return context
+
+
+def _evaluators(holder: Any) -> Iterator[Evaluator]:
+    if isinstance(holder, Evaluator):
+        yield holder
+    elif isinstance(holder, dict):
+        yield from _evaluators(tuple(holder.values()))
+    elif isinstance(holder, tuple | list):
+        for item in holder:
+            yield from _evaluators(item)
+    elif is_dataclass(holder) or isinstance(holder, Trials):
+        yield from _evaluators(vars(holder))
+
+
+def encode_formula(specification: spec.Spec, context: Mapping[str, Any]) -> Record:
+    """`terms` spells out a formula whose options, such as grid=, came from `context`."""
+    constants = {}
+    for name, value in context.items():
+        with suppress(StorageError):  # as for a function, which the caller must supply again
+            constants[name] = encode_value(value)
+    complete = False
+    with suppress(FormulaError):
+        complete = parse(specification.formula, context) == specification
+    return {
+        "text": specification.formula,
+        "constants": list(constants.items()),
+        "needs": [name for name in context if name not in constants],
+        "terms": None if complete else _encode_part(specification),
+    }
+
+
+def decode_formula(record: Record, given: Mapping[str, Any]) -> tuple[spec.Spec, dict[str, Any]]:
+    """The specification and its context, which takes only what the file lacks from `given`."""
+    context = {name: decode_value(value) for name, value in record["constants"]}
+    context |= {name: given[name] for name in record["needs"]}
+    terms = record["terms"]
+    return _decode_part(terms) if terms else parse(record["text"], context), context
+
+
+def _encode_part(part: Any) -> Any:
+    if isinstance(part, Expression):
+        return {"expression": part.text}
+    if isinstance(part, tuple):
+        return {"each": list(map(_encode_part, part))}
+    if type(part) in _PART_NAMES:
+        options = {name: _encode_part(value) for name, value in vars(part).items()}
+        return {"part": _PART_NAMES[type(part)], "options": options}
+    return encode_value(part)
+
+
+def _decode_part(record: Any) -> Any:
+    match record:
+        case {"expression": text}:
+            return replace(Expression.of_tree(read_tree(tokenize(text))), text=text)
+        case {"each": items}:
+            return tuple(map(_decode_part, items))
+        case {"part": name, "options": options}:
+            return _PARTS[name](**{key: _decode_part(value) for key, value in options.items()})
+    return decode_value(record)

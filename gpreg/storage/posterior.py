@@ -1,0 +1,187 @@
+"""What a fit found: its draws or its optimum, and the latent values that it predicts from.
+
+An axis over parameters follows the model's list of their names.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpreg.inference.ascent import Peak
+from gpreg.inference.convergence import Convergence
+from gpreg.inference.imputing import Imputations, completed_gaps
+from gpreg.inference.integration import Integrator
+from gpreg.inference.optimum import Optimum
+from gpreg.inference.posterior import Posterior
+from gpreg.inference.predictor import Predictor, SiteData, Spread
+from gpreg.inference.problem import Problem
+from gpreg.selection import Averaged
+from gpreg.solvers.plan import Plan
+from gpreg.storage.archive import Record, shaped
+from gpreg.storage.plan import decode_plan, encode_plan
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+def encode_posterior(posterior: Posterior) -> Record:
+    averaged = posterior.averaged
+    return {
+        "method": posterior.method,
+        "notes": posterior.remarks,
+        "plan": encode_plan(posterior.fit.plan),
+        "latent": _encode_latent(posterior.model),
+        "chains": posterior.convergence and _encode_chains(posterior, posterior.convergence),
+        "optimum": posterior.optimum and _encode_optimum(posterior.optimum),
+        "spike_slab": averaged
+        and {"inclusion": averaged.inclusion, "slopes": _encode_slopes(averaged.slopes)},
+    }
+
+
+def decode_posterior(record: Record, problem: Problem) -> Posterior:
+    plan, size = decode_plan(record["plan"], problem), len(problem.parameters)
+    model = _decode_latent(record["latent"], problem, plan)
+    method, notes = record["method"], tuple(record["notes"])
+    if record["optimum"]:
+        optimum = _decode_optimum(record["optimum"], problem, plan)
+        return Posterior(problem, method, model, optimum=optimum, remarks=notes)
+    own, averaged = record["chains"], None
+    draws = shaped(own["draws"], None, None, size)
+    imputed = shaped(own["imputed"], *draws.shape[:2], problem.missing.sum())
+    checks = ("rhat", "ess_bulk", "warmup", "thin", "failures", "imputed_rhat")
+    convergence = Convergence(*(own[name] for name in checks))
+    if problem.spike_slab:
+        own = record["spike_slab"]
+        slopes = _decode_slopes(own["slopes"], problem)
+        averaged = Averaged(problem.spike_slab, len(draws), own["inclusion"], slopes)
+    return Posterior(problem, method, model, draws, imputed, convergence, None, notes, averaged)
+
+
+def _encode_chains(posterior: Posterior, checks: Convergence) -> Record:
+    return {
+        "draws": posterior.draws,
+        "imputed": posterior.imputed,
+        "rhat": checks.rhat,
+        "ess_bulk": checks.ess_bulk,
+        "warmup": checks.warmup,
+        "thin": checks.thin,
+        "failures": checks.failures,
+        "imputed_rhat": checks.imputed_rhat,
+    }
+
+
+def _encode_optimum(optimum: Optimum) -> Record:
+    root, covariance = optimum._root
+    return {
+        "criterion": optimum.method,
+        "values": optimum.values,
+        "llf": optimum.llf,
+        "covariance_root": root,
+        "coefficient_root": optimum.linear_root,
+        "theta": optimum.peak.theta,
+        "theta_covariance": covariance,
+        "search_covariance": optimum.peak.covariance,
+        "height": optimum.peak.value,
+        "converged": optimum.peak.converged,
+    }
+
+
+def _decode_optimum(record: Record, problem: Problem, plan: Plan) -> Optimum:
+    size, free = len(problem.parameters), problem.space.free.size
+    theta, values = shaped(record["theta"], None), shaped(record["values"], size)
+    shaped(theta[:free], free)
+    peak = Peak(theta, record["height"], record["search_covariance"], record["converged"])
+    linear_root = shaped(record["coefficient_root"], None, size)
+    optimum = Optimum(problem, plan, record["criterion"], peak, values, record["llf"], linear_root)
+    root = shaped(record["covariance_root"], None, size)
+    vars(optimum)["_root"] = root, shaped(record["theta_covariance"], free, free)  # as if cached
+    return optimum
+
+
+def _encode_latent(model: Predictor | Integrator) -> Record:
+    fit, imputations = model, None
+    if isinstance(fit, Integrator):
+        own, fit = fit.imputations, fit.fit
+        imputations = {"parameters": own.parameters, "values": own.values, "linear": own.eta}
+    sites = fit.sites and {
+        "of_rows": fit.plan.site,
+        "values": fit.sites.values,
+        "weights": fit.sites.weights,
+        "root": fit.sites.root,
+        "inputs": fit.sites.inputs,
+    }
+    return {
+        "parameters": fit.values,
+        "basis": fit.basis,
+        "weights": fit.weights,
+        "scales": fit.scales,
+        "sites": sites,
+        "spread": fit.spread and {"parameters": fit.spread.parameters, "basis": fit.spread.basis},
+        "slopes": None if fit.slopes is None else _encode_slopes(fit.slopes),
+        "imputations": imputations,
+    }
+
+
+def _decode_latent(record: Record, problem: Problem, plan: Plan) -> Predictor | Integrator:
+    size, imputations, spread = len(problem.parameters), None, None
+    values = shaped(record["parameters"], None, size)
+    count = len(values)
+    if own := record["imputations"]:
+        imputations = Imputations(
+            shaped(own["parameters"], count, len(problem.parameters[problem.covariate_slots])),
+            shaped(own["values"], count, problem.missing.sum()),
+            shaped(own["linear"], count, problem.missing.any(axis=1).sum()),
+        )
+        typical = np.quantile(imputations.values, 0.5, axis=0, method="lower")
+        problem = problem.completed(completed_gaps(problem, typical))
+        plan = problem.adopt(plan)
+    if own := record["spread"]:
+        root = shaped(own["parameters"], None, size)
+        spread = Spread(root, shaped(own["basis"], len(root), plan.basis_columns))
+    predictor = Predictor(
+        problem,
+        plan,
+        values,
+        shaped(record["basis"], count, plan.basis_columns),
+        shaped(record["weights"], len(problem.rows)),
+        shaped(record["scales"], count),
+        _decode_sites(record["sites"], plan, count) if plan.structure else None,
+        spread,
+        _decode_slopes(record["slopes"], problem) if problem.spike_slab else None,
+    )
+    return Integrator(predictor, imputations) if imputations else predictor
+
+
+def _decode_sites(record: Record, plan: Plan, count: int) -> SiteData:
+    """Sites are matched through their rows, since their order may differ between releases."""
+    assert plan.structure
+    structure = plan.structure
+    saved = record["of_rows"][structure.numbering[1]]
+
+    def at_sites(array: np.ndarray, *leading: int | None) -> np.ndarray:
+        return shaped(array, *leading, record["of_rows"].max() + 1).take(saved, axis=-1)
+
+    weights, root, inputs = record["weights"], record["root"], record["inputs"]
+    moving = count, structure.moving.size, structure.inputs.shape[1]
+    return SiteData(
+        at_sites(record["values"], count),
+        None if weights is None else at_sites(weights),
+        None if root is None else at_sites(root, None),
+        None if inputs is None else shaped(inputs, *moving),
+    )
+
+
+def _encode_slopes(slopes: csr_array) -> Record:
+    return {"values": slopes.data, "columns": slopes.indices, "starts": slopes.indptr}
+
+
+def _decode_slopes(record: Record, problem: Problem) -> csr_array:
+    from scipy.sparse import csr_array
+
+    assert problem.spike_slab
+    shape = record["starts"].size - 1, problem.spike_slab.scales.size
+    slopes = csr_array((record["values"], record["columns"], record["starts"]), shape=shape)
+    slopes.check_format()
+    return slopes
