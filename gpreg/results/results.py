@@ -18,13 +18,17 @@ from gpreg.results.contrast import contrast
 from gpreg.results.effects import Effect, find_effect
 from gpreg.results.estimates import Estimates, require_draws, require_optimum
 from gpreg.results.imputed import ImputedColumn
+from gpreg.results.notebook import display
 from gpreg.results.prediction import Prediction, kept_terms, new_weights
 from gpreg.results.subjects import ranef
 
 if TYPE_CHECKING:
+    from os import PathLike
+
     from matplotlib.figure import Figure
 
     from gpreg._types import Floats
+    from gpreg.design import Design
     from gpreg.inference.posterior import Posterior
     from gpreg.results.tables import Summary
     from gpreg.selection import Averaged
@@ -40,15 +44,22 @@ class Results:
     Wherever a method takes `new`, None stands for the training rows.
     """
 
-    def __init__(self, posterior: Posterior) -> None:
+    def __init__(self, posterior: Posterior, earlier: tuple[Design, ...] = ()) -> None:
         self.posterior = posterior
+        self.earlier = earlier  # the design before each call of `condition`, which `save` needs
 
-    def __reduce__(self) -> tuple[type[Results], tuple[Posterior]]:
-        return type(self), (self.posterior,)  # without what has been cached
+    def __reduce__(self) -> tuple[type[Results], tuple[Posterior, tuple[Design, ...]]]:
+        return type(self), (self.posterior, self.earlier)  # without what has been cached
 
     def __repr__(self) -> str:
         formula, method = self.posterior.design.spec.formula, self.posterior.method
         return f"<gpreg fit of {formula} to {self.nobs:,} rows by {method}; see .summary()>"
+
+    def _repr_html_(self) -> str:
+        """The estimates alone, since a summary's criteria take a pass over the data."""
+        table = pd.concat([self.params, self.bse, self.conf_int()], axis=1)
+        names = ["estimate", "std err"] if self.posterior.draws is None else ["estimate", "sd"]
+        return display(repr(self)[1:-1], table.set_axis([*names, "2.5%", "97.5%"], axis=1))
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The model, estimates, 1 − alpha intervals, diagnostics and priors, for printing."""
@@ -82,6 +93,12 @@ class Results:
         takes memory for rows × draws. A row with a whole-number frequency appears once per case.
         """
         return export.to_arviz(self)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit, with the data that it used, to one file that :func:`gpreg.load` opens."""
+        from gpreg.storage import save
+
+        save(self, path)
 
     # Parameters
 
@@ -193,7 +210,7 @@ class Results:
         keep their estimates or draws, as do those of `nl()` and any coefficient whose prior is
         not normal or flat. Where a draw is costly, about 500 evenly spaced ones are kept.
         """
-        return Results(condition(self.posterior, observed))
+        return Results(condition(self.posterior, observed), (*self.earlier, self.posterior.design))
 
     def contrast(
         self, new_a: Any, new_b: Any, which: str = "mean", alpha: float = 0.05, *, seed: Seed = 0
