@@ -194,3 +194,12 @@ def test_a_noiseless_response_is_interpolated(solver):
     fit = gpreg.fit("y ~ gp(x)", {"x": x, "y": np.sin(6 * x)}, method="ml", solver=solver)
     between = x[1:] - 0.01
     assert_allclose(fit.predict({"x": between}), np.sin(6 * between), atol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["ml", "map"])
+def test_faint_noise_is_not_lost_in_the_nugget(method):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(5, 120))
+    data = {f"x{j}": column for j, column in enumerate(x)}
+    data["y"] = x[0] + x[1] ** 2 + x[2] * x[3] + 1e-3 * rng.normal(size=120)
+    assert 0.7e-3 < gpreg.fit("y ~ gp(cols('x*'))", data, method=method).params["sigma"] < 1.4e-3

@@ -220,7 +220,30 @@ def optimise(problem: Problem, method: str) -> Posterior:
         plan = planner.plan(Demand(marginal.values, marginal.signal_to_noise(), HEADROOM), plan)
         plan = replace(for_method(plan), nugget=nugget)
         criterion, peaks = Criterion(problem, plan, method), [peak]
+    criterion, peak = nugget_as_noise(problem, criterion, method, peak)
     return posterior_at(problem, criterion, method, peak)
+
+
+def nugget_as_noise(
+    problem: Problem, criterion: Criterion, method: str, peak: Peak
+) -> tuple[Criterion, Peak]:
+    """Without ties only σ² + nugget × sd² is identified. Where the second part counts, σ gets it.
+
+    The criterion must have been evaluated last at the peak, and so is the one returned.
+    """
+    plan, values = criterion.plan, criterion.marginal.values.copy()
+    if not (problem.family.gaussian and plan.structure and plan.site_count == len(problem.rows)):
+        return criterion, peak
+    variance = sum(process.largest_variance(values) for process in plan.structure.processes)
+    hidden = plan.nugget * variance * problem.response.weights.mean()
+    if hidden < 0.1 * values[-1] ** 2 or problem.parameters[-1].fixed is not None:
+        return criterion, peak
+    values[-1] = np.sqrt(values[-1] ** 2 + hidden)
+    exact, theta = (
+        Criterion(problem, replace(plan, nugget=0.0), method),
+        problem.space.theta(values),
+    )
+    return exact, replace(peak, theta=theta, value=exact(theta))
 
 
 def _with_gamma(search: ModeSearch, peak: Peak) -> Peak:

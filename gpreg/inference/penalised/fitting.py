@@ -127,6 +127,7 @@ def _posterior(surface: Surface, point: Point, penalty: Penalty) -> Posterior:
         peak = Peak(theta, criterion(theta), 0.01 * np.eye(theta.size), point.converged)
         if not criterion.marginal.solver.too_small:
             break
+    criterion, peak = optimum.nugget_as_noise(problem, criterion, method, peak)
     remarks = ["Standard errors take the selected inputs as given, so they are too small."]
     if penalty.screened:
         remarks.append(
