@@ -118,7 +118,8 @@ def test_every_model_survives_or_is_refused(response, term, method, reloaded):
             gpreg.fit(formula, DATA, method=method, **QUICK)
     else:
         fit = gpreg.fit(formula, DATA, method=method, **QUICK)
-        assert_same(reloaded(fit), fit)
+        assert_same(loaded := reloaded(fit), fit)
+        assert loaded.plot().axes
 
 
 PRIORS = {"z": stats.t(4, 0, 2), "sigma": 0.5, "gp(x).sd": stats.gamma(2), "Intercept": "flat"}
