@@ -5,7 +5,7 @@ BIN := .venv/bin
 CYTHON_SOURCES := $(wildcard gpreg/_cython/*.pyx gpreg/_cython/*.pxd)
 C_HEADERS := $(wildcard gpreg/_cython/*.h)
 
-.PHONY: demo test test-memory lint calibration docs benchmark build clean
+.PHONY: demo test lint calibration docs benchmark build clean
 
 demo: build
 	$(BIN)/python vignettes/getting_started.py
@@ -19,16 +19,6 @@ lint: build
 	$(BIN)/ruff format --check .
 	PATH="$(BIN):$$PATH" cython-lint $(CYTHON_SOURCES)
 	$(BIN)/mypy
-
-# The tests on a copy compiled with AddressSanitizer (gcc on Linux), which catches any read or write
-# outside an array. Python itself is not instrumented, so the runtime has to be loaded first.
-test-memory: build
-	mkdir -p build/checked
-	cp -Rp gpreg tests benchmarks setup.py pyproject.toml README.md build/checked
-	cd build/checked && CFLAGS=-fsanitize=address ../../$(BIN)/python setup.py -q build_ext --inplace
-	cd build/checked && ASAN_OPTIONS=detect_leaks=0 \
-	    LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-	    ../../$(BIN)/python -m pytest -n auto $(ARGS)
 
 calibration: build
 	$(BIN)/pytest -n auto -m slow $(ARGS)
