@@ -86,9 +86,7 @@ class Model:
     def _overview(self) -> str:
         problem = self._problem
         design, response = problem.design, problem.design.response
-        terms = [*design.linear_terms, *dict.fromkeys(gp.term for gp in design.gps)]
-        terms += [term.label for term in design.nonlinear]
-        terms += [design.candidates.label] if design.candidates else []
+        terms = design.term_labels
         lines = [
             f"gpreg model: {self.spec.formula}",
             f"Response: {response.name} ({response.family}, {response.link} link)",

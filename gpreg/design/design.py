@@ -55,6 +55,13 @@ class Design:
     def candidates(self) -> Candidates | None:
         return self.encoder.candidates
 
+    @property
+    def term_labels(self) -> list[str]:
+        """Each term once: the linear ones, the processes, `nl()` and `spike_slab()`."""
+        labels = [*self.linear_terms, *dict.fromkeys(gp.term for gp in self.gps)]
+        labels += [term.label for term in self.nonlinear]
+        return labels + ([self.candidates.label] if self.candidates else [])
+
     @cached_property
     def frame(self) -> pd.DataFrame:
         """The cleaned columns that the formula uses, for the rows used, on the caller's index.

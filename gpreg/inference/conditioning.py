@@ -26,6 +26,7 @@ from gpreg.inference.recipe import TargetRecipe
 from gpreg.inference.surrogate import Surrogate
 from gpreg.solvers.choice import Demand
 from gpreg.solvers.plan import Plan
+from gpreg.solvers.process import total_variance
 
 SWEEPS = 3  # at each θ, for a latent η and the missing values to forget the last one
 SETTLING = 10  # draws of θ that a chain passes through before it records
@@ -69,7 +70,7 @@ def _remark(posterior: Posterior, design: Design) -> str:
 def _signal_to_noise(posterior: Posterior, problem: Problem, values: Floats) -> float:
     """Taking the further rows to be as precise, for their weights, as those before."""
     growth = problem.response.weights.sum() / posterior.problem.response.weights.sum()
-    variance = sum(process.largest_variance(values) for process in problem.processes)
+    variance = total_variance(problem.processes, values)
     return float(variance * growth * np.median(posterior.fit.precisions()))
 
 

@@ -13,6 +13,7 @@ from gpreg.inference.kinks import find_kink
 from gpreg.inference.problem import Problem
 from gpreg.solvers.conditional import Conditional
 from gpreg.solvers.plan import Plan
+from gpreg.solvers.process import total_variance
 
 STEP = 1e-4  # of the central differences taken on the rows' likelihood
 
@@ -76,7 +77,7 @@ class Marginal(ABC):
 
     def signal_to_noise(self) -> float:
         """The processes' variance times the rows' total precision."""
-        variance = sum(process.largest_variance(self.values) for process in self.problem.processes)
+        variance = total_variance(self.problem.processes, self.values)
         return float(variance * self.solver.scale * self.weights.sum())
 
     def _compile(self) -> Solver:

@@ -30,6 +30,7 @@ from gpreg.inference.separation import refuse_separation
 from gpreg.solvers.choice import Demand
 from gpreg.solvers.conditional import Conditional
 from gpreg.solvers.plan import Plan
+from gpreg.solvers.process import total_variance
 
 BASIS_TOLERANCE, COARSE_TOLERANCE = 1e-7, 5e-2  # the second for large and costly models
 EVALUATIONS = 60  # of a search, counting a gradient as two
@@ -234,15 +235,13 @@ def nugget_as_noise(
     plan, values = criterion.plan, criterion.marginal.values.copy()
     if not (problem.family.gaussian and plan.structure and plan.site_count == len(problem.rows)):
         return criterion, peak
-    variance = sum(process.largest_variance(values) for process in plan.structure.processes)
+    variance = total_variance(plan.structure.processes, values)
     hidden = plan.nugget * variance * problem.response.weights.mean()
     if hidden < 0.1 * values[-1] ** 2 or problem.parameters[-1].fixed is not None:
         return criterion, peak
     values[-1] = np.sqrt(values[-1] ** 2 + hidden)
-    exact, theta = (
-        Criterion(problem, replace(plan, nugget=0.0), method),
-        problem.space.theta(values),
-    )
+    exact = Criterion(problem, replace(plan, nugget=0.0), method)
+    theta = problem.space.theta(values)
     return exact, replace(peak, theta=theta, value=exact(theta))
 
 

@@ -53,9 +53,7 @@ def kept_terms(posterior: Posterior, exclude: str | Iterable[str] | None) -> lis
     if exclude is None:
         return None
     design = posterior.design
-    curves = [*(gp.term for gp in design.gps), *(term.label for term in design.nonlinear)]
-    curves += [design.candidates.label] if design.candidates else []
-    labels = dict.fromkeys([*design.linear_terms, *curves, "offset"])
+    labels = dict.fromkeys([*design.term_labels, "offset"])
     if design.intercept:
         labels["Intercept"] = None
     named = [exclude] if isinstance(exclude, str) else exclude

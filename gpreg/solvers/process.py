@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,6 +38,11 @@ class Process:
             return float(kernel.variance(values, self.x[:: len(self.x) // 64 + 1]).max())
         covariance, x = kernel.matrix(values, self.layout.grid), self.x[:64]
         return float(np.einsum("ij,ij->i", x @ covariance, x).max())
+
+
+def total_variance(processes: Iterable[Process], values: Floats) -> float:
+    """Roughly the largest prior variance of their sum."""
+    return sum(process.largest_variance(values) for process in processes)
 
 
 def distinct_rows(*matrices: Floats | Integers) -> tuple[Integers, Integers]:
