@@ -53,6 +53,56 @@ def test_effects_show_the_curve_its_band_and_partial_residuals(gaussian, data):
     assert [tick.get_text() for tick in figure.axes[2].get_xticklabels()] == list("abc")
 
 
+def test_an_outlier_goes_to_the_edge_and_is_counted(data):
+    spoilt = data.assign(y=data["y"].mask(data.index == 5, 500))
+    ax = gpreg.fit("student(y) ~ z + gp(x)", spoilt, method="map").plot().axes[0]
+    low, high = ax.get_ylim()
+    shown = np.concatenate([line.get_ydata() for line in ax.lines[1:]])
+    assert -3 < low < shown.min() < shown.max() < high < 3
+    assert shown.size == 90
+    (above,) = (line for line in ax.lines if line.get_marker() == "^")
+    assert data["x"][5] in above.get_xdata()
+    assert "of 90 rows are off the scale" in ax.texts[0].get_text()
+
+
+@pytest.mark.parametrize(
+    ("formula", "kind", "panel"),
+    [
+        ("y ~ gp(x, {})", "effects", 0),
+        ("poisson(k) ~ gp(x, {})", "effects", 1),
+        ("y ~ gp(x, {}, group=g)", "effects", 0),
+        ("y ~ gp(x, {}, group=g)", "curves", 1),
+    ],
+)
+def test_a_rough_curve_is_drawn_with_all_its_peaks(formula, kind, panel):
+    rng = np.random.default_rng(0)
+    x = np.r_[0, 99, rng.uniform(0, 99, 118)]  # so 100 points would all have one phase
+    wave = np.sin(2 * np.pi * x)
+    data = {"x": x, "y": wave + rng.normal(0, 0.1, 120), "k": rng.poisson(20 * np.exp(wave))}
+    data["g"] = np.arange(120) % 2
+    fit = gpreg.fit(formula.format("kernel='periodic', period=1"), data, method="map")
+    line = next(c for c in fit.plot(kind).axes[panel].lines if c.get_linestyle() == "-")
+    curve = line.get_ydata()
+    assert np.count_nonzero(np.diff((curve > (curve.min() + curve.max()) / 2) * 1) == -1) == 99
+
+
+@pytest.mark.parametrize(
+    ("term", "x", "y"),
+    [
+        ("flinear(cols('w*'), grid=nm)", "nm", "β: effect on y"),
+        ("gp(curve(cols('w*'), grid=nm, deriv=3))", "nm", "third derivative of w0 … w5"),
+        ("gp(curve(cols('w*')))", "position, from w0 at 0 to w5 at 1", "w0 … w5"),
+    ],
+)
+def test_curves_as_covariates_name_their_axes(data, tmp_path, term, x, y):
+    curves = pd.DataFrame(np.random.default_rng(1).normal(size=(90, 6))).add_prefix("w")
+    context = {"nm": np.linspace(850, 900, 6)}
+    gpreg.fit(f"y ~ {term}", data.join(curves), method="map", context=context).save(tmp_path / "f")
+    ax = gpreg.load(tmp_path / "f").plot().axes[0]
+    assert ax.get_xlabel() == x
+    assert ax.get_ylabel().startswith(y)
+
+
 def test_figures_display_in_a_notebook_without_pyplot(gaussian):
     before = plt.get_fignums()
     assert gaussian.plot(terms="z")._repr_png_().startswith(b"\x89PNG")

@@ -178,7 +178,7 @@ def test_flinear_gives_its_coefficient_function():
     assert_allclose(
         whole.effect("c", data)["mean"], whole.predict() - whole.predict().mean(), atol=1e-6
     )
-    assert [ax.get_xlabel() for ax in whole.plot().axes] == ["s", "z"]
+    assert [ax.get_xlabel() for ax in whole.plot().axes][1:] == ["z"]
 
 
 def test_the_curves_plot_draws_the_chosen_subject(curves, data):

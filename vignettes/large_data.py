@@ -36,12 +36,9 @@ fit = gpreg.fit(formula, flights, seed=1)
 print(fit.summary())
 
 # %%
-# A few flights are many hours late, so zoom in on the curves.
+# The plot shows a sample of the flights. Those that are hours late are marked at its edge.
 
-figure = fit.plot()
-for axes, limits in zip(figure.axes, [(-30, 30), (-50, 100)], strict=True):
-    axes.set_ylim(limits)
-figure.savefig(output / "flights_effects.png")
+fit.plot().savefig(output / "flights_effects.png")
 
 # %%
 # Predictions

@@ -20,6 +20,7 @@ class Curve:
     label: str
     keys: tuple[str, ...]
     grid: Floats
+    axis: str  # what the grid measures, for plots
     deriv: int = 0
     mean: Floats | None = None  # of the training curves, in `flinear`
 
@@ -40,7 +41,10 @@ class Curve:
             ordered.sort(key=lambda key: [*map(float, _NUMBER.findall(key))])  # x_2 before x_10
             if grid[0] > grid[-1] and ordered[::-1] == list(keys):  # both run downwards
                 ordered.reverse()
-        return cls(spec.text, tuple(ordered), grid, spec.deriv)
+        axis = spec.grid_name or "position on the grid"
+        if spec.grid is None:
+            axis = f"position, from {ordered[0]} at 0 to {ordered[-1]} at 1"
+        return cls(spec.text, tuple(ordered), grid, axis, spec.deriv)
 
     def values(self, numbers: Mapping[str, Floats]) -> Floats:
         return np.concatenate([numbers[key] for key in self.keys], axis=1)

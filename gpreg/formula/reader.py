@@ -140,7 +140,9 @@ class Reader:
         deriv = options.get("deriv", 0)
         if not is_number(deriv) or deriv not in range(5):
             raise FormulaError(f"In curve(), deriv= must be 0, 1, 2, 3 or 4, not {deriv!r}.")
-        return CurveSpec(columns, read_grid(options.get("grid"), f"{name}()"), int(deriv))
+        grid = read_grid(options.get("grid"), f"{name}()")
+        node = next((keyword.value for keyword in call.keywords if keyword.arg == "grid"), None)
+        return CurveSpec(columns, grid, int(deriv), node.id if isinstance(node, ast.Name) else "")
 
     def nl(self, call: ast.Call) -> NonlinearSpec:
         example = 'as in nl("a * exp(-b * x)", a=1, b=0.1)'

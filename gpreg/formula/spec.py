@@ -67,6 +67,7 @@ class CurveSpec:
     columns: tuple[Atom, ...]
     grid: tuple[float, ...] | None = None
     deriv: int = 0
+    grid_name: str = ""  # its name in `context`
 
     @property
     def text(self) -> str:

@@ -117,14 +117,38 @@ def colours(count: int, ordered: bool) -> list[Any]:
 def dots(ax: Axes, x: Any, y: Any, **style: Any) -> None:
     """The data, or an evenly spaced sample where there are too many rows to see."""
     shown = evenly(len(x), MOST_POINTS)
-    opacity = float(np.clip(8 / np.sqrt(shown.size), 0.2, 0.7))
+    opacity = float(np.clip(8 / np.sqrt(shown.size or 1), 0.2, 0.7))
     defaults: dict[str, Any] = {
         "marker": "o",
         "markersize": 3,
         "markeredgewidth": 0,
         "alpha": opacity,
+        "color": DATA,
     }
-    ax.plot(x[shown], y[shown], linestyle="", color=DATA, zorder=1.5, **defaults | style)
+    ax.plot(x[shown], y[shown], linestyle="", zorder=1.5, **defaults | style)
+
+
+def dots_about_curve(ax: Axes, x: Floats, y: Floats, residuals: Floats) -> None:
+    """The data, in a panel that has its curve. Outliers that would flatten it go to the edges."""
+    first, third = np.quantile(residuals, [0.25, 0.75])
+    usual = np.abs(residuals - (first + third) / 2) <= 2 * (third - first)  # Tukey's fences
+    bulk = np.append(y[usual], ax.dataLim.intervaly)
+    if np.ptp(np.append(bulk, y)) <= 1.5 * np.ptp(bulk):
+        dots(ax, x, y)
+        return
+    low, high, margin = bulk.min(), bulk.max(), 0.03 * np.ptp(bulk)
+    shown = evenly(x.size, MOST_POINTS)
+    for side, marker in enumerate("vo^", -1):
+        rows = shown[(y[shown] > high).astype(int) - (y[shown] < low) == side]
+        if side:
+            heights = np.full(rows.size, high + margin if side > 0 else low - margin)
+            dots(ax, x[rows], heights, marker=marker, markersize=5, color=CONTRAST)
+        else:
+            dots(ax, x[rows], y[rows])
+    ax.set_ylim(low - 2 * margin, high + 4 * margin)
+    beyond = np.count_nonzero((y < low) | (y > high))
+    note = f"triangles: {beyond:,} of {y.size:,} rows are off the scale"
+    ax.text(1, 1, note, transform=ax.transAxes, ha="right", va="top", size="small", color=CONTRAST)
 
 
 def rug(ax: Axes, x: Any, top: bool = False) -> None:

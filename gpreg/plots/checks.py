@@ -114,10 +114,10 @@ def _rootogram(ax: Axes, response: Response, replicates: Floats) -> None:
     observed = np.sqrt(np.histogram(response.values, edges)[0])
     expected = np.sqrt(np.histogram(replicates, edges)[0] / len(replicates))
     middles, width = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
+    ax.use_sticky_edges = False  # before anything fixes the limits
     bars = ax.bar(middles, observed, 0.85 * width, expected - observed, color="0.75")
     curve = ax.plot(middles, expected, "o-", color=canvas.FIT, markersize=3, linewidth=1)
     ax.axhline(0, color=canvas.DATA, linewidth=0.8)
-    ax.use_sticky_edges = False
     ax.locator_params("x", integer=True)
     canvas.legend(ax, [bars[0], *curve], ["observed", "expected"])
     canvas.label(ax, response.name, "√frequency", "Hanging rootogram")

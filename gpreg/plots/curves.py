@@ -15,6 +15,7 @@ from matplotlib.lines import Line2D
 from gpreg._types import Floats, Integers
 from gpreg.errors import DataError, NotAvailableError
 from gpreg.plots import canvas
+from gpreg.plots.resolution import resolved
 from gpreg.results import grids, roles
 from gpreg.results import mixture as mix
 from gpreg.results.checks import check_alpha, check_choice, check_size
@@ -41,15 +42,24 @@ def plot_curves(
     design = fit.posterior.design
     everyone = Subjects.of(design, "plot('curves')", group)
     shown = _chosen(everyone, subjects, count)
-    axis = grids.grid(design, [_axis_column(everyone, along)], POINTS).axes[0]
-    x, codes = canvas.positions(axis), everyone.codes(design.rows)
+    codes = everyone.codes(design.rows)
+
+    def subjects_on(axis: pd.Index) -> pd.DataFrame:
+        return pd.concat([_on_axis(fit, design.frame[codes == code], axis) for code in shown])
+
+    def etas(grid: grids.Grid) -> Floats:
+        eta = fit.predict(subjects_on(grid.axes[0]), which="linear")
+        return np.asarray(eta).reshape(shown.size, -1).T
+
+    (axis,) = resolved(grids.grid(design, [_axis_column(everyone, along)], POINTS), etas).axes
+    x = canvas.positions(axis)
     at, y = (
         canvas.positions(design.frame[axis.name]),
         fit.posterior.family.observed(design.response),
     )
 
     typical = grids.fill(fit.typical_row, {axis.name: axis})  # with no id, so its subject is unseen
-    own = pd.concat([_on_axis(fit, design.frame[codes == code], axis) for code in shown])
+    own = subjects_on(axis)
     grouped = roles.grouped_terms(design)
     both = pd.concat([typical, own[typical.columns]])
     population = _bands(fit, both, grouped, alpha).reshape(-1, x.size, 4)

@@ -18,6 +18,7 @@ from gpreg.errors import NotAvailableError
 from gpreg.plots import canvas
 from gpreg.plots import terms as special
 from gpreg.plots.inclusion import plot_inclusion
+from gpreg.plots.resolution import resolved
 from gpreg.results import grids, roles
 from gpreg.results import mixture as mix
 from gpreg.results.checks import check_alpha
@@ -56,8 +57,18 @@ def plot_effects(
 def _panels(fit: Results, labels: Sequence[str], alpha: float) -> Iterator[Panel]:
     design = fit.posterior.design
     effects = [Effect(fit.posterior, label, fit.typical_row) for label in labels]
+    points: dict[str, int] = {}  # the most that any term's curve needs along each column
     for effect in effects:
-        yield from (_grouped_panels if effect.subjects else _term_panels)(fit, effect, alpha)
+        if effect.subjects:
+            yield from _grouped_panels(fit, effect, alpha)
+            continue
+        shown = [
+            resolved(grid, partial(_mean_effect, effect))
+            for grid in effect.grids[: canvas.MOST_PANELS + 1]
+        ]
+        for axis in (grid.axes[0] for grid in shown):
+            points[axis.name] = max(len(axis), points.get(axis.name, grids.CURVE_POINTS))
+        yield from _term_panels(fit, effect, shown, alpha)
     if design.response.link != "identity":
         curves = _probability_curves if fit.posterior.family.categorical else _mean_curve
         names = dict.fromkeys(
@@ -66,9 +77,17 @@ def _panels(fit: Results, labels: Sequence[str], alpha: float) -> Iterator[Panel
             for name in design.term_columns[effect.label]
             if not effect.subjects and name not in effect.curve_columns
         )
-        if slices := [grids.grid(design, [name]) for name in names]:
+        if slices := [grids.grid(design, [n], points.get(n, grids.CURVE_POINTS)) for n in names]:
             for grid, band in _split(slices, _mean_bands(fit, slices, alpha)):
                 yield partial(curves, fit, grid, band.reshape(len(band), -1, 4))
+
+
+def _mean_effect(effect: Effect, grid: grids.Grid) -> Floats:
+    frame = grids.fill(effect.template, grid.points())
+    mean = np.empty(len(frame))
+    for part in effect.parts(frame):
+        mean[part.points] = part.combine(part.prediction.linear)
+    return mean
 
 
 def _grouped_panels(fit: Results, effect: Effect, alpha: float) -> Iterator[Panel]:
@@ -85,21 +104,20 @@ def _grouped_panels(fit: Results, effect: Effect, alpha: float) -> Iterator[Pane
 
 def _covariate_panels(fit: Results, effect: Effect) -> Iterator[Panel]:
     design = fit.posterior.design
-    for each in design.encoder.inputs[effect.gps[0].label].inputs if effect.gps else ():
-        if not isinstance(each, str):
-            yield partial(special.covariate_curves, design, effect, each)
+    for curve in special.curves_of(design, effect):
+        yield partial(special.covariate_curves, design, effect, curve)
 
 
-def _term_panels(fit: Results, effect: Effect, alpha: float) -> Iterator[Panel]:
+def _term_panels(
+    fit: Results, effect: Effect, shown: Sequence[grids.Grid], alpha: float
+) -> Iterator[Panel]:
     label = effect.label
     if effect.gps and effect.gps[0].grid is not None:
-        curve = effect.curve(None)
-        yield partial(_coefficient_function, label, curve.points["s"], curve.band(alpha))
+        yield partial(_coefficient_function, fit, effect, alpha)
         return
     yield from _covariate_panels(fit, effect)
     if not effect.inputs:
         return
-    shown = effect.grids[: canvas.MOST_PANELS + 1]
     frame = pd.concat([grids.fill(effect.template, each.points()) for each in shown])
     for grid, band in _split(shown, Curve(fit.posterior, frame, effect.parts(frame)).band(alpha)):
         if grid.discrete == (False, False):
@@ -109,10 +127,14 @@ def _term_panels(fit: Results, effect: Effect, alpha: float) -> Iterator[Panel]:
             yield partial(_effect_curves, fit, effect, grid, band)
 
 
-def _coefficient_function(label: str, s: pd.Series, band: Floats, ax: Axes) -> None:
-    _curves(ax, grids.Grid((pd.Index(s),), (False,)), band[:, None], ordered=False)
+def _coefficient_function(fit: Results, effect: Effect, alpha: float, ax: Axes) -> None:
+    design, beta = fit.posterior.design, effect.curve(None)
+    grid = grids.Grid((pd.Index(beta.points["s"]),), (False,))
+    _curves(ax, grid, beta.band(alpha)[:, None], ordered=False)
     ax.axhline(0, color=canvas.DATA, linewidth=0.8)
-    canvas.label(ax, "s", "β(s)", label)
+    (curve,) = special.curves_of(design, effect)
+    scale = f"β: {special.effect_scale(design)} per unit of area under the curve"
+    canvas.label(ax, curve.axis, scale, effect.label)
 
 
 def _split(shown: Sequence[grids.Grid], table: Floats) -> Iterator[tuple[grids.Grid, Floats]]:
@@ -144,7 +166,8 @@ def _effect_curves(fit: Results, effect: Effect, grid: grids.Grid, band: Floats,
     response = fit.posterior.design.response
     alone = len(fit.posterior.design.term_columns[effect.label]) == 1 and not effect.coefficient
     if alone and response.link == "identity":
-        canvas.dots(ax, x, effect.fitted + fit.resid.to_numpy())  # partial residuals
+        residuals = fit.resid.to_numpy()
+        canvas.dots_about_curve(ax, x, effect.fitted + residuals, residuals)
     else:
         canvas.rug(ax, x)
     scale = special.effect_scale(fit.posterior.design)
@@ -183,7 +206,8 @@ def _mean_curve(fit: Results, grid: grids.Grid, band: Floats, ax: Axes) -> None:
     alone = len(design.encoder.reads) == 1 and not design.encoder.ids
     _curves(ax, grid, band, ordered=True)
     if alone:
-        canvas.dots(ax, x, fit.posterior.family.observed(response))
+        observed = fit.posterior.family.observed(response)
+        canvas.dots_about_curve(ax, x, observed, observed - fit.fittedvalues.to_numpy())
     else:
         canvas.rug(ax, x)
     name = "mean" if response.trials is None else "proportion"
@@ -222,11 +246,11 @@ def _surface(
     )
     filled = ax.contourf(canvas.positions(x), canvas.positions(y), heights.T, levels=12, **style)
     # An inset stays beside its panel, however wide the legends of other panels in the column.
-    ax.figure.colorbar(filled, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
-    frame = fit.posterior.design.frame
-    canvas.dots(
-        ax, canvas.positions(frame[x.name]), canvas.positions(frame[y.name]), markersize=2.5
-    )
+    bar = ax.figure.colorbar(filled, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
+    bar.set_label(special.effect_scale(fit.posterior.design), parse_math=False)
+    rows = (canvas.positions(fit.posterior.design.frame[axis.name]) for axis in grid.axes)
+    # Ringed, to show on dark colours, and whole on the panel's edges.
+    canvas.dots(ax, *rows, markeredgecolor="white", markeredgewidth=0.4, clip_on=False)
     canvas.format_dates(ax.xaxis, x)
     canvas.format_dates(ax.yaxis, y)
     canvas.label(ax, canvas.axis_name(x), canvas.axis_name(y), title)

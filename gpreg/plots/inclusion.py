@@ -35,7 +35,9 @@ def plot_inclusion(fit: Results, alpha: float = 0.05) -> Figure:
         canvas.label_levels(along, prior.candidates.units)
         axis = ""
     colours = np.where(chances > SELECTED_ABOVE, canvas.CONTRAST, canvas.FIT)
-    seen = (chances > 0.02) | (prior.units <= MOST_NAMED)
+    # Dots on hundreds of unlikely columns would hide their stems.
+    least = np.clip(np.sort(chances)[-MOST_NAMED:][0], 0.02, SELECTED_ABOVE)
+    seen = (chances >= least) | (prior.units <= MOST_NAMED)
     along.vlines(positions, 0, chances, colors=colours.tolist(), linewidth=0.8)
     along.scatter(positions[seen], chances[seen], s=12, c=colours[seen].tolist(), zorder=3)
     along.axhline(SELECTED_ABOVE, color=canvas.DATA, linewidth=0.6, linestyle="--")

@@ -44,8 +44,8 @@ def plot_trace(fit: Results, parameters: str | Iterable[str] | None = None) -> F
             canvas.log_axis(left, "x")
             canvas.log_axis(right, "y")
         name = posterior.parameters[slot].name
-        canvas.label(left, name, "draws")
-        canvas.label(right, "draw", title=name)
+        canvas.label(left, "value", "draws", name)
+        canvas.label(right, "draw", "value", name)
     canvas.note_omitted(figure, len(shown), len(slots), "parameters")
     return figure
 

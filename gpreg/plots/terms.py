@@ -9,8 +9,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from gpreg._types import Floats
 from gpreg.design.curves import Curve
 from gpreg.plots import canvas
+from gpreg.plots.resolution import resolved
 from gpreg.results import grids
 from gpreg.results.effects import Effect
 from gpreg.results.mixture import evenly
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 MOST_LINES = 60
 MOST_NAMED = 30
+DERIVATIVES = ("first", "second", "third", "fourth")
 
 
 def effect_scale(design: Design) -> str:
@@ -45,19 +48,29 @@ def caterpillar(design: Design, table: pd.DataFrame, group: str, ax: Axes) -> No
 def deviations(design: Design, effect: Effect, name: str, ax: Axes) -> None:
     """Each subject's mean deviation from the population, along one input."""
     assert effect.subjects
-    axis = grids.grid(design, [name], 50).axes[0]
     first = effect.subjects.first_rows
     rows = first[evenly(first.size, MOST_LINES)]
-    points = {key: design.columns[key][np.repeat(rows, len(axis))] for key in effect.splits}
-    points[name] = axis[np.tile(np.arange(len(axis)), rows.size)]
-    (part,) = effect.parts(grids.fill(effect.template, points))
-    curves = part.prediction.linear.reshape(rows.size, -1)
-    ax.plot(canvas.positions(axis), curves.T, color=canvas.FIT, alpha=0.4, linewidth=0.8)
+
+    def curves(grid: grids.Grid) -> Floats:
+        (axis,) = grid.axes
+        points = {key: design.columns[key][np.tile(rows, len(axis))] for key in effect.splits}
+        points[name] = axis.repeat(rows.size)
+        (part,) = effect.parts(grids.fill(effect.template, points))
+        return part.prediction.linear.reshape(-1, rows.size)
+
+    grid = resolved(grids.grid(design, [name], 50), curves)
+    (axis,) = grid.axes
+    ax.plot(canvas.positions(axis), curves(grid), color=canvas.FIT, alpha=0.4, linewidth=0.8)
     ax.axhline(0, color=canvas.DATA, linewidth=0.8)
     canvas.format_dates(ax.xaxis, axis)
     title = effect.label + (f", {rows.size} of {first.size:,}" if rows.size < first.size else "")
     per = f" per unit of {effect.coefficient}" if effect.coefficient else ""
     canvas.label(ax, canvas.axis_name(axis), effect_scale(design) + per, title)
+
+
+def curves_of(design: Design, effect: Effect) -> list[Curve]:
+    inputs = design.encoder.inputs[effect.gps[0].label].inputs if effect.gps else ()
+    return [each for each in inputs if isinstance(each, Curve)]
 
 
 def covariate_curves(design: Design, effect: Effect, curve: Curve, ax: Axes) -> None:
@@ -73,4 +86,7 @@ def covariate_curves(design: Design, effect: Effect, curve: Curve, ax: Axes) -> 
     ax.autoscale_view()
     bar = ax.figure.colorbar(lines, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
     bar.set_label(effect_scale(design), parse_math=False)
-    canvas.label(ax, "s", ("x(s)", "x′(s)", "x″(s)")[min(curve.deriv, 2)], effect.label)
+    name = f"{curve.keys[0]} … {curve.keys[-1]}"
+    if curve.deriv:
+        name = f"{DERIVATIVES[curve.deriv - 1]} derivative of {name}"
+    canvas.label(ax, curve.axis, name, effect.label)
