@@ -32,6 +32,20 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
 _COLUMN_TYPES = (np.ndarray, pd.Categorical, pd.DatetimeIndex, pd.TimedeltaIndex)
 _SUMMARIES = {"mean", "median", "std", "sd", "var", "min", "max", "sum"}
 _USE_CENTER = "Use center(x) or scale(x), which keep their training values for new data."
+# What to write for the functions of R, mgcv, brms and Bambi that gpreg spells differently.
+_INSTEAD = {
+    **dict.fromkeys(["s", "te", "ti", "t2", "hsgp"], "For a smooth term, write gp(x) or gp(x, z)."),
+    "ns": "For a natural cubic spline, write cr(x, df=4).",
+    "relevel": "To choose the baseline, write C(g, contr.treatment('level')).",
+    "ordered": "For polynomial contrasts, write C(g, contr.poly).",
+    "interaction": "Write a:b.",
+    "cbind": "For k successes in n trials, write binomial(k, n).",
+    "gaussian": "A Gaussian response needs no wrapper.",
+    "bernoulli": "Write binary(y).",
+    "cumulative": "Write ordinal(y).",
+    **dict.fromkeys(["nb", "negbinomial"], "Write negbin(y)."),
+    **dict.fromkeys(["as.numeric", "cut", "is.na"], "Add the result to the data as a column."),
+}
 
 
 def data_names(
@@ -47,11 +61,9 @@ def data_names(
             raise FormulaError(
                 f"In {expression.text}, {name}() would change with the rows given. {_USE_CENTER}"
             )
-        raise FormulaError(
-            f"In {expression.text}, there is no function {name!r}. "
-            f"{suggest(name, [*KEYWORDS, *context, *sorted(transforms.FUNCTIONS, key=len)])} "
-            "Pass your own functions in context=."
-        )
+        known = [*KEYWORDS, *context, *sorted(transforms.FUNCTIONS, key=len)]
+        hint = _INSTEAD.get(name) or f"{suggest(name, known)} Pass your own functions in context=."
+        raise FormulaError(f"In {expression.text}, there is no function {name!r}. {hint}")
     names = tuple(
         name
         for name in expression.names
