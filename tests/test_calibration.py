@@ -32,6 +32,7 @@ from calibration import (
 from scipy import stats
 
 import gpreg
+from gpreg.inference import mcmc
 
 QUICK, LONG = 50, 1000  # simulated fits for each case
 
@@ -197,6 +198,14 @@ CASES = {
     **NUMERIC,
     **{name: LINKED[name] for name in QUICKLY_LINKED},
 }
+WITH_CANDIDATES = {
+    "logit-curves": GROUPED["logit-curves"],
+    "ordinal-slopes": grouped(ORDINAL, LOGIT, CUTPOINTS, "(1 + w | id)", solver="blocks"),
+    "poisson-imputed": with_subject_gaps(
+        grouped("poisson(y)", poisson, {}, "(1 | id)", solver="blocks")
+    ),
+    "logit-imputed-curves": with_gaps(replace(GROUPED["logit-curves"], rows=25), "x", "blocks"),
+}
 SLOW_CASES = {
     "logit-imputed-subject": with_subject_gaps(GROUPED["logit-intercepts"]),
     "logit-imputed-curves": with_gaps(GROUPED["logit-curves"], "x", "blocks"),
@@ -214,6 +223,14 @@ SLOW_CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_ranks_are_uniform(name, replicates):
     assert calibrate(CASES[name], replicates, seed=[crc32(name.encode()), replicates]) == {}
+
+
+@pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", WITH_CANDIDATES)
+def test_ranks_are_uniform_when_blocks_hold_candidates(name, replicates, monkeypatch):
+    monkeypatch.setattr(mcmc, "POORLY_GUIDED", 2)
+    seed = [crc32(name.encode()), replicates]
+    assert calibrate(WITH_CANDIDATES[name], replicates, seed=seed) == {}
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ import gpreg
 from benchmarks.models import MODELS
 from benchmarks.reference import by_chain, score_draws
 from benchmarks.workloads import WORKLOADS
+from gpreg.inference import mcmc, recipe
 
 MOST_ERRORS = 4.0  # Monte Carlo standard errors; 40 comparisons exceed it with chance 0.003
 burr = stats.burr(1.25, 2)
@@ -161,3 +162,30 @@ def test_a_tiny_binary_posterior_matches_importance_sampling(solver):
     # A dense fit predicts from 500 draws, of probabilities whose sd is at most 0.2.
     tolerance = MOST_ERRORS * 0.2 / np.sqrt(500)
     np.testing.assert_allclose(fit.predict({"x": x}), weights @ expit(eta), atol=tolerance)
+
+
+@pytest.mark.parametrize("candidates", [1, 16])
+def test_nearly_separated_subjects_match_quadrature(candidates, monkeypatch):
+    """Most subjects are all of one class, where a Gaussian surrogate is at its worst."""
+    monkeypatch.setattr(mcmc, "POORLY_GUIDED", 2)
+    monkeypatch.setattr(recipe, "MOST_CANDIDATES", candidates)
+    rng, subjects, visits = np.random.default_rng(5), 80, 4
+    y = rng.random((subjects, visits)) < expit(rng.normal(-2, 5, (subjects, 1)))
+    data = pd.DataFrame({"y": y.ravel(), "id": np.arange(subjects).repeat(visits)})
+    priors = {"Intercept": stats.norm(0, 4), "(1 | id).sd": stats.halfnorm(scale=8)}
+    fit = gpreg.fit("binary(y) ~ (1 | id)", data, priors=priors, draws=2500, seed=1)
+
+    level, sd, eta = np.linspace(-10, 3, 261), np.geomspace(1.5, 20, 200), np.arange(-120, 120, 0.5)
+    events = np.arange(visits + 1)[:, None]
+    given_eta = np.exp(events * log_expit(eta) + (visits - events) * log_expit(-eta))
+    given_theta = np.array([stats.norm.pdf(eta, at, sd[:, None]) @ given_eta.T for at in level])
+    mass = softmax(
+        np.log(given_theta) @ np.bincount(y.sum(axis=1))
+        + priors["Intercept"].logpdf(level)[:, None]
+        + priors["(1 | id).sd"].logpdf(sd)
+        + np.log(sd)
+    )
+    draws = by_chain(fit.draws)
+    assert_follows(draws["(1 | id).sd"], log_grid_cdf(sd, mass.sum(axis=0)))
+    edges = level + (level[1] - level[0]) / 2
+    assert_follows(draws["Intercept"], lambda at: np.interp(at, edges, mass.sum(axis=1).cumsum()))

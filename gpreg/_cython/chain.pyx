@@ -67,6 +67,7 @@ cdef class Chain:
         self.rng = <bitgen_t*> PyCapsule_GetPointer(generator.capsule, "BitGenerator")
         self.slice_share, self.adapting = slice_share, adapting
         self.theta, self.trial, self.direction, self.origin = np.zeros((4, guide.dimension))
+        target.resume(self.rng)
 
     def start(self, theta):
         """Move to θ; False if it has no density."""
@@ -106,8 +107,9 @@ cdef class Chain:
                 state = self.target.current
                 self.too_small += (<State> state).solver.too_small
                 record.scales[row] = (<State> state).solver.scale
-                if record.coefficients is not None:
+                if record.coefficients is not None or record.etas is not None:
                     self.target.realise(self.rng)
+                if record.coefficients is not None:
                     if self.target.selector is not None:
                         self.target.selector.record()
                     for j in range((<State> state).solver.count):

@@ -27,6 +27,10 @@ cdef class Dense(Sites):
         self, const double* values, Points a, Points b, double* out, Py_ssize_t ld
     ) noexcept nogil
 
+    # What each of `count` sets of noise adds to a draw of f. In `noise` and `out` the sets lie
+    # side by side, entry by entry.
+    cdef void deviate(self, const double* noise, int count, double* out) noexcept nogil
+
     # x = G⁻¹ x
     cdef void uncolour(self, double* x) noexcept nogil
 

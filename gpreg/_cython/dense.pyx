@@ -1,7 +1,7 @@
 """Exact covariance matrices over the sites, in independent blocks, by Cholesky factors."""
 
 cimport cython
-from libc.math cimport isfinite, log
+from libc.math cimport isfinite, log, sqrt
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcmp, memcpy, memset
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from .kernels cimport Kernel
 from .linalg cimport (
-    axpy, cholesky, cholesky_inverse, dot, gemm, syrk, trmv, trsm, trsv,
+    axpy, cholesky, cholesky_inverse, dot, gemm, syrk, trmm, trmv, trsm, trsv,
 )
 
 cdef int WORTH_COMPARING = 48  # the size of a block whose twins' columns are checked for repeats
@@ -212,6 +212,27 @@ cdef class Dense(Sites):
         memcpy(out, x, self.count * sizeof(double))
         for b in range(self.blocks):
             trmv(op, self.size(b), self.prior_root(b), self.size(b), out + self.starts[b])
+
+    cdef void deviate(self, const double* noise, int count, double* out) noexcept nogil:
+        """D⁻¹ P (f₀ + e) − e, as in `draw`."""
+        cdef Py_ssize_t b, j, k, n
+        cdef const double* errors = noise + self.count * <Py_ssize_t> count
+        cdef double* own
+        cdef double sd
+        memcpy(out, noise, self.count * sizeof(double) * count)
+        for b in range(self.blocks):
+            n, own = self.size(b), out + self.starts[b] * <Py_ssize_t> count
+            trmm(b"R", b"T", count, n, self.prior_root(b), n, own, count)
+            for j in range(self.starts[b], self.starts[b + 1]):
+                sd = sqrt(self.noise_variance[j])
+                for k in range(j * count, (j + 1) * count):
+                    out[k] += sd * errors[k]
+            trsm(b"R", b"T", count, n, self.root(b), n, own, count)
+            trsm(b"R", b"N", count, n, self.root(b), n, own, count)
+            for j in range(self.starts[b], self.starts[b + 1]):
+                sd = sqrt(self.noise_variance[j])
+                for k in range(j * count, (j + 1) * count):
+                    out[k] = sd * (sd * out[k] - errors[k])
 
     cdef void uncolour(self, double* x) noexcept nogil:
         cdef int b

@@ -3,7 +3,7 @@
 cdef class Following:
     cdef readonly int count
     cdef const int[::1] slots, logged
-    cdef const double[::1] lower, upper, vertex, centre, rates
+    cdef const double[::1] lower, upper, vertex, floor, centre, rates, growth
     cdef const double[::1, :] slopes
 
     cdef double feature(self, const double* values, int j) noexcept nogil

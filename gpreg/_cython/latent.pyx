@@ -8,10 +8,8 @@ Under them η is Gaussian given θ, so η = m(θ) + M(θ) u for white noise u, a
 A good surrogate leaves E nearly constant, and then θ and u are nearly independent.
 """
 
-cimport cython
-from libc.math cimport INFINITY, M_PI, ceil, cos, exp, fmax, fmin, isnan, sin, sqrt
+from libc.math cimport INFINITY, M_PI, NAN, ceil, cos, exp, fmax, fmin, isnan, sin, sqrt
 from libc.string cimport memcpy
-from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport (
     random_standard_exponential, random_standard_normal_fill, random_standard_uniform,
 )
@@ -19,12 +17,9 @@ from numpy.random.c_distributions cimport (
 import numpy as np
 
 from .dense cimport Dense
-from .following cimport Following
-from .likelihoods cimport Likelihood
 from .linalg cimport axpy, dot
 from .slicing cimport MOST_SHRINKS, Bracket, around_circle, next_point, shrink
 from .state cimport State
-from .target cimport Target
 
 cdef double SLICE_SHARE = 0.1  # of updates of u that are elliptical slice steps
 # Where Hamiltonian steps this long are accepted, most updates can do without their gradients.
@@ -33,20 +28,13 @@ cdef double WANTED_ACCEPTANCE = 0.75
 cdef int MOST_STEPS = 24
 
 
-@cython.final
 cdef class LatentTarget(Target):
-    cdef Likelihood likelihood
-    cdef Following following
-    cdef double[::1] position, momentum, force, first, second
-    cdef public double step_size
-    cdef long adapted
-
     def __init__(self, Likelihood likelihood, Following following, *arguments):
         super().__init__(*arguments)
         self.likelihood, self.following = likelihood, following
         self.position, self.momentum, self.force = np.empty((3, self.noise.shape[0]))
         self.first, self.second = np.empty((2, likelihood.size))
-        self.step_size = M_PI / 2
+        self.step_size, self.moving = M_PI / 2, self.noise.shape[0]
 
     @property
     def white_noise(self):
@@ -63,10 +51,12 @@ cdef class LatentTarget(Target):
         return True
 
     cdef void weigh(self, void* state) noexcept nogil:
-        (<State> state).excess = self.excess(state, &self.noise[0], NULL)
+        (<State> state).excess = self.excess(state, &self.noise[0])
 
-    cdef double excess(self, void* state, const double* noise, double* force) noexcept nogil:
-        """Set the state's η from `noise` and return E; unless NULL, `force` gets ∂E/∂u."""
+    cdef double excess(self, void* state, const double* noise) noexcept nogil:
+        return self.excess_at(state, noise, NULL)
+
+    cdef double excess_at(self, void* state, const double* noise, double* force) noexcept nogil:
         cdef int i, n = self.likelihood.size
         cdef double* eta = &(<State> state).eta[0]
         cdef double* first = &self.first[0]
@@ -95,18 +85,16 @@ cdef class LatentTarget(Target):
         cdef void* new = self.trial
         cdef double* white = &self.momentum[0]
         cdef int j, capacity = (<State> old).solver.rows.capacity, p = (<State> old).solver.fixed
-        if not (<State> old).marginal > -INFINITY:
+        if not ((<State> old).marginal > -INFINITY and self.place(theta)):
             return -INFINITY
-        self.evaluate(theta)
-        if not (<State> new).marginal > -INFINITY:
-            return -INFINITY
+        self.excess_at(old, &self.noise[0], NULL)
         (<State> old).solver.to_prior(&self.noise[0], white)
         cdef double gain = p * log_scale - (<State> old).solver.fixed_log_prior(white)
         for j in range(capacity - p, capacity):
             white[j] *= exp(log_scale)
         random_standard_normal_fill(rng, self.noise.shape[0], &self.position[0])
         (<State> new).solver.from_prior(white, &self.position[0])
-        (<State> new).excess = self.excess(new, &self.position[0], NULL)
+        (<State> new).excess = self.excess_at(new, &self.position[0], NULL)
         gain += (<State> new).solver.fixed_log_prior(white)
         gain += (<State> new).prior + (<State> new).likelihood
         gain -= (<State> old).prior + (<State> old).likelihood
@@ -119,30 +107,31 @@ cdef class LatentTarget(Target):
         cdef void* state = self.current
         if not (<State> state).marginal > -INFINITY:
             return -INFINITY
-        random_standard_normal_fill(rng, self.noise.shape[0], &self.momentum[0])
-        cdef double choice = random_standard_uniform(rng)
+        cdef double excess, choice = random_standard_uniform(rng)
         if choice < SLICE_SHARE:
             self.elliptical_step(rng)
         elif choice < FRESH_SHARE and self.step_size > EASY_STEP:
             self.independence_step(rng)
         else:
-            self.hamiltonian_step(rng, adapting)
-        if self.rows_change:
-            self.change_rows(rng, adapting)
+            excess = self.hamiltonian_step(rng, adapting)
+            self.settle(not isnan(excess), excess)
+        if self.rows_change and self.change_rows(rng, adapting):
+            self.weigh(state)
         return (<State> state).marginal + (<State> state).excess
 
-    cdef void change_rows(self, bitgen_t* rng, bint adapting) noexcept nogil:
+    cdef bint change_rows(self, bitgen_t* rng, bint adapting) noexcept nogil:
         """The curves stay as they are while the rows change, so u must change to match."""
         cdef void* state = self.current
         cdef double* white = &self.momentum[0]
         cdef double* field = white + (<State> state).solver.rows.capacity
+        self.excess_at(state, &self.noise[0], NULL)
         (<State> state).solver.to_prior(&self.noise[0], white)
         if self.imputer is not None:
             self.imputer.sweep(state, self.offset, rng, adapting)
         else:
             self.selector.sweep(state, field - (<State> state).solver.fixed, self.offset, rng)
         if not self.recondition():
-            return
+            return False
         if self.imputer is not None and self.imputer.mover is not None:
             memcpy(
                 field, &(<State> state).solver.field[0],
@@ -151,20 +140,20 @@ cdef class LatentTarget(Target):
             (<Dense> (<State> state).solver.sites).uncolour(field)
         random_standard_normal_fill(rng, self.noise.shape[0], &self.noise[0])
         (<State> state).solver.from_prior(white, &self.noise[0])
-        self.weigh(state)
+        return True
 
     cdef void settle(self, bint moved, double excess) noexcept nogil:
         """Keep `position` as u, or else put the state's η back."""
         if moved:
-            self.noise[:] = self.position
+            memcpy(&self.noise[0], &self.position[0], self.moving * sizeof(double))
         else:
-            excess = self.excess(self.current, &self.noise[0], NULL)
+            excess = self.excess(self.current, &self.noise[0])
         (<State> self.current).excess = excess
 
     cdef void independence_step(self, bitgen_t* rng) noexcept nogil:
         cdef double height = (<State> self.current).excess - random_standard_exponential(rng)
-        self.position[:] = self.momentum
-        cdef double excess = self.excess(self.current, &self.position[0], NULL)
+        random_standard_normal_fill(rng, self.moving, &self.position[0])
+        cdef double excess = self.excess(self.current, &self.position[0])
         self.settle(excess > height, excess)
 
     cdef void elliptical_step(self, bitgen_t* rng) noexcept nogil:
@@ -173,18 +162,19 @@ cdef class LatentTarget(Target):
         cdef double angle, cosine, sine, excess
         cdef double height = (<State> self.current).excess - random_standard_exponential(rng)
         cdef Bracket bracket = around_circle(rng)
+        random_standard_normal_fill(rng, self.moving, &self.momentum[0])
         for _ in range(MOST_SHRINKS):
             angle = next_point(bracket, rng)
             cosine, sine = cos(angle), sin(angle)
-            for i in range(self.noise.shape[0]):
+            for i in range(self.moving):
                 self.position[i] = cosine * self.noise[i] + sine * self.momentum[i]
-            excess = self.excess(self.current, &self.position[0], NULL)
+            excess = self.excess(self.current, &self.position[0])
             if excess > height:
                 break
             shrink(&bracket, angle)
         self.settle(excess > height, excess)
 
-    cdef void hamiltonian_step(self, bitgen_t* rng, bint adapting) noexcept nogil:
+    cdef double hamiltonian_step(self, bitgen_t* rng, bint adapting) noexcept nogil:
         """A quarter turn of the ellipse, bent by kicks from E (Shahbaba et al. 2014).
 
         A slice step shrinks to nothing when E varies over many dimensions; this does not.
@@ -198,22 +188,21 @@ cdef class LatentTarget(Target):
         cdef double* p = &self.momentum[0]
         cdef double* force = &self.force[0]
         self.position[:] = self.noise
-        gain = 0.5 * (dot(size, u, u) + dot(size, p, p)) - self.excess(self.current, u, force)
+        random_standard_normal_fill(rng, size, p)
+        gain = 0.5 * (dot(size, u, u) + dot(size, p, p)) - self.excess_at(self.current, u, force)
         for _ in range(steps):
             axpy(size, angle / 2, force, p)
             for i in range(size):
                 turned = cosine * u[i] + sine * p[i]
                 p[i] = cosine * p[i] - sine * u[i]
                 u[i] = turned
-            excess = self.excess(self.current, u, force)
+            excess = self.excess_at(self.current, u, force)
             axpy(size, angle / 2, force, p)
         gain += excess - 0.5 * (dot(size, u, u) + dot(size, p, p))
         cdef bint moved = gain > -random_standard_exponential(rng)
-        self.settle(moved, excess)
-        if moved and (<State> self.current).solver.sites.count:
-            self.weigh(self.current)  # `pull` overwrote what `to_prior` reads of the last draw
         if adapting:
             gain = 0 if isnan(gain) else exp(fmin(gain, 0))
             self.step_size *= exp((gain - WANTED_ACCEPTANCE) / sqrt(self.adapted + 4))
             self.step_size = fmax(1e-3, fmin(self.step_size, 3))
             self.adapted += 1
+        return excess if moved else NAN

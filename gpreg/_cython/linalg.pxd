@@ -4,7 +4,8 @@
 from libc.math cimport sqrt
 from scipy.linalg cimport cython_blas as blas, cython_lapack as lapack
 
-# Up to this size a plain loop takes less time than a call into BLAS.
+# Up to this size a plain loop takes less time than a call into BLAS. Its cost is then the chain of
+# operations that wait for each other, so sums stay in a register and divisions off that chain.
 cdef enum:
     TINY = 12
 
@@ -51,35 +52,41 @@ cdef inline void syrk(
 cdef inline void trmv(char op, int n, const double* l, int ld, double* x) noexcept nogil:
     """x = op(L) x"""
     cdef int i, j, one = 1
+    cdef double total
     if n > TINY:
         blas.dtrmv(b"L", &op, b"N", &n, <double*> l, &ld, x, &one)
     elif op == b"N":
-        for j in range(n - 1, -1, -1):
-            for i in range(j + 1, n):
-                x[i] += l[i + j * ld] * x[j]
-            x[j] *= l[j + j * ld]
+        for i in range(n - 1, -1, -1):
+            total = 0
+            for j in range(i + 1):
+                total += l[i + j * ld] * x[j]
+            x[i] = total
     else:
         for j in range(n):
-            x[j] *= l[j + j * ld]
-            for i in range(j + 1, n):
-                x[j] += l[i + j * ld] * x[i]
+            total = 0
+            for i in range(j, n):
+                total += l[i + j * ld] * x[i]
+            x[j] = total
 
 
 cdef inline void trsv(char op, int n, const double* l, int ld, double* x) noexcept nogil:
     """x = op(L)⁻¹ x"""
     cdef int i, j, one = 1
+    cdef double total
     if n > TINY:
         blas.dtrsv(b"L", &op, b"N", &n, <double*> l, &ld, x, &one)
     elif op == b"N":
-        for j in range(n):
-            x[j] /= l[j + j * ld]
-            for i in range(j + 1, n):
-                x[i] -= l[i + j * ld] * x[j]
+        for i in range(n):
+            total = x[i]
+            for j in range(i):
+                total -= l[i + j * ld] * x[j]
+            x[i] = total * (1 / l[i + i * ld])
     else:
         for j in range(n - 1, -1, -1):
-            for i in range(j + 1, n):
-                x[j] -= l[i + j * ld] * x[i]
-            x[j] /= l[j + j * ld]
+            total = x[j]
+            for i in range(n - 1, j, -1):
+                total -= l[i + j * ld] * x[i]
+            x[j] = total * (1 / l[j + j * ld])
 
 
 cdef inline void trmm(
@@ -101,18 +108,20 @@ cdef inline void trsm(
 cdef inline bint cholesky(int n, double* a, int ld) noexcept nogil:
     """Overwrite the lower triangle of A = L L' with L. False if A is not positive definite."""
     cdef int i, j, k, info = 0
+    cdef double total, inverse = 0
     if n > TINY:
         lapack.dpotrf(b"L", &n, a, &ld, &info)
         return info == 0
     for j in range(n):
-        for k in range(j):
-            for i in range(j, n):
-                a[i + j * ld] -= a[i + k * ld] * a[j + k * ld]
-        if not a[j + j * ld] > 0:
-            return False
-        a[j + j * ld] = sqrt(a[j + j * ld])
-        for i in range(j + 1, n):
-            a[i + j * ld] /= a[j + j * ld]
+        for i in range(j, n):
+            total = a[i + j * ld]
+            for k in range(j):
+                total -= a[i + k * ld] * a[j + k * ld]
+            if i == j:
+                if not total > 0:
+                    return False
+                inverse = sqrt(total) * (1 / total)
+            a[i + j * ld] = total * inverse
     return True
 
 

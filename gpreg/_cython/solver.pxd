@@ -28,7 +28,10 @@ cdef class Solver:
     # Set `coefficients` to a draw of a: the mean for NULL noise.
     cdef void draw_coefficients(self, const double* noise) noexcept nogil
 
-    # The same, and then set `field` and η. They are linear in `noise`.
+    # Given `coefficients`, set `field` and η in the same way.
+    cdef void complete(self, const double* noise, double* eta) noexcept nogil
+
+    # Both in turn. The draw is linear in `noise`.
     cdef void draw(self, const double* noise, double* eta) noexcept nogil
 
     # Turn a gradient in η into the gradient in the noise.

@@ -150,6 +150,9 @@ cdef class Solver:
 
     cdef void draw(self, const double* noise, double* eta) noexcept nogil:
         self.draw_coefficients(noise)
+        self.complete(noise, eta)
+
+    cdef void complete(self, const double* noise, double* eta) noexcept nogil:
         self.draw_field(noise)
         self.rows.expand(&self.columns[0], self.count, &self.coefficients[0], &self.field[0], eta)
 

@@ -23,7 +23,13 @@ cdef class Target:
     cdef double[::1] noise
     cdef readonly long evaluations, failures
 
-    # The log density of θ given the rest of the state, up to a constant.
+    # Draw what a chain does not carry from one leg to the next.
+    cdef void resume(self, bitgen_t* rng) noexcept nogil
+
+    # Condition the trial state at θ. False if it has no density.
+    cdef bint place(self, const double* theta) noexcept nogil
+
+    # The same, and then the log density of θ given the rest of the state, up to a constant.
     cdef double evaluate(self, const double* theta) noexcept nogil
 
     # Move to the θ last evaluated.
@@ -36,7 +42,7 @@ cdef class Target:
     # Update the rest of the state given θ, and return θ's log density.
     cdef double refresh(self, bitgen_t* rng, bint adapting) noexcept nogil
 
-    # Leave a posterior draw in the current solver, and if the rows change in the state's η too.
+    # Leave a posterior draw in the current solver and, where the chain has one, in the state's η.
     cdef void realise(self, bitgen_t* rng) noexcept nogil
 
     # Start the missing values from a curve that only the complete rows inform.

@@ -28,22 +28,26 @@ cdef class Target:
         self.current, self.trial = <void*> self.states[0], <void*> self.states[1]
         self.noise = np.zeros(solvers[0].noise_size)
 
-    cdef double evaluate(self, const double* theta) noexcept nogil:
+    cdef bint place(self, const double* theta) noexcept nogil:
         cdef double* values = &(<State> self.trial).values[0]
         cdef double density = self.parameters.constrain(theta, values)
         if density > -INFINITY:
             density += self.joint_prior.log_density(values)
         (<State> self.trial).prior, (<State> self.trial).marginal = density, -INFINITY
         if not density > -INFINITY:
-            return -INFINITY
+            return False
         self.evaluations += 1
-        if self.condition(self.trial):
-            self.weigh(self.trial)
-            density = (<State> self.trial).marginal + (<State> self.trial).excess
-            if not isnan(density):
-                return density
-        self.failures += 1
-        return -INFINITY
+        cdef bint done = self.condition(self.trial)
+        self.failures += not done
+        return done
+
+    cdef double evaluate(self, const double* theta) noexcept nogil:
+        if not self.place(theta):
+            return -INFINITY
+        self.weigh(self.trial)
+        cdef double density = (<State> self.trial).marginal + (<State> self.trial).excess
+        self.failures += isnan(density) != 0
+        return -INFINITY if isnan(density) else density
 
     cdef void observe(self, void* state, bint changed) noexcept nogil:
         """Give the state's solver its response, unless that is the same as ever."""
@@ -82,6 +86,9 @@ cdef class Target:
         self.noise[:] = 0
         if self.recondition():
             self.weigh(self.current)
+
+    cdef void resume(self, bitgen_t* rng) noexcept nogil:
+        pass
 
     cdef void accept(self) noexcept nogil:
         self.current, self.trial = self.trial, self.current

@@ -23,6 +23,7 @@ from gpreg.inference.recipe import TargetRecipe
 from gpreg.inference.selecting import Selecting
 from gpreg.inference.surrogate import Surrogate
 from gpreg.solvers.choice import Demand
+from gpreg.solvers.plan import Plan
 
 # The bases' error, as a share of the smallest posterior variance that the data allow.
 GAUSSIAN_TOLERANCE, LATENT_TOLERANCE = 2e-3, 2e-2
@@ -33,6 +34,8 @@ FEW_UNRESOLVED, MOST_UNRESOLVED, CHEAP = 0.003, 0.04, 2e7
 SURROGATE_CELLS = 2e6  # draws × rows of η from which to fit a surrogate
 EMULATED_FROM = 3e5  # operations for one θ, above which an emulator repays its own cost
 EXTRA_LEGS, WELL_GUIDED = 2, 0.5  # more warm-up while fewer proposals than this are accepted
+# Small blocks get more candidates below this acceptance, or if the draws need so much thinning.
+POORLY_GUIDED, MUCH_THINNING = 0.3, 4
 MOST_THINNING = 40
 MOST_OPERATIONS = 2e12  # about a minute's work: no run is repeated if it would take more
 
@@ -60,6 +63,7 @@ class Sampler:
             GAUSSIAN_TOLERANCE if gaussian else LATENT_TOLERANCE, settings.draws * settings.chains
         )
         self.selecting = selecting = Selecting(problem) if problem.spike_slab else None
+        self.candidates = 1
         self._start_from_modes()
         generators = np.random.default_rng(settings.seed).spawn(settings.chains)
         self.positions = [
@@ -101,7 +105,7 @@ class Sampler:
             thetas = best + own * noise * np.sqrt(self.modes.scales[0].diagonal()) / 2
             etas = np.tile(eta, (len(thetas), 1))
             surrogate = Surrogate.fitted(problem, problem.space.values(thetas), etas)
-        self.recipe = TargetRecipe(problem, plan, surrogate, self.selecting)
+        self._use(plan, surrogate)
 
     def run(self) -> Posterior:
         settings, dimension = self.settings, self.problem.space.free.size
@@ -129,6 +133,9 @@ class Sampler:
                 wanted = self._thinning(thin, np.append(rhat, imputed_rhat), ess, traces)
                 if wanted == thin:
                     break
+                if wanted >= MUCH_THINNING * thin and self.candidates == 1:
+                    self.candidates = self.recipe.more_candidates()
+                    wanted = thin if self.candidates > 1 else wanted
                 thin = wanted
             # Those draws become more warm-up.
             self._adapt(traces, final=True)
@@ -192,13 +199,18 @@ class Sampler:
         if final and costly and not (self.problem.covariates or self.selecting):
             proposals = pooled(traces, "proposals")
             self.emulation = emulate(proposals[:, :-1], proposals[:, -1], self.guide)
+        if final and self.acceptance < POORLY_GUIDED:
+            self.candidates = self.recipe.more_candidates()
         self._adapt_surrogate(traces)
 
     def _adapt_surrogate(self, traces: list[Trace]) -> None:
         if traces[0].draws.etas is not None:
             values = self._values(traces)[strided(traces)]
-            surrogate = Surrogate.fitted(self.problem, values, pooled(traces, "etas"))
-            self.recipe = TargetRecipe(self.problem, self.recipe.plan, surrogate, self.selecting)
+            etas, wide = pooled(traces, "etas"), self.candidates > 1
+            self._use(self.recipe.plan, Surrogate.fitted(self.problem, values, etas, wide))
+
+    def _use(self, plan: Plan, surrogate: Surrogate) -> None:
+        self.recipe = TargetRecipe(self.problem, plan, surrogate, self.selecting, self.candidates)
 
     def _values(self, traces: list[Trace]) -> Floats:
         return self.problem.space.values(pooled(traces, "thetas"))
@@ -225,9 +237,7 @@ class Sampler:
                     continue
                 raise
             if plan.operations() <= most:
-                self.recipe = TargetRecipe(
-                    self.problem, plan, self.recipe.surrogate, self.selecting
-                )
+                self._use(plan, self.recipe.surrogate)
                 return True
         return False
 
@@ -240,7 +250,7 @@ class Sampler:
         unmixed = np.any(rhat > MOST_RHAT) and total >= 2000 and self.settings.draws >= 400
         if not (short or unmixed):
             return thin
-        wanted = thin * np.clip(total / (3 * worst), 1.5, 8)
+        wanted = thin * np.clip(total / (4 * worst), 1.5, 5)
         work = self._operations() * sum(trace.evaluations for trace in traces)
         work += thin * total * self.selecting.operations() if self.selecting else 0
         affordable = thin * MOST_OPERATIONS / (work + 1)

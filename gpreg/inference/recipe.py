@@ -8,6 +8,7 @@ import numpy as np
 
 from gpreg._cython.covariates import Covariates
 from gpreg._cython.dense import Dense
+from gpreg._cython.ensemble import EnsembleTarget
 from gpreg._cython.imputer import Imputer
 from gpreg._cython.latent import LatentTarget
 from gpreg._cython.offset import Offset
@@ -21,13 +22,23 @@ from gpreg.inference.surrogate import Surrogate
 from gpreg.solvers.blocks import Blocks
 from gpreg.solvers.plan import Plan
 
+FEWEST_CANDIDATES, MOST_CANDIDATES = 16, 32
+CANDIDATE_CELLS = 4_000_000  # rows × candidates
+SMALL_BLOCK = 64  # sites; a fresh candidate for many more is rarely any good
+
 
 class TargetRecipe:
     def __init__(
-        self, problem: Problem, plan: Plan, surrogate: Surrogate, selecting: Selecting | None = None
+        self,
+        problem: Problem,
+        plan: Plan,
+        surrogate: Surrogate,
+        selecting: Selecting | None = None,
+        candidates: int = 1,
     ) -> None:
-        self.selecting = selecting
+        """Each block of a latent chain holds so many `candidates`: one, or an even number."""
         self.problem, self.plan, self.surrogate = problem, plan, surrogate
+        self.selecting, self.candidates = selecting, min(candidates, self._most_candidates())
         self.centred = surrogate.response - problem.offset
         self.summary = self.merged = None
         if problem.summarises(plan):
@@ -42,6 +53,16 @@ class TargetRecipe:
         ):
             last = plan.fixed.shape[1] + 1
             self.merged = plan.structure.merge(self.summary[0], surrogate.weights, last)
+
+    def _most_candidates(self) -> int:
+        blocks = self.plan.structure
+        if self.problem.family.gaussian or not (isinstance(blocks, Blocks) and blocks.key):
+            return 1
+        pairs = min(MOST_CANDIDATES, CANDIDATE_CELLS // len(self.plan.fixed)) // 2
+        return 2 * pairs if pairs > 1 and np.diff(blocks.starts).max() <= SMALL_BLOCK else 1
+
+    def more_candidates(self) -> int:
+        return min(max(FEWEST_CANDIDATES, 2 * self.candidates), self._most_candidates())
 
     def scaling(self) -> Floats | None:
         """The direction of θ that multiplies a latent η: the logs of sds and of cutpoints' gaps."""
@@ -86,5 +107,8 @@ class TargetRecipe:
         )
         if problem.family.gaussian:
             return GaussianTarget(self.centred.size, *shared), imputer
-        following = surrogate.compile_following()
-        return LatentTarget(problem.family.compile(problem.response), following, *shared), imputer
+        latent = problem.family.compile(problem.response), surrogate.compile_following(), *shared
+        if self.candidates == 1:
+            return LatentTarget(*latent), imputer
+        repeated = problem.response.take(np.arange(self.centred.size).repeat(self.candidates))
+        return EnsembleTarget(problem.family.compile(repeated), *latent), imputer
