@@ -88,6 +88,45 @@ def test_long_curves_on_a_shared_grid(equal_weights):
     assert_gradient(truth.formula, data, "reml", solver="blocks")
 
 
+BY_LEVEL = Term("a", ROUGH, by="f", levels=["p", "q"])
+OWN_CURVE = Term("a", Kernel("matern32", 0.5, 0.6), group="id")
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        [Term("a", ROUGH), OWN_CURVE],
+        [BY_LEVEL, OWN_CURVE, Effects("id", 0.5)],
+        [Term("a", SE), BY_LEVEL, OWN_CURVE],
+    ],
+)
+def test_rough_mean_curves_on_a_shared_grid(terms, tmp_path):
+    data = grouped_example(360).assign(a=np.tile(np.linspace(0, 1, 60), 6))
+    data["id"] = np.repeat(["s1", "s2", "s3", "s4", "s12", "s5"], 60)
+    data["f"], data["w"] = np.repeat(list("pqpqpp"), 60), 1 + data["a"]
+    truth = Regression(data.sample(frac=1, random_state=0), terms, sigma=0.4)
+    options = {"weights": "w", "solver": "blocks"}
+    assert "shared curves" in str(gpreg.Model(truth.formula, data, priors=truth.params, **options))
+    assert_agrees(truth, "blocks", new_rows())
+    assert_gradient(truth.formula, data, "reml", solver="blocks")
+
+    options = {"priors": truth.params, "weights": "w", "method": "reml"}
+    fits = [gpreg.fit(truth.formula, data, solver=each, **options) for each in ("blocks", "dense")]
+    for label in dict.fromkeys(each.term for each in fits[0].posterior.problem.processes):
+        fast, slow = (fit.effect(label).select_dtypes("number") for fit in fits)
+        assert_allclose(fast, slow, atol=ACCURACY)
+    assert fits[0].posterior.edf() == pytest.approx(fits[1].posterior.edf(), rel=1e-4)
+
+    sampled = gpreg.fit(
+        truth.formula, data, priors=truth.params, weights="w", solver="blocks", seed=1
+    )
+    assert "shared curves" in sampled.posterior.solver
+    assert_allclose((sampled.params - fits[1].params)[:2] / fits[1].bse[:2], 0, atol=0.1)
+    assert_allclose(sampled.bse[:2], fits[1].bse[:2], rtol=0.06)
+    sampled.save(tmp_path / "fit")
+    assert_allclose(gpreg.load(tmp_path / "fit").predict(new_rows()), sampled.predict(new_rows()))
+
+
 @each_case
 @pytest.mark.parametrize(("response", "method"), [("y", "reml"), ("binary(event)", "ml")])
 def test_gradients(name, solver, response, method):

@@ -37,6 +37,14 @@ cdef class Masked(Kernel):
             same &= right[i] == right[0]
         return same
 
+    cdef bint vanishes(self, Points x) noexcept nogil:
+        """As a level's curve does at the rows of other levels."""
+        cdef int i
+        for i in range(x.count if self.by else 0):
+            if x.x[i + self.inner.inputs * x.stride]:
+                return False
+        return self.by
+
     cdef void mask(
         self, Points a, Points b, bint lower, const double* matrix, Py_ssize_t ld, double* out,
         Py_ssize_t out_ld,
@@ -55,6 +63,11 @@ cdef class Masked(Kernel):
     cdef void gram(
         self, const double* values, Points x, double nugget, double* out, Py_ssize_t ld
     ) noexcept nogil:
+        cdef Py_ssize_t j
+        if self.vanishes(x):
+            for j in range(x.count):
+                memset(out + j * (ld + 1), 0, (x.count - j) * sizeof(double))
+            return
         self.inner.gram(values, x, nugget, out, ld)
         if not self.changes_nothing(x, x):
             self.mask(x, x, True, out, ld, out, ld)
@@ -62,6 +75,11 @@ cdef class Masked(Kernel):
     cdef void cross(
         self, const double* values, Points a, Points b, double* out, Py_ssize_t ld
     ) noexcept nogil:
+        cdef Py_ssize_t j
+        if self.vanishes(a) or self.vanishes(b):
+            for j in range(b.count):
+                memset(out + j * ld, 0, a.count * sizeof(double))
+            return
         self.inner.cross(values, a, b, out, ld)
         if not self.changes_nothing(a, b):
             self.mask(a, b, False, out, ld, out, ld)
@@ -76,6 +94,8 @@ cdef class Masked(Kernel):
         self, const double* values, Points x, double nugget, const double* weight, Py_ssize_t ld,
         double* gradient,
     ) noexcept nogil:
+        if self.vanishes(x):
+            return
         if not self.changes_nothing(x, x):
             self.mask(x, x, True, weight, ld, &self.masked[0], x.count)
             weight, ld = &self.masked[0], x.count

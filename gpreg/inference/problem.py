@@ -101,9 +101,8 @@ class Problem:
             )
             layout, own = kernel_layout(term, seen, len(parameters), amplitude)
             extent = self._extent(rows, term.label, moving) - layout.centre
-            processes.append(
-                Process(term.label, term.term, layout, x - layout.centre, moving, extent, units)
-            )
+            placed = x - layout.centre, moving, extent, units, term.group and term.group.name
+            processes.append(Process(term.label, term.term, layout, *placed))
             parameters += own
         self.processes = tuple(processes)
         covariates = self.covariates.parameters if self.covariates else []
@@ -348,7 +347,8 @@ class Problem:
     def planner(self, tolerance: float, evaluations: int = 1) -> Planner:
         """For a fit that will try about so many θ."""
         evaluations = evaluations if self.space.free.size else 1
-        options = self.solver, tolerance, evaluations, self.unchanging
+        weights = self.response.weights if self.unchanging else None
+        options = self.solver, tolerance, evaluations, self.unchanging, weights
         return Planner(self.processes, self.columns, self.fixed_prior, *options)
 
     def adopt(self, plan: Plan) -> Plan:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg.lapack import dpstrf
 
 from gpreg._cython.dense import Dense
+from gpreg._cython.sites import Sites
 from gpreg._cython.solver import Solver
 from gpreg._types import Floats, Integers
 from gpreg.design.arrays import Rows
@@ -57,6 +58,15 @@ class Blocks(Structure):
                 twins[b], last[signature] = last.get(signature, b), b
         return twins
 
+    @cached_property
+    def cohorts(self) -> list[Integers]:
+        """The sets of blocks that have the same inputs."""
+        leaders = np.arange(self.twins.size)
+        for b, twin in enumerate(self.twins.tolist()):
+            leaders[b] = leaders[twin]
+        order = np.argsort(leaders, kind="stable")
+        return np.split(order, np.flatnonzero(np.diff(leaders[order])) + 1)
+
     def relative(self, x: Floats, sites: Integers) -> Floats:
         """Inputs with their group codes counted from those of the given sites."""
         out = np.array(x, order="C")
@@ -65,7 +75,10 @@ class Blocks(Structure):
                 out[:, span.stop - 1] -= self.inputs[sites, span.stop - 1]
         return out
 
-    def compile(self, nugget: float, inputs: Floats | None = None) -> Dense:
+    def compile(self, nugget: float) -> Sites:
+        return self.dense(nugget)
+
+    def dense(self, nugget: float, inputs: Floats | None = None) -> Dense:
         kernels = [process.layout.compile() for process in self.processes]
         x = self.inputs if inputs is None else inputs
         return Dense(kernels, x, self.starts, self.twins, nugget)
@@ -77,14 +90,14 @@ class Blocks(Structure):
         all but those columns vanish. Returns the new means and how many columns each block needs.
         """
         totals, alike = np.bincount(self.site, weights), dict[object, list[int]]()
-        families = np.arange(self.twins.size)
-        for b, (start, end) in enumerate(pairwise(self.starts.tolist())):
-            families[b] = families[self.twins[b]]
-            shared = totals[start:end].tobytes(), means[start:end, :-last].tobytes()
-            alike.setdefault((families[b], *shared), []).append(b)
-        if len(alike) > families.size / 2:
+        for c, cohort in enumerate(self.cohorts):
+            for b in cohort.tolist():
+                own = slice(self.starts[b], self.starts[b + 1])
+                signature = c, totals[own].tobytes(), means[own, :-last].tobytes()
+                alike.setdefault(signature, []).append(b)
+        if len(alike) > self.twins.size / 2:
             return None
-        merged, widths = means.copy(order="F"), np.full(families.size, last, np.intc)
+        merged, widths = means.copy(order="F"), np.full(self.twins.size, last, np.intc)
         for members in alike.values():
             size, count = self.starts[members[0] + 1] - self.starts[members[0]], len(members)
             sites = self.starts[members][:, None] + np.arange(size)
@@ -149,7 +162,7 @@ class _Query(Query):
     def __init__(self, blocks: Blocks, rows: Rows, labels: Collection[str], nugget: float) -> None:
         self.blocks, self.size = blocks, len(rows)
         self.inputs = blocks.inputs.copy(order="F")
-        self.dense = blocks.compile(nugget, self.inputs)
+        self.dense = blocks.dense(nugget, self.inputs)
         self.wanted = [process.label in labels for process in blocks.processes]
         x = np.nan_to_num(np.hstack([process.inputs(rows) for process in blocks.processes]))
         self.terms = [

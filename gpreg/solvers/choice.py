@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpreg._types import Floats
 from gpreg.errors import DataError, FormulaError, suggest
+from gpreg.solvers.balanced import Balanced
 from gpreg.solvers.basis import Basis, Polynomials, Table
 from gpreg.solvers.blocks import Blocks
 from gpreg.solvers.nearest import Nearest
@@ -22,6 +23,7 @@ from gpreg.solvers.structure import Structure
 SOLVERS = ("auto", "dense", "basis", "blocks", "state_space", "vecchia")
 MOST_BYTES = 4e9  # that one solver may hold
 AFFORDABLE = 1e13  # operations, or a few minutes: within that no fit turns to Vecchia
+MOST_COHORTS = 40
 TAIL_SHARE = 0.02  # of evaluations that are taken to use all of a basis
 
 
@@ -52,6 +54,7 @@ class Planner:
     tolerance: float
     evaluations: int  # of θ, that the fit will make
     summarised: bool  # whether a plan of bases alone can do without holding Φ
+    weights: Floats | None = None  # of the rows, if they never change
     _structures: dict[object, Structure] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -172,11 +175,29 @@ class Planner:
                 nested = [each for each in free if _nests(each, key)]
                 if all(each in nested for each in free[:needy]):
                     yield self._blocks(nested, key.label)
+                yield from self._balanced(nested, key, free, needy)
 
-    def _blocks(self, processes: list[Process], key: str | None) -> Structure:
+    def _balanced(
+        self, own: list[Process], key: Process, free: list[Process], needy: int
+    ) -> Iterator[Balanced]:
+        """For subjects on a few grids: with all the other curves, or with those of each level."""
+        others = [each for each in free if not each.layout.grouped]
+        if self.weights is None or not others or any(each.group != key.group for each in own):
+            return
+        blocks = self._blocks(own, key.label)
+        if np.sum(blocks.twins == np.arange(blocks.twins.size)) > MOST_COHORTS:
+            return
+        by_level = [each for each in others if each.layout.by and not each.x[:, -1].all()]
+        for shared in (others, by_level if len(by_level) < len(others) else []):
+            if shared and all(each in own + shared for each in free[:needy]):
+                balanced = self._blocks(own + shared, key.label, Balanced)
+                if len(balanced.cohorts) <= MOST_COHORTS and balanced.suits(self.weights):
+                    yield balanced
+
+    def _blocks(self, processes: list[Process], key: str | None, kind: type = Blocks) -> Any:
         """Remembered, since numbering the sites takes a pass over the rows."""
         held = tuple(process for process in self.processes if process in processes)
-        return self._structures.setdefault((held, key), Blocks(held, key))
+        return self._structures.setdefault((held, key), kind(held, key))
 
 
 _NEEDS = {

@@ -22,6 +22,7 @@ class Process:
     moving: Mask  # the rows whose inputs are imputed
     extent: Floats  # (2, d): the least and greatest values that its inputs can take
     units: tuple[Integers, ...] = ()  # for each gap that it reads: rows that share a value
+    group: str | None = None
 
     def inputs(self, rows: Rows) -> Floats:
         """Its centred inputs at other rows."""

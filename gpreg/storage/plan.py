@@ -4,6 +4,7 @@ planner would choose."""
 from __future__ import annotations
 
 from gpreg.inference.problem import Problem
+from gpreg.solvers.balanced import Balanced
 from gpreg.solvers.basis import Basis, Polynomials, Table
 from gpreg.solvers.blocks import Blocks
 from gpreg.solvers.nearest import Nearest
@@ -61,7 +62,8 @@ def _encode_structure(structure: Structure) -> Record:
         cells = {"scales": structure.scales, "cells": structure.cells}
         return {"kind": "vecchia", "terms": terms, **cells}
     assert isinstance(structure, Blocks)
-    return {"kind": "blocks", "terms": terms, "key": structure.key}
+    kind = "balanced" if isinstance(structure, Balanced) else "blocks"
+    return {"kind": kind, "terms": terms, "key": structure.key}
 
 
 def _decode_structure(record: Record, processes: dict[str, Process]) -> Structure:
@@ -69,6 +71,8 @@ def _decode_structure(record: Record, processes: dict[str, Process]) -> Structur
     match record:
         case {"kind": "blocks", "key": key}:
             return Blocks(held, key)
+        case {"kind": "balanced", "key": key}:
+            return Balanced(held, key)
         case {"kind": "state_space", "order": order} if order in ORDERS.values():
             return StateSpace(held, order)
         case {"kind": "vecchia", "scales": scales, "cells": cells} if cells > 0:
