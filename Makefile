@@ -2,10 +2,10 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
+UV := .venv-release/bin/uv
 CYTHON_SOURCES := $(wildcard gpreg/_cython/*.pyx gpreg/_cython/*.pxd)
-C_HEADERS := $(wildcard gpreg/_cython/*.h)
 
-.PHONY: demo test lint calibration docs benchmark build clean
+.PHONY: demo test test-memory test-oldest test-install dist lint calibration docs benchmark build clean
 
 demo: build
 	$(BIN)/python vignettes/getting_started.py
@@ -19,6 +19,47 @@ lint: build
 	$(BIN)/ruff format --check .
 	PATH="$(BIN):$$PATH" cython-lint $(CYTHON_SOURCES)
 	$(BIN)/mypy
+
+# The quick tests on a copy with bounds checks and AddressSanitizer (gcc on Linux). Python is not
+# instrumented, so the sanitiser is preloaded, with the C++ runtime whose exceptions it intercepts.
+# A function that cannot raise reports a bad index as an unraisable exception.
+test-memory: .venv/installed
+	mkdir -p build/checked
+	rm -rf build/checked/gpreg build/checked/tests
+	cp -Rp gpreg tests benchmarks setup.py pyproject.toml README.md LICENSE build/checked
+	rm -f build/checked/gpreg/_cython/*.so
+	cd build/checked && $(abspath $(BIN))/python tests/checked_build.py -q build_ext --inplace
+	cd build/checked && PYTHONPATH=$$PWD PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
+	    LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+	    $(abspath $(BIN))/pytest --capture=sys -W error::pytest.PytestUnraisableExceptionWarning \
+	    -n auto $(ARGS)
+
+# The quick tests on the wheel, with the lowest versions that pyproject.toml allows. They run on a
+# copy, so that the checkout's gpreg is not found. Use the oldest supported PYTHON.
+test-oldest: dist
+	rm -rf build/oldest
+	$(UV) venv --quiet --python $(PYTHON) build/oldest/venv
+	$(UV) pip compile --quiet --python build/oldest/venv --resolution lowest-direct \
+	    --extra arviz --extra sklearn --output-file build/oldest/versions.txt pyproject.toml
+	$(UV) pip install --python build/oldest/venv --constraints build/oldest/versions.txt \
+	    "$$(echo dist/*.whl)[test]"
+	cp -Rp tests benchmarks pyproject.toml build/oldest
+	cd build/oldest && venv/bin/pytest -n auto $(ARGS)
+
+test-install: dist
+	sh tests/install.sh $(PYTHON) dist/*.whl dist/*.tar.gz "git+file://$(CURDIR)"
+
+# An sdist, and from it a manylinux wheel for PYTHON.
+dist: .venv-release/installed
+	rm -rf dist build/dist
+	$(UV) build --quiet --python $(PYTHON) --out-dir build/dist
+	PATH="$(abspath .venv-release/bin):$$PATH" auditwheel repair --wheel-dir dist build/dist/*.whl
+	mv build/dist/*.tar.gz dist
+
+.venv-release/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet auditwheel patchelf uv
+	touch $@
 
 calibration: build
 	$(BIN)/pytest -n auto -m slow $(ARGS)
@@ -45,7 +86,7 @@ build: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ .venv/compiled
 
-.venv/compiled: $(CYTHON_SOURCES) $(C_HEADERS)
+.venv/compiled: $(CYTHON_SOURCES)
 	$(BIN)/python setup.py --quiet build_ext --inplace
 	touch $@
 
