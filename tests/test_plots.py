@@ -173,7 +173,9 @@ def test_names_that_would_be_bad_mathematics_still_draw(kind, data):
     frame = pd.DataFrame({f"y{bad}": levels, f"x{bad}": data["z"]})
     figure = gpreg.fit(f"ordinal(`y{bad}`) ~ `x{bad}`", frame, **QUICK).plot(kind)
     figure.savefig(io.BytesIO(), format="png", dpi=30)
-    assert any(bad in text.get_text() for text in figure.findobj(plt.Text))
+    texts = [text.get_text() for text in figure.findobj(plt.Text)]
+    assert any(bad in text for text in texts)
+    assert kind != "effects" or "_a" in texts  # which a legend could take for a hidden line
 
 
 def test_plots_that_do_not_apply_say_why(gaussian, data):

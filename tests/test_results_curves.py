@@ -206,6 +206,6 @@ def test_a_model_of_ids_alone_has_effects(data):
 
 def test_subjects_get_curves_only_at_their_own_levels(data):
     fit = gpreg.fit("y ~ gp(t, by=g, group=id, name='own')", data, method="map")
-    assert set(fit.effect("own").groupby(["id", "g"]).groups) == set(
+    assert set(fit.effect("own").groupby(["id", "g"], observed=True).groups) == set(
         data.groupby(["id", "g"]).groups
     )

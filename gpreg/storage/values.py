@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -126,7 +127,9 @@ def _index(record: Record) -> pd.Index:
         case "times":
             times = pd.Index(record["values"])
             times = times.tz_localize("UTC").tz_convert(record["zone"]) if record["zone"] else times
-            return type(times)(times, freq=record["step"])
+            with suppress(ValueError):  # versions of pandas differ on days across a clock change
+                times = type(times)(times, freq=record["step"])
+            return times
         case "periods":
             return pd.PeriodIndex.from_ordinals(record["values"], freq=record["step"])
         case "intervals":
