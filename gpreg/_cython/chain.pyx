@@ -82,10 +82,11 @@ cdef class Chain:
         self.density = self.target.refresh(self.rng, self.adapting)
 
     def run(
-        self, Record record, int thin, Py_ssize_t start, Py_ssize_t end,
+        self, Record record, double thin, Py_ssize_t start, Py_ssize_t end,
         const double[:, ::1] path=None,
     ):
-        """Fill these rows of the record, one after every `thin` sweeps.
+        """Fill these rows of the record, one after every `thin` sweeps. That may be a fraction
+        if the state has nothing but θ.
 
         Given a `path`, θ takes its rows in turn and the sweeps only refresh the rest.
         """
@@ -94,12 +95,12 @@ cdef class Chain:
         with nogil:
             for row in range(start, end):
                 if path is None:
-                    for _ in range(thin):
+                    for _ in range(<long> ((row + 1) * thin) - <long> (row * thin)):
                         self.sweep()
                 else:
                     self.trial[:] = path[row % path.shape[0], :]
                     self.try_above(-INFINITY, False)
-                    for _ in range(thin):
+                    for _ in range(<long> thin):
                         self.density = self.target.refresh(self.rng, self.adapting)
                 record.thetas[row, :] = self.theta
                 record.proposals[row, :] = self.proposal
@@ -183,7 +184,7 @@ cdef class Chain:
 
     cdef double correction(self, const double* theta) noexcept nogil:
         cdef double guide = self.guide.log_density(theta)
-        return self.emulator.correction(&self.guide.straight[0], guide)
+        return self.emulator.correction(&self.guide.straight[0], guide - self.guide.log_volume)
 
     cdef double screen(self) noexcept nogil:
         """Propose the end of a short chain on the emulator (Liu 2001, surrogate transitions).
@@ -222,7 +223,7 @@ cdef class Chain:
                     self.guide.centres[k, i] + sin(angle) * self.direction[i]
                     + cos(angle) * (self.origin[i] - self.guide.centres[k, i])
                 )
-            self.guide.bend(&self.trial[0], 1)
+            self.guide.warp.bend(&self.trial[0])
             if self.try_above(height, True):
                 return
             shrink(&bracket, angle)

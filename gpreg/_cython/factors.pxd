@@ -1,3 +1,4 @@
+from gpreg._cython.matern cimport Matern
 from gpreg._cython.panels cimport Panel, Points
 from gpreg._cython.profiles cimport Profile
 
@@ -38,6 +39,7 @@ cdef class Factor:
 
 cdef class Stationary(Factor):
     cdef Profile profile
+    cdef Matern matern  # in place of the profile, for a general smoothness
     cdef int shape_slot
     cdef bint has_shape_slope
     cdef double shape

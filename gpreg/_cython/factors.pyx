@@ -15,7 +15,7 @@ PROFILES = {
     "matern12": profiles.MATERN12,
     "matern32": profiles.MATERN32,
     "matern52": profiles.MATERN52,
-    "matern": profiles.MATERN,
+    "matern": profiles.SE,  # its limit; a `Matern` gives the values
     "powexp": profiles.POWEXP,
     "rq": profiles.RQ,
     "spherical": profiles.SPHERICAL,
@@ -115,8 +115,7 @@ cdef class Stationary(Factor):
         self.profile = PROFILES[layout.name]
         self.shape_slot = -1 if layout.shape_slot is None else layout.shape_slot
         self.has_shape_slope = layout.name in ("powexp", "rq", "periodic")
-        if layout.name == "matern":
-            profiles.load_bessel()
+        self.matern = Matern() if layout.name == "matern" else None
 
     cdef int reserve(self, int count) except -1:
         Factor.reserve(self, count)
@@ -140,10 +139,13 @@ cdef class Stationary(Factor):
             )
         else:
             distances.squared_distances(panel, self.a, self.b, self.active, s)
-        profiles.correlate(
-            self.profile, self.shape, s, panel.size, &self.value[0],
-            &self.slope[0] if slopes else NULL, &self.shape_slope[0],
-        )
+        cdef double* slope = &self.slope[0] if slopes else NULL
+        if self.matern is not None:
+            self.matern.correlate(self.shape, s, panel.size, &self.value[0], slope)
+        else:
+            profiles.correlate(
+                self.profile, self.shape, s, panel.size, &self.value[0], slope, &self.shape_slope[0]
+            )
 
     cdef void adjoint(self, Panel panel, double* weight, double* gradient) noexcept nogil:
         # ∂φ/∂w_q = φ′(s) Δx_q²

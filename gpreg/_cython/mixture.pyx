@@ -11,13 +11,13 @@ import numpy as np
 
 @cython.final
 cdef class Mixture:
-    def __init__(self, weights, centres, roots, degrees, int pivot, knots, bends):
+    def __init__(self, weights, centres, roots, degrees, Warp warp):
         """`roots` are the lower Cholesky factors of the components' scale matrices."""
         cdef int k
         self.weights, self.centres, self.roots, self.degrees = weights, centres, roots, degrees
         self.size, self.dimension = centres.shape
         self.shares, self.distances = np.empty((2, self.size))
-        self.pivot, self.knots, self.bends = pivot, knots, bends
+        self.warp = warp
         self.work, self.straight = np.empty((2, self.dimension))
         self.log_constants = np.log(weights) - np.log(roots.diagonal(0, 1, 2)).sum(axis=1)
         for k in range(self.size):
@@ -26,20 +26,12 @@ cdef class Mixture:
                 - self.dimension * log(self.degrees[k]) / 2
             )
 
-    cdef void bend(self, double* theta, double sign) noexcept nogil:
-        cdef int i, k
-        cdef double excess
-        for k in range(self.knots.shape[0]):
-            excess = sign * fmax(theta[self.pivot] - self.knots[k], 0)
-            for i in range(self.dimension):
-                theta[i] += excess * self.bends[k, i]
-
     cdef double log_density(self, const double* theta) noexcept nogil:
         cdef int i, j, k
         cdef double largest = -INFINITY, total = 0, white
         for i in range(self.dimension):
             self.straight[i] = theta[i]
-        self.bend(&self.straight[0], -1)
+        self.log_volume = self.warp.straighten(&self.straight[0])
         for k in range(self.size):
             self.distances[k] = 0
             for i in range(self.dimension):
@@ -55,7 +47,7 @@ cdef class Mixture:
         for k in range(self.size):
             self.shares[k] = exp(self.shares[k] - largest)
             total += self.shares[k]
-        return largest + log(total)
+        return largest + log(total) + self.log_volume
 
     cdef int choose(self, bitgen_t* rng, const double* weights) noexcept nogil:
         cdef int k
@@ -82,7 +74,7 @@ cdef class Mixture:
         self.deviate(rng, k, sqrt(self.degrees[k] / random_chisquare(rng, self.degrees[k])), out)
         for i in range(self.dimension):
             out[i] += self.centres[k, i]
-        self.bend(out, 1)
+        self.warp.bend(out)
 
     def memberships(self, const double[:, ::1] thetas):
         """Each point's log density (up to a constant), shares and squared distances."""

@@ -4,46 +4,9 @@ A rough correlation has an infinite slope at s = 0. It is reported as 0, because
 multiplies the squared difference of tied points.
 """
 
-cimport numpy as cnp
-from libc.math cimport M_LN2, exp, isinf, lgamma, log, sqrt
+from libc.math cimport sqrt
 
 from gpreg._cython.vector cimport vexp, vlog, vlog1p, vsqrt
-
-cnp.import_array()
-cnp.import_ufunc()
-
-ctypedef void (*Loop)(char**, cnp.npy_intp*, cnp.npy_intp*, void*) noexcept nogil
-
-cdef Loop bessel_loop = NULL
-cdef void* bessel_data = NULL
-
-
-cdef int load_bessel() except -1:
-    # scipy.special is slow to import, and only a general Matérn needs it.
-    global bessel_loop, bessel_data
-    from scipy.special import kve
-
-    cdef Py_ssize_t index = kve.types.index("dd->d")
-    bessel_loop = <Loop> (<cnp.ufunc> kve).functions[index]
-    bessel_data = (<cnp.ufunc> kve).data[index]
-    return 0
-
-
-cdef double scaled_bessel(double order, double r) noexcept nogil:
-    """eʳ K_order(r)"""
-    cdef double result = 0
-    cdef char* arguments[3]
-    cdef cnp.npy_intp steps[3]
-    cdef cnp.npy_intp one = 1
-    arguments[0], arguments[1], arguments[2] = <char*> &order, <char*> &r, <char*> &result
-    steps[0] = steps[1] = steps[2] = sizeof(double)
-    bessel_loop(arguments, &one, steps, bessel_data)
-    return result
-
-
-cdef inline double floored(double exponent) noexcept nogil:
-    """e⁻⁸⁰ is as good as zero, and keeps slow denormal numbers out of a Cholesky factor."""
-    return -80.0 if exponent < -80.0 else exponent
 
 
 cdef void squared_exponential(double* s, Py_ssize_t n, double* value, double* slope) noexcept nogil:
@@ -83,30 +46,6 @@ cdef void half_integer_matern(
                 slope[i] = -5.0 / 6.0 * (1 - minus_r[i]) * value[i]
         for i in range(n):
             value[i] *= 1 + minus_r[i] * (minus_r[i] * (1.0 / 3.0) - 1)
-
-
-cdef void matern(double nu, double* s, Py_ssize_t n, double* value, double* slope) noexcept nogil:
-    """φ = c r^ν K_ν(r) and ∂φ/∂s = −ν c r^(ν−1) K_(ν−1)(r), with r = √(2νs), c = 2^(1−ν)/Γ(ν)."""
-    cdef double log_c = (1 - nu) * M_LN2 - lgamma(nu)
-    cdef double r, bessel, log_front, first, second
-    cdef Py_ssize_t i
-    for i in range(n):
-        r = sqrt(2 * nu * s[i])
-        if r > 1e4:
-            r = 1e4
-        bessel = scaled_bessel(nu, r) if r != 0 else 0
-        if r == 0 or isinf(bessel):
-            # K_ν overflows only where φ = 1 + first s + second s² to rounding error.
-            first = -nu / (2 * (nu - 1)) if nu > 1 else 0
-            second = nu * nu / (8 * (nu - 1) * (nu - 2)) if nu > 2 else 0
-            value[i] = 1 + s[i] * (first + second * s[i])
-            if slope:
-                slope[i] = first + 2 * second * s[i]
-            continue
-        log_front = log_c + nu * log(r) - r
-        value[i] = exp(floored(log_front + log(bessel)))
-        if slope:
-            slope[i] = -nu / r * value[i] * (scaled_bessel(nu - 1, r) / bessel)
 
 
 cdef void power_exponential(
@@ -170,14 +109,12 @@ cdef void correlate(
 ) noexcept nogil:
     if profile == SE:
         squared_exponential(s, n, value, slope)
-    elif profile == MATERN12 or (profile == MATERN and shape == 0.5):
+    elif profile == MATERN12:
         half_integer_matern(1, s, n, value, slope)
-    elif profile == MATERN32 or (profile == MATERN and shape == 1.5):
+    elif profile == MATERN32:
         half_integer_matern(3, s, n, value, slope)
-    elif profile == MATERN52 or (profile == MATERN and shape == 2.5):
+    elif profile == MATERN52:
         half_integer_matern(5, s, n, value, slope)
-    elif profile == MATERN:
-        matern(shape, s, n, value, slope)
     elif profile == POWEXP:
         power_exponential(shape, s, n, value, slope, shape_slope)
     elif profile == RQ:

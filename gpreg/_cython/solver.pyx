@@ -223,6 +223,15 @@ cdef class Solver:
             self.draw(NULL, &eta[0])
         return np.asarray(eta), np.array(self.coefficients[:self.count])
 
+    def coefficient_draws(self, const double[:, ::1] noise):
+        """A draw of the coefficients in use for each row of white noise, as wide as Φ."""
+        cdef double[:, ::1] out = np.empty((noise.shape[0], self.count))
+        cdef Py_ssize_t i
+        for i in range(noise.shape[0] if self.count else 0):
+            self.draw_coefficients(&noise[i, 0])
+            out[i, :] = self.coefficients[:self.count]
+        return np.asarray(out)
+
     def covariance_times(self, const double[::1] vector):
         """cov(η) times a vector over the rows, and cov(coefficients in use, η) times it."""
         cdef double[::1] out = np.empty(self.rows.size)

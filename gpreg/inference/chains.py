@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from math import ceil
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -87,7 +88,7 @@ class Leg:
     adapting: bool
     settling: int  # sweeps to discard first
     length: int
-    thin: int
+    thin: float
     stride: int
     path: Floats | None = None  # values for θ to take in turn, instead of being sampled
 
@@ -151,12 +152,12 @@ class Leg:
         if not any(chain.start(centre) for centre in self.guide.centres):
             raise DataError("No chain could start: the posterior is not finite near its mode.")
 
-    def _fill(self, chain: Chain, thin: int, draws: Draws) -> None:
+    def _fill(self, chain: Chain, thin: float, draws: Draws) -> None:
         """The pauses depend on the clock, but the draws do not depend on the pauses."""
         record, length, done, batch = Record(self.stride, *draws), len(draws.thetas), 0, 1
         while done < length:
             start, end = perf_counter(), min(done + batch, length)
             chain.run(record, thin, done, end, self.path)
-            self.monitor.advance(thin * (end - done))
+            self.monitor.advance(ceil(thin) * (end - done))
             done = end
             batch = int(min(20 * batch, 1 + batch * PAUSE / (perf_counter() - start + 1e-9)))

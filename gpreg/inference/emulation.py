@@ -10,6 +10,7 @@ import numpy as np
 from gpreg._cython.emulator import Emulator
 from gpreg._types import Floats, Integers
 from gpreg.inference.guide import Guide
+from gpreg.inference.warping import Warping
 
 POINTS_PER_TERM = 5
 MOST_TERMS = 250
@@ -47,9 +48,11 @@ def emulate(thetas: Floats, densities: Floats, guide: Guide) -> Emulation | None
     ratios = densities - guide.compile().memberships(thetas)[0]
     typical = np.median(ratios)
     roots = np.exp(np.clip(ratios - typical, -3, 0) / 2)  # points that are rarely kept count less
-    pivot, kink = (guide.bend.pivot, guide.bend.knots[0]) if guide.bend else (0, 0.0)
-    if guide.bend:
-        thetas = guide.bend.undo(thetas)
+    warping = guide.warping or Warping.none(d)
+    thetas, log_volumes = warping.compile().straightened(thetas)
+    pivot, kink = warping.pivot, 0.0
+    if warping.knots.size:
+        kink = warping.knots[0]
         kinked = [(0, 0, j, d + 1) for j in range(d + 1)] + [
             (0, pivot + 1, j, d + 1) for j in range(1, d + 1)
         ]
@@ -67,7 +70,7 @@ def emulate(thetas: Floats, densities: Floats, guide: Guide) -> Emulation | None
     left, singular, right = np.linalg.svd(z[:, monomials].prod(axis=2) * roots[:, None], False)
     kept = singular > 1e-6 * singular[0]
     left, singular, right = left[:, kept], singular[kept], right[kept]
-    target = (densities - typical) * roots
+    target = (densities - log_volumes - typical) * roots
     projection = left.T @ target
     errors = (target - left @ projection) / (1 - np.square(left).sum(axis=1))
     if not np.abs(errors).mean() < 0.7 * np.abs((ratios - typical) * roots).mean():

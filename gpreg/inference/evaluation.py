@@ -135,9 +135,11 @@ class Evaluation:
         """What `mean_known` leaves out of the structure."""
         fit = self.fit
         assert fit.sites
-        count = len(fit.values)
-        total = sum(self._ask(k, fit.sites.values[k, None], False)[0] for k in range(count))
-        return self.contrast(np.ravel(total)[self.tie] / count)
+        total = sum(
+            self._ask(run.start, fit.sites.values[run].sum(axis=0, keepdims=True), False)[0]
+            for run in fit.runs
+        )
+        return self.contrast(np.ravel(total)[self.tie] / len(fit.values))
 
     def _ask(self, k: int, observed: Floats, variance: bool) -> tuple[Floats, Floats | None]:
         """The structure's conditional means and variance at the rows' distinct inputs."""
@@ -167,23 +169,24 @@ class Evaluation:
         for rows, mean, spread in self.extrapolations():
             means[:, rows] += mean
             variances[:, rows] += spread
-        for k in range(0 if self.linear_in_coefficients else len(fit.values)):
-            mean, loadings, own = self._conditional(k, variance)
-            means[k] += self.contrast(mean)
+        for run in () if self.linear_in_coefficients else fit.runs:
+            mean, loadings, own = self._conditional(np.r_[run], variance)
+            means[run] += self.contrast(mean)
             if variance:
-                variances[k] += own + np.square(self.contrast(loadings)).sum(axis=0)
+                variances[run] += own + np.square(self.contrast(loadings)).sum(axis=0)
         return means, np.maximum(variances, 0) if variance else None
 
-    def _conditional(self, k: int, variance: bool) -> tuple[Floats, Floats, Floats | float]:
-        """The structure's mean, how η varies with the coefficients, and the variance left."""
-        fit, count = self.fit, len(self.rows)
+    def _conditional(self, run: Integers, variance: bool) -> tuple[Floats, Floats, Floats | float]:
+        """For components of one run: the structure's mean in each, how η varies with the
+        coefficients, and the variance left."""
+        fit, count, k = self.fit, len(self.rows), run[0]
         loadings = self.root @ self.matrix.T if variance else np.zeros((0, count))
         if fit.spread and variance:
             for expansion, used, explained, rows in self._beyond(k):
                 loadings[:, rows] += expansion.whiten(fit.spread.basis[:, used]) @ explained.T
         if not (self.query and fit.sites):
-            return np.zeros(count), loadings, 0.0
-        observed = [fit.sites.values[k, None]]
+            return np.zeros((run.size, count)), loadings, 0.0
+        observed = [fit.sites.values[run]]
         if variance and fit.sites.root is not None:
             observed.append(fit.sites.root)
         if centred := variance and count > self.size:
@@ -192,11 +195,11 @@ class Evaluation:
             observed.append(at_sites[None])
         means, own = self._ask(k, np.vstack(observed), variance)
         means, own = means.take(self.tie, axis=1), None if own is None else own[self.tie]
-        loadings += means[1 : 1 + len(loadings)]
+        loadings += means[run.size : run.size + len(loadings)]
         if own is not None and centred:
             shared = at_rows - means[-1]
             own = (own + shared[self.size :].mean() - 2 * shared)[: self.size]
-        return means[0], loadings, 0.0 if own is None else own
+        return means[: run.size], loadings, 0.0 if own is None else own
 
     def _covariance_with_baseline(self, k: int) -> tuple[Floats, Floats]:
         """The prior covariance of the baseline's mean with the sites, and with the rows."""
@@ -228,16 +231,17 @@ class Evaluation:
     def _expansions(self) -> list[Expansion]:
         return [each.basis.compile(self.fit.plan.tolerance) for each in self.outside]
 
-    def draws(self, k: int, count: int, rng: np.random.Generator) -> Floats:
-        """Joint draws of what `known` leaves out, under one component."""
-        fit, values = self.fit, self.fit.values[k]
-        mean, loadings, _ = self._conditional(k, variance=bool(fit.spread))
-        out = mean + rng.standard_normal((count, len(loadings))) @ loadings
+    def draws(self, components: Integers, rng: np.random.Generator) -> Floats:
+        """A joint draw of what `known` leaves out, under each of these components of one run."""
+        fit, k, count = self.fit, components[0], components.size
+        values, (run, place) = fit.values[k], np.unique(components, return_inverse=True)
+        means, loadings, _ = self._conditional(run, variance=bool(fit.spread))
+        out = means[place] + rng.standard_normal((count, len(loadings))) @ loadings
         for (expansion, used, explained, rows), (basis, _, _, x) in zip(
             self._beyond(k), self.outside, strict=True
         ):
             covariance = basis.process.layout.compile().matrix(values, x) - explained @ explained.T
-            out[:, rows] += explained @ expansion.whiten(fit.basis[k, used][None])[0]
+            out[:, rows] += (expansion.whiten(fit.basis[run][:, used]) @ explained.T)[place]
             out[:, rows] += gaussian_draws(covariance, count, rng)
         if self.query:
             out += self.query.deviations(values, fit.site_noise(k), count, rng)[:, self.tie]

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
-from gpreg._types import Floats, Mask
+from gpreg._types import Floats, Integers, Mask
 from gpreg.inference.chains import Trace, pooled, strided
+from gpreg.inference.herding import herd
 from gpreg.inference.imputing import Imputations, completed_gaps
 from gpreg.inference.integration import Integrator
 from gpreg.inference.predictor import Predictor, SiteData
 from gpreg.inference.recipe import TargetRecipe
 from gpreg.selection import Averaged
 from gpreg.solvers.plan import Plan
+
+# Of θ, each of which costs every prediction a factorisation: the most, and what they may cost.
+MOST_THETAS, THETA_OPERATIONS = 125, 3e9
 
 
 def component_count(plan: Plan) -> int:
@@ -66,6 +72,8 @@ class Gathered:
         problem, plan = self.recipe.problem, replace(self.recipe.plan)  # without its matrices
         kept = strided(self.traces)
         values, coefficients = np.concatenate(self.draws)[kept], self.coefficients[kept]
+        if problem.unchanging and plan.structure:
+            kept, values, coefficients = self._at_few_thetas(kept.size)
         imputations = self.imputations.take(kept) if self.imputations else None
         sites = self._sites(values, coefficients, imputations) if plan.structure else None
         if imputations:  # a typical completion, for what needs only one
@@ -77,6 +85,25 @@ class Gathered:
         slopes = self.averaged.slopes[kept] if self.averaged else None
         predictor = Predictor(problem, plan, values, basis, weights, scales, sites, slopes=slopes)
         return Integrator(predictor, imputations) if imputations else predictor
+
+    def _at_few_thetas(self, count: int) -> tuple[Integers, Floats, Floats]:
+        """Runs of components that share a drawn θ, with fresh coefficients in opposite pairs."""
+        problem, plan, thetas = self.recipe.problem, self.recipe.plan, pooled(self.traces, "thetas")
+        distinct = int(np.clip(THETA_OPERATIONS / plan.operations(), 50, MOST_THETAS))
+        chosen = herd(thetas, min(distinct, ceil(count / 2)))
+        pairs, values = ceil(count / chosen.size / 2), problem.space.values(thetas[chosen])
+        coefficients = np.zeros((chosen.size, 2 * pairs, plan.width))
+        solver, rng = self.recipe.solver(), deepcopy(self.traces[0].end.rng)
+        for own, scale, out in zip(
+            values, pooled(self.traces, "scales")[chosen], coefficients, strict=True
+        ):
+            solver.condition(own, scale)
+            noise = rng.standard_normal((pairs, plan.width))
+            out[:, solver.active] = solver.coefficient_draws(np.vstack([noise, -noise]))
+        coefficients = coefficients.reshape(chosen.size * 2 * pairs, plan.width)
+        fixed = coefficients[:, plan.basis_columns :]
+        values = problem.linear.report(values.repeat(2 * pairs, axis=0), fixed)
+        return chosen.repeat(2 * pairs), values, coefficients
 
     def _sites(
         self, values: Floats, coefficients: Floats, imputations: Imputations | None

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
 
 from gpreg._cython.mixture import Mixture
 from gpreg._types import Floats
+from gpreg.inference.warping import Warping
 
 DEGREES = 10.0
 TAIL_DEGREES = 3.0  # a component that keeps the ratio of posterior to guide bounded
@@ -18,35 +19,12 @@ EM_STEPS = 8
 
 
 @dataclass(frozen=True)
-class Bend:
-    """How the other coordinates' means curve along one in which the likelihood has a kink."""
-
-    pivot: int
-    knots: Floats  # the kink first
-    slopes: Floats  # (knots, d): what each adds beyond it
-
-    @classmethod
-    def fitted(cls, thetas: Floats, pivot: int, kink: float) -> Bend:
-        x = thetas[:, pivot]
-        knots = np.append(kink, np.quantile(x, [0.2, 0.8]))
-        hinges = np.maximum(x[:, None] - knots, 0)
-        design = np.column_stack([hinges, x, np.ones(x.size)])
-        ridge = np.diag(np.append(np.full(knots.size, 0.3 * x.var()), [0, 0]) + 1e-12)
-        slopes = np.linalg.solve(design.T @ design + ridge, design.T @ thetas)[: knots.size]
-        slopes[:, pivot] = 0
-        return cls(pivot, knots, slopes)
-
-    def undo(self, thetas: Floats) -> Floats:
-        return thetas - np.maximum(thetas[:, self.pivot, None] - self.knots, 0) @ self.slopes
-
-
-@dataclass(frozen=True)
 class Guide:
     weights: Floats
     centres: Floats
     scales: Floats  # (components, d, d)
     degrees: Floats
-    bend: Bend | None = None
+    warping: Warping | None = None
 
     @classmethod
     def at_modes(cls, centres: Floats, covariances: Floats, log_heights: Floats) -> Guide:
@@ -56,9 +34,9 @@ class Guide:
 
     def compile(self) -> Mixture:
         roots = np.ascontiguousarray(np.linalg.cholesky(self.scales))
-        bend = self.bend or Bend(0, np.zeros(0), np.zeros((0, roots.shape[1])))
+        warp = (self.warping or Warping.none(roots.shape[1])).compile()
         centres = np.ascontiguousarray(self.centres)
-        return Mixture(self.weights, centres, roots, self.degrees, *astuple(bend))
+        return Mixture(self.weights, centres, roots, self.degrees, warp)
 
     def scatter(self, rng: np.random.Generator) -> Floats:
         """A starting point."""
@@ -66,7 +44,9 @@ class Guide:
         noise = rng.standard_normal(self.centres.shape[1])
         return self.centres[k] + np.linalg.cholesky(self.scales[k]) @ noise
 
-    def refitted(self, thetas: Floats, effective_size: float, bend: Bend | None = None) -> Guide:
+    def refitted(
+        self, thetas: Floats, effective_size: float, warping: Warping | None = None
+    ) -> Guide:
         """Fit to draws by EM, starting from these modes, with as many components as they support.
 
         The modes themselves stay in the result, in case the draws missed one.
@@ -74,9 +54,10 @@ class Guide:
         n, d = thetas.shape
         if d == 0:
             return self
-        if bend:
-            straight = replace(self, centres=bend.undo(self.centres))
-            return replace(straight.refitted(bend.undo(thetas), effective_size), bend=bend)
+        if warping:
+            undo = warping.compile().straightened
+            straight = replace(self, centres=undo(self.centres)[0])
+            return replace(straight.refitted(undo(thetas)[0], effective_size), warping=warping)
         shares = self.compile().memberships(thetas)[1]
         shares = shares[:, shares.sum(axis=0) >= min(0.02 * n, n / shares.shape[1])]
         affordable = effective_size / (6 * (d + 1) * (d + 2) / 2)

@@ -20,6 +20,7 @@ from gpreg.solvers.conditional import Conditional
 MOST_DRAWS = 400  # of the hyperparameters
 FEWEST_DRAWS = 50  # with very many rows, no one row moves them, and this many are enough
 CELLS = 4_000_000  # densities held at once
+OPERATIONS = 1e10  # for all the draws
 DENSE_COMPLETIONS = 50  # each costs a dense fit n² in every component
 
 # A draw's position, some rows, and their residuals and variances of η given its θ.
@@ -43,7 +44,8 @@ def given_others(model: Predictor | Integrator) -> tuple[Floats, Mask]:
     """
     fit = model.fit if isinstance(model, Integrator) else model
     problem, response = fit.problem, fit.problem.response
-    count = int(np.clip(CELLS // len(problem.rows), FEWEST_DRAWS, MOST_DRAWS))
+    affordable = min(CELLS / len(problem.rows), OPERATIONS / (fit.plan.operations() + 1))
+    count = int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS))
     chosen = fit.evenly(min(count, len(fit.values)))
     lone = _lone_rows(fit)
     out = np.full((chosen.size, len(problem.rows)), np.nan)

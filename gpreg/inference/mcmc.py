@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
@@ -13,7 +13,7 @@ from gpreg.inference.chains import Leg, Position, Trace, pooled, strided
 from gpreg.inference.convergence import LEAST_ESS, MOST_RHAT, Convergence, diagnose, worst_rhat
 from gpreg.inference.emulation import Emulation, emulate
 from gpreg.inference.gathering import Gathered, component_count
-from gpreg.inference.guide import Bend, Guide
+from gpreg.inference.guide import Guide
 from gpreg.inference.marginal import marginal_for
 from gpreg.inference.modes import ModeSearch, covariance_at
 from gpreg.inference.parallel import Monitor, run_all
@@ -22,6 +22,7 @@ from gpreg.inference.problem import Problem
 from gpreg.inference.recipe import TargetRecipe
 from gpreg.inference.selecting import Selecting
 from gpreg.inference.surrogate import Surrogate
+from gpreg.inference.warping import Warping
 from gpreg.solvers.choice import Demand
 from gpreg.solvers.plan import Plan
 
@@ -33,6 +34,8 @@ HEADROOM = 2.5
 FEW_UNRESOLVED, MOST_UNRESOLVED, CHEAP = 0.003, 0.04, 2e7
 SURROGATE_CELLS = 2e6  # draws × rows of η from which to fit a surrogate
 EMULATED_FROM = 3e5  # operations for one θ, above which an emulator repays its own cost
+# Above so many operations, θ moves just enough for this effective size per draw, going by a trial.
+SPARING_FROM, SPARING_ESS, SPARING_TRIAL = 1e7, 0.33, 60
 EXTRA_LEGS, WELL_GUIDED = 2, 0.5  # more warm-up while fewer proposals than this are accepted
 # Small blocks get more candidates below this acceptance, or if the draws need so much thinning.
 POORLY_GUIDED, MUCH_THINNING = 0.3, 4
@@ -111,7 +114,8 @@ class Sampler:
         settings, dimension = self.settings, self.problem.space.free.size
         warmup = settings.warmup
         if warmup is None:
-            warmup = max(100, ceil(max(600, 150 * dimension) / settings.chains))
+            total = max(400, 90 * dimension) if self._sparing else max(600, 150 * dimension)
+            warmup = max(100, ceil(total / settings.chains))
         first, settling = warmup // 4, warmup // 12
         self.monitor.expect(settings.chains * (warmup + settings.draws))
         self._warm_up(first, final=False)
@@ -122,7 +126,11 @@ class Sampler:
                 self.monitor.expect(settings.chains * warmup)
                 self._warm_up(warmup, final=True)
 
-        thin = 1
+        thin = 1.0
+        if self._sparing and warmup >= 5:
+            self._advance(max(settling, SPARING_TRIAL // settings.chains), 0, adapting=True)
+            efficiency = (self.acceptance + 1e-9) / (2 - self.acceptance)
+            thin, settling = min(SPARING_ESS / efficiency, 1), 0
         while True:
             before = self.sweeps + settling
             traces = self._advance(settings.draws, settling, adapting=False, thin=thin)
@@ -139,10 +147,10 @@ class Sampler:
                 thin = wanted
             # Those draws become more warm-up.
             self._adapt(traces, final=True)
-            self.monitor.expect(settings.chains * (warmup + settling + thin * settings.draws))
+            self.monitor.expect(settings.chains * (warmup + settling + ceil(thin) * settings.draws))
             if not self.problem.family.gaussian and warmup >= 5:
                 self._adapt_surrogate(self._advance(warmup, 0, adapting=True))
-        convergence = Convergence(rhat, ess, before, thin, self.failures, imputed_rhat)
+        convergence = Convergence(rhat, ess, before, ceil(thin), self.failures, imputed_rhat)
         return Posterior(
             self.problem,
             "mcmc",
@@ -153,6 +161,11 @@ class Sampler:
             remarks=tuple(gathered.averaged.notes()) if gathered.averaged else (),
             averaged=gathered.averaged,
         )
+
+    @property
+    def _sparing(self) -> bool:
+        """Whether θ costs so much that it should move less often than the coefficients are drawn."""
+        return self.problem.unchanging and self._operations() > SPARING_FROM
 
     def _warm_up(self, length: int, final: bool) -> None:
         if length >= 5:
@@ -167,7 +180,7 @@ class Sampler:
             total += 20 * self.problem.offset.size * (self.columns_used + 20)
         return total
 
-    def _advance(self, length: int, settling: int, adapting: bool, thin: int = 1) -> list[Trace]:
+    def _advance(self, length: int, settling: int, adapting: bool, thin: float = 1) -> list[Trace]:
         # Slice steps cost more evaluations, but move when independence proposals do not.
         slice_share = float(np.clip(1.0 - 2.5 * self.acceptance, 0.04, 0.7))
         wanted = component_count(self.recipe.plan)
@@ -181,7 +194,7 @@ class Sampler:
         traces = run_all(leg, self.positions, self.settings.n_jobs)
         self.positions = [trace.end for trace in traces]
         self.acceptance = float(np.mean([trace.acceptance for trace in traces]))
-        self.sweeps += settling + length * thin
+        self.sweeps += settling + int(length * thin)
         self.failures += sum(trace.failures for trace in traces)
         return traces
 
@@ -192,13 +205,15 @@ class Sampler:
             jumps = np.square(np.diff(thetas, axis=1)).mean(axis=(0, 1))
             correlation = np.clip(1 - jumps / (2 * draws.var(axis=0) + 1e-300), 0, 0.99).mean()
             effective = len(draws) * (1 - correlation) / (1 + correlation)
-            bend = Bend.fitted(draws, *astuple(self.kink)) if self.kink and effective > 20 else None
-            self.guide = self.modes.refitted(draws, effective, bend)
+            warping = Warping.fitted(draws, effective, self.kink)
+            self.guide = self.modes.refitted(draws, effective, warping)
         # With gaps or a selection, densities at different sweeps are of different data.
         costly = self._operations() > EMULATED_FROM
-        if final and costly and not (self.problem.covariates or self.selecting):
-            proposals = pooled(traces, "proposals")
-            self.emulation = emulate(proposals[:, :-1], proposals[:, -1], self.guide)
+        if costly and not (self.problem.covariates or self.selecting):
+            self.proposals = [*self.proposals, pooled(traces, "proposals")]
+            if final:
+                proposals = np.concatenate(self.proposals)
+                self.emulation = emulate(proposals[:, :-1], proposals[:, -1], self.guide)
         if final and self.acceptance < POORLY_GUIDED:
             self.candidates = self.recipe.more_candidates()
         self._adapt_surrogate(traces)
@@ -211,6 +226,7 @@ class Sampler:
 
     def _use(self, plan: Plan, surrogate: Surrogate) -> None:
         self.recipe = TargetRecipe(self.problem, plan, surrogate, self.selecting, self.candidates)
+        self.proposals: list[Floats] = []  # with their densities under this recipe
 
     def _values(self, traces: list[Trace]) -> Floats:
         return self.problem.space.values(pooled(traces, "thetas"))
@@ -241,7 +257,7 @@ class Sampler:
                 return True
         return False
 
-    def _thinning(self, thin: int, rhat: Floats, ess: Floats, traces: list[Trace]) -> int:
+    def _thinning(self, thin: float, rhat: Floats, ess: Floats, traces: list[Trace]) -> float:
         """The sweeps to make for each draw: the same if these draws will do, or nothing helps."""
         total = self.settings.draws * self.settings.chains
         worst = np.nanmin(ess, initial=total)
@@ -254,4 +270,4 @@ class Sampler:
         work = self._operations() * sum(trace.evaluations for trace in traces)
         work += thin * total * self.selecting.operations() if self.selecting else 0
         affordable = thin * MOST_OPERATIONS / (work + 1)
-        return max(thin, min(ceil(wanted), int(affordable), MOST_THINNING))
+        return max(thin, min(ceil(wanted), affordable, MOST_THINNING) // 1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -153,7 +153,11 @@ class Posterior:
     @blas_threads(1)
     def given_others(self) -> tuple[Floats, Mask]:
         """A Gaussian response's exact leave-one-out log densities, at draws of θ."""
-        return held_out.given_others(self.model)
+        model = self.model
+        if self.draws is not None and self.problem.unchanging:  # its components have too few θ
+            values = np.concatenate(self.draws)
+            model = replace(self.fit, values=values, scales=values[:, -1] ** -2)
+        return held_out.given_others(model)
 
     @blas_threads(1)
     def over_gaps(

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -117,10 +119,20 @@ class Predictor:
         evaluation, chosen = Evaluation(self, rows, terms, baseline), self.evenly(size)
         out = evaluation.known(chosen)
         if evaluation.outside or not evaluation.linear_in_coefficients:
-            runs = np.unique(chosen, return_index=True, return_counts=True)
-            for k, start, count in zip(*runs, strict=True):
-                out[start : start + count] += evaluation.draws(k, count, rng)
+            for run in self.runs:
+                first, last = np.searchsorted(chosen, [run.start, run.stop])
+                if first < last:
+                    out[first:last] += evaluation.draws(chosen[first:last], rng)
         return out, self.values[chosen, self.problem.family_slots]
+
+    @cached_property
+    def runs(self) -> list[slice]:
+        """Neighbouring components that differ only in their coefficients and their sites' values."""
+        kinds = self.problem.kinds
+        table = np.column_stack([self.values[:, kinds != "coefficient"], self.scales])
+        moved = self.sites is not None and self.sites.inputs is not None
+        starts = np.flatnonzero((table[1:] != table[:-1]).any(axis=1) | moved) + 1
+        return [slice(*ends) for ends in pairwise([0, *starts.tolist(), len(table)])]
 
     def evenly(self, size: int) -> Integers:
         """So many components, evenly spaced."""

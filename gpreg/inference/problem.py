@@ -348,8 +348,8 @@ class Problem:
         """For a fit that will try about so many θ."""
         evaluations = evaluations if self.space.free.size else 1
         weights = self.response.weights if self.unchanging else None
-        options = self.solver, tolerance, evaluations, self.unchanging, weights
-        return Planner(self.processes, self.columns, self.fixed_prior, *options)
+        options = self.solver, tolerance, evaluations, self.unchanging
+        return Planner(self.processes, self.columns, self.fixed_prior, *options, weights=weights)
 
     def adopt(self, plan: Plan) -> Plan:
         """The same representation, on this problem's rows."""

@@ -12,6 +12,7 @@ from gpreg._cython.ensemble import EnsembleTarget
 from gpreg._cython.imputer import Imputer
 from gpreg._cython.latent import LatentTarget
 from gpreg._cython.offset import Offset
+from gpreg._cython.solver import Solver
 from gpreg._cython.state import Shift
 from gpreg._cython.target import GaussianTarget, Target
 from gpreg._types import Floats
@@ -70,6 +71,13 @@ class TargetRecipe:
         direction = np.array([each.kind == "sd" or each.ordered for each in free], float)
         return direction if self.problem.family.thresholded else None
 
+    def solver(self, plan: Plan | None = None) -> Solver:
+        solver = (plan or self.plan).compile()
+        solver.rows.observe(self.surrogate.weights, self.centred, self.summary)
+        if self.merged:
+            cast(Dense, solver.sites).merge(*self.merged)
+        return solver
+
     def compile(
         self, covariates: Covariates | None, selection: Any = None
     ) -> tuple[Target, Imputer | None]:
@@ -87,11 +95,7 @@ class TargetRecipe:
         if covariates:
             problem = problem.completed(covariates.values)
             plan = problem.adopt(plan)
-        solvers = [plan.compile() for _ in range(2)]
-        for solver in solvers:
-            solver.rows.observe(surrogate.weights, self.centred, self.summary)
-            if self.merged:
-                cast(Dense, solver.sites).merge(*self.merged)
+        solvers = [self.solver(plan) for _ in range(2)]
         imputer = compile_imputer(problem, plan, covariates, solvers) if covariates else None
         offset = problem.compile_offset(covariates.values if covariates else None)
         selector = self.selecting.compile(offset, selection) if self.selecting else None

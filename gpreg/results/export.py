@@ -35,7 +35,7 @@ def to_arviz(fit: Results) -> Any:
     plain = labels.is_unique and labels.nlevels == 1
     cases = {"row": labels.to_numpy() if plain else np.arange(rows.size)}
 
-    kept = size // chains  # a dense fit keeps η for only some of its draws
+    kept = size // chains  # with a structure, η is kept for fewer draws
     every = {"chain": np.arange(chains), "draw": np.arange(length)}
     some = every | {"draw": np.arange(kept) * -(-length // kept)}
     parameters = {
@@ -47,7 +47,10 @@ def to_arviz(fit: Results) -> Any:
         for j in leading(averaged)[0]:
             slopes = averaged.draws(np.array([j]))[..., 0]
             parameters[_variable(averaged.names[j])] = (("chain", "draw"), slopes)
-    name, pointwise = _variable(response.name), densities.T.reshape(chains, kept, -1)
+    name, pointwise = (
+        _variable(response.name),
+        densities.T[: chains * kept].reshape(chains, kept, -1),
+    )
     groups = {
         "posterior": Dataset(parameters, every),
         "log_likelihood": Dataset({name: (("chain", "draw", "row"), pointwise)}, some | cases),

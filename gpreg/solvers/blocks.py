@@ -128,8 +128,8 @@ class Blocks(Structure):
     def operations(self, columns: float) -> float:
         sizes = np.diff(self.starts).astype(float)
         own = sizes[self.twins == np.arange(sizes.size)]
-        width = self.inputs.shape[1]
-        factors = np.sum(own**3 / 3 + own**2 * (columns + 100 + 2 * width) + 2e4)
+        kernels = 70 + 30 * len(self.processes) + 2 * self.inputs.shape[1]
+        factors = np.sum(own**3 / 3 + own**2 * (columns + kernels) + 2e4)
         moves = 20 * np.square(np.repeat(sizes, np.diff(self.starts))[self.site[self.moving]]).sum()
         return factors + moves + 20 * sizes @ sizes + self.count * (columns + 10) ** 2
 

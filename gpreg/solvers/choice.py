@@ -24,7 +24,7 @@ SOLVERS = ("auto", "dense", "basis", "blocks", "state_space", "vecchia")
 MOST_BYTES = 4e9  # that one solver may hold
 AFFORDABLE = 1e13  # operations, or a few minutes: within that no fit turns to Vecchia
 MOST_COHORTS = 40
-TAIL_SHARE = 0.02  # of evaluations that are taken to use all of a basis
+TAIL_SHARE = 0.02  # of evaluations in which any one basis is taken to be used in full
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Planner:
     tolerance: float
     evaluations: int  # of θ, that the fit will make
     summarised: bool  # whether a plan of bases alone can do without holding Φ
-    weights: Floats | None = None  # of the rows, if they never change
+    weights: Floats | None = field(default=None, kw_only=True)  # of the rows, if they never change
     _structures: dict[object, Structure] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -108,8 +108,10 @@ class Planner:
         used = [option for label, option in options.items() if label not in held]
         bases = tuple(option.basis for option in used)
         plan = Plan(bases, structure, self.fixed, self.fixed_prior, self.tolerance)
-        typical = plan.operations(sum(option.columns for option in used))
-        return typical + TAIL_SHARE * plan.operations(), plan
+        columns = sum(option.columns for option in used)
+        typical = plan.operations(columns)
+        widest = (columns - each.columns + each.basis.expected_columns for each in used)
+        return typical + TAIL_SHARE * sum(plan.operations(each) - typical for each in widest), plan
 
     def _bytes(self, plan: Plan) -> float:
         rows = 0 if self.summarised and not plan.structure else len(plan.fixed)
