@@ -81,13 +81,13 @@ def test_the_optimality_conditions_hold(options, slope):
 
 
 def test_adaptive_weights_and_thresholds_come_from_the_unpenalised_fit():
-    pilot = relevances(fit("penalty='lasso', lam=0"))
+    pilot = relevances(fit("ard=True", method="ml"))
     assert np.count_nonzero(pilot) > 2
     cut = np.sqrt(np.sort(pilot)[-3:-1].prod())
     assert fit(f"penalty='threshold', lam={cut}").selected == ["x1", "x4"]
     result = fit("penalty='adaptive_lasso', lam=0.1, power=0.5")
     w, params = relevances(result), result.params
-    for q in np.flatnonzero(w):
+    for q in (1, 4):  # the likelihood is too flat to pin the others' pilots down
         step = 1e-7 * np.eye(w.size)[q]
         slope = (log_likelihood(w + step, params) - log_likelihood(w, params)) / 1e-7
         assert slope / N == pytest.approx(0.1 / np.sqrt(pilot[q]), rel=0.03)
@@ -108,9 +108,12 @@ def test_each_penalty_keeps_the_true_inputs_and_gives_no_nan(penalty):
 def test_tuning_picks_the_lowest_score(tune):
     result = fit(f"penalty='bridge', tune={tune!r}")
     path = result.path
-    assert path["chosen"].idxmax() == path[tune].idxmin() and path["inputs"].iloc[-1] == 0
+    chosen, lowest = path["chosen"].idxmax(), path[tune].idxmin()
+    assert path["inputs"][chosen] == path["inputs"][lowest] and path["inputs"].iloc[-1] == 0
     if tune == "bic":
-        assert path["bic"].min() == pytest.approx(result.bic, abs=0.1)
+        assert path["bic"][chosen] == pytest.approx(result.bic, abs=0.1)
+    else:
+        assert chosen == lowest
     if tune == "cv":  # with no input, a fold is predicted by the others' mean
         folds, y = assign_folds(result.posterior.problem, np.random.default_rng(0)), DATA["y"]
         errors = [y[folds == k] - y[folds != k].mean() for k in range(5)]
@@ -119,6 +122,36 @@ def test_tuning_picks_the_lowest_score(tune):
         serial = fit("penalty='bridge', tune='cv'", n_jobs=1)
         pd.testing.assert_series_equal(serial.params, result.params)
     assert len(result.plot("selection").axes) == 2
+
+
+def test_bic_picks_the_inputs_and_their_degrees_of_freedom_pick_the_shrinkage():
+    result = fit("penalty='adaptive_lasso'")
+    path, charged = result.path, {}
+    assert len(result.selected) == path["inputs"][path["bic"].idxmin()]
+    for lam in path.index[path["inputs"] == len(result.selected)]:
+        other = fit(f"penalty='adaptive_lasso', lam={lam}")
+        signal = gram(relevances(other), other.params["f.sd"]) + 1e6  # with a flat intercept
+        noise = other.params["sigma"] ** 2 * np.eye(N)
+        charged[lam] = 2 * np.trace(np.linalg.solve(signal + noise, signal)) - 2 * other.llf
+    assert path["bic"].idxmin() < path["chosen"].idxmax() == min(charged, key=charged.get)
+
+
+def test_a_precise_contrast_of_near_copies_is_not_shrunk_away():
+    """It needs long length-scales and an sd far above the response's."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 1)) + 0.03 * rng.normal(size=(300, 12))
+    contrast = 20 * (x[:, 2] - x[:, 7])
+    signal = 10 * contrast + 5 * contrast**2
+    data = pd.DataFrame(x).add_prefix("x").assign(y=signal + 0.3 * rng.normal(size=300))
+    result = fit("penalty='adaptive_lasso'", data=data[:80])
+    assert result.selected == ["x2", "x7"]
+    assert result.params["f.sd"] > 300 * data["y"].std()
+    assert np.median(np.abs(result.predict(data[80:]) - signal[80:])) < 0.15  # half the noise
+
+
+def test_pure_noise_mostly_selects_nothing():
+    fits = [fit("penalty='adaptive_lasso'", "z", simulate(seed=seed)).selected for seed in range(8)]
+    assert fits.count([]) >= 4 and max(map(len, fits)) <= 2
 
 
 def test_copies_share_a_fold():

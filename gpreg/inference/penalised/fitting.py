@@ -12,7 +12,7 @@ from gpreg.formula.spec import GPSpec, Spec
 from gpreg.inference import optimum
 from gpreg.inference.ascent import Peak
 from gpreg.inference.penalised import tuning
-from gpreg.inference.penalised.path import empty, find_starts, no_penalty, trace, unpenalised
+from gpreg.inference.penalised.path import empty, no_penalty, prepare, trace, unpenalised
 from gpreg.inference.penalised.penalties import Penalty
 from gpreg.inference.penalised.problem import MOST_ERRORS, SparseProblem
 from gpreg.inference.penalised.surface import Point, Surface
@@ -62,8 +62,7 @@ def fit_penalised(
     assert term.penalty
     spec, tune = term.penalty, _tuning(problem, term, method)
     sparse = SparseProblem(problem.for_optimiser("map"), term.label, penalised=True)
-    surface = Surface(sparse, "map")
-    starts = find_starts(surface)
+    surface, starts = prepare(sparse)
     penalty, gain = starts.penalty(spec), max(starts.pilot.height - starts.empty.height, 5)
     # From a charge that no input notices to one above all that they explain: far above, where
     # shrinking w and raising the sd avoids most of it.
@@ -79,11 +78,15 @@ def fit_penalised(
         scores, errors = tuning.cross_validate(sparse, spec, lams, rng, n_jobs)
     else:
         scores, errors = tuning.scores(surface, points, tune), np.zeros(lams.size)
-    chosen = int(np.searchsorted(lams, spec.lams[0]) if len(spec.lams) == 1 else scores.argmin())
+    if len(spec.lams) == 1:
+        chosen = int(np.searchsorted(lams, spec.lams[0]))
+    else:
+        chosen = tuning.choose(surface, points, tune, scores)
     penalty = penalty.at(lams[chosen])
     points[chosen] = surface.solve(points[chosen], penalty, POLISH)
     relevances = np.array([point.w for point in points])
-    sparse.selection = tuning.Selection(penalty, lams, relevances, tune, scores, errors, chosen)
+    selection = tuning.Selection(penalty, lams, relevances, tune, scores, errors, chosen)
+    surface.problem.selection = selection
     return replace(_posterior(surface, points[chosen], penalty), method="penalised")
 
 
@@ -119,7 +122,8 @@ def _posterior(surface: Surface, point: Point, penalty: Penalty) -> Posterior:
     planner, plan = problem.planner(optimum.BASIS_TOLERANCE), None
     demand = Demand(marginal.values, marginal.signal_to_noise(), optimum.HEADROOM)
     while True:
-        plan = replace(planner.plan(demand, plan), fixed_prior=surface.plan.fixed_prior)
+        plan = planner.plan(demand, plan)
+        plan = replace(plan, fixed_prior=surface.plan.fixed_prior, nugget=surface.plan.nugget)
         criterion = optimum.Criterion(problem, plan, method)
         theta, fixed = problem.space.theta(marginal.values), marginal.solver.fixed
         if criterion.held and fixed:

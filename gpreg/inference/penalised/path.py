@@ -11,6 +11,7 @@ from gpreg._types import Floats
 from gpreg.errors import DataError
 from gpreg.formula.spec import PenaltySpec
 from gpreg.inference.penalised.penalties import Penalty
+from gpreg.inference.penalised.problem import SparseProblem
 from gpreg.inference.penalised.surface import Point, Surface
 
 MOST_EXPLORED = 25  # inputs in use, above which one input more or less makes no other optimum
@@ -18,6 +19,7 @@ MOST_MOVES = 6
 MOST_LEAPS = 100
 PATIENCE = 4  # inputs that are added beyond the last that paid
 WORTH_MOVING = 0.05
+LEAP = 300  # the factor on sd that leads to the optima where a fit is nearly a polynomial
 
 
 def no_penalty(size: int) -> Penalty:
@@ -58,19 +60,44 @@ def unpenalised(surface: Surface, *others: Point) -> Point:
             "The likelihood is not finite at any starting point. Check that fixed values and "
             "priors are on the data's scale."
         )
-    return best
+    if not surface.problem.family.gaussian or surface.saturated(best):
+        return best
+    # A contrast of near copies looks like noise until the sd is far higher, and its curvature until
+    # it is higher again. The first optimum also climbs once more, in units that now suit it.
+    sds, free = surface.problem.kinds[surface.problem.space.free] == "sd", no_penalty(size)
+
+    def leap(point: Point) -> Point:
+        return surface.solve(Point(point.w / 10, point.theta + np.log(LEAP) * sds), free)
+
+    best = max(surface.solve(best, free), leap(starts[0]), key=_height)
+    return surface.solve(max(best, leap(best), key=_height), free)
 
 
 def _height(point: Point) -> float:
     return point.height
 
 
-def find_starts(surface: Surface) -> Starts:
+def prepare(problem: SparseProblem) -> tuple[Surface, Starts]:
+    """The surface for a path, whose prior on sd has its mode no lower than the pilot's sd.
+
+    A precise fit of a smooth function has long length-scales and an sd thousands of times the
+    response's. The prior is there to keep the sd from growing beyond that, not to rule it out.
+    """
+    starts = _find_starts(Surface(problem.widened(None), "map"))
+    surface = Surface(problem.widened(problem.space.values(starts.pilot.theta)), "map")
+    points = starts.empty, starts.lean, starts.pilot
+    _, lean, pilot = (surface.measured(each, surface.marginal_on(each.support)) for each in points)
+    return surface, Starts(empty(surface), lean, pilot, starts.saturated)
+
+
+def _find_starts(surface: Surface) -> Starts:
     """Add inputs one at a time, each the best of three candidates, for as long as that pays."""
     steps, free = [empty(surface)], no_penalty(surface.problem.slots.size)
     full, best = unpenalised(surface), 0
     while len(steps) <= min(best + PATIENCE, MOST_EXPLORED, surface.count / 4):
         point = steps[-1]
+        if not point.w.any():  # the empty fit's sd may be too near zero to feel any input
+            point = replace(point, theta=surface.start)
         if point.w.all():
             break
         pulls = surface.pulls(point, free)
@@ -132,6 +159,9 @@ def trace(surface: Surface, starts: Starts, penalty: Penalty, lams: Floats) -> l
         here = penalty.at(lams[k])
         if _better(surface, points[k + 1], points[k], here):
             points[k] = improved(points[k], points[k + 1], k)
+    # At the end the empty fit competes on equal terms, so that pure noise can select nothing.
+    here = penalty.at(lams[-1])
+    points[-1] = max(points[-1], starts.empty, key=lambda each: surface.value(each, here))
     return points
 
 

@@ -10,6 +10,7 @@ from gpreg._types import Floats, Integers, Mask
 from gpreg.formula.spec import PenaltySpec
 
 NET_SHARE = 20  # by default a net's two parts are equal at this fraction of the total relevance
+TAIL_SHARE = 0.25  # of a grid, at most, for the values of λ that remove the strongest inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,10 @@ class Penalty:
         return slope * w, slope
 
     def grid(self, least: float, most: float, count: int) -> Floats:
-        """Values of λ, between those at which the pilot's inputs pay `least` and `most` each."""
+        """Values of λ, between those at which the pilot's inputs pay `least` and `most` each.
+
+        Adaptive weights still spare the strongest input there, so the last few go on until it pays.
+        """
         from scipy.optimize import brentq
 
         inputs = np.flatnonzero(self.pilot)
@@ -74,8 +78,13 @@ class Penalty:
         if self.spec.name == "threshold":
             return np.geomspace(max(w.min(), 1e-6 * w.max()) / 2, w.max(), count)
 
-        def excess(log_lam: float, target: float) -> float:
-            return float(self.at(np.exp(log_lam))._main(w, inputs)[0].mean() - target)
+        def at_charge(target: float, payers: slice | np.intp) -> float:
+            def excess(log_lam: float) -> float:
+                return float(self.at(np.exp(log_lam))._main(w, inputs)[0][payers].mean() - target)
 
-        ends = [brentq(excess, -150, 150, (target,)) for target in (least, most)]
-        return np.exp(np.linspace(ends[0], ends[1], count))
+            return float(brentq(excess, -150, 150))
+
+        low, high = at_charge(least, slice(None)), at_charge(most, slice(None))
+        top = max(high, at_charge(most, w.argmax()))
+        bend = max((high - low) / (top - low), 1 - TAIL_SHARE)
+        return np.exp(np.interp(np.linspace(0, 1, count), [0, bend, 1], [low, high, top]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -78,8 +79,27 @@ class SparseProblem(Problem):
         if each.term != self.term:
             return replace(each, prior=None)
         if each.kind == "sd" and each.prior:
-            return replace(each, prior=Distribution("gamma", (2.0,), scale=each.prior.scale))
+            return replace(each, prior=_sd_prior(each.prior.scale))
         return replace(each, prior=None)
+
+    def widened(self, values: Floats | None) -> SparseProblem:
+        """With the scale of the default prior on the term's sd raised to its entry in `values`.
+
+        Without values it has no prior. On a link's scale the default is right, and stays.
+        """
+
+        def changed(slot: int, each: Parameter) -> Parameter:
+            own = each.term == self.term and each.kind == "sd" and each.name not in self.chosen
+            if not (own and each.prior and self.family.gaussian):
+                return each
+            if values is None:
+                return replace(each, prior=None)
+            return replace(each, prior=_sd_prior(max(each.prior.scale, float(values[slot]))))
+
+        other = copy(self)
+        other.parameters = tuple(starmap(changed, enumerate(self.parameters)))
+        other.space = ParameterSpace(list(starmap(changed, enumerate(self.space.parameters))))
+        return other
 
     @property
     def count(self) -> float:
@@ -125,6 +145,10 @@ class SparseProblem(Problem):
     def prior_text(self) -> dict[str, str]:
         hidden = {self.parameters[slot].name for slot in self.slots}
         return {name: text for name, text in super().prior_text().items() if name not in hidden}
+
+
+def _sd_prior(mode: float) -> Distribution:
+    return Distribution("gamma", (2.0,), scale=mode)
 
 
 def _narrowed(process: Process, wanted: np.ndarray) -> Process:

@@ -18,9 +18,14 @@ TOLERANCE = 1e-4  # the gain in one iteration at which a climb stops
 FEWEST_ENTRANTS = 8
 SATURATION = 0.6  # effective degrees of freedom for each row
 MOST_ROUNDS = 25
+# The share of the total relevance below which a climb is linear in w. A precise fit can hang on far
+# smaller relevances than categories or counts can.
+GRAIN, LATENT_GRAIN = 1e-3, 0.1
+NUGGET = 1e-14  # for a Gaussian response, where the usual one would pass for noise at a large sd
 MOST_ITERATIONS = 300
 MOST_RELEVANCE = 1e6
-REACH = 12.0  # of θ from its start
+REACH = 14.0  # of θ from its start
+SCALE_REACH = 2.5  # of the log of the units: further, all the relevances could vanish in one step
 LEVEL = 1e5  # L-BFGS-B's tolerance is relative, so each climb's loss starts from this constant
 
 
@@ -47,6 +52,8 @@ class Surface:
     def __init__(self, problem: SparseProblem, method: str) -> None:
         self.problem, self.method, self.count = problem, method, problem.count
         self.plan = problem.planner(BASIS_TOLERANCE).plan(first_demand(problem))
+        if problem.family.gaussian:
+            self.plan = replace(self.plan, nugget=NUGGET)
         if method != "map":
             self.plan = replace(self.plan, fixed_prior=np.zeros_like(self.plan.fixed_prior))
         self.whole = marginal_for(problem, self.plan, method == "reml")
@@ -63,11 +70,15 @@ class Surface:
         """Whether many inputs serve to interpolate the noise, where the likelihood has no bound."""
         if not self.problem.family.gaussian or point.support.size <= self.count / 4:
             return False
+        wide = 2 * self.problem.slots.size > self.count
+        return wide and self.freedom(point) > SATURATION * self.count
+
+    def freedom(self, point: Point) -> float:
+        """The effective degrees of freedom; all the rows' where the likelihood is not finite."""
         marginal = self.marginal_on(point.support)
         if not np.isfinite(self.log_likelihood(marginal, point)):
-            return True
-        edf = Conditional(marginal.plan, marginal.solver, integrate=True).freedom()
-        return 2 * self.problem.slots.size > self.count and edf > SATURATION * self.count
+            return self.count
+        return Conditional(marginal.plan, marginal.solver, integrate=True).freedom()
 
     def marginal_on(self, inputs: Integers) -> Marginal:
         plan = self.plan.on(self.problem.on_inputs(inputs), self.plan.fixed, self.plan.fixed_prior)
@@ -129,15 +140,17 @@ class Surface:
     def climb(
         self, point: Point, penalty: Penalty, inputs: Integers, tolerance: float = TOLERANCE
     ) -> Point:
-        """By L-BFGS-B in u = log(1 + w/unit) ≥ 0, which is logarithmic in w yet reaches zero."""
+        """By L-BFGS-B in u = log(1 + w/unit) ≥ 0, which is logarithmic in w yet reaches zero.
+
+        A last coordinate scales all the units, to follow the ridge where w falls as sd grows.
+        """
         from scipy.optimize import Bounds, minimize
 
         marginal, size = self.marginal_on(inputs), inputs.size
-        # Relevance passes between correlated inputs along straight lines in w, so units are large
-        # and alike, except where the penalty is steep.
         begin = point.w[inputs]
+        grain = (GRAIN if self.problem.family.gaussian else LATENT_GRAIN) * begin.sum() or 0.01
         steepness = self.count * penalty(begin, inputs)[1]
-        units = np.maximum(begin / 2, 1 / np.maximum(10 / (begin.sum() or 0.1), steepness / 10))
+        units = np.maximum(begin / 2, grain / np.maximum(1, grain * steepness / 10))
         knee = begin * 1e-3 * penalty.cusp  # below it a tangent stands in for the cusp
         pace = np.where(self.problem.kinds[self.problem.space.free] == "sd", 1, self.count**-0.25)
 
@@ -145,8 +158,8 @@ class Surface:
 
         def unpack(z: Floats) -> Point:
             w = np.zeros(point.w.size)
-            w[inputs] = units * np.expm1(z[:size])
-            return Point(w, pace * z[size:])
+            w[inputs] = units * np.expm1(z[:size]) * np.exp(z[-1])
+            return Point(w, pace * z[size:-1])
 
         def loss(z: Floats) -> tuple[float, Floats]:
             nonlocal origin
@@ -158,15 +171,16 @@ class Surface:
             in_theta = marginal.gradient()[0] + in_prior
             charges, slopes = penalty(np.maximum(w, knee), inputs)
             value = height - self.count * (charges + slopes * np.minimum(w - knee, 0)).sum()
-            in_u = (self._slopes(marginal, inputs) - self.count * slopes) * (w + units)
+            in_w = self._slopes(marginal, inputs) - self.count * slopes
+            in_u = in_w * (w + units * np.exp(z[-1]))
             origin = value if origin is None else origin
-            return LEVEL + origin - value, -np.append(in_u, pace * in_theta)
+            return LEVEL + origin - value, -np.r_[in_u, pace * in_theta, in_w @ w]
 
-        z = np.append(np.log1p(begin / units), point.theta / pace)
-        if not z.size:
+        z = np.r_[np.log1p(begin / units), point.theta / pace, 0]
+        if z.size == 1:
             return self.measured(point, marginal)
-        lower = np.append(np.zeros(size), (self.start - REACH) / pace)
-        upper = np.append(np.log1p(MOST_RELEVANCE / units), (self.start + REACH) / pace)
+        lower = np.r_[np.zeros(size), (self.start - REACH) / pace, -SCALE_REACH]
+        upper = np.r_[np.log1p(MOST_RELEVANCE / units), (self.start + REACH) / pace, SCALE_REACH]
         upper[:size] = np.minimum(upper[:size], z[:size] + REACH)
         # With every variable boxed in, the first step would be the whole gradient.
         lower[size:][:1] = -np.inf

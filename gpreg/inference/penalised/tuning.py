@@ -13,7 +13,7 @@ from gpreg.errors import DataError
 from gpreg.formula.spec import PenaltySpec
 from gpreg.inference.gcv import gcv_score
 from gpreg.inference.parallel import run_all
-from gpreg.inference.penalised.path import find_starts, trace
+from gpreg.inference.penalised.path import prepare, trace
 from gpreg.inference.penalised.penalties import Penalty
 from gpreg.inference.penalised.problem import SparseProblem
 from gpreg.inference.penalised.surface import Point, Surface
@@ -49,6 +49,19 @@ def scores(surface: Surface, points: list[Point], tune: str) -> Floats:
     return np.array(out)
 
 
+def choose(surface: Surface, points: list[Point], tune: str, scores: Floats) -> int:
+    """The lowest score, except that BIC only picks the inputs.
+
+    Among fits with the same inputs it is just the deviance, which always favours the least λ and so
+    overfits curvature. There each effective degree of freedom is charged 2, as in AIC.
+    """
+    best = int(scores.argmin())
+    if tune != "bic" or not points[best].w.any():
+        return best
+    alike = [k for k, each in enumerate(points) if np.array_equal(each.w > 0, points[best].w > 0)]
+    return min(alike, key=lambda k: scores[k] + 2 * surface.freedom(points[k]))
+
+
 def cross_validate(
     problem: SparseProblem,
     spec: PenaltySpec,
@@ -64,8 +77,8 @@ def cross_validate(
 
     def losses(fold: int) -> Floats:
         held = folds == fold
-        surface = Surface(cast(SparseProblem, problem.sample_of(np.flatnonzero(~held))), "map")
-        starts, everyone = find_starts(surface), copy(problem)
+        surface, starts = prepare(cast(SparseProblem, problem.sample_of(np.flatnonzero(~held))))
+        everyone = copy(problem)
         weights = problem.response.weights * np.where(held, UNSEEN, 1)
         everyone.response = replace(problem.response, weights=weights)
         everyone.fixed_prior = surface.problem.fixed_prior
