@@ -12,13 +12,14 @@ from gpreg.errors import DataError
 from gpreg.formula.spec import PenaltySpec
 from gpreg.inference.penalised.penalties import Penalty
 from gpreg.inference.penalised.problem import SparseProblem
-from gpreg.inference.penalised.surface import Point, Surface
+from gpreg.inference.penalised.surface import TOLERANCE, Point, Surface
 
 MOST_EXPLORED = 25  # inputs in use, above which one input more or less makes no other optimum
 MOST_MOVES = 6
 MOST_LEAPS = 100
 PATIENCE = 4  # inputs that are added beyond the last that paid
 WORTH_MOVING = 0.05
+ROUGH = 1e-2  # a tolerance for paths on which many inputs trade relevance for next to no gain
 LEAP = 300  # the factor on sd that leads to the optima where a fit is nearly a polynomial
 
 
@@ -137,7 +138,7 @@ def trace(surface: Surface, starts: Starts, penalty: Penalty, lams: Floats) -> l
 
     def improved(old: Point | None, start: Point, k: int) -> Point:
         here = penalty.at(lams[k])
-        new = surface.solve(start, here)
+        new = surface.solve(start, here, _tolerance(surface, here))
         if old and (surface.saturated(new) or not _better(surface, new, old, here)):
             return old
         return _explore(surface, new, here, explored)
@@ -165,6 +166,11 @@ def trace(surface: Surface, starts: Starts, penalty: Penalty, lams: Floats) -> l
     return points
 
 
+def _tolerance(surface: Surface, penalty: Penalty) -> float:
+    crowded = not penalty.cusp and penalty.allowed.sum() > 3 * MOST_EXPLORED
+    return ROUGH if crowded and surface.problem.family.gaussian else TOLERANCE
+
+
 def _better(surface: Surface, new: Point, old: Point, penalty: Penalty) -> bool:
     """Without a cusp, the empty fit counts only where no other local optimum is found.
 
@@ -179,15 +185,16 @@ def _explore(surface: Surface, point: Point, penalty: Penalty, explored: set[byt
     """Drop, swap and add inputs for as long as that leads to a better optimum."""
     if penalty.spec.name == "threshold":
         return point
+    tolerance = _tolerance(surface, penalty)
     for _ in range(MOST_MOVES):
         key = point.support.tobytes()
         if key in explored or point.support.size > MOST_EXPLORED:
             break
         explored.add(key)
         for proposal in _proposals(surface, point, penalty):
-            trial = surface.climb(proposal, penalty, proposal.support)
+            trial = surface.climb(proposal, penalty, proposal.support, tolerance)
             if _better(surface, trial, point, penalty) and not surface.saturated(trial):
-                point = surface.solve(trial, penalty)
+                point = surface.solve(trial, penalty, tolerance)
                 break
         else:
             break
