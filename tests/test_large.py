@@ -115,15 +115,50 @@ def test_auto_chooses_by_size():
 
 
 @pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
-@pytest.mark.parametrize("right", ["gp(a, b)", "gp(a) + gp(b)"])
-def test_streamed_cross_products_are_those_of_the_whole_matrix(right, monkeypatch):
+@pytest.mark.parametrize(
+    ("right", "solver"),
+    [
+        ("gp(a, b)", "basis"),
+        ("gp(a) + gp(b)", "basis"),
+        ("gp(a) + (1 | g)", "blocks"),
+        ("gp(a) + (1 | g) + (1 + b | h)", "basis"),
+        ("(1 | g) + (1 | h)", "blocks"),
+    ],
+)
+def test_streamed_summaries_are_those_of_the_whole_matrix(right, solver, monkeypatch):
     monkeypatch.setattr(plan, "CHUNK_CELLS", 1)
-    fit = gpreg.fit(
-        f"y ~ a + {right}", surface(2500), solver="basis", draws=50, seed=1
-    ).posterior.fit
     rng = np.random.default_rng(0)
+    data = surface(2500).assign(g=rng.integers(300, size=2500), h=rng.integers(120, size=2500))
+    own = gpreg.fit(f"y ~ a + {right}", data, solver=solver, method="map").posterior.fit.plan
+    assert own.is_sparse == ("| h" in right)
     weights, response = rng.uniform(size=(2, 2500))
-    whole = np.column_stack([fit.plan.matrix, response])
-    assert_allclose(fit.plan.gram(weights, response), whole.T * weights @ whole, atol=1e-8)
-    vector = rng.normal(size=fit.plan.width)
-    assert_allclose(fit.plan.times(vector), fit.plan.matrix @ vector, atol=1e-9)
+    whole = np.column_stack([own.matrix, response])
+    means, gram = own.stream(weights, response)
+    if own.structure:
+        members = (own.site == np.arange(own.site_count)[:, None]) * weights
+        assert_allclose(means, members @ whole / members.sum(axis=1)[:, None], atol=1e-10)
+        whole = whole - means[own.site]
+    assert_allclose(np.tril(gram), np.tril(whole.T * weights @ whole), atol=1e-8)
+    vector = rng.normal(size=own.width)
+    assert_allclose(own.times(vector), own.matrix @ vector, atol=1e-9)
+
+
+@pytest.mark.parametrize("solver", ["blocks", "basis"])
+def test_wide_crossed_effects_agree_with_the_dense_solver(solver):
+    rng = np.random.default_rng(1)
+    g, h = rng.integers(130, size=700), rng.integers(110, size=700)
+    data = surface(700).assign(g=g, h=h)
+    data["y"] += rng.normal(size=130)[g] + rng.normal(size=110)[h] / 2
+    new = data[:20].assign(g=np.arange(120, 140))
+    fast, slow = (
+        gpreg.fit("y ~ a + (1 | g) + (1 | h)", data, method="reml", solver=each)
+        for each in (solver, "dense")
+    )
+    assert fast.posterior.fit.plan.is_sparse
+    assert_allclose(fast.params, slow.params, rtol=0.01)
+    for view in (
+        lambda fit: fit.get_prediction(new).summary_frame(),
+        lambda fit: fit.loo().pointwise,
+        lambda fit: fit.ranef().select_dtypes("number"),
+    ):
+        assert_allclose(view(fast), view(slow), atol=0.01)

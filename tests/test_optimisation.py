@@ -196,10 +196,11 @@ def test_a_noiseless_response_is_interpolated(solver):
     assert_allclose(fit.predict({"x": between}), np.sin(6 * between), atol=1e-4)
 
 
-@pytest.mark.parametrize("method", ["ml", "map"])
+@pytest.mark.parametrize("method", ["ml", "map", "mcmc"])
 def test_faint_noise_is_not_lost_in_the_nugget(method):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(5, 120))
     data = {f"x{j}": column for j, column in enumerate(x)}
     data["y"] = x[0] + x[1] ** 2 + x[2] * x[3] + 1e-3 * rng.normal(size=120)
-    assert 0.7e-3 < gpreg.fit("y ~ gp(cols('x*'))", data, method=method).params["sigma"] < 1.4e-3
+    fit = gpreg.fit("y ~ gp(cols('x*'))", data, method=method, seed=1)
+    assert 0.7e-3 < fit.params["sigma"] < 1.4e-3

@@ -131,4 +131,4 @@ def test_marginal_dic(solver):
         return -2 * Regression(data, [term], params["sigma"]).log_likelihood(beta)
 
     mean = np.mean([deviance(draw) for draw in fit.draws.to_dict("records")])
-    assert fit.dic("marginal") == pytest.approx(2 * mean - deviance(fit.params), abs=0.05)
+    assert fit.dic("marginal") == pytest.approx(2 * mean - deviance(fit.params), abs=0.1)

@@ -174,14 +174,16 @@ cdef class Axis:
         gemm(b"N", b"N", n, x.count, n, 1, &self.transform[0], n, scratch, n, 0, out, n)
         trsm(b"L", b"N", n, x.count, &self.root[0], n, out, n)
 
-    def add_gradient(self, values, white_weight, gradient):
-        """Add Σ G ⊙ L⁻¹ ∂S L⁻ᵀ over this input's parameters: G is summed over the lines."""
+    def add_gradient(self, values, left, right, gradient):
+        """Over this input's parameters, for which only the blocks along its lines count."""
         cdef int n = self.size
         members, starts = np.asarray(self.members), np.asarray(self.line_starts)
         summed = np.zeros((n, n))
         for line in range(self.lines):
             at = members[starts[line]:starts[line + 1]]
-            summed[:at.size, :at.size] += white_weight[at[:, None], at]
+            own = left[at]
+            summed[:at.size, :at.size] += own @ (own if left is right else right[at]).T
+            summed.flat[:at.size * (n + 1):n + 1] -= 1
         cdef double[::1] whitener = np.array(self.transform[:n * n])
         trsm(b"L", b"N", n, n, &self.root[0], n, &whitener[0], n)
         transposed = np.reshape(whitener, (n, n))
@@ -354,9 +356,9 @@ cdef class Chebyshev(Expansion):
                         column[rows[start + i]] = others[i] * tables[0][j * count + i]
             start += count
 
-    def add_gradient(self, values, white_weight, gradient):
+    def add_gradient(self, values, left, right, gradient):
         for axis in self.axes:
-            axis.add_gradient(values, white_weight, gradient)
+            axis.add_gradient(values, left, right, gradient)
 
     cdef void correlate(
         self, const double* values, Points x, double* out, double[:, ::1] scratch

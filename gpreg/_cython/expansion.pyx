@@ -58,5 +58,5 @@ cdef class Expansion:
         self.apply(b"N", &out[0])
         return np.asarray(out)
 
-    def add_gradient(self, values, white_weight, gradient):
-        """Add Σ G ⊙ L⁻¹ ∂(L L') L⁻ᵀ to each parameter's slot, as Kernel.gradient defines them."""
+    def add_gradient(self, values, left, right, gradient):
+        """Add Σ (left right' − I) ⊙ L⁻¹ ∂(L L') L⁻ᵀ to each slot, as in Kernel.gradient."""

@@ -141,7 +141,7 @@ cdef class Stationary(Factor):
             distances.squared_distances(panel, self.a, self.b, self.active, s)
         cdef double* slope = &self.slope[0] if slopes else NULL
         if self.matern is not None:
-            self.matern.correlate(self.shape, s, panel.size, &self.value[0], slope)
+            self.matern.evaluate(self.shape, s, panel.size, &self.value[0], slope)
         else:
             profiles.correlate(
                 self.profile, self.shape, s, panel.size, &self.value[0], slope, &self.shape_slope[0]

@@ -8,6 +8,6 @@ cdef class Matern:
     cdef void tabulate(self, double nu) noexcept nogil
 
     # As profiles.correlate.
-    cdef void correlate(
+    cdef void evaluate(
         self, double nu, double* s, Py_ssize_t n, double* value, double* slope
     ) noexcept nogil

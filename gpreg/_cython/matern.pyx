@@ -87,7 +87,7 @@ cdef class Matern:
                     self.table[0, piece, k] += self.transform[k, j] * value
                     self.table[1, piece, k] += self.transform[k, j] * slope
 
-    cdef void correlate(
+    cdef void evaluate(
         self, double nu, double* s, Py_ssize_t n, double* value, double* slope
     ) noexcept nogil:
         cdef Py_ssize_t i, piece

@@ -37,9 +37,10 @@ cdef class Observations:
             self.stored_means, self.stored_gram = summary
             self.weights_stored = self.response_stored = True
 
-    def observe_summary(self, gram, double total_weight):
-        """For an instance with no rows: the cross-products of [Φ, response] over those it lacks."""
-        self.observe(0, 0, (np.empty((0, len(gram)), order="F"), gram))
+    def observe_summary(self, summary, site_weights, double total_weight):
+        """For an instance with no rows: all that it needs of those it lacks."""
+        self.observe(0, 0, summary)
+        np.copyto(np.asarray(self.site_weights), site_weights)
         self.total_weight = total_weight
 
     def summary(self):

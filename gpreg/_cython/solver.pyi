@@ -20,6 +20,7 @@ class Solver:
     active: Integers
     root: Floats
     site_means: Floats
+    site_values: Floats
     site_precisions: Floats
     def __init__(
         self,

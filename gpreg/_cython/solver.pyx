@@ -276,5 +276,10 @@ cdef class Solver:
         return np.asarray(self.means)[:shape[0] * shape[1]].reshape(shape).T
 
     @property
+    def site_values(self):
+        """f, in the last mean or draw."""
+        return np.array(self.field)
+
+    @property
     def site_precisions(self):
         return np.asarray(self.precision)

@@ -49,10 +49,11 @@ cdef class Tabulated(Expansion):
             else:
                 trmv(op, n, &self.root[0, 0], n, x + c * n)
 
-    def add_gradient(self, values, white_weight, gradient):
+    def add_gradient(self, values, left, right, gradient):
         cdef int n = self.size
-        blocks = np.reshape(white_weight, (self.copies, n, self.copies, n))
-        cdef double[::1, :] weight = np.array(np.einsum("cicj->ij", blocks), order="F")
+        left, right = [np.reshape(each, (self.copies, n, -1)) for each in (left, right)]
+        summed = (left @ right.transpose(0, 2, 1)).sum(axis=0) - self.copies * np.eye(n)
+        cdef double[::1, :] weight = np.asfortranarray(summed)
         trsm(b"L", b"T", n, n, &self.root[0, 0], n, &weight[0, 0], n)
         trsm(b"R", b"N", n, n, &self.root[0, 0], n, &weight[0, 0], n)
         gradient += self.kernel.gradient(values, self.points, weight, NUGGET)

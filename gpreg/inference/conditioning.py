@@ -95,22 +95,21 @@ def _at_estimates(posterior: Posterior, optimum: Optimum, problem: Problem) -> P
         )
     old, peak, size = optimum.plan, optimum.peak, problem.space.free.size
     theta, gamma = np.split(peak.theta, [size])
-    values, planner, plan = problem.space.values(theta), problem.planner(old.tolerance), None
-    ratio = _signal_to_noise(posterior, problem, values)
+    values, planner = problem.space.values(theta), problem.planner(old.tolerance)
+    plan = planner.plan(Demand(values, _signal_to_noise(posterior, problem, values), HEADROOM))
+    plan = replace(plan, fixed_prior=old.fixed_prior, nugget=old.nugget)
+    criterion = Criterion(problem, plan, optimum.method)
     while True:
-        plan = planner.plan(Demand(values, ratio, HEADROOM), plan)
-        plan = replace(plan, fixed_prior=old.fixed_prior, nugget=old.nugget)
-        criterion = Criterion(problem, plan, optimum.method)
         given = _GivenTheta(criterion, theta)
         if given(gamma) == -np.inf:
             raise DataError(IMPOSSIBLE)
         if gamma.size:
             gamma = ascend(given, gamma, peak.covariance[size:, size:], 1e-8).theta
         peak = replace(peak, theta=np.append(theta, gamma), value=given(gamma))
-        if not criterion.marginal.solver.too_small:
+        if not (larger := criterion.enlarged(planner)):
             original = optimum.original or optimum
             return posterior_at(problem, criterion, optimum.method, peak, original)
-        ratio = criterion.marginal.signal_to_noise()
+        criterion = larger
 
 
 def _along_draws(posterior: Posterior, problem: Problem) -> Posterior:

@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from gpreg._cython.expansion import Expansion
-from gpreg._types import Floats, Integers
+from gpreg._types import Floats, Integers, Matrix
 from gpreg.design.arrays import Rows
 from gpreg.solvers.basis import Basis
 from gpreg.solvers.blocks import gaussian_draws
+from gpreg.solvers.plan import sparse_hstack
 from gpreg.solvers.process import distinct_rows
 
 if TYPE_CHECKING:
     from gpreg.inference.predictor import Predictor
+
+MANY_ROWS = 400
 
 
 class _Outside(NamedTuple):
@@ -38,8 +41,8 @@ class Evaluation:
         self.rows = rows if baseline is None else Rows.stack([rows, baseline])
         self.outside: list[_Outside] = []
         columns, coefficients, roots = zip(*self._parts(), strict=True)
-        self.matrix, self.coefficients = np.hstack(columns), np.hstack(coefficients)
-        self.root = np.hstack(roots)
+        self.matrix: Matrix = (sparse_hstack if fit.plan.is_sparse else np.hstack)(columns)
+        self.coefficients, self.root = np.hstack(coefficients), np.hstack(roots)
         self.nonlinear = self.candidates = None
         if (own := fit.problem.design.candidates) and self._wanted(own.label):
             self.candidates = self.contrast(np.ascontiguousarray(self.rows.inputs[own.label].T))
@@ -48,14 +51,15 @@ class Evaluation:
                 fit.values, self.rows, self._nonlinear_labels
             )
 
-        structure, self.field, self.query = fit.plan.structure, None, None
+        structure, self.site, self.field, self.query = fit.plan.structure, None, None, None
         self.held = (
             [each for each in structure.processes if self._wanted(each.term)] if structure else []
         )
         if structure and fit.sites and self.held:
-            known = fit.sites.weights is None and len(self.held) == len(structure.processes)
-            if known and self._at_sites():
-                self.field = fit.sites.values[:, structure.site[self.rows.source]]
+            if len(self.held) == len(structure.processes) and self._at_sites():
+                self.site = structure.site[self.rows.source]
+            if self.site is not None and fit.sites.weights is None:
+                self.field = fit.sites.values[:, self.site]
             else:
                 labels = [process.label for process in self.held]
                 self.tie, first = distinct_rows(*(each.inputs(self.rows) for each in self.held))
@@ -77,7 +81,7 @@ class Evaluation:
             return False
         return all(np.array_equal(each.x[source], each.inputs(self.rows)) for each in self.held)
 
-    def _parts(self) -> Iterator[tuple[Floats, Floats, Floats]]:
+    def _parts(self) -> Iterator[tuple[Matrix, Floats, Floats]]:
         """Columns, their coefficients in each component, and how those vary within one."""
         fit, rows, count = self.fit, self.rows, len(self.fit.values)
         problem, spread = fit.problem, fit.spread
@@ -99,7 +103,8 @@ class Evaluation:
                 x = basis.process.inputs(rows)
                 used = np.flatnonzero(fit.basis[:, span].any(axis=0) | bool(spread))
                 moves_basis = (spread.basis if spread else fit.basis[:0])[:, span]
-                yield basis.columns(x)[:, used], fit.basis[:, span][:, used], moves_basis[:, used]
+                columns = basis.sparse_columns(x) if fit.plan.is_sparse else basis.columns(x)
+                yield columns[:, used], fit.basis[:, span][:, used], moves_basis[:, used]
                 if (beyond := np.flatnonzero(~basis.contains(x))).size:
                     self.outside.append(_Outside(basis, span, beyond, x[beyond]))
 
@@ -116,7 +121,7 @@ class Evaluation:
 
     def known(self, components: Integers | slice) -> Floats:
         """All but the extrapolations and what the structure has to condition on."""
-        means = self.coefficients[components] @ self.contrast(self.matrix.T)
+        means = self.contrast(self.coefficients[components] @ self.matrix.T)
         if self.candidates is not None and self.fit.slopes is not None:
             means += self.fit.slopes[components] @ self.candidates
         for part in (self.nonlinear, self.field):
@@ -165,6 +170,10 @@ class Evaluation:
         fit, means = self.fit, self.known(slice(None))
         if self.linear_in_coefficients and not self.outside:
             return means, None
+        if self._among_many_training_rows:
+            at_sites, left = fit.site_moments
+            means += at_sites.take(self.site, axis=1)
+            return means, left.take(self.site, axis=1) if variance else None
         variances = np.zeros_like(means)
         for rows, mean, spread in self.extrapolations():
             means[:, rows] += mean
@@ -175,6 +184,14 @@ class Evaluation:
             if variance:
                 variances[run] += own + np.square(self.contrast(loadings)).sum(axis=0)
         return means, np.maximum(variances, 0) if variance else None
+
+    @property
+    def _among_many_training_rows(self) -> bool:
+        """Then it pays to condition at all the sites, once for every chunk and every call."""
+        fit = self.fit
+        plain = not (fit.spread or self.outside or len(self.rows) > self.size)
+        fixed = fit.sites is not None and fit.sites.inputs is None
+        return plain and fixed and self.site is not None and self.size >= MANY_ROWS
 
     def _conditional(self, run: Integers, variance: bool) -> tuple[Floats, Floats, Floats | float]:
         """For components of one run: the structure's mean in each, how η varies with the

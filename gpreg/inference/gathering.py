@@ -13,6 +13,7 @@ from gpreg.inference.chains import Trace, pooled, strided
 from gpreg.inference.herding import herd
 from gpreg.inference.imputing import Imputations, completed_gaps
 from gpreg.inference.integration import Integrator
+from gpreg.inference.nugget import with_hidden_noise
 from gpreg.inference.predictor import Predictor, SiteData
 from gpreg.inference.recipe import TargetRecipe
 from gpreg.selection import Averaged
@@ -51,7 +52,9 @@ class Gathered:
             own, heads = problem.selection_slots, np.concatenate([each.heads for each in visited])
             values[:, own] = heads[:, 1 : 1 + own.stop - own.start]
             problem.linear.uncentre(values, self.averaged.slopes @ problem.spike_slab.centres)
-        self.draws = values.reshape(*shape, values.shape[1])
+        self.draws = with_hidden_noise(problem, recipe.plan, values).reshape(
+            *shape, values.shape[1]
+        )
 
     def judged(self) -> tuple[Floats, Mask]:
         """The draws whose convergence counts, and which of them ought to vary.
@@ -92,18 +95,18 @@ class Gathered:
         distinct = int(np.clip(THETA_OPERATIONS / plan.operations(), 50, MOST_THETAS))
         chosen = herd(thetas, min(distinct, ceil(count / 2)))
         pairs, values = ceil(count / chosen.size / 2), problem.space.values(thetas[chosen])
-        coefficients = np.zeros((chosen.size, 2 * pairs, plan.width))
+        runs = np.zeros((chosen.size, 2 * pairs, plan.width))
         solver, rng = self.recipe.solver(), deepcopy(self.traces[0].end.rng)
         for own, scale, out in zip(
-            values, pooled(self.traces, "scales")[chosen], coefficients, strict=True
+            values, pooled(self.traces, "scales")[chosen], runs, strict=True
         ):
             solver.condition(own, scale)
             noise = rng.standard_normal((pairs, plan.width))
             out[:, solver.active] = solver.coefficient_draws(np.vstack([noise, -noise]))
-        coefficients = coefficients.reshape(chosen.size * 2 * pairs, plan.width)
+        coefficients = runs.reshape(chosen.size * 2 * pairs, plan.width)
         fixed = coefficients[:, plan.basis_columns :]
         values = problem.linear.report(values.repeat(2 * pairs, axis=0), fixed)
-        return chosen.repeat(2 * pairs), values, coefficients
+        return chosen.repeat(2 * pairs), with_hidden_noise(problem, plan, values), coefficients
 
     def _sites(
         self, values: Floats, coefficients: Floats, imputations: Imputations | None
@@ -114,7 +117,7 @@ class Gathered:
             if problem.offset_varies:
                 offsets = np.array(list(map(problem.compile_offset(), values)))
             responses = surrogate.response - offsets
-            return SiteData.observed(plan, surrogate.weights, responses, coefficients)
+            return SiteData.observed(problem, plan, surrogate.weights, responses, coefficients)
         inputs, structure = None, plan.structure
         if imputations and structure and structure.moving.size:
             gaps = [completed_gaps(problem, each)[structure.moving] for each in imputations.values]

@@ -9,10 +9,9 @@ import numpy as np
 from gpreg._types import Floats
 from gpreg.errors import FormulaError
 from gpreg.inference.marginal import Marginal
-from gpreg.inference.optimum import HEADROOM, Criterion, optimise, posterior_at
+from gpreg.inference.optimum import Criterion, optimise, posterior_at
 from gpreg.inference.posterior import Posterior
 from gpreg.inference.problem import Problem
-from gpreg.solvers.choice import Demand
 from gpreg.solvers.conditional import Conditional
 
 REACH = 5.0  # in θ from the REML estimate: GCV has spurious minima where the fit interpolates
@@ -58,17 +57,16 @@ def minimise_gcv(problem: Problem) -> Posterior:
         marginal = criterion.marginal
         return float(np.log(gcv_score(marginal)[0] + 1e-300)) if marginal(at) > -np.inf else 1e3
 
+    criterion = Criterion(problem, plan, "gcv")
     while True:
-        criterion = Criterion(problem, plan, "gcv")
         if reach.any():
             options = {"eps": 1e-4, "ftol": 1e-10, "gtol": 1e-6}
             theta = minimize(loss, theta, method="L-BFGS-B", bounds=bounds, options=options).x
         marginal = criterion.marginal
         marginal(theta)
-        if not marginal.solver.too_small:
+        if not (larger := criterion.enlarged(planner)):
             break
-        larger = planner.plan(Demand(marginal.values, marginal.signal_to_noise(), HEADROOM), plan)
-        plan = replace(larger, fixed_prior=plan.fixed_prior, nugget=plan.nugget)
+        criterion = larger
     score, variance = gcv_score(marginal)
     if scalable:
         values = marginal.values.copy()

@@ -83,23 +83,23 @@ def _moments(model: Predictor | Integrator, chosen: Integers) -> Iterator[Moment
 
 
 def _streamed_moments(fit: Predictor | Integrator, chosen: Integers) -> Iterator[Moments]:
-    """The same in one pass over the rows, for a plan that does not hold Φ."""
+    """The same in few passes over the rows, for a plan that does not hold Φ."""
     assert isinstance(fit, Predictor)
     problem, plan = fit.problem, fit.plan
-    solver, states = plan.compile_summarised(fit.weights, problem.centred), {}
-    for draw, k in enumerate(chosen):
-        if solver.condition(fit.values[k], fit.scales[k]):
-            states[draw] = solver.active, solver.mean()[1], Conditional(plan, solver, True).root
-    for rows, columns in plan.chunks():
-        for draw, (active, mean, root) in states.items():
-            used = columns[:, active]
-            spread = used @ root.T
-            yield (
-                draw,
-                rows,
-                problem.centred[rows] - used @ mean,
-                np.einsum("ij,ij->i", spread, spread),
-            )
+    solver = plan.compile_summarised(fit.weights, problem.centred)
+    cells = chosen.size * (plan.width + 1) * (plan.width + plan.site_count)
+    for batch in np.array_split(np.arange(chosen.size), min(cells // (8 * CELLS) + 1, chosen.size)):
+        states = {}
+        for draw in batch.tolist():
+            if solver.condition(fit.values[chosen[draw]], fit.scales[chosen[draw]]):
+                mean = np.zeros(plan.width)
+                mean[solver.active] = solver.mean()[1]
+                states[draw] = mean, solver.site_values, Conditional(plan, solver, True).spread()
+        for rows, columns in plan.chunks():
+            site = plan.site[rows]
+            for draw, (mean, field, spread) in states.items():
+                fitted = columns @ mean + (field[site] if plan.structure else 0)
+                yield draw, rows, problem.centred[rows] - fitted, spread.variances(columns, site)
 
 
 def _lone_rows(fit: Predictor) -> Mask:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from math import log, pi, sqrt
 
 import numpy as np
+from scipy.linalg.blas import dsymv
 
 from gpreg._cython.solver import Solver
 from gpreg._types import Floats
@@ -124,11 +125,11 @@ class GaussianMarginal(Marginal):
 
 
 class SummarisedMarginal(Marginal):
-    """For a Gaussian response on bases alone, whose cross-products say all that the rows do."""
+    """For a Gaussian response, whose summary says all that the rows do."""
 
     def _compile(self) -> Solver:
         self.weights, self.response = self.problem.response.weights, self.problem.response.values
-        self.gram = self.plan.gram(self.weights, self.problem.centred)
+        self.summary = self.plan.stream(self.weights, self.problem.centred)
         self.constant = float(np.log(self.weights / (2 * pi)).sum()) / 2
         return self.plan.compile_summarised(self.weights, self.problem.centred)
 
@@ -142,11 +143,15 @@ class SummarisedMarginal(Marginal):
 
     def scores(self) -> Floats:
         residuals = self.problem.centred - self.plan.times(self._coefficients())
+        if self.plan.structure:
+            residuals -= self.solver.site_values[self.plan.site]
         return self.solver.scale * self.weights * residuals
 
     def _derivatives(self, conditional: Conditional) -> tuple[Floats, float, Floats]:
-        contrast = np.append(self._coefficients(), -1)
-        squares = self.solver.scale * contrast @ self.gram @ contrast
+        contrast, solver = np.append(self._coefficients(), -1), self.solver
+        within = contrast @ dsymv(solver.scale, self.summary.gram, contrast, lower=1)
+        between = self.summary.means @ contrast + solver.site_values
+        squares = within + solver.site_precisions @ between**2
         gradient = conditional.gradient(self.values, contrast[self.solver.active])
         gradient[-1] = (squares - self.weights.size + conditional.freedom()) / self.values[-1]
         return gradient, 0.0, np.zeros(0)

@@ -67,6 +67,7 @@ class Sampler:
         )
         self.selecting = selecting = Selecting(problem) if problem.spike_slab else None
         self.candidates = 1
+        self.proposals: list[Floats] = []  # with their densities under the present recipe
         self._start_from_modes()
         generators = np.random.default_rng(settings.seed).spawn(settings.chains)
         self.positions = [
@@ -164,7 +165,7 @@ class Sampler:
 
     @property
     def _sparing(self) -> bool:
-        """Whether θ costs so much that it should move less often than the coefficients are drawn."""
+        """Whether θ costs so much that it should move less than once a draw."""
         return self.problem.unchanging and self._operations() > SPARING_FROM
 
     def _warm_up(self, length: int, final: bool) -> None:
@@ -226,7 +227,7 @@ class Sampler:
 
     def _use(self, plan: Plan, surrogate: Surrogate) -> None:
         self.recipe = TargetRecipe(self.problem, plan, surrogate, self.selecting, self.candidates)
-        self.proposals: list[Floats] = []  # with their densities under this recipe
+        self.proposals = []
 
     def _values(self, traces: list[Trace]) -> Floats:
         return self.problem.space.values(pooled(traces, "thetas"))

@@ -132,10 +132,11 @@ class ModeSearch:
         """A sample's modes, with their curvatures scaled up; none if all the rows are as quick."""
         n, structure = self.problem.offset.size, self.plan.structure
         slow = self.plan.operations() > COSTLY
-        if structure and structure.count >= 2 * SCREENING_ROWS:
+        if many_sites := structure is not None and structure.count >= 2 * SCREENING_ROWS:
+            assert structure
             rows, rate = structure.screening_rows(SCREENING_ROWS), structure.learning_rate
         elif n > MANY_ROWS and self.plan.bases and (slow or not self.problem.summarises(self.plan)):
-            size = 3 * SCREENING_ROWS // 2 if slow else MANY_ROWS // 4
+            size = SCREENING_ROWS if slow else MANY_ROWS // 4
             rows, rate = np.random.default_rng(0).choice(n, size, replace=False), 0.5
         else:
             return []
@@ -143,8 +144,9 @@ class ModeSearch:
             return []
         sample, rough = self.problem.sample_of(rows), self._rough_covariance(rows.size)
         plan = sample.adopt(self.plan)
-        if isinstance(structure, Nearest) or (slow and not structure):
-            plan = replace(sample.planner(plan.tolerance), solver="auto").plan(first_demand(sample))
+        if isinstance(structure, Nearest) or (slow and not many_sites):
+            solver = "auto" if many_sites else "dense"  # a costly basis is no cheaper on few rows
+            plan = replace(sample.planner(plan.tolerance), solver=solver).plan(first_demand(sample))
         objective = LogPosterior(marginal_for(sample, plan, integrate=True))
         peaks: list[Peak] = []
         for theta in self._starts():

@@ -22,15 +22,15 @@ from gpreg.inference.modes import (
     ModeSearch,
     first_demand,
 )
+from gpreg.inference.nugget import with_hidden_noise
 from gpreg.inference.parallel import blas_threads
 from gpreg.inference.posterior import Posterior
 from gpreg.inference.predictor import Predictor, SiteData, Spread
 from gpreg.inference.problem import Problem
 from gpreg.inference.separation import refuse_separation
-from gpreg.solvers.choice import Demand
+from gpreg.solvers.choice import Demand, Planner
 from gpreg.solvers.conditional import Conditional
 from gpreg.solvers.plan import Plan
-from gpreg.solvers.process import total_variance
 
 BASIS_TOLERANCE, COARSE_TOLERANCE = 1e-7, 5e-2  # the second for large and costly models
 EVALUATIONS = 60  # of a search, counting a gradient as two
@@ -54,7 +54,7 @@ class Criterion:
     """
 
     def __init__(self, problem: Problem, plan: Plan, method: str) -> None:
-        self.plan = plan
+        self.plan, self.method = plan, method
         self.held = _holds(problem, method)
         inner = plan.without_fixed_effects() if self.held else plan
         self.marginal = marginal_for(problem, inner, integrate=method == "reml")
@@ -75,6 +75,15 @@ class Criterion:
             return gradient
         in_gamma = self.posterior.offset_gradient @ self.plan.fixed - self.pull
         return np.append(gradient, self.unit * in_gamma)
+
+    def enlarged(self, planner: Planner) -> Criterion | None:
+        """Under a larger plan, if a basis lacked columns at the last θ."""
+        marginal, old = self.marginal, self.plan
+        if not marginal.solver.too_small:
+            return None
+        plan = planner.plan(Demand(marginal.values, marginal.signal_to_noise(), HEADROOM), old)
+        plan = replace(plan, fixed_prior=old.fixed_prior, nugget=old.nugget)
+        return Criterion(marginal.problem, plan, self.method)
 
     def coefficients(self) -> Floats:
         """Of all the columns of Φ."""
@@ -215,12 +224,9 @@ def optimise(problem: Problem, method: str) -> Posterior:
             key=lambda each: each.value,
         )
         criterion(peak.theta)
-        marginal = criterion.marginal
-        if not marginal.solver.too_small:
+        if not (larger := criterion.enlarged(planner)):
             break
-        plan = planner.plan(Demand(marginal.values, marginal.signal_to_noise(), HEADROOM), plan)
-        plan = replace(for_method(plan), nugget=nugget)
-        criterion, peaks = Criterion(problem, plan, method), [peak]
+        criterion, peaks = larger, [peak]
     criterion, peak = nugget_as_noise(problem, criterion, method, peak)
     return posterior_at(problem, criterion, method, peak)
 
@@ -228,19 +234,11 @@ def optimise(problem: Problem, method: str) -> Posterior:
 def nugget_as_noise(
     problem: Problem, criterion: Criterion, method: str, peak: Peak
 ) -> tuple[Criterion, Peak]:
-    """Without ties only σ² + nugget × sd² is identified. Where the second part counts, σ gets it.
-
-    The criterion must have been evaluated last at the peak, and so is the one returned.
-    """
-    plan, values = criterion.plan, criterion.marginal.values.copy()
-    if not (problem.family.gaussian and plan.structure and plan.site_count == len(problem.rows)):
+    """The criterion must have been evaluated last at the peak, and so is the one returned."""
+    (values,) = with_hidden_noise(problem, criterion.plan, criterion.marginal.values[None])
+    if np.array_equal(values, criterion.marginal.values):
         return criterion, peak
-    variance = total_variance(plan.structure.processes, values)
-    hidden = plan.nugget * variance * problem.response.weights.mean()
-    if hidden < 0.1 * values[-1] ** 2 or problem.parameters[-1].fixed is not None:
-        return criterion, peak
-    values[-1] = np.sqrt(values[-1] ** 2 + hidden)
-    exact = Criterion(problem, replace(plan, nugget=0.0), method)
+    exact = Criterion(problem, replace(criterion.plan, nugget=0.0), method)
     theta = problem.space.theta(values)
     return exact, replace(peak, theta=theta, value=exact(theta))
 
@@ -294,7 +292,9 @@ def posterior_at(
     changes = np.vstack([linear.report_change(changes, moves[:, split:]), reported_root])
     sites = None
     if plan.structure:
-        sites = SiteData.observed(plan, marginal.weights, response[None], coefficients[None], root)
+        sites = SiteData.observed(
+            problem, plan, marginal.weights, response[None], coefficients[None], root
+        )
         assert sites.root is not None and sites.weights is not None
         for row, shift in zip(sites.root, shifts, strict=False):
             row -= np.bincount(plan.site, marginal.weights * shift) / sites.weights

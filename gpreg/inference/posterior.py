@@ -99,9 +99,10 @@ class Posterior:
     def chunk_rows(self) -> int:
         """How many rows to predict at once."""
         plan = self.fit.plan
+        width = plan.row_entries if plan.is_sparse else plan.width
         if isinstance(plan.structure, StateSpace | Nearest):  # each call passes over all the sites
-            return max(4096, 10_000_000 // (plan.width + 20))
-        return int(np.clip(10_000_000 // (plan.width + 1), 512, 4096))
+            return max(4096, 10_000_000 // (width + 20))
+        return int(np.clip(10_000_000 // (width + 1), 512, 4096))
 
     def trouble(self) -> str | None:
         """Why the fit should not be trusted, if it did not converge."""
@@ -153,11 +154,15 @@ class Posterior:
     @blas_threads(1)
     def given_others(self) -> tuple[Floats, Mask]:
         """A Gaussian response's exact leave-one-out log densities, at draws of θ."""
-        model = self.model
-        if self.draws is not None and self.problem.unchanging:  # its components have too few θ
-            values = np.concatenate(self.draws)
-            model = replace(self.fit, values=values, scales=values[:, -1] ** -2)
-        return held_out.given_others(model)
+        return held_out.given_others(self.model if self.problem.covariates else self._at_draws)
+
+    @property
+    def _at_draws(self) -> Predictor:
+        """For what reads only the parameters, where the components have few distinct θ."""
+        if self.draws is None or not self.problem.unchanging:
+            return self.fit
+        values = np.concatenate(self.draws)
+        return replace(self.fit, values=values, scales=values[:, -1] ** -2)
 
     @blas_threads(1)
     def over_gaps(
@@ -207,7 +212,7 @@ class Posterior:
                 "With spike_slab() there is no one model to plug in to dic(kind='marginal'); "
                 "use 'conditional'."
             )
-        fit = self.fit
+        fit = self._at_draws
         plan = fit.plan.without_fixed_effects()
         typical = GaussianMarginal(fit.problem, plan, integrate=False)
 

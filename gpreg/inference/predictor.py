@@ -44,6 +44,7 @@ class SiteData:
     @classmethod
     def observed(
         cls,
+        problem: Problem,
         plan: Plan,
         weights: Floats,
         responses: Floats,
@@ -57,7 +58,10 @@ class SiteData:
             sums = [np.bincount(plan.site, weights * vector) for vector in vectors]
             return np.reshape(sums, (-1, totals.size)) / totals
 
-        basis = means(plan.matrix.T)
+        if problem.summarises(plan):
+            basis = plan.stream(weights, problem.centred).means[:, :-1].T
+        else:
+            basis = means(plan.matrix.T)
         values = means(responses) - coefficients @ basis
         return cls(values, totals, None if root is None else -root @ basis)
 
@@ -127,12 +131,29 @@ class Predictor:
 
     @cached_property
     def runs(self) -> list[slice]:
-        """Neighbouring components that differ only in their coefficients and their sites' values."""
+        """Neighbouring components that differ only in coefficients and in the sites' values."""
         kinds = self.problem.kinds
         table = np.column_stack([self.values[:, kinds != "coefficient"], self.scales])
         moved = self.sites is not None and self.sites.inputs is not None
         starts = np.flatnonzero((table[1:] != table[:-1]).any(axis=1) | moved) + 1
         return [slice(*ends) for ends in pairwise([0, *starts.tolist(), len(table)])]
+
+    @cached_property
+    def site_moments(self) -> tuple[Floats, Floats]:
+        """The structure's mean and variance at its own sites: (components, sites) each."""
+        structure = self.plan.structure
+        assert structure and self.sites
+        rows = self.problem.rows.take(structure.numbering[1])
+        query = structure.query(
+            rows, [each.label for each in structure.processes], self.plan.nugget
+        )
+        means, variances = np.empty((2, *self.sites.values.shape))
+        for run in self.runs:
+            values, noise = self.values[run.start], self.site_noise(run.start)
+            means[run], variances[run] = query.condition(
+                values, noise, self.sites.values[run], True
+            )
+        return means, np.maximum(variances, 0, out=variances)
 
     def evenly(self, size: int) -> Integers:
         """So many components, evenly spaced."""

@@ -101,7 +101,8 @@ class Problem:
             )
             layout, own = kernel_layout(term, seen, len(parameters), amplitude)
             extent = self._extent(rows, term.label, moving) - layout.centre
-            placed = x - layout.centre, moving, extent, units, term.group and term.group.name
+            group = term.group.name if term.group else None
+            placed = x - layout.centre, moving, extent, units, group
             processes.append(Process(term.label, term.term, layout, *placed))
             parameters += own
         self.processes = tuple(processes)
@@ -299,7 +300,7 @@ class Problem:
         )
 
     def summarises(self, plan: Plan) -> bool:
-        return self.unchanging and not plan.structure
+        return self.unchanging and plan.condenses
 
     @property
     def offset_varies(self) -> bool:

@@ -43,7 +43,7 @@ class TargetRecipe:
         self.centred = surrogate.response - problem.offset
         self.summary = self.merged = None
         if problem.summarises(plan):
-            plan.gram(surrogate.weights, problem.centred)  # once, for all the chains
+            self.summary = plan.stream(surrogate.weights, problem.centred)  # once for all chains
         elif not problem.covariates:
             self.summary = plan.summarise(surrogate.weights, self.centred)
         if (
@@ -72,8 +72,12 @@ class TargetRecipe:
         return direction if self.problem.family.thresholded else None
 
     def solver(self, plan: Plan | None = None) -> Solver:
-        solver = (plan or self.plan).compile()
-        solver.rows.observe(self.surrogate.weights, self.centred, self.summary)
+        plan, weights = plan or self.plan, self.surrogate.weights
+        if self.problem.summarises(plan):
+            solver = plan.compile_summarised(weights, self.problem.centred)
+        else:
+            solver = plan.compile()
+            solver.rows.observe(weights, self.centred, self.summary)
         if self.merged:
             cast(Dense, solver.sites).merge(*self.merged)
         return solver
@@ -84,9 +88,7 @@ class TargetRecipe:
         """A chain that imputes has its own copy of the rows, at its covariates' values."""
         problem, plan, surrogate = self.problem, self.plan, self.surrogate
         if problem.summarises(plan):
-            solvers = [
-                plan.compile_summarised(surrogate.weights, problem.centred) for _ in range(2)
-            ]
+            solvers = [self.solver() for _ in range(2)]
             none = np.zeros((0, 0), order="F")
             offset = Offset(np.zeros(0), Shift(none, np.zeros(0, int), np.zeros(0)), None, 0, none)
             parts = problem.space.compile(), problem.joint_prior(), offset, np.zeros(0), None

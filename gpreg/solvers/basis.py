@@ -12,7 +12,7 @@ from numpy.polynomial.chebyshev import chebvander
 from gpreg._cython.chebyshev import Chebyshev, nodes_needed
 from gpreg._cython.expansion import Expansion
 from gpreg._cython.tabulated import Tabulated
-from gpreg._types import Floats, Mask
+from gpreg._types import Floats, Integers, Mask, Matrix
 from gpreg.solvers.process import Process, distinct_rows
 
 MOST_INPUTS = 3
@@ -48,6 +48,16 @@ class Basis(ABC):
     @abstractmethod
     def write_columns(self, x: Floats, out: Floats) -> None:
         """Zero at the points that it does not contain."""
+
+    @property
+    def row_entries(self) -> int:
+        """How many of its columns are not zero in any one row."""
+        return self.capacity
+
+    def sparse_columns(self, x: Floats) -> Matrix:
+        from scipy.sparse import csr_array
+
+        return csr_array(self.columns(x))
 
     def columns(self, x: Floats) -> Floats:
         out = np.empty((len(x), self.capacity), order="F")
@@ -228,14 +238,30 @@ class Table(Basis):
         point, copy = self._places(x)
         return (point < len(self.points)) & (copy < self.copies)
 
-    def write_columns(self, x: Floats, out: Floats) -> None:
-        layout, size, rows = self.process.layout, len(self.points), np.flatnonzero(self.contains(x))
+    @property
+    def row_entries(self) -> int:
+        return 1 if self.process.layout.linear_points is None else len(self.points)
+
+    def _entries(self, x: Floats) -> tuple[Floats, tuple[Integers, Integers]]:
+        """Those that are not zero, with their rows and columns."""
+        layout, rows = self.process.layout, np.flatnonzero(self.contains(x))
         point, copy = self._places(x[rows])
-        out[:] = 0
+        columns = (len(self.points) * copy + point)[:, None] + np.arange(self.row_entries)
         if layout.linear_points is not None:
-            out[rows[:, None], size * copy[:, None] + np.arange(size)] = x[rows, :size]
+            entries = x[rows, : self.row_entries].ravel()
         else:
-            out[rows, size * copy + point] = x[rows, layout.dimension] if layout.by else 1
+            entries = x[rows, layout.dimension] if layout.by else np.ones(rows.size)
+        return entries, (rows.repeat(self.row_entries), columns.ravel())
+
+    def write_columns(self, x: Floats, out: Floats) -> None:
+        entries, places = self._entries(x)
+        out[:] = 0
+        out[places] = entries
+
+    def sparse_columns(self, x: Floats) -> Matrix:
+        from scipy.sparse import csr_array
+
+        return csr_array(self._entries(x), shape=(len(x), self.capacity))
 
     def white_covariance(self, expansion: Expansion, values: Floats, x: Floats) -> Floats:
         layout, size = self.process.layout, len(self.points)

@@ -92,8 +92,8 @@ class Blocks(Structure):
         totals, alike = np.bincount(self.site, weights), dict[object, list[int]]()
         for c, cohort in enumerate(self.cohorts):
             for b in cohort.tolist():
-                own = slice(self.starts[b], self.starts[b + 1])
-                signature = c, totals[own].tobytes(), means[own, :-last].tobytes()
+                span = slice(self.starts[b], self.starts[b + 1])
+                signature = c, totals[span].tobytes(), means[span, :-last].tobytes()
                 alike.setdefault(signature, []).append(b)
         if len(alike) > self.twins.size / 2:
             return None

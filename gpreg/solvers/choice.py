@@ -53,7 +53,7 @@ class Planner:
     solver: str
     tolerance: float
     evaluations: int  # of θ, that the fit will make
-    summarised: bool  # whether a plan of bases alone can do without holding Φ
+    summarised: bool  # whether a plan that condenses the rows can do without holding Φ
     weights: Floats | None = field(default=None, kw_only=True)  # of the rows, if they never change
     _structures: dict[object, Structure] = field(default_factory=dict, init=False, repr=False)
 
@@ -114,7 +114,7 @@ class Planner:
         return typical + TAIL_SHARE * sum(plan.operations(each) - typical for each in widest), plan
 
     def _bytes(self, plan: Plan) -> float:
-        rows = 0 if self.summarised and not plan.structure else len(plan.fixed)
+        rows = 0 if self.summarised and plan.condenses else len(plan.fixed)
         numbers = (rows + 3 * plan.site_count + 3 * (plan.width + 1)) * (plan.width + 1)
         return 8 * (numbers + (plan.structure.numbers() if plan.structure else 0))
 

@@ -4,14 +4,33 @@ from __future__ import annotations
 
 from functools import cached_property
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
 from gpreg._cython.solver import Solver
-from gpreg._types import Floats
+from gpreg._types import Floats, Integers, Matrix
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.structure import Factors
+
+
+class RowSpread(NamedTuple):
+    """How η varies at a row: with the coefficients, and with what they leave of its site."""
+
+    active: Integers
+    root: Floats
+    through_sites: Floats | None
+    of_sites: Floats | None
+
+    def variances(self, columns: Matrix, site: Integers) -> Floats:
+        """At some rows of Φ, whose sites these are."""
+        deviations = columns[:, self.active] @ self.root.T
+        own: Floats | float = 0.0
+        if self.through_sites is not None and self.of_sites is not None:
+            deviations += self.through_sites[site]
+            own = self.of_sites[site]
+        return np.einsum("ij,ij->i", deviations, deviations) + own
 
 
 class Conditional:
@@ -44,16 +63,17 @@ class Conditional:
         spread = self.solver.site_means[:, :-1] @ self.root.T
         return self.sites.invert(), spread, self.sites.solved(spread)
 
+    def spread(self) -> RowSpread:
+        if not self.plan.structure:
+            return RowSpread(self.solver.active, self.root, None, None)
+        diagonal, spread, solved = self._site_terms
+        noise = 1 / self.solver.site_precisions
+        through_sites = noise[:, None] * solved - spread
+        return RowSpread(self.solver.active, self.root, through_sites, noise - noise**2 * diagonal)
+
     def variances(self) -> Floats:
         """Of η at each row."""
-        deviations = self.plan.matrix[:, self.solver.active] @ self.root.T
-        own: Floats | float = 0.0
-        if self.plan.structure:
-            diagonal, spread, solved = self._site_terms
-            noise = 1 / self.solver.site_precisions
-            deviations += (noise[:, None] * solved - spread)[self.plan.site]
-            own = (noise - noise**2 * diagonal)[self.plan.site]
-        return np.einsum("ij,ij->i", deviations, deviations) + own
+        return self.spread().variances(self.plan.matrix, self.plan.site)
 
     def basis_freedom(self) -> list[float]:
         """Each basis's effective degrees of freedom, tr(Σ⁻¹ K)."""
@@ -96,11 +116,8 @@ class Conditional:
         coefficients = mean[None] if tilt is None else np.stack([mean, tilt[1]])
         for expansion, span in zip(self.solver.expansions, self.spans, strict=True):
             white = expansion.whiten(coefficients[:, span])
-            root = self.white_root[:, span]
-            left, right = _outer_products(white.T, root.T)
-            weight = left @ right.T  # one BLAS call, and half the work when the two are the same
-            weight.flat[:: expansion.count + 1] -= 1
-            expansion.add_gradient(values, weight, gradient)
+            root = self.white_root[span.start :, span]  # it is lower triangular
+            expansion.add_gradient(values, *_outer_products(white.T, root.T), gradient)
         if self.plan.structure:
             means = self.solver.site_means
             residuals = (-coefficients @ means[:, :-1].T).T
@@ -113,7 +130,7 @@ class Conditional:
                 _outer_products(residuals, spread),
                 _outer_products(self.sites.solved(residuals), solved),
             )
-            factors = [Factors(*side) for side in zip(*pairs, strict=True)]
+            factors = [Factors(*map(np.asfortranarray, side)) for side in zip(*pairs, strict=True)]
             gradient -= self.plan.structure.slopes(
                 self.solver, self.plan.nugget, diagonal, values, *factors
             )
@@ -123,8 +140,8 @@ class Conditional:
 def _outer_products(vectors: Floats, root: Floats) -> tuple[Floats, Floats]:
     """Factors of α α' + root root', plus α b' + b α' when `vectors` holds b beside α."""
     if vectors.shape[1] == 1:
-        left = right = np.asfortranarray(np.hstack([vectors, root]) if root.size else vectors)
+        left = right = np.hstack([vectors, root]) if root.size else vectors
         return left, right
     left = np.hstack([vectors, root])
     right = np.hstack([vectors.sum(axis=1, keepdims=True), vectors[:, :1], root])
-    return np.asfortranarray(left), np.asfortranarray(right)
+    return left, right

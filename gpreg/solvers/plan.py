@@ -13,12 +13,20 @@ import numpy as np
 from gpreg._cython.observations import Observations
 from gpreg._cython.sites import Sites
 from gpreg._cython.solver import Solver
-from gpreg._types import Floats, Integers
+from gpreg._types import Floats, Integers, Matrix
 from gpreg.solvers.basis import Basis, Polynomials
 from gpreg.solvers.process import Process
 from gpreg.solvers.structure import Structure
+from gpreg.solvers.summary import Summary, summarise
 
 CHUNK_CELLS = 500_000
+SPARSE_FROM = 100  # columns
+
+
+def sparse_hstack(parts: Sequence[Matrix]) -> Matrix:
+    from scipy import sparse
+
+    return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +68,24 @@ class Plan:
     def matrix(self) -> Floats:
         return self.columns(slice(None))
 
-    def chunks(self) -> Iterator[tuple[slice, Floats]]:
+    @property
+    def row_entries(self) -> int:
+        return sum(basis.row_entries for basis in self.bases) + self.fixed.shape[1]
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether wide tables leave so many zeros in Φ that sparse products are the quicker."""
+        return self.width > max(SPARSE_FROM, 8 * self.row_entries)
+
+    def chunks(self) -> Iterator[tuple[slice, Matrix]]:
         """Φ, a few rows at a time."""
-        return ((rows, self.columns(rows)) for rows in self._row_chunks(self.width))
+        if not self.is_sparse:
+            return ((rows, self.columns(rows)) for rows in self._row_chunks(self.width))
+        return ((rows, self._sparse_columns(rows)) for rows in self._row_chunks(self.row_entries))
+
+    def _sparse_columns(self, rows: slice) -> Matrix:
+        parts = [basis.sparse_columns(basis.process.x[rows]) for basis in self.bases]
+        return sparse_hstack([*parts, self.fixed[rows]])
 
     def _row_chunks(self, width: int) -> list[slice]:
         size = max(CHUNK_CELLS // (width + 1), 512)
@@ -90,31 +113,33 @@ class Plan:
         )
         return cast(Polynomials, basis) if suits else None
 
-    def gram(self, weights: Floats, response: Floats) -> Floats:
-        """The weighted cross-products of [Φ, response], without holding Φ. The last is kept."""
-        key = self.bases, self.fixed, weights, response
+    @property
+    def condenses(self) -> bool:
+        """Whether a summary of the rows is much smaller than they are."""
+        return 4 * self.site_count <= len(self.fixed)
+
+    def stream(self, weights: Floats, response: Floats) -> Summary:
+        """The summary of these observations, without holding Φ. The last is kept."""
+        key = self.bases, self.structure, self.fixed, weights, response
         if self.memo and all(a is b for a, b in zip(self.memo[0], key, strict=True)):
             return self.memo[1]
-        others, split = np.column_stack([self.fixed, response]), self.basis_columns
-        out = np.zeros((self.width + 1, self.width + 1), order="F")
-        out[split:, split:] = others.T @ (weights[:, None] * others)
-        if (tensor := self._tensor) and others.shape[1] < min(tensor.sizes):
-            out[:split, :split], out[split:, :split] = tensor.gram(weights, others)
-        elif split:
-            for rows, part in self.chunks():
-                roots = np.sqrt(weights[rows, None])
-                own = part[:, :split]
-                own *= roots
-                out[:split, :split] += own.T @ own
-                out[split:, :split] += (roots * others[rows]).T @ own
-        out[:split, split:] = out[split:, :split].T
-        self.memo[:] = key, out
-        return out
+        shape, tensor = (self.site_count, self.width + 1), self._tensor
+        if tensor and not self.structure and self.fixed.shape[1] + 1 < min(tensor.sizes):
+            others, split = np.column_stack([self.fixed, response]), self.basis_columns
+            gram = np.zeros((shape[1], shape[1]), order="F")
+            gram[split:, split:] = others.T @ (weights[:, None] * others)
+            gram[:split, :split], gram[split:, :split] = tensor.gram(weights, others)
+            summary = Summary(np.zeros(shape, order="F"), gram)
+        else:
+            summary = summarise(self.chunks(), self.site, shape, weights, response)
+        self.memo[:] = key, summary
+        return summary
 
     def compile_summarised(self, weights: Floats, response: Floats) -> Solver:
-        """A solver without rows, whose cost is free of their number. There must be no structure."""
-        rows = Observations(np.zeros((0, self.width), order="F"), self.site, 0)
-        rows.observe_summary(self.gram(weights, response), weights.sum())
+        """A solver without rows, whose cost is free of their number."""
+        rows = Observations(np.zeros((0, self.width), order="F"), self.site[:0], self.site_count)
+        totals = np.asarray(np.bincount(self.site, weights[: self.site.size]), float)
+        rows.observe_summary(self.stream(weights, response), totals, weights.sum())
         return self.compile(rows)
 
     @property
@@ -134,11 +159,11 @@ class Plan:
         sites = self.structure.compile(self.nugget) if self.structure else Sites()
         return Solver(rows or self.compile_rows(), expansions, sites, self.fixed_prior)
 
-    def summarise(self, weights: Floats, response: Floats) -> tuple[Floats, Floats]:
+    def summarise(self, weights: Floats, response: Floats) -> Summary:
         """One pass over the rows, after which solvers for these observations need no other."""
         rows = self.compile_rows()
         rows.observe(weights, response)
-        return rows.summary()
+        return Summary(*rows.summary())
 
     def operations(self, columns: float | None = None) -> float:
         """Roughly the floating-point work for one θ, with so many basis columns in use."""
