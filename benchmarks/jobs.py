@@ -79,6 +79,22 @@ def cores(formula: str, rows: int, seed: int) -> Iterator[Figures]:
     yield {"one": median(seconds[1]), "two": median(seconds[2])}
 
 
+def medians(formula: str, rows: int, seed: int) -> Iterator[Figures]:
+    """The worst shift of a posterior median or a prediction from the dense solver's, in its sds.
+
+    Beside it is the Monte Carlo error of that difference of medians, 1.25/√ESS from each fit.
+    """
+    data, new = simulated.everything(rows, seed), simulated.everything(200, seed + 1)
+    auto, dense = (gpreg.fit(formula, data, solver=each, seed=seed) for each in ("auto", "dense"))
+    shifts = ((auto.params - dense.params) / dense.bse).abs().dropna()
+    sizes = [fit.posterior.convergence.ess_bulk[fit.posterior.reported] for fit in (auto, dense)]
+    errors = pd.Series(1.25 * np.sqrt(np.sum(np.reciprocal(sizes), axis=0)), auto.params.index)
+    ours, exact = (fit.get_prediction(new).summary_frame() for fit in (auto, dense))
+    worst = (shifts - 2 * errors).idxmax()
+    moved = ((ours["mean"] - exact["mean"]) / exact["mean_se"]).abs().max()
+    yield describe(auto) | {"shift": shifts[worst], "error": errors[worst], "prediction": moved}
+
+
 def accuracy(kernel: str, inputs: int, rows: int, seed: int) -> Iterator[Figures]:
     """At each length-scale, the worst shift of a mean or an sd, in dense posterior sds."""
     data, rng = simulated.additive(rows, seed), np.random.default_rng([seed, 2])

@@ -11,6 +11,17 @@ from benchmarks.isolated import Figures, print_header, print_row, show
 
 GAUSSIAN, ORDINAL = "y ~ z + gp(x1) + gp(x2)", "ordinal(grade) ~ z + gp(x1) + gp(x2)"
 KERNELS = ("se", "matern12", "matern32", "matern52", "rq", "spherical")
+SAMPLED = (
+    (GAUSSIAN, 400),
+    (ORDINAL, 300),
+    ("y ~ z + gp(x1, x2)", 500),
+    ("y ~ z + gp(x1, kernel='matern32')", 500),
+    ("repeated ~ gp(x1) + gp(x1, group=subject)", 400),
+    ("y ~ z + gp(x1, kernel='powexp', gamma=1.5)", 1200),
+    ("y ~ z + gp(x1, x2, x3, x4, x5)", 1200),
+    ("functional ~ gp(curve(cols('s_*')))", 1000),
+    ("binary(event) ~ z + gp(x1, x2, x3, x4)", 800),
+)
 MOST_MEGABYTES, MOST_ORDINAL_SECONDS, MOST_SHIFT, LEAST_GAIN = 2000, 300, 0.1, 1.7
 FIT_COLUMNS = (
     "model",
@@ -75,6 +86,19 @@ def accuracy(args: argparse.Namespace) -> Iterator[bool]:
             yield False
 
 
+def medians(args: argparse.Namespace) -> Iterator[bool]:
+    print_header("model", "rows", "solver", "shift", "its error", "prediction", "0.1 + 2 errors")
+    for formula, usual in SAMPLED:
+        rows = round(usual * args.scale)
+        job = {"formula": formula, "rows": rows, "seed": args.seed}
+        figures = isolated.run("medians", args.cap, one_thread=False, **job)
+        met = figures.get("shift", inf) <= MOST_SHIFT + 2 * figures.get("error", 0)
+        cells = [show(figures, key) for key in ("shift", "error", "prediction")]
+        solver = show(figures, "solver", "")
+        print_row(f"`{formula}`", f"{rows:,}", solver, *cells, verdict(met, figures))
+        yield met
+
+
 def cores(args: argparse.Namespace) -> Iterator[bool]:
     print_header("model", "rows", "one core, s", "two cores, s", "gain", f"{LEAST_GAIN}×")
     for formula, usual in (("y ~ z + gp(x1, x2, kernel='matern52')", 500), (ORDINAL, 5000)):
@@ -89,7 +113,7 @@ def cores(args: argparse.Namespace) -> Iterator[bool]:
         yield met
 
 
-PARTS = {part.__name__: part for part in (million, ordinal, accuracy, cores)}
+PARTS = {part.__name__: part for part in (million, ordinal, accuracy, medians, cores)}
 
 
 def main() -> int:

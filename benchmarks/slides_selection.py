@@ -201,7 +201,7 @@ def main() -> None:
         "--penalties", nargs="+", choices=PENALTIES, default=CANDIDATES, help="to compare or time"
     )
     parser.add_argument("--tunings", nargs="+", choices=TUNINGS, default=TUNINGS, help="likewise")
-    args, plan = studies.parse_command(parser, every)
+    args, plan = studies.parse_command(parser, every, by_default=["nested", "recovery", "timing"])
     tasks = read_tasks(args)
     if not tasks and args.studies != ["recovery"]:
         parser.error("give one or more of --prostate, --leukaemia and --tecator")

@@ -41,10 +41,14 @@ class Plan:
 
 
 def parse_command(
-    parser: argparse.ArgumentParser, studies: Mapping[str, object]
+    parser: argparse.ArgumentParser,
+    studies: Mapping[str, object],
+    by_default: list[str] | None = None,
 ) -> tuple[argparse.Namespace, Plan]:
     names = ", ".join(studies)
-    parser.add_argument("studies", nargs="*", default=list(studies), help=f"any of {names}")
+    parser.add_argument(
+        "studies", nargs="*", default=by_default or list(studies), help=f"any of {names}"
+    )
     args, plan = parse_plan(parser)
     if not set(args.studies) <= set(studies):
         parser.error(f"choose from {names}")

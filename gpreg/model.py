@@ -17,7 +17,7 @@ from gpreg.inference.gcv import minimise_gcv
 from gpreg.inference.mcmc import Settings, sample
 from gpreg.inference.modes import first_demand
 from gpreg.inference.optimum import optimise
-from gpreg.inference.parallel import blas_threads
+from gpreg.inference.parallel import blas_threads, cores_allowed
 from gpreg.inference.penalised.fitting import fit_penalised, fit_wide, penalised_term, wide_term
 from gpreg.inference.posterior import Posterior
 from gpreg.inference.prior_draws import draw_parameters, draw_responses
@@ -148,7 +148,9 @@ class Model:
                 settings = Settings(draws, warmup, chains, seed, n_jobs, progress)
                 posterior = sample(self._problem, settings)
         else:
-            with blas_threads(n_jobs if len(self._problem.design.rows) > 1000 else 1):
+            with blas_threads(
+                cores_allowed(n_jobs) if len(self._problem.design.rows) > 1000 else 1
+            ):
                 posterior = _point_estimate(self._problem, method)
         if trouble := posterior.trouble():
             warn(trouble, ConvergenceWarning)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import gpreg
+from gpreg.inference import modes
 from gpreg.solvers import plan
 
 KERNELS = ["matern12", "matern32", "matern52"]
@@ -162,3 +163,43 @@ def test_wide_crossed_effects_agree_with_the_dense_solver(solver):
         lambda fit: fit.ranef().select_dtypes("number"),
     ):
         assert_allclose(view(fast), view(slow), atol=0.01)
+
+
+def rough_or_smooth(rows):
+    rng = np.random.default_rng(2)
+    data = pd.DataFrame(rng.uniform(size=(rows, 4)), columns=list("abcd"))
+    smooth = np.sin(3 * data["a"]) + data["b"] * data["c"] + data["d"]
+    rough = np.sin(40 * data["a"]) * np.sin(30 * data["b"])
+    noise = rng.normal(0, 0.3, rows)
+    return data.assign(smooth=smooth + noise, rough=rough + noise)
+
+
+@pytest.mark.parametrize(
+    ("formula", "approximate"),
+    [("smooth ~ gp(a, b, c, d)", True), ("rough ~ gp(a, b, kernel='matern12')", False)],
+)
+def test_auto_approximates_only_where_that_agrees_with_the_exact_model(formula, approximate):
+    train = rough_or_smooth(800)
+    problem = gpreg.Model(formula, train)._problem
+    search = modes.ModeSearch(problem, problem.planner(2e-3, 4000), 2.5)
+    assert ("Vecchia" in str(search.plan)) == approximate
+
+    exact = gpreg.Model(formula, train, solver="dense")._problem
+    best = modes.ModeSearch(exact, exact.planner(2e-3, 4000), 2.5)
+    sds = np.sqrt(modes.covariance_at(best.objective, best.peaks[0]).diagonal())
+    assert_allclose((search.peaks[0].theta - best.peaks[0].theta) / sds, 0, atol=0.2)
+
+
+@pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
+def test_a_fit_on_few_nodes_predicts_as_the_dense_one_and_survives_saving(tmp_path):
+    data = rough_or_smooth(820)
+    train, new, formula = data[:800], data[800:], "smooth ~ gp(a, b, c, d)"
+    fit = gpreg.fit(formula, train, draws=250, chains=2, seed=1)
+    assert fit.posterior.fit.plan.structure.reach == 0
+    ours = fit.get_prediction(new).summary_frame()
+    exact = gpreg.fit(formula, train, method="map").get_prediction(new).summary_frame()
+    assert_allclose((ours["mean"] - exact["mean"]) / exact["mean_se"], 0, atol=0.6)
+    assert_allclose(ours["mean_se"], exact["mean_se"], rtol=0.25)
+    assert fit.sample_predictive(new, seed=0).std().between(0.27, 0.34).all()
+    fit.save(tmp_path / "fit")
+    assert_allclose(gpreg.load(tmp_path / "fit").predict(new), ours["mean"])

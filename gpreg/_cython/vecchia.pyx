@@ -12,12 +12,13 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 from .kernels cimport Kernel, Points
-from .linalg cimport cholesky, cholesky_inverse, dot, gemv, syrk, trmv, trsm, trsv
+from .linalg cimport cholesky, cholesky_inverse, dot, gemv, syrk, trmm, trmv, trsm, trsv
 from .sites cimport Sites
 from .tridiagonal cimport Tridiagonal
 from .vector cimport log_product
 
 cdef double NUGGET = 1e-9  # keeps Q within what double precision can factor
+cdef int CHUNK = 128  # points in one matrix product
 
 
 @cython.final
@@ -30,7 +31,7 @@ cdef class Kriging:
     cdef int[::1] counts
     cdef int cells, width
     cdef double[:, ::1] weights
-    cdef double[::1] residuals, near, local
+    cdef double[::1] residuals, near, local, part
 
     def __init__(self, x, starts, neighbours):
         self.x, self.starts, self.neighbours = x, starts, neighbours
@@ -38,6 +39,7 @@ cdef class Kriging:
         self.counts = (neighbours >= 0).sum(axis=1, dtype=np.intc)
         self.weights, self.residuals = np.zeros((len(x), self.width)), np.empty(len(x))
         self.near, self.local = np.empty(self.width * x.shape[1]), np.empty(self.width**2)
+        self.part = np.empty(self.width * CHUNK)
 
     cdef bint fit(
         self, Kernel kernel, const double* values, const double[::1, :] nodes
@@ -74,19 +76,22 @@ cdef class Kriging:
 
     cdef void add_precision(self, const double* variances, Tridiagonal system) noexcept nogil:
         """system += H' diag(variances)⁻¹ H"""
-        cdef int c, s, i, j, k
-        cdef double weight
+        cdef int c, s, i, j, k, first, size
+        cdef double factor
         cdef double* column
         cdef double* local = &self.local[0]
         cdef const int* at
         for c in range(self.cells):
-            k, at = self.counts[c], &self.neighbours[c, 0]
+            k, at, first = self.counts[c], &self.neighbours[c, 0], self.starts[c]
             memset(local, 0, k * k * sizeof(double))
-            for s in range(self.starts[c], self.starts[c + 1]):
-                for j in range(k):
-                    weight = self.weights[s, j] / variances[s]
-                    for i in range(j, k):
-                        local[i + j * k] += weight * self.weights[s, i]
+            while first < self.starts[c + 1]:
+                size = min(CHUNK, self.starts[c + 1] - first)
+                for s in range(size):
+                    factor = 1 / sqrt(variances[first + s])
+                    for i in range(k):
+                        self.part[i + s * k] = factor * self.weights[first + s, i]
+                syrk(b"N", k, size, 1, &self.part[0], k, 1, local, k)
+                first += size
             for j in range(k):
                 column = &system.entries[system.place(at[j], at[j])] - at[j]
                 for i in range(j, k):
@@ -111,21 +116,26 @@ cdef class Kriging:
 
     cdef void spread(self, Tridiagonal system, double* out) noexcept nogil:
         """The diagonal of H Σ H', from the inverted system."""
-        cdef int c, s, i, j, k
-        cdef double total
+        cdef int c, s, i, j, k, first, size
+        cdef double* local = &self.local[0]
+        cdef double* part = &self.part[0]
         cdef const double* column
         cdef const int* at
         for c in range(self.cells):
-            k, at = self.counts[c], &self.neighbours[c, 0]
-            for s in range(self.starts[c], self.starts[c + 1]):
-                out[s] = 0
-            for j in range(k):
+            k, at, first = self.counts[c], &self.neighbours[c, 0], self.starts[c]
+            for j in range(k):  # a triangle T, for which Σ = T + T'
                 column = &system.inverse[system.place(at[j], at[j])] - at[j]
-                for s in range(self.starts[c], self.starts[c + 1]):
-                    total = 0.5 * column[at[j]] * self.weights[s, j]
-                    for i in range(j + 1, k):
-                        total += column[at[i]] * self.weights[s, i]
-                    out[s] += 2 * total * self.weights[s, j]
+                for i in range(j, k):
+                    local[i + j * k] = column[at[i]]
+                local[j + j * k] /= 2
+            while first < self.starts[c + 1]:
+                size = min(CHUNK, self.starts[c + 1] - first)
+                for s in range(size):
+                    memcpy(part + s * k, &self.weights[first + s, 0], k * sizeof(double))
+                trmm(b"L", b"N", k, size, local, k, part, k)
+                for s in range(size):
+                    out[first + s] = 2 * dot(k, part + s * k, &self.weights[first + s, 0])
+                first += size
 
 
 @cython.final
@@ -276,12 +286,13 @@ cdef class Vecchia(Sites):
 
     def krige(self, const double[::1] values, Kriging new):
         """After `condition`: regress new points on the nodes, and return their residuals' sds."""
+        self.kernel.reserve(max(new.width, np.diff(new.starts).max(initial=0)))
         if not new.fit(self.kernel, &values[0], self.prior.x):
             raise np.linalg.LinAlgError("the covariance is not positive definite")
         return np.sqrt(np.maximum(new.residuals, 0))
 
     def means(self, Kriging new, const double[:, ::1] observed):
-        cdef double[:, ::1] out = np.empty((observed.shape[0], new.cells))
+        cdef double[:, ::1] out = np.empty((observed.shape[0], new.x.shape[0]))
         cdef int j
         for j in range(observed.shape[0]):
             self.find_nodes(&observed[j, 0])
@@ -290,14 +301,15 @@ cdef class Vecchia(Sites):
 
     def spread(self, Kriging new):
         """The variance that the nodes give each new point."""
-        cdef double[::1] out = np.empty(new.cells)
+        cdef double[::1] out = np.empty(new.x.shape[0])
         self.system.invert()
         new.spread(self.system, &out[0])
         return np.asarray(out)
 
     def deviation(self, Kriging new, rng):
         """A draw of that part."""
-        cdef double[::1] out = np.empty(new.cells), white = rng.standard_normal(self.system.size)
+        cdef double[::1] out = np.empty(new.x.shape[0])
+        cdef double[::1] white = rng.standard_normal(self.system.size)
         self.system.solve(b"T", &white[0])
         new.times(&white[0], &out[0])
         return np.asarray(out)

@@ -170,7 +170,7 @@ class Evaluation:
         fit, means = self.fit, self.known(slice(None))
         if self.linear_in_coefficients and not self.outside:
             return means, None
-        if self._among_many_training_rows:
+        if self.site is not None and self._worth_all_sites:
             at_sites, left = fit.site_moments
             means += at_sites.take(self.site, axis=1)
             return means, left.take(self.site, axis=1) if variance else None
@@ -186,12 +186,12 @@ class Evaluation:
         return means, np.maximum(variances, 0) if variance else None
 
     @property
-    def _among_many_training_rows(self) -> bool:
-        """Then it pays to condition at all the sites, once for every chunk and every call."""
+    def _worth_all_sites(self) -> bool:
+        """For training rows: whether to condition at every site, once for all chunks and calls."""
         fit = self.fit
         plain = not (fit.spread or self.outside or len(self.rows) > self.size)
         fixed = fit.sites is not None and fit.sites.inputs is None
-        return plain and fixed and self.site is not None and self.size >= MANY_ROWS
+        return plain and fixed and self.size >= MANY_ROWS
 
     def _conditional(self, run: Integers, variance: bool) -> tuple[Floats, Floats, Floats | float]:
         """For components of one run: the structure's mean in each, how η varies with the

@@ -64,7 +64,7 @@ class Marginal(ABC):
         conditional = Conditional(self.plan, self.solver, self.integrate)
         in_values, in_theta, in_offset = self._derivatives(conditional)
         self.in_relevances, scales = in_values[self.lengthscales], self.values[self.lengthscales]
-        in_values[self.lengthscales] *= -2 / (scales * scales * scales)
+        in_values[self.lengthscales] *= -2 * (1 / scales) ** 3
         if self.problem.offset_slots.size:
             in_values[self.problem.offset_slots] = (
                 self.problem.offset_slopes(self.values) @ in_offset

@@ -40,7 +40,7 @@ EXTRA_LEGS, WELL_GUIDED = 2, 0.5  # more warm-up while fewer proposals than this
 # Small blocks get more candidates below this acceptance, or if the draws need so much thinning.
 POORLY_GUIDED, MUCH_THINNING = 0.3, 4
 MOST_THINNING = 40
-MOST_OPERATIONS = 2e12  # about a minute's work: no run is repeated if it would take more
+MOST_OPERATIONS = 1e13  # a few minutes' work: no run is repeated if it would take more
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,8 @@ class Sampler:
         self.signal_to_noise = marginal.signal_to_noise()
         self.columns_used = marginal.solver.count - marginal.solver.fixed
         if cases is not problem:
+            if search.verified:
+                self.planner.settle(search.verified)
             plan = self.planner.plan(Demand(marginal.values, self.signal_to_noise, HEADROOM))
         self.modes = self.guide = Guide.at_modes(
             np.array([peak.theta for peak in search.peaks]),

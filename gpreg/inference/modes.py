@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -14,9 +15,12 @@ from gpreg.inference.ascent import Objective, Peak, curvature, invert_curvature
 from gpreg.inference.kinks import across, ascend_side, away_from
 from gpreg.inference.marginal import Marginal, marginal_for
 from gpreg.inference.problem import Problem
+from gpreg.inference.verifying import verified
+from gpreg.solvers.blocks import Blocks
 from gpreg.solvers.choice import Demand, Planner
 from gpreg.solvers.nearest import Nearest
 from gpreg.solvers.plan import Plan
+from gpreg.solvers.structure import Structure
 
 # Each start multiplies the typical length-scales and noise.
 STARTS = ((1.0, 0.5), (0.25, 0.25), (3.0, 0.8))
@@ -24,6 +28,7 @@ SCREENING_ROWS = 250  # a large dense model tries its starts on this many rows
 MANY_ROWS = 10_000  # above which any model with costly steps tries its starts on a sample
 COSTLY = 2e7  # operations for one θ
 WORTH_KEEPING = 8.0  # a mode this far below the best, in log density, is dropped
+LARGE_DENSE, MANY_EVALUATIONS = 700, 500  # from which a checked approximation may pay
 TOLERANCE = 0.01
 OFFSET_KINDS = ("coefficient", "nonlinear")
 
@@ -102,7 +107,32 @@ class ModeSearch:
             self._fit_plan_to(theta)
             self._climb(theta, rough)
             self._settle_plan()
+        self.verified: Structure | None = None  # in place of an unchecked approximation
+        if planner.solver == "auto" and (nearest := self._approximation()):
+            self._verify(nearest)
         self.objective(self.peaks[0].theta)
+
+    def _approximation(self) -> Nearest | None:
+        """The one in use, or one that might spare a sampler a large dense matrix."""
+        structure, marginal = self.plan.structure, self.objective.marginal
+        if isinstance(structure, Nearest):
+            return structure
+        if not (isinstance(structure, Blocks) and len(structure.processes) == 1):
+            return None
+        if self.planner.evaluations < MANY_EVALUATIONS or structure.count < LARGE_DENSE:
+            return None
+        self.objective(self.peaks[0].theta)
+        return Nearest.holding(structure.processes[0], marginal.values, marginal.signal_to_noise())
+
+    def _verify(self, nearest: Nearest) -> None:
+        best = self.peaks[0]
+        spread = partial(covariance_at, self.objective, best)
+        plan = verified(self.problem, self.plan, nearest, best.theta, spread)
+        if plan and plan.structure:
+            self.verified = plan.structure
+            self.planner.settle(plan.structure)
+            self._use(plan)
+            self._climb_again()
 
     def _use(self, plan: Plan) -> None:
         self.plan = plan
@@ -174,10 +204,13 @@ class ModeSearch:
     def _settle_plan(self) -> None:
         """Modes found at the edge of what a plan resolves are climbed again under a larger one."""
         while any(self._fit_plan_to(peak.theta) for peak in self.peaks):
-            old, self.peaks = self.peaks, []
-            for peak in old:
-                self._climb(peak.theta, peak.covariance)
-            self.peaks = self.peaks or old
+            self._climb_again()
+
+    def _climb_again(self) -> None:
+        old, self.peaks = self.peaks, []
+        for peak in old:
+            self._climb(peak.theta, peak.covariance)
+        self.peaks = self.peaks or old
 
     def _finer_starts(self) -> list[Floats]:
         """Starts at the scales on which neighbouring residuals still agree."""

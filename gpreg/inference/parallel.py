@@ -64,19 +64,25 @@ class Monitor:
                 self._bar.update(sweeps)
 
 
+def cores_allowed(n_jobs: int | None) -> int | None:
+    """Without `n_jobs`, that of any `joblib.parallel_config` holds. None stands for every core."""
+    if n_jobs or "joblib" not in sys.modules:  # which is slow to import, and then has no context
+        return n_jobs
+    from joblib.parallel import get_active_backend
+
+    configured = get_active_backend()[1]
+    return configured if configured and configured > 0 else None
+
+
 def run_all(
     function: Callable[[Task], Result], tasks: Iterable[Task], n_jobs: int | None
 ) -> list[Result]:
-    """In threads, unless `joblib.parallel_config` names another backend.
-
-    Without `n_jobs`, that context's `n_jobs` holds, and failing that every core is used.
-    """
+    """In threads, unless `joblib.parallel_config` names another backend."""
     if n_jobs == 1:
         return [function(task) for task in tasks]
     from joblib import Parallel, delayed
-    from joblib.parallel import get_active_backend
 
-    parallel = Parallel(n_jobs=n_jobs or get_active_backend()[1] or -1, prefer="threads")
+    parallel = Parallel(n_jobs=cores_allowed(n_jobs) or -1, prefer="threads")
     return list(parallel(delayed(_on_one_core)(function, task) for task in tasks))
 
 

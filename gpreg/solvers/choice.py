@@ -22,7 +22,7 @@ from gpreg.solvers.structure import Structure
 
 SOLVERS = ("auto", "dense", "basis", "blocks", "state_space", "vecchia")
 MOST_BYTES = 4e9  # that one solver may hold
-AFFORDABLE = 1e13  # operations, or a few minutes: within that no fit turns to Vecchia
+AFFORDABLE = 3e12  # operations, or about a minute: within that no fit turns to Vecchia
 MOST_COHORTS = 40
 TAIL_SHARE = 0.02  # of evaluations in which any one basis is taken to be used in full
 
@@ -56,6 +56,7 @@ class Planner:
     summarised: bool  # whether a plan that condenses the rows can do without holding Φ
     weights: Floats | None = field(default=None, kw_only=True)  # of the rows, if they never change
     _structures: dict[object, Structure] = field(default_factory=dict, init=False, repr=False)
+    _settled: list[Structure] = field(default_factory=list, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.solver not in SOLVERS:
@@ -88,6 +89,10 @@ class Planner:
             )
         return min(fitting, key=lambda pair: pair[0])[1]
 
+    def settle(self, structure: Structure) -> None:
+        """From now on this takes the place of Vecchia's approximation."""
+        self._settled[:] = [structure.on(self.processes)]
+
     def suffices(self, plan: Plan, demand: Demand) -> bool:
         """Whether the plan resolves these values, with a little room."""
         error = self.tolerance / max(demand.signal_to_noise, 1)
@@ -114,9 +119,7 @@ class Planner:
         return typical + TAIL_SHARE * sum(plan.operations(each) - typical for each in widest), plan
 
     def _bytes(self, plan: Plan) -> float:
-        rows = 0 if self.summarised and plan.condenses else len(plan.fixed)
-        numbers = (rows + 3 * plan.site_count + 3 * (plan.width + 1)) * (plan.width + 1)
-        return 8 * (numbers + (plan.structure.numbers() if plan.structure else 0))
+        return _bytes(plan, holds_rows=not (self.summarised and plan.condenses))
 
     @cached_property
     def _tables(self) -> dict[str, Table | None]:
@@ -150,7 +153,8 @@ class Planner:
 
     def _approximations(self, options: dict[str, _Option], demand: Demand) -> Iterator[Structure]:
         free, needy = self._costliest_first(options)
-        for process in free[: needy <= 1]:
+        yield from self._settled
+        for process in free[: needy <= 1 and not self._settled]:
             if nearest := Nearest.holding(process, demand.values, demand.signal_to_noise):
                 yield nearest
 
@@ -200,6 +204,16 @@ class Planner:
         """Remembered, since numbering the sites takes a pass over the rows."""
         held = tuple(process for process in self.processes if process in processes)
         return self._structures.setdefault((held, key), kind(held, key))
+
+
+def _bytes(plan: Plan, holds_rows: bool) -> float:
+    rows = holds_rows * len(plan.fixed)
+    numbers = (rows + 3 * plan.site_count + 3 * (plan.width + 1)) * (plan.width + 1)
+    return 8 * (numbers + (plan.structure.numbers() if plan.structure else 0))
+
+
+def fits_in_memory(plan: Plan, holds_rows: bool) -> bool:
+    return _bytes(plan, holds_rows) <= MOST_BYTES
 
 
 _NEEDS = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -45,10 +45,15 @@ class _Graph(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Nearest(Structure):
-    """The sites are split into compact cells, with a node at the centre of each."""
+    """The sites are split into compact cells, with a node at the centre of each.
+
+    With a `reach` of 0, every site is instead kriged from all of a few nodes, which are some of the
+    sites. That suits long length-scales, and many inputs, where all nodes are about as near.
+    """
 
     scales: Floats  # of the inputs, for measuring nearness
     cells: int
+    reach: int = 1  # multiplies the width of the strips, and the neighbours of a new point
 
     @classmethod
     def holding(cls, process: Process, values: Floats, signal_to_noise: float) -> Nearest | None:
@@ -69,16 +74,32 @@ class Nearest(Structure):
             if missed / len(probes) / 2 * signal_to_noise / cells <= MOST_MISSED:
                 break
             cells *= 2
-        return cls((process,), scales, min(cells, len(x)))
+        # Along one input a strip would be only ten nodes, too few to carry a slow trend.
+        reach = max(12 * FEWEST_NODES // cells, 1) if x.shape[1] == 1 else 1
+        return cls((process,), scales, min(cells, len(x)), reach)
 
     def serves(self, other: Nearest) -> bool:
         """Whether it has the nodes, and roughly the geometry, of one made for other parameters."""
         return other.cells <= self.cells and np.ptp(np.log(other.scales / self.scales)) < 0.7
 
+    def variants(self) -> list[Nearest]:
+        """Itself and others that may be more accurate, the cheapest first."""
+        every = np.iinfo(np.intc).max
+        options = [(every, reach) for reach in (1, 2, 4, 12)]
+        options += [(self.cells, self.reach)] * (self.cells < self.count)
+        options += [(cells, 0) for cells in (64, 128, 256, 512, 1024) if 2 * cells < self.count]
+        others = (replace(self, cells=cells, reach=reach) for cells, reach in options)
+        return sorted(others, key=lambda each: each.operations(0))
+
     @cached_property
     def _graph(self) -> _Graph:
         x = self.processes[0].x
         site, first = distinct_rows(x)
+        if not self.reach:
+            nodes = np.asfortranarray(x[_farthest_first(x / self.scales, self.cells)])
+            return _Graph(
+                site.astype(np.intc), first, nodes, *self._all_nodes(first.size), self.cells
+            )
         order = _tree(x[first] / self.scales, leafsize=1).indices
         cells = min(self.cells, first.size)
         starts = (np.arange(cells + 1) * first.size // cells).astype(np.intc)
@@ -87,7 +108,7 @@ class Nearest(Structure):
         nodes = centres[np.argsort(centres[:, axis], kind="stable")]
         near = _nearest(_tree(nodes / self.scales), centres / self.scales, _neighbours(x))
         # A strip is as wide as most neighbourhoods. The last is filled with copies of a node.
-        strips = max(cells // (int(np.quantile(np.ptp(near, axis=1), 0.8)) + 1), 1)
+        strips = max(cells // (self.reach * (int(np.quantile(np.ptp(near, axis=1), 0.8)) + 1)), 1)
         side = -(-cells // strips)
         nodes = np.pad(nodes, ((0, -cells % side), (0, 0)), mode="edge")
         return _Graph(
@@ -95,9 +116,13 @@ class Nearest(Structure):
             first[order],
             np.asfortranarray(nodes),
             starts,
-            _within_two_blocks(near, side),
+            _within_two_blocks(near[:, :1] if cells == first.size else near, side),
             side,
         )
+
+    def _all_nodes(self, points: int) -> tuple[Integers, Integers]:
+        """One run of points, regressed on every node."""
+        return np.array([0, points], np.intc), np.arange(self.cells, dtype=np.intc)[None]
 
     @property
     def numbering(self) -> tuple[Integers, Integers]:
@@ -110,15 +135,20 @@ class Nearest(Structure):
 
     def query(self, rows: Rows, labels: Collection[str], nugget: float) -> Query:
         x, graph = self.processes[0].inputs(rows), self._graph
+        if not self.reach:
+            return _Query(self, x, Kriging(x, *self._all_nodes(len(x))))
         near = _nearest(
             _tree(graph.nodes[: graph.starts.size - 1] / self.scales),
             x / self.scales,
-            2 * _neighbours(x),
+            min((2 + (self.cells >= self.count)) * self.reach * _neighbours(x), 100),
         )
         starts = np.arange(len(x) + 1, dtype=np.intc)
         return _Query(self, x, Kriging(x, starts, _within_two_blocks(near, graph.side)))
 
     def operations(self, columns: float) -> float:
+        if not self.reach:
+            m, d = self.cells, self.processes[0].x.shape[1]
+            return 3 * m**3 + len(self.processes[0].x) * m * (4 * m + 100 + 2 * d + 10 * columns)
         graph, k = self._graph, self._graph.near.shape[1]
         solves = (columns + 1) * (8 * len(graph.nodes) * graph.side + self.count * 20 * k)
         return (
@@ -138,7 +168,18 @@ class Nearest(Structure):
         return np.union1d(patch, super().screening_rows(count))
 
     def __str__(self) -> str:
-        return f"Vecchia ({self._graph.starts.size - 1:,} nodes for {self.count:,} distinct inputs)"
+        nodes = min(self.cells, self.count)
+        return f"Vecchia ({nodes:,} nodes for {self.count:,} distinct inputs)"
+
+
+def _farthest_first(points: Floats, count: int) -> Integers:
+    """Each point chosen is the farthest from those before it."""
+    chosen, distances = np.zeros(count, np.intp), np.full(len(points), np.inf)
+    for k in range(1, count):
+        gaps = points - points[chosen[k - 1]]
+        np.minimum(distances, np.einsum("ij,ij->i", gaps, gaps), out=distances)
+        chosen[k] = distances.argmax()
+    return chosen
 
 
 def _neighbours(x: Floats) -> int:

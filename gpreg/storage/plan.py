@@ -59,7 +59,7 @@ def _encode_structure(structure: Structure) -> Record:
     if isinstance(structure, StateSpace):
         return {"kind": "state_space", "terms": terms, "order": structure.order}
     if isinstance(structure, Nearest):
-        cells = {"scales": structure.scales, "cells": structure.cells}
+        cells = {"scales": structure.scales, "cells": structure.cells, "reach": structure.reach}
         return {"kind": "vecchia", "terms": terms, **cells}
     assert isinstance(structure, Blocks)
     kind = "balanced" if isinstance(structure, Balanced) else "blocks"
@@ -76,5 +76,7 @@ def _decode_structure(record: Record, processes: dict[str, Process]) -> Structur
         case {"kind": "state_space", "order": order} if order in ORDERS.values():
             return StateSpace(held, order)
         case {"kind": "vecchia", "scales": scales, "cells": cells} if cells > 0:
-            return Nearest(held, shaped(scales, held[0].layout.dimension), cells)
+            reach = record.get("reach", 1)
+            if reach > 0 or cells <= len(held[0].x):
+                return Nearest(held, shaped(scales, held[0].layout.dimension), cells, max(reach, 0))
     raise ValueError(f"the solver {record['kind']!r} is not known")

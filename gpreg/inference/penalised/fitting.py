@@ -119,18 +119,16 @@ def _posterior(surface: Surface, point: Point, penalty: Penalty) -> Posterior:
     method, marginal = surface.method, surface.whole
     surface.log_likelihood(marginal, point)
     problem = surface.problem.on_support(point.w, penalty)
-    planner, plan = problem.planner(optimum.BASIS_TOLERANCE), None
-    demand = Demand(marginal.values, marginal.signal_to_noise(), optimum.HEADROOM)
-    while True:
-        plan = planner.plan(demand, plan)
-        plan = replace(plan, fixed_prior=surface.plan.fixed_prior, nugget=surface.plan.nugget)
-        criterion = optimum.Criterion(problem, plan, method)
-        theta, fixed = problem.space.theta(marginal.values), marginal.solver.fixed
-        if criterion.held and fixed:
-            theta = np.append(theta, marginal.solver.mean()[1][-fixed:] / criterion.unit)
-        peak = Peak(theta, criterion(theta), 0.01 * np.eye(theta.size), point.converged)
-        if not criterion.marginal.solver.too_small:
-            break
+    planner, old = problem.planner(optimum.BASIS_TOLERANCE), surface.plan
+    plan = planner.plan(Demand(marginal.values, marginal.signal_to_noise(), optimum.HEADROOM))
+    plan = replace(plan, fixed_prior=old.fixed_prior, nugget=old.nugget)
+    criterion = optimum.Criterion(problem, plan, method)
+    theta, fixed = problem.space.theta(marginal.values), marginal.solver.fixed
+    if criterion.held and fixed:
+        theta = np.append(theta, marginal.solver.mean()[1][-fixed:] / criterion.unit)
+    peak = Peak(theta, criterion(theta), 0.01 * np.eye(theta.size), point.converged)
+    while larger := criterion.enlarged(planner):
+        criterion, peak = larger, replace(peak, value=larger(theta))
     criterion, peak = optimum.nugget_as_noise(problem, criterion, method, peak)
     remarks = ["Standard errors take the selected inputs as given, so they are too small."]
     if penalty.screened:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -20,7 +21,7 @@ MOST_LEAPS = 100
 PATIENCE = 4  # inputs that are added beyond the last that paid
 WORTH_MOVING = 0.05
 ROUGH = 1e-2  # a tolerance for paths on which many inputs trade relevance for next to no gain
-LEAP = 300  # the factor on sd that leads to the optima where a fit is nearly a polynomial
+RELEVANCE_LEAPS, SD_LEAPS = (0.1, 1, 10, 100), (10, 100, 1000)
 
 
 def no_penalty(size: int) -> Penalty:
@@ -65,13 +66,20 @@ def unpenalised(surface: Surface, *others: Point) -> Point:
         return best
     # A contrast of near copies looks like noise until the sd is far higher, and its curvature until
     # it is higher again. The first optimum also climbs once more, in units that now suit it.
-    sds, free = surface.problem.kinds[surface.problem.space.free] == "sd", no_penalty(size)
+    kinds, free = surface.problem.kinds[surface.problem.space.free], no_penalty(size)
 
-    def leap(point: Point) -> Point:
-        return surface.solve(Point(point.w / 10, point.theta + np.log(LEAP) * sds), free)
+    def leap(point: Point, relevance: float, sd: float, noise: float = 1) -> Point:
+        factors = np.select([kinds == "sd", kinds == "sigma"], [sd, noise], 1.0)
+        return Point(point.w * relevance, point.theta + np.log(factors))
 
-    best = max(surface.solve(best, free), leap(starts[0]), key=_height)
-    return surface.solve(max(best, leap(best), key=_height), free)
+    best = max(
+        surface.solve(best, free), surface.solve(leap(starts[0], 0.1, 300), free), key=_height
+    )
+    # No gradient leads from a line to its curvature, so try the scales that suit much less noise.
+    marginal = surface.marginal_on(best.support)
+    trials = (leap(best, *scales, noise=0.15) for scales in product(RELEVANCE_LEAPS, SD_LEAPS))
+    finer = max((surface.measured(each, marginal) for each in trials), key=_height)
+    return surface.solve(max(best, surface.solve(finer, free), key=_height), free)
 
 
 def _height(point: Point) -> float:
