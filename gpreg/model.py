@@ -16,7 +16,7 @@ from gpreg.formula.spec import Spec
 from gpreg.inference.gcv import minimise_gcv
 from gpreg.inference.mcmc import Settings, sample
 from gpreg.inference.modes import first_demand
-from gpreg.inference.optimum import optimise
+from gpreg.inference.optimising import optimise
 from gpreg.inference.parallel import blas_threads, cores_allowed
 from gpreg.inference.penalised.fitting import fit_penalised, fit_wide, penalised_term, wide_term
 from gpreg.inference.posterior import Posterior

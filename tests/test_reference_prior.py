@@ -9,8 +9,8 @@ from gpreg.design.arrays import GPTerm
 from gpreg.errors import DataError, FormulaError
 from gpreg.formula.spec import KernelFactor
 from gpreg.kernels import kernel_layout
+from gpreg.kernels.reference import reference_prior
 from gpreg.priors.parameter import Parameter
-from gpreg.priors.reference import reference_prior
 
 
 def build(kernel, x, linear, weights, ard=True, fixed=()):

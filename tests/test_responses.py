@@ -13,7 +13,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 import gpreg
 from gpreg.design.arrays import Response
 from gpreg.families import family_for
-from gpreg.inference.optimum import Criterion
+from gpreg.inference.criterion import Criterion
 
 RNG, N = np.random.default_rng(0), 300
 DATA = pd.DataFrame({"x": RNG.normal(size=N), "o": RNG.uniform(0, 1, N)})

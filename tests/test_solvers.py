@@ -10,7 +10,7 @@ from oracle import PLANS, example, numerical_gradient, planned
 from scipy import stats
 
 import gpreg
-from gpreg.inference.optimum import Criterion
+from gpreg.inference.criterion import Criterion
 from gpreg.solvers.choice import Demand
 
 # A basis keeps its Kullback-Leibler error below 1e-7, and these errors go as its square root.

@@ -15,11 +15,13 @@ from gpreg.errors import DataError, NotAvailableError
 from gpreg.inference import mcmc
 from gpreg.inference.ascent import ascend
 from gpreg.inference.chains import Leg, Position, Trace
+from gpreg.inference.criterion import HEADROOM, Criterion, in_place_of
 from gpreg.inference.gathering import Gathered, component_count
 from gpreg.inference.guide import Guide
 from gpreg.inference.marginal import marginal_for
-from gpreg.inference.optimum import HEADROOM, Criterion, Optimum, posterior_at
+from gpreg.inference.optimum import Optimum
 from gpreg.inference.parallel import Monitor, blas_threads
+from gpreg.inference.plug_in import posterior_at
 from gpreg.inference.posterior import Posterior
 from gpreg.inference.problem import Problem
 from gpreg.inference.recipe import TargetRecipe
@@ -97,8 +99,7 @@ def _at_estimates(posterior: Posterior, optimum: Optimum, problem: Problem) -> P
     theta, gamma = np.split(peak.theta, [size])
     values, planner = problem.space.values(theta), problem.planner(old.tolerance)
     plan = planner.plan(Demand(values, _signal_to_noise(posterior, problem, values), HEADROOM))
-    plan = replace(plan, fixed_prior=old.fixed_prior, nugget=old.nugget)
-    criterion = Criterion(problem, plan, optimum.method)
+    criterion = Criterion(problem, in_place_of(old, plan), optimum.method)
     while True:
         given = _GivenTheta(criterion, theta)
         if given(gamma) == -np.inf:

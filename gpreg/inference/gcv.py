@@ -8,8 +8,10 @@ import numpy as np
 
 from gpreg._types import Floats
 from gpreg.errors import FormulaError
+from gpreg.inference.criterion import Criterion
 from gpreg.inference.marginal import Marginal
-from gpreg.inference.optimum import Criterion, optimise, posterior_at
+from gpreg.inference.optimising import optimise
+from gpreg.inference.plug_in import posterior_at
 from gpreg.inference.posterior import Posterior
 from gpreg.inference.problem import Problem
 from gpreg.solvers.conditional import Conditional

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from gpreg.inference.convergence import Convergence
 from gpreg.inference.imputing import completed_gaps
 from gpreg.inference.integration import Integrator
 from gpreg.inference.marginal import GaussianMarginal
+from gpreg.inference.optimum import Optimum
 from gpreg.inference.parallel import blas_threads
 from gpreg.inference.predictor import Mixture, Predictor
 from gpreg.inference.prior_draws import draw_parameters
@@ -28,9 +28,6 @@ from gpreg.selection import Averaged
 from gpreg.solvers.conditional import Conditional
 from gpreg.solvers.nearest import Nearest
 from gpreg.solvers.state_space import StateSpace
-
-if TYPE_CHECKING:
-    from gpreg.inference.optimum import Optimum
 
 DEVIANCE_DRAWS = 500
 

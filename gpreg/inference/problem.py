@@ -20,8 +20,8 @@ from gpreg.families import family_for
 from gpreg.imputation import CovariateModels
 from gpreg.inference.linear import Linear, coefficient_parameters, nonlinear_parameters
 from gpreg.kernels import kernel_layout
+from gpreg.kernels.reference import Reference, reference_prior
 from gpreg.priors import Parameter, ParameterSpace, apply_priors
-from gpreg.priors.reference import Reference, reference_prior
 from gpreg.selection import SpikeSlab
 from gpreg.solvers.choice import Planner
 from gpreg.solvers.plan import Plan

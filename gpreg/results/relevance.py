@@ -9,10 +9,9 @@ import pandas as pd
 
 from gpreg._types import Floats, Integers
 from gpreg.errors import NotAvailableError
-from gpreg.inference.penalised.problem import SparseProblem
+from gpreg.inference.penalised.problem import Selection, SparseProblem
 
 if TYPE_CHECKING:
-    from gpreg.inference.penalised.tuning import Selection
     from gpreg.inference.posterior import Posterior
 
 MOST_LISTED = 30

@@ -14,8 +14,7 @@ from gpreg.design import Design, build_design
 from gpreg.inference.penalised.fitting import penalised_term
 from gpreg.inference.penalised.path import no_penalty
 from gpreg.inference.penalised.penalties import Penalty
-from gpreg.inference.penalised.problem import SparseProblem
-from gpreg.inference.penalised.tuning import Selection
+from gpreg.inference.penalised.problem import Selection, SparseProblem
 from gpreg.inference.posterior import Posterior
 from gpreg.inference.problem import Problem
 from gpreg.priors import Distribution, Parameter

@@ -9,13 +9,15 @@ import numpy as np
 from gpreg.errors import DataError, FormulaError
 from gpreg.formula.penalty import has_relevances
 from gpreg.formula.spec import GPSpec, Spec
-from gpreg.inference import optimum
 from gpreg.inference.ascent import Peak
+from gpreg.inference.criterion import HEADROOM, Criterion, in_place_of
+from gpreg.inference.optimising import BASIS_TOLERANCE, nugget_as_noise, refuse_saturation
 from gpreg.inference.penalised import tuning
 from gpreg.inference.penalised.path import empty, no_penalty, prepare, trace, unpenalised
 from gpreg.inference.penalised.penalties import Penalty
-from gpreg.inference.penalised.problem import MOST_ERRORS, SparseProblem
+from gpreg.inference.penalised.problem import MOST_ERRORS, Selection, SparseProblem
 from gpreg.inference.penalised.surface import Point, Surface
+from gpreg.inference.plug_in import posterior_at
 from gpreg.inference.posterior import Posterior
 from gpreg.inference.problem import Problem
 from gpreg.inference.separation import refuse_separation
@@ -48,7 +50,7 @@ def wide_term(problem: Problem) -> str | None:
 def fit_wide(problem: Problem, term: str, method: str) -> Posterior:
     """Maximum likelihood, whose optimum leaves most relevances at their bound of zero."""
     problem = problem.for_optimiser(method)
-    optimum.refuse_saturation(problem, method)
+    refuse_saturation(problem, method)
     refuse_separation(problem)
     surface = Surface(SparseProblem(problem, term, penalised=False), method)
     penalty = no_penalty(surface.problem.slots.size)
@@ -85,7 +87,7 @@ def fit_penalised(
     penalty = penalty.at(lams[chosen])
     points[chosen] = surface.solve(points[chosen], penalty, POLISH)
     relevances = np.array([point.w for point in points])
-    selection = tuning.Selection(penalty, lams, relevances, tune, scores, errors, chosen)
+    selection = Selection(penalty, lams, relevances, tune, scores, errors, chosen)
     surface.problem.selection = selection
     return replace(_posterior(surface, points[chosen], penalty), method="penalised")
 
@@ -110,7 +112,7 @@ def _tuning(problem: Problem, term: GPSpec, method: str | None) -> str:
     if tune == "gcv" and not problem.family.gaussian:
         raise FormulaError("GCV needs a Gaussian response. Use tune='cv' or tune='bic'.")
     if problem.family.gaussian:
-        optimum.refuse_saturation(problem, "ml")
+        refuse_saturation(problem, "ml")
     return tune or ("bic" if len(term.penalty.lams) == 1 else DEFAULT_TUNING)
 
 
@@ -119,17 +121,16 @@ def _posterior(surface: Surface, point: Point, penalty: Penalty) -> Posterior:
     method, marginal = surface.method, surface.whole
     surface.log_likelihood(marginal, point)
     problem = surface.problem.on_support(point.w, penalty)
-    planner, old = problem.planner(optimum.BASIS_TOLERANCE), surface.plan
-    plan = planner.plan(Demand(marginal.values, marginal.signal_to_noise(), optimum.HEADROOM))
-    plan = replace(plan, fixed_prior=old.fixed_prior, nugget=old.nugget)
-    criterion = optimum.Criterion(problem, plan, method)
+    planner, old = problem.planner(BASIS_TOLERANCE), surface.plan
+    plan = planner.plan(Demand(marginal.values, marginal.signal_to_noise(), HEADROOM))
+    criterion = Criterion(problem, in_place_of(old, plan), method)
     theta, fixed = problem.space.theta(marginal.values), marginal.solver.fixed
     if criterion.held and fixed:
         theta = np.append(theta, marginal.solver.mean()[1][-fixed:] / criterion.unit)
     peak = Peak(theta, criterion(theta), 0.01 * np.eye(theta.size), point.converged)
     while larger := criterion.enlarged(planner):
         criterion, peak = larger, replace(peak, value=larger(theta))
-    criterion, peak = optimum.nugget_as_noise(problem, criterion, method, peak)
+    criterion, peak = nugget_as_noise(problem, criterion, method, peak)
     remarks = ["Standard errors take the selected inputs as given, so they are too small."]
     if penalty.screened:
         remarks.append(
@@ -138,4 +139,4 @@ def _posterior(surface: Surface, point: Point, penalty: Penalty) -> Posterior:
         )
     if point.support.size > MOST_ERRORS:
         remarks.append("With so many inputs in use, their length-scales are taken as known.")
-    return replace(optimum.posterior_at(problem, criterion, method, peak), remarks=tuple(remarks))
+    return replace(posterior_at(problem, criterion, method, peak), remarks=tuple(remarks))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import starmap
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,9 +20,6 @@ from gpreg.solvers.blocks import Blocks
 from gpreg.solvers.choice import Planner
 from gpreg.solvers.process import Process
 
-if TYPE_CHECKING:
-    from gpreg.inference.penalised.tuning import Selection
-
 MOST_ERRORS = 200  # length-scales, beyond which their curvature is too costly to take
 
 
@@ -35,6 +32,19 @@ class _ExactPlanner(Planner):
 
     def _candidates(self, *arguments: Any) -> Any:  # type: ignore[override]
         return (each for each in super()._candidates(*arguments) if isinstance(each, Blocks))
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """A path, and the point on it that was chosen."""
+
+    penalty: Penalty  # at the chosen λ
+    lams: Floats
+    relevances: Floats  # (λ, inputs)
+    tune: str
+    scores: Floats
+    errors: Floats  # of the scores' differences from the best; zero but for cross-validation
+    chosen: int
 
 
 class SparseProblem(Problem):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -14,7 +14,6 @@ from gpreg.formula.spec import PenaltySpec
 from gpreg.inference.gcv import gcv_score
 from gpreg.inference.parallel import run_all
 from gpreg.inference.penalised.path import prepare, trace
-from gpreg.inference.penalised.penalties import Penalty
 from gpreg.inference.penalised.problem import SparseProblem
 from gpreg.inference.penalised.surface import Point, Surface
 from gpreg.inference.problem import ties
@@ -22,19 +21,6 @@ from gpreg.solvers.conditional import Conditional
 
 FOLDS = 5
 UNSEEN = 1e-8  # times its weight, so that a solver predicts a row without learning from it
-
-
-@dataclass(frozen=True, eq=False)
-class Selection:
-    """A path, and the point on it that was chosen."""
-
-    penalty: Penalty  # at the chosen λ
-    lams: Floats
-    relevances: Floats  # (λ, inputs)
-    tune: str
-    scores: Floats
-    errors: Floats  # of the scores' differences from the best; zero but for cross-validation
-    chosen: int
 
 
 def scores(surface: Surface, points: list[Point], tune: str) -> Floats:

@@ -13,20 +13,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, isqrt
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.polynomial import chebyshev
 from scipy.linalg.lapack import dpstrf
 
+from gpreg._cython.joint_prior import JointPrior
 from gpreg._cython.reference_prior import ReferencePrior
 from gpreg._types import Floats
 from gpreg.errors import DataError, FormulaError
+from gpreg.kernels.layout import KernelLayout
 from gpreg.priors.parameter import Parameter
-
-if TYPE_CHECKING:
-    from gpreg._cython.joint_prior import JointPrior
-    from gpreg.kernels import KernelLayout
 
 # A squared exponential is interpolated to rounding error on 14 + 4.2 range/ℓ nodes.
 NODE_COUNTS = (18, 22, 28, 36, 48, 64, 88, 120, 170, 240, 340, 480)

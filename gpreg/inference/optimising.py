@@ -1,0 +1,115 @@
+"""Find the posterior mode, or the maximum of the likelihood or the restricted likelihood."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpreg.errors import DataError
+from gpreg.inference.ascent import Peak
+from gpreg.inference.criterion import HEADROOM, Criterion, holds_fixed_effects
+from gpreg.inference.kinks import across, ascend_side
+from gpreg.inference.modes import (
+    COSTLY,
+    MANY_ROWS,
+    ModeSearch,
+    first_demand,
+)
+from gpreg.inference.nugget import with_hidden_noise
+from gpreg.inference.plug_in import posterior_at
+from gpreg.inference.posterior import Posterior
+from gpreg.inference.problem import Problem
+from gpreg.inference.separation import refuse_separation
+from gpreg.solvers.plan import Plan
+
+BASIS_TOLERANCE, COARSE_TOLERANCE = 1e-7, 5e-2  # the second for large and costly models
+EVALUATIONS = 60  # of a search, counting a gradient as two
+NOISELESS = 1e8  # the signal-to-noise ratio above which the noise cannot replace a nugget
+
+
+def refuse_saturation(problem: Problem, method: str) -> None:
+    rows, columns = problem.columns.shape
+    if columns > rows or (columns == rows and problem.family.gaussian):
+        raise DataError(
+            f"The linear terms have {columns:,} columns for {rows:,} rows, so they fit any "
+            f"response exactly and method={method!r} has no maximum. Select among them with "
+            "spike_slab(), or with gp(..., penalty='lasso')."
+        )
+
+
+def optimise(problem: Problem, method: str) -> Posterior:
+    """The search starts from the posterior's modes, where the prior has kept it off plateaus."""
+    problem = problem.for_optimiser(method)
+    if method != "map":
+        refuse_saturation(problem, method)
+        refuse_separation(problem)
+    planner = problem.planner(BASIS_TOLERANCE, EVALUATIONS)
+    bases = replace(planner.plan(first_demand(problem)), structure=None)
+    if bases.operations() * planner.evaluations > COSTLY * EVALUATIONS:
+        coarse = COARSE_TOLERANCE if len(problem.rows) > MANY_ROWS else COARSE_TOLERANCE**3
+        planner = problem.planner(coarse, EVALUATIONS)
+    flat = np.zeros_like(planner.fixed_prior)
+
+    def for_method(plan: Plan) -> Plan:
+        return plan if method == "map" else replace(plan, fixed_prior=flat)
+
+    direct = (
+        None
+        if holds_fixed_effects(problem, method)
+        else lambda plan: Criterion(problem, for_method(plan), method)
+    )
+    search = ModeSearch(problem, planner, HEADROOM, direct)
+    if isinstance(search.objective, Criterion):
+        return posterior_at(problem, search.objective, method, search.peaks[0])
+    # On the ridge ℓ, sd → ∞ a nugget grows into an effect of each site, which lures the search.
+    nugget = search.plan.nugget if search.objective.marginal.signal_to_noise() > NOISELESS else 0.0
+    plan = replace(for_method(search.plan), nugget=nugget)
+    criterion = Criterion(problem, plan, method)
+    peaks = [_with_gamma(search, peak) if criterion.held else peak for peak in search.peaks]
+    kink = criterion.marginal.kink
+    if kink and len({kink.side(each.theta) for each in peaks}) == 1:
+        peaks.append(replace(peaks[0], theta=across(kink, peaks[0].theta)))
+    tolerance = 2e-3 if plan.operations() > COSTLY else 1e-6 if problem.processes else 1e-12
+    tolerance = max(tolerance, plan.tolerance) if plan.bases else tolerance
+    while True:
+        peak = max(
+            (
+                ascend_side(criterion, kink, each.theta, each.covariance, tolerance)
+                for each in peaks
+            ),
+            key=lambda each: each.value,
+        )
+        criterion(peak.theta)
+        if not (larger := criterion.enlarged(planner)):
+            break
+        criterion, peaks = larger, [peak]
+    criterion, peak = nugget_as_noise(problem, criterion, method, peak)
+    return posterior_at(problem, criterion, method, peak)
+
+
+def nugget_as_noise(
+    problem: Problem, criterion: Criterion, method: str, peak: Peak
+) -> tuple[Criterion, Peak]:
+    """The criterion must have been evaluated last at the peak, and so is the one returned."""
+    (values,) = with_hidden_noise(problem, criterion.plan, criterion.marginal.values[None])
+    if np.array_equal(values, criterion.marginal.values):
+        return criterion, peak
+    exact = Criterion(problem, replace(criterion.plan, nugget=0.0), method)
+    theta = problem.space.theta(values)
+    return exact, replace(peak, theta=theta, value=exact(theta))
+
+
+def _with_gamma(search: ModeSearch, peak: Peak) -> Peak:
+    """Append the fixed effects' joint mode, and their covariance there."""
+    solver = search.objective.marginal.solver
+    if not solver.fixed:
+        return peak
+    search.objective(peak.theta)
+    unit = search.problem.family.unit
+    root = unit * solver.root[-solver.fixed :, -solver.fixed :]
+    covariance = np.zeros((peak.theta.size + solver.fixed,) * 2)
+    covariance[: peak.theta.size, : peak.theta.size] = peak.covariance
+    covariance[peak.theta.size :, peak.theta.size :] = np.linalg.inv(root @ root.T)
+    theta = np.append(peak.theta, solver.mean()[1][-solver.fixed :] / unit)
+    return replace(peak, theta=theta, covariance=covariance)
