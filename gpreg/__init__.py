@@ -7,9 +7,10 @@ from gpreg.comparison import compare
 from gpreg.errors import ConvergenceWarning, DataError, FormulaError
 from gpreg.model import Model, fit
 from gpreg.results import NotAvailableError, Results
+from gpreg.results.loading import load
 from gpreg.sensitivity import sensitivity
 from gpreg.simulation import simulate
-from gpreg.storage import StorageError, load
+from gpreg.storage import StorageError
 from gpreg.validation import cross_validate
 
 __all__ = [

@@ -9,6 +9,7 @@ from scipy.integrate import trapezoid
 
 from gpreg import DataError, FormulaError
 from gpreg.design import build_design
+from gpreg.design.programs import gap_program
 from gpreg.formula import parse
 
 DATA = grouped_example()
@@ -169,7 +170,7 @@ def test_programs_give_every_column_of_a_term(right):
     truth = DATA.assign(f=DATA.f == "q")[[gap.name for gap in built.gaps]].to_numpy(float)
     expected = design(right).rows.inputs
     for v in range(len(built.gaps)):
-        recipe = built.gap_program(v, built.rows, [(0.0, 50.0)] * len(built.gaps))
+        recipe = gap_program(built, v, built.rows, [(0.0, 50.0)] * len(built.gaps))
         outputs = recipe.compile().evaluate(np.zeros((1, 0)), truth)[0]
         assert_allclose(outputs[:, :-2], np.hstack([expected[label] for label in recipe.inputs]))
 

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gpreg.design import build_design
+from gpreg.design.programs import gap_program, nonlinear_program
 from gpreg.errors import FormulaError
 from gpreg.formula import parse
 
@@ -74,7 +75,7 @@ def test_a_gap_program_gives_what_encoding_gives(data, terms):
     chosen = rng.integers(N, size=700)
     tolerance = 1e-11 if terms in EXACT else 2e-4
     for v, gap in enumerate(design.gaps):
-        recipe = pickle.loads(pickle.dumps(design.gap_program(v, design.rows, ranges_of(design))))
+        recipe = pickle.loads(pickle.dumps(gap_program(design, v, design.rows, ranges_of(design))))
         program = recipe.compile()
         tried = completed[chosen]
         tried[:, v] = random_gaps(design, 700, rng)[:, v]
@@ -107,7 +108,7 @@ def test_steps_are_not_smoothed(data):
     design = build("I(day > '2020-02-01') + C(floor(x / 3))", data)
     completed = random_gaps(design, N, np.random.default_rng(1))
     for v in range(2):
-        recipe = design.gap_program(v, design.rows, ranges_of(design))
+        recipe = gap_program(design, v, design.rows, ranges_of(design))
         found = recipe.compile().evaluate(NO_PARAMETERS, completed)[0, :, 0]
         assert set(found) == {0, 1}
         assert (
@@ -119,7 +120,7 @@ def test_steps_are_not_smoothed(data):
 def test_a_table_covers_its_range_and_the_known_values_only(data):
     design = build("poly(x, 2)", data)
     rows = design.encode({"x": [9.0, None, None, None]})
-    program = design.gap_program(0, rows, [(0.0, 6.0)]).compile()
+    program = gap_program(design, 0, rows, [(0.0, 6.0)]).compile()
     found = program.evaluate(NO_PARAMETERS, np.array([[9.0], [0.0], [-0.1], [np.nan]]))[0, :, 0]
     assert np.isnan(found).tolist() == [False, False, True, True]
 
@@ -136,13 +137,13 @@ def test_nonlinear_terms(data):
     second = np.exp(-c * np.sqrt(data.z.to_numpy())) * (data.h == "u").to_numpy()
     arguments = design.rows, ranges_of(design)
     for recipe, expected in [
-        (design.nonlinear_program(*arguments), first + second),
-        (design.nonlinear_program(*arguments, ["f"]), second),
-        (design.nonlinear_program(*arguments, []), 0 * first),
-        (design.gap_program(0, *arguments), first),
+        (nonlinear_program(design, *arguments), first + second),
+        (nonlinear_program(design, *arguments, ["f"]), second),
+        (nonlinear_program(design, *arguments, []), 0 * first),
+        (gap_program(design, 0, *arguments), first),
     ]:
         assert_allclose(recipe.compile().evaluate(parameters, completed)[..., -1], expected)
-    program = design.nonlinear_program(*arguments).compile()
+    program = nonlinear_program(design, *arguments).compile()
     with pytest.raises(ValueError, match="more parameters"):
         program.evaluate(parameters[:, :2], completed)
     with pytest.raises(ValueError, match="300 rows"):
@@ -152,7 +153,7 @@ def test_nonlinear_terms(data):
 def test_a_nonlinear_term_on_new_rows_without_gaps(data):
     design = build("nl('a * scale(z)', a=1)", data)
     rows = design.encode({"z": [1.2, None]})
-    found = design.nonlinear_program(rows, []).compile().evaluate([[3.0]], rows.gaps)
+    found = nonlinear_program(design, rows, []).compile().evaluate([[3.0]], rows.gaps)
     assert_allclose(found[0, :, 0], [3 * (1.2 - data.z.mean()) / data.z.std(), np.nan])
 
 

@@ -1,6 +1,6 @@
 """A model's training arrays, and the means to encode new rows in the same way."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats
-from gpreg.design import programs
 from gpreg.design.arrays import GPTerm, NonlinearTerm, Response, Rows
 from gpreg.design.candidates import Candidates
 from gpreg.design.columns import Column, concatenate, conform, is_missing, is_time
@@ -17,7 +16,6 @@ from gpreg.design.encoder import Encoder
 from gpreg.design.factors import Factor
 from gpreg.design.gaps import Gap
 from gpreg.design.groups import check_ids, fill_within
-from gpreg.design.programs import GapProgram, Ranges, Recipe
 from gpreg.design.response import Trials, checked_values, read_weights
 from gpreg.design.table import Table
 from gpreg.errors import DataError
@@ -152,16 +150,6 @@ class Design:
     def gap_column(self, v: int, values: Floats) -> Column:
         """Numbers or codes of gap v, in its column's own type."""
         return self.encoder.codings[self.gaps[v].name].to_column(np.asarray(values, dtype=float))
-
-    def gap_program(self, v: int, rows: Rows, ranges: Ranges) -> GapProgram:
-        """All that depends on gap v in these rows."""
-        return programs.gap_program(self, v, rows, ranges)
-
-    def nonlinear_program(
-        self, rows: Rows, ranges: Ranges, labels: Collection[str] | None = None
-    ) -> Recipe:
-        """The sum of the `nl()` terms in these rows, or of those with these labels."""
-        return programs.nonlinear_program(self, rows, ranges, labels)
 
     def encode_response(self, new: Any) -> Response:
         """The response of new rows, NaN where it is missing, with any weights they have."""

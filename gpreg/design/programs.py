@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, product
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpreg._cython.program import Program
 from gpreg.design.arrays import Rows
 from gpreg.design.compiler import Compiler, Instruction
+from gpreg.design.design import Design
 from gpreg.design.encoder import Encoder
 from gpreg.design.linear import Block, Part
-
-if TYPE_CHECKING:
-    from gpreg.design.design import Design
 
 # For each gap, the values that its tables must cover. Beyond them a table gives NaN.
 Ranges = Sequence[tuple[float, float]]
@@ -46,6 +43,7 @@ class GapProgram(Recipe):
 
 
 def gap_program(design: Design, v: int, rows: Rows, ranges: Ranges) -> GapProgram:
+    """All that depends on gap v in these rows."""
     encoder, name = design.encoder, design.gaps[v].name
     compiler = _compiler(design, rows, ranges)
     moving = {key for key, factor in encoder.numbers.items() if name in factor.evaluator.reads}
@@ -89,8 +87,9 @@ def gap_program(design: Design, v: int, rows: Rows, ranges: Ranges) -> GapProgra
 
 
 def nonlinear_program(
-    design: Design, rows: Rows, ranges: Ranges, labels: Collection[str] | None
+    design: Design, rows: Rows, ranges: Ranges, labels: Collection[str] | None = None
 ) -> Recipe:
+    """The sum of the `nl()` terms in these rows, or of those with these labels."""
     compiler = _compiler(design, rows, ranges)
     total = _nonlinear_sum(design, compiler, design.encoder.nonlinear if labels is None else labels)
     return Recipe(tuple(compiler.instructions), (total,))

@@ -12,6 +12,7 @@ from gpreg._cython.imputer import Batch, Imputer, Wiring
 from gpreg._cython.likelihoods import Likelihood
 from gpreg._cython.solver import Solver
 from gpreg._types import Floats, Integers
+from gpreg.design.programs import gap_program
 from gpreg.inference.problem import Problem
 from gpreg.solvers.plan import Plan
 
@@ -74,7 +75,7 @@ def _batches(problem: Problem, plan: Plan, gap: int) -> Iterator[Batch]:
 
 def _wiring(problem: Problem, plan: Plan, gap: int) -> Wiring:
     assert problem.covariates
-    recipe, linear = problem.design.gap_program(gap, problem.rows, problem.ranges), problem.linear
+    recipe, linear = gap_program(problem.design, gap, problem.rows, problem.ranges), problem.linear
     columns = list(recipe.linear)
     centres, starts = [linear.centres[columns]], {}
     layouts = {process.label: process.layout for process in problem.processes}

@@ -15,6 +15,7 @@ from gpreg._cython.offset import Offset
 from gpreg._cython.state import Shift
 from gpreg._types import Floats, Integers
 from gpreg.design import Design, Rows
+from gpreg.design.programs import nonlinear_program
 from gpreg.errors import DataError, FormulaError
 from gpreg.families import family_for
 from gpreg.imputation import CovariateModels
@@ -278,7 +279,7 @@ class Problem:
 
     def compile_offset(self, completed: Floats | None = None) -> Offset:
         sampled, design = self.linear.sampled, self.design
-        program = design.nonlinear_program(self.rows, self.ranges) if design.nonlinear else None
+        program = nonlinear_program(design, self.rows, self.ranges) if design.nonlinear else None
         return Offset(
             self.offset,
             Shift(self.sampled_columns, sampled, np.zeros(sampled.size)),
@@ -321,7 +322,7 @@ class Problem:
         self, values: Floats, rows: Rows, labels: Collection[str] | None = None
     ) -> Floats:
         """The sum of the nl() terms for each parameter vector: (vectors, rows)."""
-        program = self.design.nonlinear_program(rows, self.ranges, labels).compile()
+        program = nonlinear_program(self.design, rows, self.ranges, labels).compile()
         own = np.ascontiguousarray(values[:, self.nonlinear_slots])
         return program.evaluate(own, np.asfortranarray(rows.gaps))[..., 0]
 

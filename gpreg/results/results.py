@@ -21,6 +21,7 @@ from gpreg.results.imputed import ImputedColumn
 from gpreg.results.notebook import display
 from gpreg.results.prediction import Prediction, kept_terms, new_weights
 from gpreg.results.subjects import ranef
+from gpreg.storage import write_fit
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -96,9 +97,7 @@ class Results:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit, with the data that it used, to one file that :func:`gpreg.load` opens."""
-        from gpreg.storage import save
-
-        save(self, path)
+        write_fit(self.posterior, self.earlier, path)
 
     # Parameters
 

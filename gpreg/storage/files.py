@@ -1,4 +1,4 @@
-"""From results to a file, and back."""
+"""From a fit to a file, and back."""
 
 from __future__ import annotations
 
@@ -8,20 +8,22 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from gpreg.design import Design
 from gpreg.errors import FormulaError, warn
 from gpreg.inference.parallel import blas_threads
-from gpreg.results import Results
+from gpreg.inference.posterior import Posterior
 from gpreg.storage import archive
 from gpreg.storage.archive import FAULTS, Record, StorageError
 from gpreg.storage.formula import context_of
 from gpreg.storage.model import decode_model, encode_model
 from gpreg.storage.posterior import decode_posterior, encode_posterior
 
+Fit = tuple[Posterior, tuple[Design, ...]]  # with the design before each conditioning
 
-def save(fit: Results, path: str | PathLike[str]) -> None:
+
+def write_fit(posterior: Posterior, earlier: tuple[Design, ...], path: str | PathLike[str]) -> None:
     """Nothing is written unless the fit can be rebuilt from it."""
-    posterior = fit.posterior
-    record = {"model": encode_model(posterior, fit.earlier), "fit": encode_posterior(posterior)}
+    record = {"model": encode_model(posterior, earlier), "fit": encode_posterior(posterior)}
     try:
         _restore(record, context_of(posterior.design))
     except FAULTS as error:
@@ -31,16 +33,7 @@ def save(fit: Results, path: str | PathLike[str]) -> None:
         warn(f"A saved fit holds no code. Open this one with {_call(needs)}.")
 
 
-def load(path: str | PathLike[str], context: Mapping[str, Any] | None = None) -> Results:
-    """Open a fit that :meth:`Results.save` wrote. No code in the file is run, and nothing is refit.
-
-    Parameters
-    ----------
-    path
-        The file, from this release of gpreg or any earlier one.
-    context
-        Any functions of your own that the formula calls. Its constants are in the file.
-    """
+def read_fit(path: str | PathLike[str], context: Mapping[str, Any] | None) -> Fit:
     if not isinstance(context, Mapping | None):
         raise FormulaError("context= must be a dict of functions and constants.")
     record, context = archive.read(Path(path).expanduser()), context or {}
@@ -57,12 +50,12 @@ def load(path: str | PathLike[str], context: Mapping[str, Any] | None = None) ->
     )
 
 
-def _restore(record: Record, context: Mapping[str, Any]) -> Results:
+def _restore(record: Record, context: Mapping[str, Any]) -> Fit:
     given = {name: context[name] for name in record["model"]["formula"]["needs"]}
     # Any warning about the data was given when it was fitted.
     with blas_threads(1), warnings.catch_warnings(action="ignore"):
         problem, earlier = decode_model(record["model"], given, not record["fit"]["optimum"])
-        return Results(decode_posterior(record["fit"], problem), earlier)
+        return decode_posterior(record["fit"], problem), earlier
 
 
 def _call(needs: list[str]) -> str:

@@ -1,0 +1,56 @@
+"""Imports run one way, as docs/architecture.md says."""
+
+import ast
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import gpreg
+
+LAYERS = [  # each may import from itself and from those below it
+    "__init__",
+    "comparison sensitivity simulation sklearn validation",
+    "model",
+    "results plots",
+    "storage",
+    "inference",
+    "solvers",
+    "imputation selection",
+    "kernels families",
+    "priors",
+    "design",
+    "formula",
+    "_cython",
+    "errors _types",
+]
+DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
+ROOT = Path(gpreg.__file__).parent
+FILES = {
+    ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in ROOT.rglob("*.py")
+}
+
+
+def imports(module):
+    """Of gpreg's own modules, including those inside functions and those for annotations."""
+    names = set()
+    for node in ast.walk(ast.parse(FILES[module].read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{module} has a relative import"
+            inner = (f"{node.module}.{alias.name}" for alias in node.names)
+            names |= {name if name in FILES else node.module for name in inner}
+    return {name for name in names if name.partition(".")[0] == "gpreg"}
+
+
+def depth(module):
+    return DEPTH[f"{module}.__init__".split(".")[1]]
+
+
+def test_imports_run_one_way():
+    graph = {module: imports(module) for module in FILES}
+    assert "gpreg.inference.problem" in graph["gpreg.model"]
+    assert [(a, b) for a in graph for b in graph[a] if depth(b) < depth(a)] == []
+    # Results hands itself to its plots and tables, whose annotations name it in turn.
+    graph["gpreg.results.results"] = set()
+    TopologicalSorter(graph).prepare()  # raises on any other cycle
