@@ -14,7 +14,8 @@ from gpreg.inference.imputing import completed_gaps
 from gpreg.inference.integration import Integrator
 from gpreg.inference.marginal import GaussianMarginal
 from gpreg.inference.predictor import Predictor
-from gpreg.inference.problem import Problem, ties
+from gpreg.inference.problem import Problem
+from gpreg.inference.ties import ties
 from gpreg.solvers.conditional import Conditional
 
 MOST_DRAWS = 400  # of the hyperparameters

@@ -13,20 +13,22 @@ import numpy as np
 from gpreg._cython.joint_prior import JointPrior
 from gpreg._cython.offset import Offset
 from gpreg._cython.state import Shift
-from gpreg._types import Floats, Integers
+from gpreg._types import Floats, Integers, Mask
 from gpreg.design import Design, Rows
 from gpreg.design.programs import nonlinear_program
 from gpreg.errors import DataError, FormulaError
 from gpreg.families import family_for
-from gpreg.imputation import CovariateModels
+from gpreg.inference.amplitude import process_amplitude
+from gpreg.inference.incomplete import covariate_models, imputed_inputs, input_extent
 from gpreg.inference.linear import Linear, coefficient_parameters, nonlinear_parameters
+from gpreg.inference.ties import rows_to_count
 from gpreg.kernels import kernel_layout
 from gpreg.kernels.reference import Reference, reference_prior
 from gpreg.priors import Parameter, ParameterSpace, apply_priors
 from gpreg.selection import SpikeSlab
 from gpreg.solvers.choice import Planner
 from gpreg.solvers.plan import Plan
-from gpreg.solvers.process import Process, distinct_rows
+from gpreg.solvers.process import Process
 
 Priors = Mapping[str, Any] | str | None
 FEWEST_COMPLETE = 8  # rows, for the modes to be sought on the complete ones alone
@@ -47,11 +49,13 @@ class Problem:
         self.design, self.priors, self.solver = design, priors, solver
         self.family = family_for(design.response, design.rows.offset)
         given = priors if isinstance(priors, Mapping) else {}
-        self.used = self._rows_to_count(given)
+        fixed_noise = isinstance(given.get("sigma"), int | float)
+        self.used = rows_to_count(design, self.family, fixed_noise)
         rows, self.response = design.rows.take(self.used), design.response.take(self.used)
         self.missing = np.isnan(rows.gaps)
-        self.covariates = self._covariate_models(rows) if design.gaps and impute else None
-        if self.covariates:
+        self.covariates = None
+        if design.gaps and impute:
+            self.covariates = covariate_models(design, self.used, rows, self.family)
             rows = design.complete(rows, self.covariates.initial)
 
         defaults = self._default_parameters(rows)
@@ -89,21 +93,22 @@ class Problem:
         self.space = ParameterSpace(parameters)
 
     def _default_parameters(self, rows: Rows) -> list[Parameter]:
-        design, amplitude = self.design, self._amplitude(rows)
+        design = self.design
+        amplitude = process_amplitude(design, rows, self.response, self.family)
         parameters = coefficient_parameters(design, self.family)
         self.nonlinear_slots = _extend(parameters, nonlinear_parameters(design))
         processes = []
         for term in design.gps:
-            x, (moving, units) = rows.inputs[term.label], self._imputed_inputs(term.term)
+            x = rows.inputs[term.label]
+            moving, units, extent = self._reach(rows, term.term, term.label)
             # Starting values are less spread out than observed ones, so priors leave them out.
             seen = x[~moving] if moving.any() else x
             seen = (
                 seen if len(seen) > 2 and np.ptp(seen[:, : len(term.inputs)], axis=0).all() else x
             )
             layout, own = kernel_layout(term, seen, len(parameters), amplitude)
-            extent = self._extent(rows, term.label, moving) - layout.centre
             group = term.group.name if term.group else None
-            placed = x - layout.centre, moving, extent, units, group
+            placed = x - layout.centre, moving, extent - layout.centre, units, group
             processes.append(Process(term.label, term.term, layout, *placed))
             parameters += own
         self.processes = tuple(processes)
@@ -116,71 +121,6 @@ class Problem:
         self.selection_slots = _extend(parameters, list(selection))
         self.family_slots = _extend(parameters, self.family.parameters(design.intercept))
         return parameters
-
-    def _amplitude(self, rows: Rows) -> float:
-        """The scale of a process's prior: for a Gaussian response, what least squares leaves."""
-        (n, p), amplitude = rows.linear.shape, self.family.amplitude
-        if not (
-            self.family.gaussian and self.design.gps and 1 < p <= n - 8 and self.design.intercept
-        ):
-            return amplitude
-        shares = self.response.weights / self.response.weights.sum()
-        table = np.column_stack([rows.linear[:, 1:], self.response.values - rows.offset])
-        table = (table - shares @ table) * np.sqrt(shares)[:, None]
-        x, y = table[:, :-1] / np.linalg.norm(table[:, :-1], axis=0).clip(1e-300), table[:, -1]
-        left = np.linalg.norm(y - x @ np.linalg.lstsq(x, y)[0]) * np.sqrt((n - 1) / (n - p))
-        return max(float(left), 1e-3 * amplitude)
-
-    def _rows_to_count(self, given: Mapping[str, Any]) -> Integers | slice:
-        """If every tie is an exact copy, the likelihood is unbounded as σ → 0: count each once."""
-        design, rows = self.design, self.design.rows
-        fixed_noise = isinstance(given.get("sigma"), int | float)
-        if not self.family.gaussian or not design.gps or design.nonlinear or fixed_noise:
-            return slice(None)
-        tie, first = ties(rows)
-        y = design.response.values - rows.offset
-        return first if first.size < y.size and np.array_equal(y, y[first][tie]) else slice(None)
-
-    def _covariate_models(self, rows: Rows) -> CovariateModels:
-        gaps = [
-            replace(
-                gap, values=gap.values[self.used], unit=distinct_rows(gap.unit[self.used, None])[0]
-            )
-            for gap in self.design.gaps
-        ]
-        weights = self.response.weights
-        frequencies = np.ones_like(weights) if self.family.gaussian else weights
-        if np.any(frequencies[self.missing.any(axis=1)] != 1):
-            raise DataError(
-                f"A row with a missing covariate has a frequency ({self.design.weights!r}) other "
-                "than 1, but each of its cases needs an imputed value of its own. Repeat such "
-                "rows instead of weighting them, or use missing='drop'."
-            )
-        return CovariateModels(gaps, rows.predictors, self.response.values, frequencies)
-
-    def _imputed_inputs(self, label: str) -> tuple[np.ndarray, tuple[Integers, ...]]:
-        """The rows in which a term reads a missing value, and the units of each gap it reads."""
-        reads = self.design.term_columns[label]
-        gaps = [v for v, gap in enumerate(self.design.gaps) if gap.name in reads]
-        units = tuple(self.design.gaps[v].unit[self.used] for v in gaps)
-        return np.asarray(self.missing[:, gaps].any(axis=1)), units
-
-    def _extent(self, rows: Rows, label: str, moving: np.ndarray) -> Floats:
-        """The least and greatest values that a term's inputs can take: (2, d)."""
-        x = rows.inputs[label]
-        if self.covariates and moving.any():
-            some = np.flatnonzero(moving)[:: -(-moving.sum() // 50)]
-            lower, upper = np.transpose(self.covariates.ranges)
-            shares = np.random.default_rng(0).permuted(
-                np.tile(np.linspace(0, 1, 21)[:, None], (some.size, lower.size)), axis=0
-            )
-            grid = lower + shares * (upper - lower)
-            grid = np.where([bool(gap.levels) for gap in self.design.gaps], grid.round(), grid)
-            repeated = np.repeat(some, 21)
-            gaps = np.where(self.missing[repeated], grid, rows.gaps[repeated])
-            reached = self.design.complete(rows.take(repeated), gaps).inputs[label]
-            x = np.vstack([x, reached[np.isfinite(reached).all(axis=1)]])
-        return np.array([x.min(axis=0), x.max(axis=0)])
 
     def _set_rows(self, rows: Rows) -> None:
         self.rows = rows
@@ -223,21 +163,29 @@ class Problem:
         other = copy(self)
         other.design = design
         if not isinstance(self.used, slice):
-            other.used = other._rows_to_count({})
+            other.used = rows_to_count(design, self.family, fixed_noise=False)
         rows, other.response = design.rows.take(other.used), design.response.take(other.used)
         other.missing = np.isnan(rows.gaps)
         if self.covariates:
             own = self.parameters[self.covariate_slots]
-            other.covariates = other._covariate_models(rows).with_priors(own, self.chosen)
+            models = covariate_models(design, other.used, rows, self.family)
+            other.covariates = models.with_priors(own, self.chosen)
             rows = design.complete(rows, other.covariates.initial)
         other.processes = tuple(other._placed(process, rows) for process in self.processes)
         other._set_rows(rows)
         return other
 
     def _placed(self, process: Process, rows: Rows) -> Process:
-        moving, units = self._imputed_inputs(process.term)
-        extent = self._extent(rows, process.label, moving) - process.layout.centre
-        return replace(process, moving=moving, extent=extent, units=units)
+        moving, units, extent = self._reach(rows, process.term, process.label)
+        return replace(process, moving=moving, extent=extent - process.layout.centre, units=units)
+
+    def _reach(
+        self, rows: Rows, term: str, label: str
+    ) -> tuple[Mask, tuple[Integers, ...], Floats]:
+        """A process's moving rows, their units, and its extent before centring."""
+        moving, units = imputed_inputs(self.design, self.used, self.missing, term)
+        extent = input_extent(self.design, self.covariates, rows, self.missing, label, moving)
+        return moving, units, extent
 
     def sample_of(self, rows: Integers) -> Problem:
         """On some of the rows, with a weak prior in case those lack a factor's level."""
@@ -379,12 +327,6 @@ class Problem:
                 text[each.name] = str(each.prior or "flat")
         text |= self.spike_slab.prior_text() if self.spike_slab else {}
         return text | (self.covariates.prior_text() if self.covariates else {})
-
-
-def ties(rows: Rows) -> tuple[Integers, Integers]:
-    """Number the rows by their covariates, as `distinct_rows` does. Incomplete ones never tie."""
-    alone = np.isnan(rows.gaps).any(axis=1) * np.arange(1, len(rows) + 1)
-    return distinct_rows(*rows.inputs.values(), rows.linear, alone[:, None])
 
 
 def _extend(parameters: list[Parameter], more: list[Parameter]) -> slice:

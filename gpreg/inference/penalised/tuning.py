@@ -16,7 +16,7 @@ from gpreg.inference.parallel import run_all
 from gpreg.inference.penalised.path import prepare, trace
 from gpreg.inference.penalised.problem import SparseProblem
 from gpreg.inference.penalised.surface import Point, Surface
-from gpreg.inference.problem import ties
+from gpreg.inference.ties import ties
 from gpreg.solvers.conditional import Conditional
 
 FOLDS = 5
