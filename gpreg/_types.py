@@ -1,4 +1,4 @@
-"""Array type names shared by the whole package."""
+"""Type names shared by the whole package."""
 
 from typing import Any, TypeAlias
 
@@ -9,3 +9,4 @@ Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.integer]
 Mask: TypeAlias = NDArray[np.bool_]
 Matrix: TypeAlias = Any  # Floats, or a SciPy sparse array
+Seed: TypeAlias = int | np.random.Generator | None

@@ -1,9 +1,10 @@
-"""The errors and warnings that gpreg raises."""
+"""The errors and warnings that gpreg raises, and the checks that several layers share."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from inspect import currentframe
+from numbers import Integral
 
 
 class FormulaError(ValueError):
@@ -37,3 +38,13 @@ def suggest(name: object, valid: Iterable[str]) -> str:
         return f"Did you mean {nearest[0]!r}?"
     shown = ", ".join(map(repr, choices[:12]))
     return f"Choose from {shown}{', ...' if len(choices) > 12 else '.'}"
+
+
+def check_count(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_context(context: object) -> None:
+    if not isinstance(context, Mapping | None):
+        raise FormulaError("context= must be a dict of functions and constants.")

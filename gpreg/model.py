@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gpreg._types import Seed
 from gpreg.design import build_design
-from gpreg.errors import ConvergenceWarning, FormulaError, suggest, warn
+from gpreg.errors import ConvergenceWarning, FormulaError, check_count, suggest, warn
 from gpreg.formula import parse
 from gpreg.formula.spec import Spec
 from gpreg.inference.gcv import minimise_gcv
@@ -28,7 +28,6 @@ from gpreg.results.responses import response_frame
 from gpreg.results.subjects import group_counts
 
 METHODS = ("mcmc", "map", "ml", "reml", "gcv")
-Seed = int | np.random.Generator | None
 
 
 class Model:
@@ -129,11 +128,11 @@ class Model:
         """
         if method is not None and method not in METHODS:
             raise FormulaError(f"Unknown method {method!r}. {suggest(method, METHODS)}")
-        _check_count("draws", draws, 1)
-        _check_count("chains", chains, 1)
-        _check_count("warmup", 0 if warmup is None else warmup, 0)
+        check_count("draws", draws, 1)
+        check_count("chains", chains, 1)
+        check_count("warmup", 0 if warmup is None else warmup, 0)
         n_jobs = None if n_jobs == -1 else n_jobs
-        _check_count("n_jobs", 1 if n_jobs is None else n_jobs, 1)
+        check_count("n_jobs", 1 if n_jobs is None else n_jobs, 1)
         if self.spec.spike_slab and (method not in (None, "mcmc") or penalised_term(self.spec)):
             raise FormulaError(
                 "spike_slab() averages over models, so it needs method='mcmc' and no penalty. To "
@@ -161,7 +160,7 @@ class Model:
 
         A flat prior has no draws, so such a coefficient is drawn from a normal on the data's scale.
         """
-        _check_count("draws", draws, 1)
+        check_count("draws", draws, 1)
         rng, design = np.random.default_rng(seed), self._problem.design
         values = draw_parameters(self._problem, rng, draws, stand_ins=True)
         for slot in np.flatnonzero(np.isnan(values[0]) & (self._problem.kinds != "covariate")):
@@ -206,8 +205,3 @@ def _point_estimate(problem: Problem, method: str) -> Posterior:
     if method != "map" and (term := wide_term(problem)):
         return fit_wide(problem, term, method)
     return optimise(problem, method)
-
-
-def _check_count(name: str, value: object, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpreg._types import Seed
 from gpreg.design import Design, build_design
 from gpreg.errors import DataError, FormulaError
 from gpreg.formula import parse
@@ -24,7 +25,7 @@ def simulate(
     formula: str,
     data: Any,
     params: Mapping[str, Any] | pd.Series,
-    seed: int | np.random.Generator | None = None,
+    seed: Seed = None,
     *,
     weights: str | None = None,
     context: Mapping[str, Any] | None = None,

@@ -14,14 +14,14 @@ from sklearn.utils import Tags, check_array, check_consistent_length, column_or_
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpreg._types import Floats
+from gpreg._types import Floats, Seed
 from gpreg.design.table import Table
 from gpreg.errors import DataError, FormulaError
 from gpreg.formula import parse
 from gpreg.formula.expression import quote, tokenize
 from gpreg.formula.spec import ResponseSpec
 from gpreg.inference.problem import Priors
-from gpreg.model import Seed, fit
+from gpreg.model import fit
 from gpreg.results import Results
 
 __all__ = ["GPClassifier", "GPRegressor"]

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpreg._types import Floats, Integers, Mask
+from gpreg._types import Floats, Integers, Mask, Seed
 from gpreg.design import Design, build_design
 from gpreg.design.table import Table
-from gpreg.errors import DataError, warn
+from gpreg.errors import DataError, check_count, warn
 from gpreg.formula import parse
 from gpreg.inference.parallel import blas_threads, run_all
-from gpreg.model import Seed, fit
+from gpreg.model import fit
 from gpreg.results import criteria
 from gpreg.results.notebook import display
 
@@ -85,8 +84,7 @@ def cross_validate(
     A row with a level that no other fold has cannot be predicted. It is left unscored, with a
     warning, and without `group` it is never held out.
     """
-    if isinstance(folds, bool) or not isinstance(folds, Integral) or folds < 2:
-        raise ValueError(f"folds must be a whole number of at least 2, not {folds!r}.")
+    check_count("folds", folds, 2)
     table = Table(data)
     if isinstance(data, Mapping | pd.DataFrame):  # so that the design's index holds positions
         data = pd.DataFrame(data).reset_index(drop=True)

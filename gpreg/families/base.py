@@ -43,9 +43,12 @@ class Family(ABC):
         out[:, missing] = np.nan
         return out
 
-    @abstractmethod
     def saturated(self, response: Response, values: Floats) -> Floats:
-        """`log_density` where each row's mean is its response. The deviance is twice the gap."""
+        """`log_density` where each row's mean is its response. The deviance is twice the gap.
+
+        This default is for an identity link.
+        """
+        return self.log_density(response, np.tile(response.values, (len(values), 1)), values)
 
     @abstractmethod
     def mean(self, eta: Floats, values: Floats) -> Floats:
@@ -92,6 +95,12 @@ class Family(ABC):
     def link_curve(self, eta: Floats, values: Floats) -> Floats:
         """1 − F(−η), if `thresholded`: P(event), or that of exceeding a cutpoint at 0."""
         raise TypeError(f"A {type(self).__name__} response has no link curve.")
+
+
+def noise_scale(typical: float, prior_scale: float) -> Parameter:
+    """σ, for noise of at most about the `typical` size."""
+    prior = Distribution("halft", (3.0,), scale=prior_scale)
+    return Parameter("sigma", "sigma", "", typical / 2, prior, lower=1e-6 * typical)
 
 
 def degrees_of_freedom(name: str) -> Parameter:

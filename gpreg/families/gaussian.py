@@ -7,8 +7,8 @@ import numpy as np
 from gpreg._cython.links import Probit
 from gpreg._types import Floats
 from gpreg.design.arrays import Response
-from gpreg.families.base import Family
-from gpreg.priors import Distribution, Parameter
+from gpreg.families.base import Family, noise_scale
+from gpreg.priors import Parameter
 
 
 class Gaussian(Family):
@@ -23,8 +23,7 @@ class Gaussian(Family):
         self._noise = self.amplitude * float(np.sqrt(weights.mean()))
 
     def parameters(self, intercept: bool) -> list[Parameter]:
-        prior = Distribution("halft", (3.0,), scale=self._noise)
-        return [Parameter("sigma", "sigma", "", self._noise / 2, prior, lower=1e-6 * self._noise)]
+        return [noise_scale(self._noise, self._noise)]
 
     def log_density(self, response: Response, eta: Floats, values: Floats) -> Floats:
         out = _standardised(response, eta, values)
@@ -39,9 +38,6 @@ class Gaussian(Family):
 
     def variance(self, eta: Floats, values: Floats) -> Floats:
         return values**2 + 0 * eta
-
-    def saturated(self, response: Response, values: Floats) -> Floats:
-        return self.log_density(response, np.tile(response.values, (len(values), 1)), values)
 
     def cdf(self, response: Response, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
         below = Probit().cdf(np.zeros(len(eta)), _standardised(response, eta, values))

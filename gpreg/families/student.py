@@ -9,8 +9,8 @@ from gpreg._cython.likelihoods import Likelihood
 from gpreg._cython.shaped_links import StudentT
 from gpreg._types import Floats
 from gpreg.design.arrays import Response
-from gpreg.families.base import Family, contiguous, degrees_of_freedom
-from gpreg.priors import Distribution, Parameter
+from gpreg.families.base import Family, contiguous, degrees_of_freedom, noise_scale
+from gpreg.priors import Parameter
 
 QUARTILE = 0.6745  # of the standard normal
 MOST_INFLATION = 10.0  # of the priors' scale by outliers
@@ -31,9 +31,7 @@ class Student(Family):
         self._noise = min(spread, overall)
 
     def parameters(self, intercept: bool) -> list[Parameter]:
-        prior = Distribution("halft", (3.0,), scale=self.amplitude)
-        sigma = Parameter("sigma", "sigma", "", self._noise / 2, prior, lower=1e-6 * self._noise)
-        return [sigma, degrees_of_freedom("nu")]
+        return [noise_scale(self._noise, self.amplitude), degrees_of_freedom("nu")]
 
     def compile(self, response: Response) -> Likelihood:
         y, weights = contiguous(response.values), contiguous(response.weights)
@@ -43,9 +41,6 @@ class Student(Family):
         """The first step is then least squares, without the gross outliers."""
         near = np.abs(response.values - offset) < MOST_INFLATION * self.amplitude
         return np.where(near, response.values, offset)
-
-    def saturated(self, response: Response, values: Floats) -> Floats:
-        return self.log_density(response, np.tile(response.values, (len(values), 1)), values)
 
     def mean(self, eta: Floats, values: Floats) -> Floats:
         """The centre, which for ν ≤ 1 is only a median."""

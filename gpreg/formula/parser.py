@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from gpreg.errors import FormulaError
+from gpreg.errors import FormulaError, check_context
 from gpreg.formula.expression import (
     Token,
     join,
@@ -36,8 +36,7 @@ def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
     """Read a formula. `context` supplies the constants that its options name."""
     if not isinstance(formula, str):
         raise FormulaError(f'The formula must be text such as "y ~ gp(x)", not {type(formula)}.')
-    if not isinstance(context, Mapping | None):
-        raise FormulaError("context= must be a dict of functions and constants.")
+    check_context(context)
     left, right = _sides(tokenize(formula), formula)
     marks: list[ImputedSpec] = []
     reader = partial(Reader, context=context or {}, marks=marks)

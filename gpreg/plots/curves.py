@@ -13,12 +13,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from gpreg._types import Floats, Integers
-from gpreg.errors import DataError, NotAvailableError
+from gpreg.errors import DataError, NotAvailableError, check_count
 from gpreg.plots import canvas
 from gpreg.plots.resolution import resolved
 from gpreg.results import grids, roles
 from gpreg.results import mixture as mix
-from gpreg.results.checks import check_alpha, check_choice, check_size
+from gpreg.results.checks import check_alpha, check_choice
 from gpreg.results.prediction import Prediction, has_column_per_level, kept_terms
 from gpreg.results.subjects import Subjects
 
@@ -38,7 +38,7 @@ def plot_curves(
     alpha: float = 0.05,
 ) -> Figure:
     check_alpha(alpha)
-    check_size(count, "count")
+    check_count("count", count, 1)
     design = fit.posterior.design
     everyone = Subjects.of(design, "plot('curves')", group)
     shown = _chosen(everyone, subjects, count)

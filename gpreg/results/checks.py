@@ -1,7 +1,7 @@
 """Checks on what a user asks of a fit."""
 
 from collections.abc import Collection
-from numbers import Integral, Real
+from numbers import Real
 
 from gpreg.errors import suggest
 
@@ -9,11 +9,6 @@ from gpreg.errors import suggest
 def check_alpha(alpha: object) -> None:
     if not (isinstance(alpha, Real) and 0 < float(alpha) < 1):
         raise ValueError(f"alpha must lie between 0 and 1 (0.05 for 95% intervals), not {alpha!r}.")
-
-
-def check_size(size: object, option: str = "size") -> None:
-    if not (isinstance(size, Integral) and int(size) > 0):
-        raise ValueError(f"{option} must be a positive whole number, not {size!r}.")
 
 
 def check_choice(option: str, value: object, valid: Collection[str]) -> None:

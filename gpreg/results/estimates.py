@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from gpreg._types import Floats
 from gpreg.errors import NotAvailableError
@@ -72,3 +73,8 @@ class Estimates:
         if self._optimum is None:
             return np.quantile(self.pooled, [alpha / 2, 1 - alpha / 2], axis=0).T
         return self._optimum.interval(alpha)
+
+
+def draw_index(draws: Floats) -> pd.MultiIndex:
+    """For an array that starts (chains, draws), once pooled."""
+    return pd.MultiIndex.from_product(list(map(range, draws.shape[:2])), names=["chain", "draw"])

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats, Integers
-from gpreg.errors import NotAvailableError
+from gpreg.errors import NotAvailableError, check_count
 from gpreg.inference.convergence import diagnose
-from gpreg.results.checks import check_choice, check_size
+from gpreg.results.checks import check_choice
+from gpreg.results.estimates import draw_index
 
 if TYPE_CHECKING:
     from gpreg.design import Design
@@ -95,8 +96,7 @@ def summary_table(design: Design, columns: Sequence[ImputedColumn]) -> pd.DataFr
 
 
 def draws_table(columns: Sequence[ImputedColumn]) -> pd.DataFrame:
-    chains, draws, _ = require_imputed(columns)[0].draws.shape
-    index = pd.MultiIndex.from_product([range(chains), range(draws)], names=["chain", "draw"])
+    index = draw_index(require_imputed(columns)[0].draws)
     cells = [column.typed(values) for column in columns for values in column.pooled.T]
     table = pd.DataFrame(dict(enumerate(cells))).set_axis(index)
     return table.set_axis(_cells(columns[0].design, columns), axis=1)
@@ -115,7 +115,7 @@ def completed(
     design: Design, columns: Sequence[ImputedColumn], m: int, rng: np.random.Generator
 ) -> list[pd.DataFrame]:
     """Frames filled from joint draws that lie as far apart as they can."""
-    check_size(m, "m")
+    check_count("m", m, 1)
     count = len(columns[0].pooled) if columns else m
     if m > count:
         raise ValueError(

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from gpreg.errors import warn
+from gpreg.errors import check_count, warn
 from gpreg.inference.conditioning import condition
 from gpreg.results import criteria, elpd, export, grids, imputed, inclusion, relevance
 from gpreg.results.borrowing import Borrowed
-from gpreg.results.checks import check_choice, check_size
+from gpreg.results.checks import check_choice
 from gpreg.results.contrast import contrast
 from gpreg.results.effects import Effect, find_effect
-from gpreg.results.estimates import Estimates, require_draws, require_optimum
+from gpreg.results.estimates import Estimates, draw_index, require_draws, require_optimum
 from gpreg.results.imputed import ImputedColumn
 from gpreg.results.notebook import display
 from gpreg.results.prediction import Prediction, kept_terms, new_weights
@@ -28,13 +28,12 @@ if TYPE_CHECKING:
 
     from matplotlib.figure import Figure
 
-    from gpreg._types import Floats
+    from gpreg._types import Floats, Seed
     from gpreg.design import Design
     from gpreg.inference.posterior import Posterior
     from gpreg.results.tables import Summary
     from gpreg.selection import Averaged
 
-Seed: TypeAlias = int | np.random.Generator | None
 Labels: TypeAlias = str | Iterable[str] | None
 DRAWS_FROM_AN_OPTIMUM = 1000
 
@@ -130,8 +129,7 @@ class Results:
     @property
     def draws(self) -> pd.DataFrame:
         """The posterior draws, indexed by (chain, draw)."""
-        chains, draws, _ = require_draws(self.posterior, "draws").shape
-        index = pd.MultiIndex.from_product([range(chains), range(draws)], names=["chain", "draw"])
+        index = draw_index(require_draws(self.posterior, "draws"))
         if self.posterior.averaged:
             return pd.DataFrame(inclusion.all_draws(self).toarray(), index, self._names, copy=False)
         return pd.DataFrame(self.estimates.pooled[:, self.posterior.reported], index, self._names)
@@ -417,6 +415,6 @@ class Results:
 
     def _size(self, size: int | None) -> int:
         if size is not None:
-            check_size(size)
+            check_count("size", size, 1)
             return size
         return DRAWS_FROM_AN_OPTIMUM if self.posterior.draws is None else len(self.estimates.pooled)

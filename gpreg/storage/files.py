@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpreg.design import Design
-from gpreg.errors import FormulaError, warn
+from gpreg.errors import FormulaError, check_context, warn
 from gpreg.inference.parallel import blas_threads
 from gpreg.inference.posterior import Posterior
 from gpreg.storage import archive
@@ -34,8 +34,7 @@ def write_fit(posterior: Posterior, earlier: tuple[Design, ...], path: str | Pat
 
 
 def read_fit(path: str | PathLike[str], context: Mapping[str, Any] | None) -> Fit:
-    if not isinstance(context, Mapping | None):
-        raise FormulaError("context= must be a dict of functions and constants.")
+    check_context(context)
     record, context = archive.read(Path(path).expanduser()), context or {}
     try:
         needs = record["model"]["formula"]["needs"]
