@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,24 @@ from gpreg.results.responses import response_frame
 from gpreg.results.subjects import group_counts
 
 METHODS = ("mcmc", "map", "ml", "reml", "gcv")
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+
+
+def _explains_family(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Answer the `family=` and `link=` of R's glm(), without adding them to the signature."""
+
+    @wraps(function)
+    def checked(*arguments: Arguments.args, **options: Arguments.kwargs) -> Returned:
+        if "family" in options or "link" in options:
+            raise TypeError(
+                "gpreg takes no family= or link=. Write them around the response, as in "
+                "\"binary(y, link='probit') ~ gp(x)\". The others are binomial(successes, trials), "
+                "ordinal(y), poisson(y), negbin(y), gamma(y) and student(y); a bare y is Gaussian."
+            )
+        return function(*arguments, **options)
+
+    return checked
 
 
 class Model:
@@ -52,6 +71,7 @@ class Model:
         Your own functions and constants, for use in the formula.
     """
 
+    @_explains_family
     def __init__(
         self,
         formula: str,
@@ -171,6 +191,7 @@ class Model:
         )
 
 
+@_explains_family
 def fit(
     formula: str,
     data: Any,

@@ -100,11 +100,12 @@ def cross_validate(
             "A column that makes the groups cannot also be a factor in the formula."
         )
     frame = design.frame.reset_index(drop=True)
+    quietly: dict[str, Any] = options | {"progress": False}
 
     def score_fold(task: tuple[int, np.random.Generator]) -> pd.DataFrame:
         test = (fold == task[0]) & scorable
         train = frame[~test if group is None else fold != task[0]]
-        result = fit(formula, train, seed=task[1], n_jobs=1, **options | {"progress": False})
+        result = fit(formula, train, seed=task[1], n_jobs=1, **quietly)
         response = result.posterior.design.encode_response(frame[test])
         return criteria.row_scores(result.posterior, result.get_prediction(frame[test]), response)
 

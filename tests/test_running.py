@@ -1,5 +1,6 @@
 """Seeds, cores, interruption, progress and the options of a run."""
 
+import inspect
 import pickle
 import signal
 import subprocess
@@ -187,3 +188,12 @@ def test_results_pickle(formula, method):
     copy = pickle.loads(pickle.dumps(result))
     pd.testing.assert_series_equal(copy.params, result.params, check_exact=True)
     np.testing.assert_array_equal(copy.predict(new), expected)
+
+
+@pytest.mark.parametrize("entry", [gpreg.fit, gpreg.Model])
+@pytest.mark.parametrize("option", ["family", "link"])
+def test_options_of_glm_are_pointed_to_the_formula(entry, option):
+    with pytest.raises(TypeError, match=r"binary\(y, link='probit'\)"):
+        entry("y ~ x", {"x": [1, 2, 3], "y": [0, 1, 0]}, **{option: "binomial"})
+    named = inspect.signature(entry).parameters
+    assert "priors" in named and option not in named
