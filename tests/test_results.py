@@ -256,7 +256,7 @@ def test_members_of_the_other_method_explain_themselves(linear, data):
         (lambda fit: fit.dic("margin"), "Did you mean 'marginal'"),
         (lambda fit: fit.effect("gp(x)", {"X": [1]}), "no column 'x'"),
         (lambda fit: fit.effect("gp(x)", np.ones((3, 2))), "shape"),
-        (lambda fit: fit.sample_predictive(size=0), "positive"),
+        (lambda fit: fit.sample_predictive(size=0), "size must be .* at least 1"),
     ],
 )
 def test_bad_options_are_named(smooth, call, message):
