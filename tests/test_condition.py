@@ -147,3 +147,12 @@ def test_an_optimised_fit_refuses_gaps():
     fit = gpreg.fit("y ~ mi(z) + gp(t)", TRAIN, method="ml")
     with pytest.raises(gpreg.DataError, match="missing"):
         fit.condition(OBSERVED.assign(z=OBSERVED.z.mask(OBSERVED.t > 3)))
+
+
+@pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
+def test_the_nugget_is_counted_in_sigma_only_once():
+    x = np.linspace(0, 1, 42)
+    data = pd.DataFrame({"x": x, "y": np.sin(6 * x)})
+    fit = gpreg.fit("y ~ gp(x)", data.drop([10, 30]), solver="dense", draws=100, seed=1)
+    again = fit.condition(data.loc[[10]]).condition(data.loc[[30]])
+    assert again.params["sigma"] == pytest.approx(fit.params["sigma"], rel=0.05)

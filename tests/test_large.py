@@ -96,7 +96,8 @@ def test_joint_draws_have_the_dense_covariance(solver, formula, data):
 
 
 @pytest.mark.parametrize("left", ["y", "binary(event)"])
-def test_vecchia_stays_near_the_dense_fit(left):
+def test_vecchia_stays_near_the_dense_fit(left, monkeypatch):
+    monkeypatch.setattr(modes, "verified", lambda *_: None)  # as when there are too many rows
     formula, data = f"{left} ~ gp(a, b, kernel='matern32', ard=False)", surface(1400)
     fit = gpreg.fit(formula, data, method="ml", solver="vecchia")
     exact = gpreg.fit(formula, data, method="ml", solver="dense")

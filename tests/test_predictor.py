@@ -132,3 +132,17 @@ def test_marginal_dic(solver):
 
     mean = np.mean([deviance(draw) for draw in fit.draws.to_dict("records")])
     assert fit.dic("marginal") == pytest.approx(2 * mean - deviance(fit.params), abs=0.1)
+
+
+@pytest.mark.parametrize("right", ["gp(a)", "(1 | g) + (1 | h)"])
+def test_a_contrast_with_rows_that_no_basis_contains(right):
+    data = example(60).assign(g=np.arange(60) % 5, h=np.arange(60) % 7)
+    data["y"] += np.sin(3.0 * data["g"]) + np.cos(5.0 * data["h"])
+    first = data[:3].assign(a=[0.5, 1.2, 1.3], g=[0, 9, 9], h=[1, 1, 9])
+    second = first.assign(a=[1.2, 1.3, 0.5], g=[9, 9, 8], h=[9, 2, 9])
+    fast, slow = (
+        gpreg.fit(f"y ~ z + {right}", data, method="reml", solver=solver)
+        for solver in ("basis", "dense")
+    )
+    for new in (second, second[:1]):
+        assert_allclose(fast.contrast(first, new), slow.contrast(first, new), atol=0.01)

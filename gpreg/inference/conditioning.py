@@ -158,7 +158,8 @@ def _plan_for_draws(posterior: Posterior, problem: Problem, values: Floats) -> P
     def resolving(allowed: float) -> Plan:
         shortest = np.quantile(values, allowed / 3, axis=0)
         extremes = np.where(problem.kinds == "lengthscale", shortest, typical)
-        return planner.plan(Demand(typical, ratio, 1.1, extremes))
+        plan = planner.plan(Demand(typical, ratio, 1.1, extremes))
+        return replace(plan, nugget=posterior.fit.plan.nugget)
 
     plan = resolving(mcmc.MOST_UNRESOLVED)
     if plan.operations() < mcmc.CHEAP:

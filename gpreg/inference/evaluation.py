@@ -19,7 +19,7 @@ from gpreg.solvers.process import distinct_rows
 if TYPE_CHECKING:
     from gpreg.inference.predictor import Predictor
 
-MANY_ROWS = 400
+WORTH_ALL_SITES = 400  # rows
 
 
 class _Outside(NamedTuple):
@@ -176,8 +176,12 @@ class Evaluation:
             return means, left.take(self.site, axis=1) if variance else None
         variances = np.zeros_like(means)
         for rows, mean, spread in self.extrapolations():
-            means[:, rows] += mean
-            variances[:, rows] += spread
+            added = np.zeros((len(means), len(self.rows)))
+            added[:, rows] = mean
+            means += self.contrast(added)
+            variances[:, rows[rows < self.size]] += spread[:, rows < self.size]
+        if any(each.rows[-1] >= self.size for each in self.outside):
+            variances += [self._baseline_beyond(k) for k in range(len(means))]
         for run in () if self.linear_in_coefficients else fit.runs:
             mean, loadings, own = self._conditional(np.r_[run], variance)
             means[run] += self.contrast(mean)
@@ -185,13 +189,25 @@ class Evaluation:
                 variances[run] += own + np.square(self.contrast(loadings)).sum(axis=0)
         return means, np.maximum(variances, 0) if variance else None
 
+    def _baseline_beyond(self, k: int) -> Floats:
+        """What extrapolating the baseline's mean b adds to var(f − b): var b − 2 cov(f, b)."""
+        with_mean = np.zeros(len(self.rows))
+        for (_, _, explained, rows), (basis, _, _, x) in zip(
+            self._beyond(k), self.outside, strict=True
+        ):
+            base = rows >= self.size
+            prior = basis.process.layout.compile().matrix(self.fit.values[k], x, x[base])
+            with_mean[rows] += (prior - explained @ explained[base].T).sum(axis=1)
+        with_mean /= len(self.rows) - self.size
+        return with_mean[self.size :].mean() - 2 * with_mean[: self.size]
+
     @property
     def _worth_all_sites(self) -> bool:
         """For training rows: whether to condition at every site, once for all chunks and calls."""
         fit = self.fit
         plain = not (fit.spread or self.outside or len(self.rows) > self.size)
         fixed = fit.sites is not None and fit.sites.inputs is None
-        return plain and fixed and self.size >= MANY_ROWS
+        return plain and fixed and self.size >= WORTH_ALL_SITES
 
     def _conditional(self, run: Integers, variance: bool) -> tuple[Floats, Floats, Floats | float]:
         """For components of one run: the structure's mean in each, how η varies with the

@@ -52,9 +52,10 @@ class Gathered:
             own, heads = problem.selection_slots, np.concatenate([each.heads for each in visited])
             values[:, own] = heads[:, 1 : 1 + own.stop - own.start]
             problem.linear.uncentre(values, self.averaged.slopes @ problem.spike_slab.centres)
-        self.draws = with_hidden_noise(problem, recipe.plan, values).reshape(
-            *shape, values.shape[1]
-        )
+        reported = with_hidden_noise(problem, recipe.plan, values)
+        self.draws = reported.reshape(*shape, values.shape[1])
+        # Then σ stands in for the nugget, unless the structure is to be conditioned without noise.
+        self.drops_nugget = reported is not values and traces[0].draws.fields is None
 
     def judged(self) -> tuple[Floats, Mask]:
         """The draws whose convergence counts, and which of them ought to vary.
@@ -79,11 +80,12 @@ class Gathered:
             kept, values, coefficients = self._at_few_thetas(kept.size)
         imputations = self.imputations.take(kept) if self.imputations else None
         sites = self._sites(values, coefficients, imputations) if plan.structure else None
-        if imputations:  # a typical completion, for what needs only one
-            typical = np.quantile(imputations.values, 0.5, axis=0, method="lower")
-            problem = problem.completed(completed_gaps(problem, typical))
+        if imputations:
+            problem = imputations.typical(problem)
             plan = problem.adopt(plan)
         scales = pooled(self.traces, "scales")[kept]
+        if self.drops_nugget:
+            plan, scales = replace(plan, nugget=0.0), values[:, -1] ** -2
         basis, weights = coefficients[:, : plan.basis_columns], self.recipe.surrogate.weights
         slopes = self.averaged.slopes[kept] if self.averaged else None
         predictor = Predictor(problem, plan, values, basis, weights, scales, sites, slopes=slopes)
@@ -106,7 +108,9 @@ class Gathered:
         coefficients = runs.reshape(chosen.size * 2 * pairs, plan.width)
         fixed = coefficients[:, plan.basis_columns :]
         values = problem.linear.report(values.repeat(2 * pairs, axis=0), fixed)
-        return chosen.repeat(2 * pairs), with_hidden_noise(problem, plan, values), coefficients
+        kept = chosen.repeat(2 * pairs)
+        values[:, -1] = np.concatenate(self.draws)[kept, -1]  # σ as reported
+        return kept, values, coefficients
 
     def _sites(
         self, values: Floats, coefficients: Floats, imputations: Imputations | None

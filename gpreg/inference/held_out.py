@@ -74,7 +74,7 @@ def _moments(model: Predictor | Integrator, chosen: Integers) -> Iterator[Moment
             filled = problem.completed(completed_gaps(problem, model.imputations.values[k]))
             marginal = GaussianMarginal(filled, filled.adopt(fit.plan), integrate=True)
         values = fit.values[k]
-        offset = marginal.offset_at(values) if problem.offset_varies else marginal.base_offset
+        offset = marginal.offset_for(values)
         if problem.spike_slab:
             offset = offset + fit.selected_effect(k)
         if marginal.at(values, offset) > -np.inf:

@@ -32,6 +32,11 @@ class Imputations:
         count = len(problem.parameters[problem.covariate_slots])
         return cls(*np.split(records, [count, count + problem.missing.sum()], axis=1))
 
+    def typical(self, problem: Problem) -> Problem:
+        """Completed with the medians, for what needs only one completion."""
+        medians = np.quantile(self.values, 0.5, axis=0, method="lower")
+        return problem.completed(completed_gaps(problem, medians))
+
     def take(self, draws: Integers | slice) -> Imputations:
         return Imputations(self.parameters[draws], self.values[draws], self.eta[draws])
 

@@ -35,7 +35,7 @@ class Marginal(ABC):
         self.problem, self.plan, self.integrate = problem, plan, integrate
         self.solver = self._compile()
         self.observed, self.base_offset = problem.response, problem.offset
-        self.offset_at = problem.compile_offset()
+        self._varying_offset = problem.compile_offset()
         self.lengthscales = np.flatnonzero(problem.kinds == "lengthscale")
         self.kink = find_kink(problem.space)
 
@@ -44,10 +44,13 @@ class Marginal(ABC):
         if shift is None and self._last and np.array_equal(theta, self.theta):
             return self._last
         self.theta, values = theta, self.problem.space.values(theta)
-        offset = self.offset_at(values) if self.problem.offset_varies else self.base_offset
+        offset = self.offset_for(values)
         value = self.at(values, offset if shift is None else offset + shift)
         self._last = value if shift is None else None
         return value
+
+    def offset_for(self, values: Floats) -> Floats:
+        return self._varying_offset(values) if self.problem.offset_varies else self.base_offset
 
     def at(self, values: Floats, offset: Floats) -> float:
         self.values, self.offset, self._last = values, offset, None

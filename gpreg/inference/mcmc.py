@@ -7,7 +7,7 @@ from math import ceil
 
 import numpy as np
 
-from gpreg._types import Floats
+from gpreg._types import Floats, Seed
 from gpreg.errors import DataError
 from gpreg.inference.chains import Leg, Position, Trace, pooled, strided
 from gpreg.inference.convergence import LEAST_ESS, MOST_RHAT, Convergence, diagnose, worst_rhat
@@ -48,7 +48,7 @@ class Settings:
     draws: int
     warmup: int | None
     chains: int
-    seed: int | np.random.Generator | None
+    seed: Seed
     n_jobs: int | None
     progress: bool | None
 

@@ -108,7 +108,7 @@ class ModeSearch:
             self._climb(theta, rough)
             self._settle_plan()
         self.verified: Structure | None = None  # in place of an unchecked approximation
-        if planner.solver == "auto" and (nearest := self._approximation()):
+        if planner.solver in ("auto", "vecchia") and (nearest := self._approximation()):
             self._verify(nearest)
         self.objective(self.peaks[0].theta)
 
@@ -128,7 +128,9 @@ class ModeSearch:
         best = self.peaks[0]
         spread = partial(covariance_at, self.objective, best)
         plan = verified(self.problem, self.plan, nearest, best.theta, spread)
-        if plan and plan.structure:
+        if not (plan and plan.structure):
+            return
+        if self.planner.solver == "auto" or isinstance(plan.structure, Nearest):
             self.verified = plan.structure
             self.planner.settle(plan.structure)
             self._use(plan)

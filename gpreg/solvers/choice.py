@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -69,11 +69,13 @@ class Planner:
             if option := self._expansion(process, demand, outgrown):
                 options[process.label] = option
         plans = [self._costed(each, options) for each in self._candidates(options, demand)]
+        cheapest = min((c for c, plan in plans if self._bytes(plan) <= MOST_BYTES), default=np.inf)
+        others: Iterable[Structure] = self._settled
+        if not others and self.solver in ("auto", "vecchia"):
+            costly = cheapest * self.evaluations > AFFORDABLE
+            others = self._approximations(options, demand) if costly else ()
+        plans += [self._costed(each, options) for each in others]
         fitting = [(cost, plan) for cost, plan in plans if self._bytes(plan) <= MOST_BYTES]
-        cheapest = min((cost for cost, _ in fitting), default=np.inf)
-        if self.solver in ("auto", "vecchia") and cheapest * self.evaluations > AFFORDABLE:
-            plans += [self._costed(each, options) for each in self._approximations(options, demand)]
-            fitting = [(cost, plan) for cost, plan in plans if self._bytes(plan) <= MOST_BYTES]
         if not plans:
             raise FormulaError(
                 f"solver={self.solver!r} cannot represent this model: it needs "
@@ -153,8 +155,7 @@ class Planner:
 
     def _approximations(self, options: dict[str, _Option], demand: Demand) -> Iterator[Structure]:
         free, needy = self._costliest_first(options)
-        yield from self._settled
-        for process in free[: needy <= 1 and not self._settled]:
+        for process in free[: needy <= 1]:
             if nearest := Nearest.holding(process, demand.values, demand.signal_to_noise):
                 yield nearest
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpreg.inference.ascent import Peak
 from gpreg.inference.convergence import Convergence
-from gpreg.inference.imputing import Imputations, completed_gaps
+from gpreg.inference.imputing import Imputations
 from gpreg.inference.integration import Integrator
 from gpreg.inference.optimum import Optimum
 from gpreg.inference.posterior import Posterior
@@ -134,8 +134,7 @@ def _decode_latent(record: Record, problem: Problem, plan: Plan) -> Predictor | 
             shaped(own["values"], count, problem.missing.sum()),
             shaped(own["linear"], count, problem.missing.any(axis=1).sum()),
         )
-        typical = np.quantile(imputations.values, 0.5, axis=0, method="lower")
-        problem = problem.completed(completed_gaps(problem, typical))
+        problem = imputations.typical(problem)
         plan = problem.adopt(plan)
     if own := record["spread"]:
         root = shaped(own["parameters"], None, size)

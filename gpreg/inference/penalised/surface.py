@@ -89,7 +89,7 @@ class Surface:
         values = problem.space.values(point.theta)
         values[problem.slots[inputs]] = problem.spreads[inputs] / np.sqrt(point.w[inputs])
         marginal.theta = point.theta
-        offset = marginal.offset_at(values) if problem.offset_varies else marginal.base_offset
+        offset = marginal.offset_for(values)
         return marginal.at(values, offset)
 
     def _log_prior(self, theta: Floats) -> tuple[float, Floats]:
