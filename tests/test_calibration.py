@@ -228,7 +228,7 @@ def test_ranks_are_uniform(name, replicates):
 @pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", WITH_CANDIDATES)
 def test_ranks_are_uniform_when_blocks_hold_candidates(name, replicates, monkeypatch):
-    monkeypatch.setattr(mcmc, "POORLY_GUIDED", 2)
+    monkeypatch.setattr(mcmc, "POORLY_GUIDED", 9)
     seed = [crc32(name.encode()), replicates]
     assert calibrate(WITH_CANDIDATES[name], replicates, seed=seed) == {}
 

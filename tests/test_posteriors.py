@@ -167,7 +167,7 @@ def test_a_tiny_binary_posterior_matches_importance_sampling(solver):
 @pytest.mark.parametrize("candidates", [1, 16])
 def test_nearly_separated_subjects_match_quadrature(candidates, monkeypatch):
     """Most subjects are all of one class, where a Gaussian surrogate is at its worst."""
-    monkeypatch.setattr(mcmc, "POORLY_GUIDED", 2)
+    monkeypatch.setattr(mcmc, "POORLY_GUIDED", 9)
     monkeypatch.setattr(recipe, "MOST_CANDIDATES", candidates)
     rng, subjects, visits = np.random.default_rng(5), 80, 4
     y = rng.random((subjects, visits)) < expit(rng.normal(-2, 5, (subjects, 1)))

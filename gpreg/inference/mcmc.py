@@ -122,12 +122,13 @@ class Sampler:
         first, settling = warmup // 4, warmup // 12
         self.monitor.expect(settings.chains * (warmup + settings.draws))
         self._warm_up(first, final=False)
-        self._warm_up(warmup - first - settling, final=True)
+        # The modes' guide can be well off centre, so this leg's acceptance is judged more gently.
+        self._warm_up(warmup - first - settling, final=True, least=POORLY_GUIDED / 2)
         # A guide fitted to a poorly guided leg is rough too, so another leg pays for itself.
         for _ in range(EXTRA_LEGS if settings.warmup is None else 0):
             if self.acceptance < WELL_GUIDED and dimension:
                 self.monitor.expect(settings.chains * warmup)
-                self._warm_up(warmup, final=True)
+                self._warm_up(warmup, final=True, least=POORLY_GUIDED)
 
         thin = 1.0
         if self._sparing and warmup >= 5:
@@ -170,9 +171,12 @@ class Sampler:
         """Whether θ costs so much that it should move less than once a draw."""
         return self.problem.unchanging and self._operations() > SPARING_FROM
 
-    def _warm_up(self, length: int, final: bool) -> None:
+    def _warm_up(self, length: int, final: bool, least: float = 0) -> None:
+        """Below the `least` acceptance, small blocks get more candidates."""
         if length >= 5:
             traces = self._advance(length - length // 8, length // 8, adapting=True)
+            if self.acceptance < least:
+                self.candidates = self.recipe.more_candidates()
             self._adapt(traces, final)
             self._refine_plan(traces)
 
@@ -217,8 +221,6 @@ class Sampler:
             if final:
                 proposals = np.concatenate(self.proposals)
                 self.emulation = emulate(proposals[:, :-1], proposals[:, -1], self.guide)
-        if final and self.acceptance < POORLY_GUIDED:
-            self.candidates = self.recipe.more_candidates()
         self._adapt_surrogate(traces)
 
     def _adapt_surrogate(self, traces: list[Trace]) -> None:

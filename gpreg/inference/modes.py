@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from typing import Protocol
 
 import numpy as np
@@ -20,6 +21,7 @@ from gpreg.solvers.blocks import Blocks
 from gpreg.solvers.choice import Demand, Planner
 from gpreg.solvers.nearest import Nearest
 from gpreg.solvers.plan import Plan
+from gpreg.solvers.process import Process
 from gpreg.solvers.structure import Structure
 
 # Each start multiplies the typical length-scales and noise.
@@ -29,6 +31,7 @@ MANY_ROWS = 10_000  # above which any model with costly steps tries its starts o
 COSTLY = 2e7  # operations for one θ
 WORTH_KEEPING = 8.0  # a mode this far below the best, in log density, is dropped
 LARGE_DENSE, MANY_EVALUATIONS = 700, 500  # from which a checked approximation may pay
+FAINT = 0.05  # of its typical sd, for a process that is left only the fine detail
 TOLERANCE = 0.01
 OFFSET_KINDS = ("coefficient", "nonlinear")
 
@@ -103,10 +106,7 @@ class ModeSearch:
         if kink := self.objective.marginal.kink:
             self._climb(across(kink, self.peaks[0].theta), self.peaks[0].covariance)
         self._settle_plan()
-        for theta in self._finer_starts():
-            self._fit_plan_to(theta)
-            self._climb(theta, rough)
-            self._settle_plan()
+        self._try_finer_scales(rough)
         self.verified: Structure | None = None  # in place of an unchecked approximation
         if planner.solver in ("auto", "vecchia") and (nearest := self._approximation()):
             self._verify(nearest)
@@ -214,23 +214,38 @@ class ModeSearch:
             self._climb(peak.theta, peak.covariance)
         self.peaks = self.peaks or old
 
-    def _finer_starts(self) -> list[Floats]:
-        """Starts at the scales on which neighbouring residuals still agree."""
-        best = self.peaks[0].theta
-        if not (self.kinds == "lengthscale").any() or not np.isfinite(self.objective(best)):
+    def _try_finer_scales(self, covariance: Floats) -> None:
+        """Each term in turn, and then any of its levels' curves that are left behind."""
+        processes = [each for each in self.problem.processes if not each.layout.grouped]
+        terms = [list(same) for _, same in groupby(processes, lambda each: each.term)]
+        levels = [[each] for same in terms if len(same) > 1 for each in same]
+        for same in terms + levels:
+            for theta in self._finer_starts(same, alone=len(self.problem.processes) == 1):
+                self._fit_plan_to(theta)
+                self._climb(theta, covariance)
+                self._settle_plan()
+
+    def _finer_starts(self, processes: list[Process], alone: bool) -> list[Floats]:
+        """Starts at the scale on which neighbouring residuals still agree, if there is one.
+
+        Beside other processes, these may keep the broad shape or leave it to those.
+        """
+        best, space = self.peaks[0].theta, self.problem.space
+        own = np.isin(space.free, [slot for each in processes for slot in each.layout.slots])
+        scales, sds = own * (self.kinds == "lengthscale"), own * (self.kinds == "sd")
+        if not scales.any() or not np.isfinite(self.objective(best)):
             return []
-        marginal, space = self.objective.marginal, self.problem.space
-        scores, starts = marginal.scores(), []
-        terms = np.array([self.problem.parameters[slot].term for slot in space.free])
-        for process in self.problem.processes:
-            x, own = process.x[:, : process.layout.dimension], terms == process.term
-            widths = None if process.layout.grouped else _clustered_scale(x, scores)
-            if widths is None:
-                continue
-            ratio = np.exp(np.log(widths / x.std(axis=0)).mean())
-            theta = np.where(own, space.start, best)
-            starts.append(theta + own * (self.kinds == "lengthscale") * np.log(min(ratio, 0.5)))
-        return starts
+        scores = self.objective.marginal.scores()
+        for process in processes:
+            x, residuals = process.x[:, : process.layout.dimension], scores
+            if process.layout.by:
+                rows = np.flatnonzero(process.x[:, -1])
+                x, residuals = x[rows], scores[rows] * process.x[rows, -1]
+            if (widths := _clustered_scale(x, residuals)) is not None:
+                ratio = np.exp(np.log(widths / x.std(axis=0)).mean())
+                theta = np.where(own, space.start, best) + scales * np.log(min(ratio, 0.5))
+                return [theta] if alone else [theta, theta + sds * np.log(FAINT)]
+        return []
 
 
 def first_demand(problem: Problem) -> Demand:

@@ -187,15 +187,16 @@ class Planner:
     def _balanced(
         self, own: list[Process], key: Process, free: list[Process], needy: int
     ) -> Iterator[Balanced]:
-        """For subjects on a few grids: with all the other curves, or with those of each level."""
+        """For subjects on a few grids: with all the other curves, the plain ones or the levels'."""
         others = [each for each in free if not each.layout.grouped]
         if self.weights is None or not others or any(each.group != key.group for each in own):
             return
         blocks = self._blocks(own, key.label)
         if np.sum(blocks.twins == np.arange(blocks.twins.size)) > MOST_COHORTS:
             return
+        plain = [each for each in others if not each.layout.by]
         by_level = [each for each in others if each.layout.by and not each.x[:, -1].all()]
-        for shared in (others, by_level if len(by_level) < len(others) else []):
+        for shared in (others, *(some for some in (plain, by_level) if len(some) < len(others))):
             if shared and all(each in own + shared for each in free[:needy]):
                 balanced = self._blocks(own + shared, key.label, Balanced)
                 if len(balanced.cohorts) <= MOST_COHORTS and balanced.suits(self.weights):
