@@ -14,6 +14,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import gpreg
+from gpreg.inference import mcmc
 from gpreg.inference.parallel import Monitor
 
 FORMULAS = ["y ~ gp(x)", "ordinal(grade) ~ gp(x, kernel='matern12')"]
@@ -197,3 +198,18 @@ def test_options_of_glm_are_pointed_to_the_formula(entry, option):
         entry("y ~ x", {"x": [1, 2, 3], "y": [0, 1, 0]}, **{option: "binomial"})
     named = inspect.signature(entry).parameters
     assert "priors" in named and option not in named
+
+
+def test_an_extended_run_keeps_every_other_draw_with_its_own_field(monkeypatch):
+    rng = np.random.default_rng(0)
+    data = {"id": np.arange(200) // 5, "y": rng.random(200) < np.repeat(rng.random(40), 5)}
+    formula, options = "binary(y) ~ (1 | id)", {"draws": 500, "seed": 1}
+    monkeypatch.setattr(mcmc.Sampler, "_thinning", lambda self, thin, *_: thin)
+    short = gpreg.fit(formula, data, **options)
+    monkeypatch.setattr(mcmc.Sampler, "_thinning", lambda self, thin, *_: 2)
+    long = gpreg.fit(formula, data, **options)
+    assert long.posterior.convergence.thin == 2
+    np.testing.assert_array_equal(long.draws.loc[0][:250], short.draws.loc[0][::2])
+    # Subjects' effects spread as their draw's sd says, only if each field is with its own draw.
+    fit = long.posterior.fit
+    assert np.corrcoef(fit.sites.values.std(axis=1), fit.values[:, -1])[0, 1] > 0.8

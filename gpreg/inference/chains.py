@@ -64,6 +64,21 @@ class Trace:
     failures: int
     visited: Visited | None = None
 
+    @property
+    def can_be_joined(self) -> bool:
+        """A selection's averages are over one leg, and kept fields must stay evenly spaced."""
+        even = self.draws.fields is None or len(self.draws.thetas) % self.stride == 0
+        return even and self.visited is None
+
+
+def joined(first: Trace, second: Trace) -> Trace:
+    """Every other draw of two legs that are alike, of which the second follows the first."""
+    names = [name for name, array in first.draws._asdict().items() if array is not None]
+    draws = first.draws._replace(**{name: pooled([first, second], name)[::2] for name in names})
+    too_small = (first.too_small + second.too_small) // 2
+    evaluations = first.evaluations + second.evaluations
+    return replace(second, draws=draws, too_small=too_small, evaluations=evaluations)
+
 
 def pooled(traces: list[Trace], name: str) -> Floats:
     """One of the `Draws`, chain after chain."""

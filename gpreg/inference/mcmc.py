@@ -9,7 +9,7 @@ import numpy as np
 
 from gpreg._types import Floats, Seed
 from gpreg.errors import DataError
-from gpreg.inference.chains import Leg, Position, Trace, pooled, strided
+from gpreg.inference.chains import Leg, Position, Trace, joined, pooled, strided
 from gpreg.inference.convergence import LEAST_ESS, MOST_RHAT, Convergence, diagnose, worst_rhat
 from gpreg.inference.emulation import Emulation, emulate
 from gpreg.inference.gathering import Gathered, component_count
@@ -39,6 +39,7 @@ SPARING_FROM, SPARING_ESS, SPARING_TRIAL = 1e7, 0.33, 60
 EXTRA_LEGS, WELL_GUIDED = 2, 0.5  # more warm-up while fewer proposals than this are accepted
 # Small blocks get more candidates below this acceptance, or if the draws need so much thinning.
 POORLY_GUIDED, MUCH_THINNING = 0.3, 4
+NEARLY = 0.085  # the effective size per draw above which a run is extended, and not repeated
 MOST_THINNING = 40
 MOST_OPERATIONS = 1e13  # a few minutes' work: no run is repeated if it would take more
 
@@ -114,47 +115,13 @@ class Sampler:
         self._use(plan, surrogate)
 
     def run(self) -> Posterior:
-        settings, dimension = self.settings, self.problem.space.free.size
-        warmup = settings.warmup
+        warmup, dimension = self.settings.warmup, self.problem.space.free.size
         if warmup is None:
             total = max(400, 90 * dimension) if self._sparing else max(600, 150 * dimension)
-            warmup = max(100, ceil(total / settings.chains))
-        first, settling = warmup // 4, warmup // 12
-        self.monitor.expect(settings.chains * (warmup + settings.draws))
-        self._warm_up(first, final=False)
-        # The modes' guide can be well off centre, so this leg's acceptance is judged more gently.
-        self._warm_up(warmup - first - settling, final=True, least=POORLY_GUIDED / 2)
-        # A guide fitted to a poorly guided leg is rough too, so another leg pays for itself.
-        for _ in range(EXTRA_LEGS if settings.warmup is None else 0):
-            if self.acceptance < WELL_GUIDED and dimension:
-                self.monitor.expect(settings.chains * warmup)
-                self._warm_up(warmup, final=True, least=POORLY_GUIDED)
-
-        thin = 1.0
-        if self._sparing and warmup >= 5:
-            self._advance(max(settling, SPARING_TRIAL // settings.chains), 0, adapting=True)
-            efficiency = (self.acceptance + 1e-9) / (2 - self.acceptance)
-            thin, settling = min(SPARING_ESS / efficiency, 1), 0
-        while True:
-            before = self.sweeps + settling
-            traces = self._advance(settings.draws, settling, adapting=False, thin=thin)
-            gathered = Gathered(self.recipe, traces)
-            rhat, ess = diagnose(*gathered.judged())
-            imputed_rhat = worst_rhat(gathered.imputed)
-            if not self._refine_plan(traces):
-                wanted = self._thinning(thin, np.append(rhat, imputed_rhat), ess, traces)
-                if wanted == thin:
-                    break
-                if wanted >= MUCH_THINNING * thin and self.candidates == 1:
-                    self.candidates = self.recipe.more_candidates()
-                    wanted = thin if self.candidates > 1 else wanted
-                thin = wanted
-            # Those draws become more warm-up.
-            self._adapt(traces, final=True)
-            self.monitor.expect(settings.chains * (warmup + settling + ceil(thin) * settings.draws))
-            if not self.problem.family.gaussian and warmup >= 5:
-                self._adapt_surrogate(self._advance(warmup, 0, adapting=True))
-        convergence = Convergence(rhat, ess, before, ceil(thin), self.failures, imputed_rhat)
+            warmup = max(100, ceil(total / self.settings.chains))
+        settling = warmup // 12
+        self._learn(warmup, settling)
+        gathered, convergence = self._draw(warmup, settling)
         return Posterior(
             self.problem,
             "mcmc",
@@ -165,6 +132,57 @@ class Sampler:
             remarks=tuple(gathered.averaged.notes()) if gathered.averaged else (),
             averaged=gathered.averaged,
         )
+
+    def _learn(self, warmup: int, settling: int) -> None:
+        """All of warm-up but the last `settling` sweeps, which are under the final transition."""
+        settings, dimension, first = self.settings, self.problem.space.free.size, warmup // 4
+        self.monitor.expect(settings.chains * (warmup + settings.draws))
+        self._warm_up(first, final=False)
+        # The modes' guide can be well off centre, so this leg's acceptance is judged more gently.
+        self._warm_up(warmup - first - settling, final=True, least=POORLY_GUIDED / 2)
+        # A guide fitted to a poorly guided leg is rough too, so another leg pays for itself.
+        for _ in range(EXTRA_LEGS if settings.warmup is None else 0):
+            if self.acceptance < WELL_GUIDED and dimension:
+                self.monitor.expect(settings.chains * warmup)
+                self._warm_up(warmup, final=True, least=POORLY_GUIDED)
+
+    def _draw(self, warmup: int, settling: int) -> tuple[Gathered, Convergence]:
+        """Extend or repeat the run until its draws pass the checks, or more work would not help."""
+        settings = self.settings
+        thin = 1.0
+        if self._sparing and warmup >= 5:
+            self._advance(max(settling, SPARING_TRIAL // settings.chains), 0, adapting=True)
+            efficiency = (self.acceptance + 1e-9) / (2 - self.acceptance)
+            thin, settling = min(SPARING_ESS / efficiency, 1), 0
+        earlier: list[Trace] = []
+        before = 0
+        while True:
+            before = before if earlier else self.sweeps + settling
+            traces = self._advance(settings.draws, 0 if earlier else settling, False, thin)
+            if earlier:
+                traces, thin = list(map(joined, earlier, traces)), 2 * thin
+            gathered, earlier = Gathered(self.recipe, traces), []
+            rhat, ess = diagnose(*gathered.judged())
+            imputed_rhat = worst_rhat(gathered.imputed)
+            if not self._refine_plan(traces):
+                wanted = self._thinning(thin, np.append(rhat, imputed_rhat), ess, traces)
+                if wanted == thin:
+                    break
+                nearly = np.nanmin(ess, initial=np.inf) > NEARLY * settings.draws * settings.chains
+                if nearly and 2 * thin <= MOST_THINNING and traces[0].can_be_joined:
+                    earlier = traces  # go on for as long again, and keep every other draw
+                    self.monitor.expect(settings.chains * ceil(thin) * settings.draws)
+                    continue
+                if wanted >= MUCH_THINNING * thin and self.candidates == 1:
+                    self.candidates = self.recipe.more_candidates()
+                    wanted = thin if self.candidates > 1 else wanted
+                thin = wanted
+            # Those draws become more warm-up.
+            self._adapt(traces, final=True)
+            self.monitor.expect(settings.chains * (warmup + settling + ceil(thin) * settings.draws))
+            if not self.problem.family.gaussian and warmup >= 5:
+                self._adapt_surrogate(self._advance(warmup, 0, adapting=True))
+        return gathered, Convergence(rhat, ess, before, ceil(thin), self.failures, imputed_rhat)
 
     @property
     def _sparing(self) -> bool:
