@@ -101,8 +101,8 @@ class Evaluation:
         for basis, span in zip(fit.plan.bases, fit.plan.spans, strict=True):
             if self._wanted(basis.process.term):
                 x = basis.process.inputs(rows)
-                used = np.flatnonzero(fit.basis[:, span].any(axis=0) | bool(spread))
                 moves_basis = (spread.basis if spread else fit.basis[:0])[:, span]
+                used = np.flatnonzero(fit.basis[:, span].any(axis=0) | moves_basis.any(axis=0))
                 columns = basis.sparse_columns(x) if fit.plan.is_sparse else basis.columns(x)
                 yield columns[:, used], fit.basis[:, span][:, used], moves_basis[:, used]
                 if (beyond := np.flatnonzero(~basis.contains(x))).size:
