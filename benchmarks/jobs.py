@@ -91,7 +91,7 @@ def medians(formula: str, rows: int, seed: int) -> Iterator[Figures]:
     errors = pd.Series(1.25 * np.sqrt(np.sum(np.reciprocal(sizes), axis=0)), auto.params.index)
     ours, exact = (fit.get_prediction(new).summary_frame() for fit in (auto, dense))
     worst = (shifts - 2 * errors).idxmax()
-    moved = ((ours["mean"] - exact["mean"]) / exact["mean_se"]).abs().max()
+    moved = np.abs(((ours["mean"] - exact["mean"]) / exact["mean_se"]).to_numpy()).max()
     yield describe(auto) | {"shift": shifts[worst], "error": errors[worst], "prediction": moved}
 
 

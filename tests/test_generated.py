@@ -23,6 +23,7 @@ TERMS = [
     "nl('a * tanh(z)', a=1)", "spike_slab(cols('w*'))", "gp(cols('w*'), penalty='lasso', lam=1)",
     "flinear(cols('w*'))", "gp(curve(cols('w*')))", "gp(g)", "gp(absent)",
 ]  # fmt: skip
+QUICK = (0, 20, 6860)  # the last has a penalty beside a random slope far from zero
 METHODS = [None, None, "map", "ml", "reml", "gcv"]
 SPOILERS = {
     "gaps": lambda v, rng: v.mask(rng.random(v.size) < 0.2),
@@ -80,7 +81,8 @@ def fits(seed):
 
 
 @pytest.mark.parametrize(
-    "first", [0, 20, *(pytest.param(k, marks=pytest.mark.slow) for k in range(40, 10_000, 20))]
+    "first",
+    [k if k in QUICK else pytest.param(k, marks=pytest.mark.slow) for k in range(0, 10_000, 20)],
 )
 def test_generated_pairs_fit_or_are_refused(first):
     assert sum(map(fits, range(first, first + 20))) > 0

@@ -21,6 +21,10 @@ MOST_LEAPS = 100
 PATIENCE = 4  # inputs that are added beyond the last that paid
 WORTH_MOVING = 0.05
 ROUGH = 1e-2  # a tolerance for paths on which many inputs trade relevance for next to no gain
+NOT_FINITE = (
+    "The likelihood is not finite at any starting point. Check that fixed values and priors are on "
+    "the data's scale."
+)
 RELEVANCE_LEAPS, SD_LEAPS = (0.1, 1, 10, 100), (10, 100, 1000)
 
 
@@ -28,10 +32,10 @@ def no_penalty(size: int) -> Penalty:
     return Penalty(PenaltySpec("lasso"), np.zeros(size))
 
 
-def empty(surface: Surface) -> Point:
+def empty(surface: Surface, theta: Floats | None = None) -> Point:
     """The best fit with no input."""
-    size = surface.problem.slots.size
-    return surface.climb(Point(np.zeros(size), surface.start), no_penalty(size), np.arange(0))
+    size, start = surface.problem.slots.size, surface.start if theta is None else theta
+    return surface.climb(Point(np.zeros(size), start), no_penalty(size), np.arange(0))
 
 
 @dataclass(frozen=True)
@@ -58,10 +62,7 @@ def unpenalised(surface: Surface, *others: Point) -> Point:
     starts = [Point(np.full(size, 1 / size), surface.start), *others]
     best = max((surface.solve(start, no_penalty(size)) for start in starts), key=_height)
     if not np.isfinite(best.height):
-        raise DataError(
-            "The likelihood is not finite at any starting point. Check that fixed values and "
-            "priors are on the data's scale."
-        )
+        raise DataError(NOT_FINITE)
     if not surface.problem.family.gaussian or surface.saturated(best):
         return best
     # A contrast of near copies looks like noise until the sd is far higher, and its curvature until
@@ -96,7 +97,11 @@ def prepare(problem: SparseProblem) -> tuple[Surface, Starts]:
     surface = Surface(problem.widened(problem.space.values(starts.pilot.theta)), "map")
     points = starts.empty, starts.lean, starts.pilot
     _, lean, pilot = (surface.measured(each, surface.marginal_on(each.support)) for each in points)
-    return surface, Starts(empty(surface), lean, pilot, starts.saturated)
+    if not np.isfinite((none := empty(surface)).height):  # other terms can fail at their start
+        none = empty(surface, pilot.theta)
+    if not np.isfinite(none.height):
+        raise DataError(NOT_FINITE)
+    return surface, Starts(none, lean, pilot, starts.saturated)
 
 
 def _find_starts(surface: Surface) -> Starts:
