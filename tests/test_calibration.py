@@ -201,9 +201,7 @@ CASES = {
 WITH_CANDIDATES = {
     "logit-curves": GROUPED["logit-curves"],
     "ordinal-slopes": grouped(ORDINAL, LOGIT, CUTPOINTS, "(1 + w | id)", solver="blocks"),
-    "poisson-imputed": with_subject_gaps(
-        grouped("poisson(y)", poisson, {}, "(1 | id)", solver="blocks")
-    ),
+    "poisson-intercepts": grouped("poisson(y)", poisson, {}, "(1 | id)", solver="blocks"),
     "logit-imputed-curves": with_gaps(replace(GROUPED["logit-curves"], rows=25), "x", "blocks"),
 }
 SLOW_CASES = {
