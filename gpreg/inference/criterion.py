@@ -13,6 +13,7 @@ from gpreg.inference.modes import (
 )
 from gpreg.inference.problem import Problem
 from gpreg.solvers.choice import Demand, Planner
+from gpreg.solvers.conditional import mean_coefficients
 from gpreg.solvers.plan import Plan
 
 HEADROOM = 1.5
@@ -69,9 +70,7 @@ class Criterion:
 
     def coefficients(self) -> Floats:
         """Of all the columns of Φ."""
-        solver = self.marginal.solver
-        out = np.zeros(self.plan.width)
-        out[solver.active] = solver.mean()[1]
+        out = mean_coefficients(self.marginal.solver, self.plan.width)
         if self.held:
             out[self.plan.basis_columns :] = self.held_gamma
         return out

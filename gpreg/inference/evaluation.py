@@ -13,8 +13,8 @@ from gpreg._types import Floats, Integers, Matrix
 from gpreg.design.arrays import Rows
 from gpreg.solvers.basis import Basis
 from gpreg.solvers.blocks import gaussian_draws
-from gpreg.solvers.plan import sparse_hstack
 from gpreg.solvers.process import distinct_rows
+from gpreg.solvers.summary import sparse_hstack
 
 if TYPE_CHECKING:
     from gpreg.inference.predictor import Predictor

@@ -16,7 +16,7 @@ from gpreg.inference.marginal import GaussianMarginal
 from gpreg.inference.predictor import Predictor
 from gpreg.inference.problem import Problem
 from gpreg.inference.ties import ties
-from gpreg.solvers.conditional import Conditional
+from gpreg.solvers.conditional import Conditional, mean_coefficients
 
 MOST_DRAWS = 400  # of the hyperparameters
 FEWEST_DRAWS = 50  # with very many rows, no one row moves them, and this many are enough
@@ -93,8 +93,7 @@ def _streamed_moments(fit: Predictor | Integrator, chosen: Integers) -> Iterator
         states = {}
         for draw in batch.tolist():
             if solver.condition(fit.values[chosen[draw]], fit.scales[chosen[draw]]):
-                mean = np.zeros(plan.width)
-                mean[solver.active] = solver.mean()[1]
+                mean = mean_coefficients(solver, plan.width)
                 states[draw] = mean, solver.site_values, Conditional(plan, solver, True).spread()
         for rows, columns in plan.chunks():
             site = plan.site[rows]

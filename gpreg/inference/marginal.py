@@ -12,7 +12,7 @@ from gpreg._cython.solver import Solver
 from gpreg._types import Floats
 from gpreg.inference.kinks import find_kink
 from gpreg.inference.problem import Problem
-from gpreg.solvers.conditional import Conditional
+from gpreg.solvers.conditional import Conditional, mean_coefficients
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.process import total_variance
 
@@ -139,19 +139,19 @@ class SummarisedMarginal(Marginal):
     def _fit(self) -> float:
         return _gaussian_evidence(self, self.constant)
 
-    def _coefficients(self) -> Floats:
-        out = np.zeros(self.plan.width)
-        out[self.solver.active] = self.solver.mean()[1]
-        return out
-
     def scores(self) -> Floats:
-        residuals = self.problem.centred - self.plan.times(self._coefficients())
+        residuals = self.problem.centred - self.plan.times(
+            mean_coefficients(self.solver, self.plan.width)
+        )
         if self.plan.structure:
             residuals -= self.solver.site_values[self.plan.site]
         return self.solver.scale * self.weights * residuals
 
     def _derivatives(self, conditional: Conditional) -> tuple[Floats, float, Floats]:
-        contrast, solver = np.append(self._coefficients(), -1), self.solver
+        contrast, solver = (
+            np.append(mean_coefficients(self.solver, self.plan.width), -1),
+            self.solver,
+        )
         within = contrast @ dsymv(solver.scale, self.summary.gram, contrast, lower=1)
         between = self.summary.means @ contrast + solver.site_values
         squares = within + solver.site_precisions @ between**2

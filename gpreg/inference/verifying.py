@@ -18,7 +18,7 @@ from gpreg.inference.marginal import marginal_for
 from gpreg.inference.problem import Problem
 from gpreg.solvers.blocks import Blocks
 from gpreg.solvers.choice import fits_in_memory
-from gpreg.solvers.conditional import Conditional
+from gpreg.solvers.conditional import Conditional, mean_coefficients
 from gpreg.solvers.nearest import Nearest
 from gpreg.solvers.plan import Plan
 
@@ -99,8 +99,7 @@ def _answers(
     if not np.isfinite(fall):
         return None
     gradient, solver, values = marginal.gradient()[0], marginal.solver, marginal.values
-    coefficients = np.zeros(plan.width)
-    coefficients[solver.active] = solver.mean()[1]
+    coefficients = mean_coefficients(solver, plan.width)
     root = Conditional(plan, solver, integrate=True).root
     fixed_sds = np.linalg.norm(root[:, solver.count - solver.fixed :], axis=0)
     used = (coefficients if given is None else given)[solver.active]

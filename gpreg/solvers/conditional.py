@@ -15,6 +15,13 @@ from gpreg.solvers.plan import Plan
 from gpreg.solvers.structure import Factors
 
 
+def mean_coefficients(solver: Solver, width: int) -> Floats:
+    """Of all the columns of Φ, with zeros for those not in use."""
+    out = np.zeros(width)
+    out[solver.active] = solver.mean()[1]
+    return out
+
+
 class RowSpread(NamedTuple):
     """How η varies at a row: with the coefficients, and with what they leave of its site."""
 

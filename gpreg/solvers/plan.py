@@ -17,16 +17,10 @@ from gpreg._types import Floats, Integers, Matrix
 from gpreg.solvers.basis import Basis, Polynomials
 from gpreg.solvers.process import Process
 from gpreg.solvers.structure import Structure
-from gpreg.solvers.summary import Summary, summarise
+from gpreg.solvers.summary import Summary, sparse_hstack, summarise
 
 CHUNK_CELLS = 500_000
 SPARSE_FROM = 100  # columns
-
-
-def sparse_hstack(parts: Sequence[Matrix]) -> Matrix:
-    from scipy import sparse
-
-    return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,12 @@ class Summary(NamedTuple):
 
     means: Floats  # weighted, within each site
     gram: Floats  # the weighted cross-products of what is left; the lower triangle counts
+
+
+def sparse_hstack(parts: Sequence[Matrix]) -> Matrix:
+    from scipy import sparse
+
+    return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
 
 
 def summarise(
@@ -56,7 +62,7 @@ def _of_sparse(
 ) -> Summary:
     from scipy import sparse
 
-    whole = sparse.hstack([columns, sparse.csr_array(response[:, None])], format="csr")
+    whole = sparse_hstack([columns, response[:, None]])
     weighted = sparse.diags_array(weights) @ whole
     gram = (whole.T @ weighted).toarray()
     if not sites:
