@@ -237,6 +237,13 @@ def test_ranks_are_uniform_in_further_combinations(name):
     assert calibrate(SLOW_CASES[name], LONG, seed=crc32(name.encode())) == {}
 
 
+@pytest.mark.slow
+@pytest.mark.xfail(reason="the imputed values' ranks are too spread out; slow mixing is suspected")
+def test_ranks_are_uniform_for_counts_with_a_subjects_missing_value():
+    case = with_subject_gaps(WITH_CANDIDATES["poisson-intercepts"])
+    assert calibrate(case, LONG, seed=5) == {}
+
+
 @pytest.mark.parametrize("name", ["gaussian-both", "ordinal-both"])
 def test_the_mixed_cases_use_both_solvers(name):
     case = CASES[name]

@@ -131,7 +131,8 @@ def test_marginal_dic(solver):
         return -2 * Regression(data, [term], params["sigma"]).log_likelihood(beta)
 
     mean = np.mean([deviance(draw) for draw in fit.draws.to_dict("records")])
-    assert fit.dic("marginal") == pytest.approx(2 * mean - deviance(fit.params), abs=0.1)
+    error = 0.1 if solver == "basis" else 0.05  # a basis is itself an approximation
+    assert fit.dic("marginal") == pytest.approx(2 * mean - deviance(fit.params), abs=error)
 
 
 @pytest.mark.parametrize("right", ["gp(a)", "(1 | g) + (1 | h)"])
