@@ -301,7 +301,7 @@ def test_a_formula_in_a_file_runs_no_code(call, saved):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("gpreg.json", '{"format": 2}', "newer gpreg"),
+        ("gpreg.json", '{"format": 99}', "newer gpreg"),
         ("gpreg.json", '{"format": 1}', "has no 'model'"),
         ("gpreg.json", "[", "damaged"),
         ("arrays/fit/chains/draws.npy", as_npy(np.array([{}])), "allow_pickle"),

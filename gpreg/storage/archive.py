@@ -19,7 +19,7 @@ from gpreg._types import Floats
 
 Record: TypeAlias = dict[str, Any]  # JSON's values, any float, and arrays of numbers
 
-FORMAT = 1
+FORMAT = 2
 DOCUMENT = "gpreg.json"
 # What reading or using a record raises when it is not as it was written.
 FAULTS = (

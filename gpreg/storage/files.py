@@ -15,6 +15,7 @@ from gpreg.inference.posterior import Posterior
 from gpreg.storage import archive
 from gpreg.storage.archive import FAULTS, Record, StorageError
 from gpreg.storage.formula import context_of
+from gpreg.storage.migrations import upgrade
 from gpreg.storage.model import decode_model, encode_model
 from gpreg.storage.posterior import decode_posterior, encode_posterior
 
@@ -37,6 +38,7 @@ def read_fit(path: str | PathLike[str], context: Mapping[str, Any] | None) -> Fi
     check_context(context)
     record, context = archive.read(Path(path).expanduser()), context or {}
     try:
+        upgrade(record)
         needs = record["model"]["formula"]["needs"]
         if all(name in context for name in needs):
             return _restore(record, context)

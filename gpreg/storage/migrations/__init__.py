@@ -1,0 +1,18 @@
+"""Records of earlier formats, rewritten so that they mean today what they meant then."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from gpreg.storage.archive import FORMAT, Record
+
+# For each format, the steps that take its record to the next one. Each changes it in place.
+_STEPS: dict[int, tuple[Callable[[Record], None], ...]] = {
+    1: (),
+}
+
+
+def upgrade(record: Record) -> None:
+    for version in range(record["format"], FORMAT):
+        for step in _STEPS[version]:
+            step(record)
