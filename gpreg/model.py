@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 import pandas as pd
 
+from gpreg._memory import require_room_for_draws
 from gpreg._types import Seed
 from gpreg.design import build_design
 from gpreg.errors import ConvergenceWarning, FormulaError, check_count, suggest, warn
@@ -18,7 +19,7 @@ from gpreg.inference.gcv import minimise_gcv
 from gpreg.inference.mcmc import Settings, sample
 from gpreg.inference.modes import first_demand
 from gpreg.inference.optimising import optimise
-from gpreg.inference.parallel import blas_threads, cores_allowed
+from gpreg.inference.parallel import blas_threads, cores_allowed, count_jobs
 from gpreg.inference.penalised.fitting import fit_penalised, fit_wide, penalised_term, wide_term
 from gpreg.inference.posterior import Posterior
 from gpreg.inference.prior_draws import draw_parameters, draw_responses
@@ -140,9 +141,11 @@ class Model:
             The draws kept from each chain, and the sweeps before them. Chains that mix slowly
             make more sweeps for each draw by themselves.
         seed
-            On one machine the draws depend on nothing else.
+            On one machine the draws depend on nothing else. A generator is used through its
+            state, which advances.
         n_jobs
-            Cores in total, BLAS included. The default is all of them.
+            Cores in total, BLAS included. The default is all of them, and so is -1; -2 leaves one
+            free, as in joblib.
         progress
             Whether to show a bar. By default a long fit on a terminal or in a notebook does.
         """
@@ -151,8 +154,7 @@ class Model:
         check_count("draws", draws, 1)
         check_count("chains", chains, 1)
         check_count("warmup", 0 if warmup is None else warmup, 0)
-        n_jobs = None if n_jobs == -1 else n_jobs
-        check_count("n_jobs", 1 if n_jobs is None else n_jobs, 1)
+        n_jobs = count_jobs(n_jobs)
         if self.spec.spike_slab and (method not in (None, "mcmc") or penalised_term(self.spec)):
             raise FormulaError(
                 "spike_slab() averages over models, so it needs method='mcmc' and no penalty. To "
@@ -182,6 +184,7 @@ class Model:
         """
         check_count("draws", draws, 1)
         rng, design = np.random.default_rng(seed), self._problem.design
+        require_room_for_draws(draws, len(design.rows))
         values = draw_parameters(self._problem, rng, draws, stand_ins=True)
         for slot in np.flatnonzero(np.isnan(values[0]) & (self._problem.kinds != "covariate")):
             name = self._problem.parameters[slot].name

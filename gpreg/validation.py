@@ -14,7 +14,7 @@ from gpreg.design import Design, build_design
 from gpreg.design.table import Table
 from gpreg.errors import DataError, check_count, warn
 from gpreg.formula import parse
-from gpreg.inference.parallel import blas_threads, run_all
+from gpreg.inference.parallel import blas_threads, count_jobs, run_all, streams
 from gpreg.model import fit
 from gpreg.results import criteria
 from gpreg.results.notebook import display
@@ -77,7 +77,7 @@ def cross_validate(
     seed
         With one seed, formulas for the same response and rows get the same folds.
     n_jobs
-        Cores in total. Each fold is fitted on one.
+        Cores in total, as for :func:`fit`. Each fold is fitted on one.
     options
         As for :func:`fit`.
 
@@ -85,7 +85,7 @@ def cross_validate(
     warning, and without `group` it is never held out.
     """
     check_count("folds", folds, 2)
-    table = Table(data)
+    n_jobs, table = count_jobs(n_jobs), Table(data)
     if isinstance(data, Mapping | pd.DataFrame):  # so that the design's index holds positions
         data = pd.DataFrame(data).reset_index(drop=True)
     reading = {key: options[key] for key in ("missing", "weights", "context") if key in options}
@@ -111,7 +111,7 @@ def cross_validate(
 
     numbers = np.unique(fold[scorable]).tolist()
     with blas_threads(1):
-        parts = run_all(score_fold, zip(numbers, rng.spawn(len(numbers)), strict=True), n_jobs)
+        parts = run_all(score_fold, zip(numbers, streams(rng, len(numbers)), strict=True), n_jobs)
     scores = pd.concat(parts).reindex(frame.index).set_axis(table.index[used])
     gaussian = design.response.family == "gaussian"
     counts = np.ones(used.size) if gaussian else design.response.weights

@@ -20,7 +20,7 @@ LAYERS = [  # each may import from itself and from those below it
     "design",
     "formula",
     "_cython",
-    "errors _types",
+    "errors _memory _types",
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
 ROOT = Path(gpreg.__file__).parent

@@ -1,10 +1,12 @@
 """Seeds, cores, interruption, progress and the options of a run."""
 
+import _thread
 import inspect
 import pickle
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -14,8 +16,9 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import gpreg
+from gpreg import _memory, validation
 from gpreg.inference import mcmc
-from gpreg.inference.parallel import Monitor
+from gpreg.inference.parallel import Monitor, cores_allowed
 
 FORMULAS = ["y ~ gp(x)", "ordinal(grade) ~ gp(x, kernel='matern12')"]
 PATIENCE = 120  # seconds after which a wait counts as a hang
@@ -213,3 +216,64 @@ def test_an_extended_run_keeps_every_other_draw_with_its_own_field(monkeypatch):
     # Subjects' effects spread as their draw's sd says, only if each field is with its own draw.
     fit = long.posterior.fit
     assert np.corrcoef(fit.sites.values.std(axis=1), fit.values[:, -1])[0, 1] > 0.8
+
+
+def test_a_generator_is_used_through_its_state():
+    first, second = np.random.default_rng(1), np.random.default_rng(2)
+    second.bit_generator.state = first.bit_generator.state
+    draws = fit(seed=first).draws
+    pd.testing.assert_frame_equal(draws, fit(seed=second).draws)
+    assert first.random() != np.random.default_rng(1).random()
+    assert not draws.equals(fit(seed=first).draws)
+
+    first.bit_generator.state = second.bit_generator.state
+    data = {"x": np.arange(20.0), "y": np.cos(np.arange(20))}
+    one, other = (
+        gpreg.cross_validate("y ~ x", data, 2, seed=rng, n_jobs=1, draws=50, chains=1).pointwise
+        for rng in (first, second)
+    )
+    pd.testing.assert_frame_equal(one, other)
+
+
+def test_negative_n_jobs_count_back_from_all_the_cores(monkeypatch):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
+    assert [cores_allowed(n) for n in (-1, -2, -100)] == [8, 7, 1]
+    with joblib.parallel_config(n_jobs=-3):
+        assert cores_allowed(None) == 6
+    pd.testing.assert_frame_equal(fit(n_jobs=-8).draws, fit(n_jobs=1).draws)
+    with pytest.raises(ValueError, match="n_jobs"):
+        gpreg.cross_validate("y ~ 1", {"y": [1.0, 2, 4, 3]}, 2, n_jobs=0)
+
+
+@pytest.mark.parametrize("options", [{"warmup": 5_000_000}, {"method": "reml"}])
+def test_ctrl_c_stops_the_folds_that_are_running(monkeypatch, options):
+    started, ended = threading.Barrier(2, _thread.interrupt_main), threading.Semaphore(0)
+
+    def endless(*arguments, **given):
+        started.wait(PATIENCE)
+        try:
+            while True:
+                gpreg.fit(*arguments, **given)
+        finally:
+            ended.release()
+
+    monkeypatch.setattr(validation, "fit", endless)
+    data = {"x": np.arange(40.0), "y": np.cos(np.arange(40) ** 2)}
+    with pytest.raises(KeyboardInterrupt):
+        gpreg.cross_validate("y ~ gp(x)", data, 2, n_jobs=2, **options)
+    assert ended.acquire(timeout=PATIENCE) and ended.acquire(timeout=PATIENCE)
+
+
+def test_draws_beyond_memory_are_refused_before_they_are_made(monkeypatch):
+    monkeypatch.setattr(_memory, "machine_bytes", lambda: 1e8)
+    result, many = fit(method="reml"), {"x": np.linspace(100, 200, 3000)}
+    dense = fit(method="reml", solver="dense")
+    for ask in (
+        lambda: result.sample_predictive(size=10**10),
+        lambda: result.effect("x", draws=True, size=10**10),
+        lambda: result.sample_predictive(many, size=1),
+        lambda: dense.sample_predictive(many, size=1),
+        lambda: gpreg.Model("y ~ 1", {"y": [1.0, 2, 4]}).sample_prior(10**10),
+    ):
+        with pytest.raises(gpreg.DataError, match=r"GB of memory, and this machine has 0\.1 GB"):
+            ask()

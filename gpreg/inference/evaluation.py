@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from gpreg._cython.expansion import Expansion
+from gpreg._memory import require_room_for_covariance
 from gpreg._types import Floats, Integers, Matrix
 from gpreg.design.arrays import Rows
 from gpreg.solvers.basis import Basis
@@ -268,6 +269,7 @@ class Evaluation:
         """A joint draw of what `known` leaves out, under each of these components of one run."""
         fit, k, count = self.fit, components[0], components.size
         values, (run, place) = fit.values[k], np.unique(components, return_inverse=True)
+        require_room_for_covariance(max((each.rows.size for each in self.outside), default=0))
         means, loadings, _ = self._conditional(run, variance=bool(fit.spread))
         out = means[place] + rng.standard_normal((count, len(loadings))) @ loadings
         for (expansion, used, explained, rows), (basis, _, _, x) in zip(

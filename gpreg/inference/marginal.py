@@ -11,6 +11,7 @@ from scipy.linalg.blas import dsymv
 from gpreg._cython.solver import Solver
 from gpreg._types import Floats
 from gpreg.inference.kinks import find_kink
+from gpreg.inference.parallel import stop_if_abandoned
 from gpreg.inference.problem import Problem
 from gpreg.solvers.conditional import Conditional, mean_coefficients
 from gpreg.solvers.plan import Plan
@@ -53,6 +54,7 @@ class Marginal(ABC):
         return self._varying_offset(values) if self.problem.offset_varies else self.base_offset
 
     def at(self, values: Floats, offset: Floats) -> float:
+        stop_if_abandoned()
         self.values, self.offset, self._last = values, offset, None
         value = self._fit()
         if not np.isfinite(value):
@@ -191,6 +193,7 @@ class LaplaceMarginal(Marginal):
         accuracy = 1e-3 * self.plan.tolerance
         stale, last, gain = True, False, np.inf
         for _ in range(200):
+            stop_if_abandoned()
             if stale:
                 if not self._expand_at(start):
                     return -np.inf

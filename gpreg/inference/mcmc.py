@@ -16,7 +16,7 @@ from gpreg.inference.gathering import Gathered, component_count
 from gpreg.inference.guide import Guide
 from gpreg.inference.marginal import marginal_for
 from gpreg.inference.modes import ModeSearch, covariance_at
-from gpreg.inference.parallel import Monitor, run_all
+from gpreg.inference.parallel import Monitor, run_all, streams
 from gpreg.inference.posterior import Posterior
 from gpreg.inference.problem import Problem
 from gpreg.inference.recipe import TargetRecipe
@@ -70,7 +70,7 @@ class Sampler:
         self.candidates = 1
         self.proposals: list[Floats] = []  # with their densities under the present recipe
         self._start_from_modes()
-        generators = np.random.default_rng(settings.seed).spawn(settings.chains)
+        generators = streams(settings.seed, settings.chains)
         self.positions = [
             Position(rng, selection=selecting and selecting.start(rng)) for rng in generators
         ]

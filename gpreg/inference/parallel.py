@@ -5,11 +5,16 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
+from numbers import Integral
 from threading import Lock
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
+
+from gpreg._types import Seed
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -26,6 +31,14 @@ def _controller() -> ThreadpoolController:
 def blas_threads(limit: int | None) -> Iterator[None]:
     with _controller().limit(limits=limit, user_api="blas"):
         yield
+
+
+def streams(seed: Seed, count: int) -> list[np.random.Generator]:
+    """Independent generators. `spawn` alone would ignore a generator's state, and leave it be."""
+    rng = np.random.default_rng(seed)
+    if isinstance(seed, np.random.Generator | np.random.BitGenerator | np.random.RandomState):
+        rng = np.random.default_rng(rng.integers(2**63, size=4))
+    return rng.spawn(count)
 
 
 class Monitor:
@@ -57,6 +70,7 @@ class Monitor:
             self._bar.total += sweeps
 
     def advance(self, sweeps: int) -> None:
+        stop_if_abandoned()
         if self.stopped:
             raise KeyboardInterrupt
         if self._bar is not None:
@@ -64,29 +78,61 @@ class Monitor:
                 self._bar.update(sweeps)
 
 
+# In a worker thread, the monitor of the call that waits for it.
+_caller: ContextVar[Monitor | None] = ContextVar("caller", default=None)
+
+
+def stop_if_abandoned() -> None:
+    """Ctrl-C reaches only the main thread, so long work in any other calls this now and then."""
+    if (caller := _caller.get()) and caller.stopped:
+        raise KeyboardInterrupt
+
+
+def count_jobs(n_jobs: int | None) -> int | None:
+    """As in joblib, −1 stands for all the cores, −2 for all but one, and so on."""
+    if n_jobs is None:
+        return None
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(
+            "n_jobs must be a whole number of cores, or -1 for all, -2 for all but one and so on, "
+            f"not {n_jobs!r}."
+        )
+    if n_jobs > 0:
+        return int(n_jobs)
+    from joblib import cpu_count
+
+    return max(int(cpu_count() + 1 + n_jobs), 1)
+
+
 def cores_allowed(n_jobs: int | None) -> int | None:
     """Without `n_jobs`, that of any `joblib.parallel_config` holds. None stands for every core."""
-    if n_jobs or "joblib" not in sys.modules:  # which is slow to import, and then has no context
-        return n_jobs
-    from joblib.parallel import get_active_backend
+    if n_jobs is None and "joblib" in sys.modules:  # it is slow to import, and then has no context
+        from joblib.parallel import get_active_backend
 
-    configured = get_active_backend()[1]
-    return configured if configured and configured > 0 else None
+        n_jobs = get_active_backend()[1]
+    return count_jobs(n_jobs)
 
 
 def run_all(
     function: Callable[[Task], Result], tasks: Iterable[Task], n_jobs: int | None
 ) -> list[Result]:
-    """In threads, unless `joblib.parallel_config` names another backend."""
+    """In threads, unless `joblib.parallel_config` names another backend.
+
+    If a task fails or the caller is interrupted, the other tasks stop too.
+    """
     if n_jobs == 1:
         return [function(task) for task in tasks]
     from joblib import Parallel, delayed
 
     parallel = Parallel(n_jobs=cores_allowed(n_jobs) or -1, prefer="threads")
-    return list(parallel(delayed(_on_one_core)(function, task) for task in tasks))
+    with Monitor() as caller:
+        return list(parallel(delayed(_in_worker)(function, task, caller) for task in tasks))
 
 
-def _on_one_core(function: Callable[[Task], Result], task: Task) -> Result:
-    """The caller's limit on BLAS does not reach a worker in another process."""
-    with blas_threads(1):
-        return function(task)
+def _in_worker(function: Callable[[Task], Result], task: Task, caller: Monitor) -> Result:
+    token = _caller.set(caller)
+    try:
+        with blas_threads(1):  # the caller's limit does not reach another process
+            return function(task)
+    finally:
+        _caller.reset(token)

@@ -17,7 +17,8 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from gpreg._types import Floats
+from gpreg._types import Floats, Seed
+from gpreg.inference.parallel import streams
 from gpreg.results.mixture import evenly
 
 FIT = "#1f5fa8"
@@ -53,9 +54,9 @@ def panels(
     return figure, axes
 
 
-def generator(seed: int | None = 0) -> np.random.Generator:
+def generator(seed: Seed = 0) -> np.random.Generator:
     """A stream apart from `default_rng(seed)`, which may well have simulated the data."""
-    return np.random.default_rng(seed).spawn(1)[0]
+    return streams(seed, 1)[0]
 
 
 def note_omitted(figure: Figure, shown: int, total: int, option: str) -> None:

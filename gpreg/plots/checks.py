@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
-from gpreg._types import Floats, Integers
+from gpreg._types import Floats, Integers, Seed
 from gpreg.design.arrays import Response
 from gpreg.plots import canvas
 from gpreg.results import mixture as mix
@@ -27,7 +27,7 @@ ROOTOGRAM_BARS = 40
 RESIDUAL_POINTS = 100  # of the posterior, over which a row's distribution function is averaged
 
 
-def plot_diagnostics(fit: Results, seed: int | None = 0) -> Figure:
+def plot_diagnostics(fit: Results, seed: Seed = 0) -> Figure:
     """Residuals that are standard normal if the model is right, and the data against the fit."""
     family, response, rng = (
         fit.posterior.family,
@@ -132,7 +132,7 @@ def _count_edges(observed: Floats, replicates: Floats, most: int) -> Floats:
     return low - 0.5 + width * np.arange(np.ceil((high - low) / width) + 1)
 
 
-def plot_ppc(fit: Results, seed: int | None = 0) -> Figure:
+def plot_ppc(fit: Results, seed: Seed = 0) -> Figure:
     """The response's distribution beside those of data sets drawn from the fit."""
     family = fit.posterior.family
     response, replicates = _replicates(fit, canvas.generator(seed))

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from gpreg._memory import require_room_for_draws
 from gpreg._types import Floats, Integers
 from gpreg.design.columns import Column, concatenate, conform
 from gpreg.design.table import Table
@@ -87,6 +88,7 @@ class Borrowed(Prediction):
         draws, rows = np.full((size, len(self.index)), np.nan), self._complete
         if rows.size:
             pairs, starts, shares = self._pairs(rows)
+            require_room_for_draws(size, shares.size)  # each row is drawn as every donor's
             places = rng.random((size, len(self._shares) + 1))[:, self._borrower[rows]]
             chosen = _choose(shares, starts, places)  # one donor for all of a subject's rows
             eta, own = self._posterior.predictor_draws(pairs._rows, rng, size, self._terms)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from gpreg._memory import require_room_for_draws
 from gpreg._types import Floats, Integers
 from gpreg.results import mixture as mix
 from gpreg.results.checks import check_alpha
@@ -44,6 +45,7 @@ class Curve:
     parts: list[Part]
 
     def draws(self, rng: np.random.Generator, size: int) -> pd.DataFrame:
+        require_room_for_draws(size, len(self.points))
         draws = np.empty((size, len(self.points)))
         etas = joint_draws([part.prediction for part in self.parts], rng, size)
         for part, eta in zip(self.parts, etas, strict=True):

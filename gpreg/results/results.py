@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from gpreg._memory import require_room_for_draws
 from gpreg.errors import check_count, warn
 from gpreg.inference.conditioning import condition
 from gpreg.results import criteria, elpd, export, grids, imputed, inclusion, relevance
@@ -226,8 +227,9 @@ class Results:
 
         A binomial response's draws count the successes in each row's trials.
         """
-        prediction = self.get_prediction(new, borrow=borrow)
-        return prediction.sample(np.random.default_rng(seed), self._size(size))
+        prediction, count = self.get_prediction(new, borrow=borrow), self._size(size)
+        require_room_for_draws(count, len(prediction.index))
+        return prediction.sample(np.random.default_rng(seed), count)
 
     def effect(
         self,

@@ -14,6 +14,7 @@ from scipy.linalg.lapack import dpstrf
 from gpreg._cython.dense import Dense
 from gpreg._cython.sites import Sites
 from gpreg._cython.solver import Solver
+from gpreg._memory import require_room_for_covariance
 from gpreg._types import Floats, Integers
 from gpreg.design.arrays import Rows
 from gpreg.solvers.process import distinct_rows
@@ -238,6 +239,7 @@ class _Query(Query):
     def deviations(
         self, values: Floats, noise: Floats, count: int, rng: np.random.Generator
     ) -> Floats:
+        require_room_for_covariance(max((rows.size for rows, _ in self._clusters), default=0))
         sizes = np.diff(self.blocks.starts)[self.pieces[:, 0]] * np.diff(self.pieces[:, 1:3])[:, 0]
         ends = np.append(0, np.cumsum(sizes, dtype=np.intp))
         kept, nothing = np.empty(ends[-1]), np.zeros((noise.size, 1), order="F")
