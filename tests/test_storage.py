@@ -302,7 +302,7 @@ def test_a_formula_in_a_file_runs_no_code(call, saved):
     ("name", "content", "message"),
     [
         ("gpreg.json", '{"format": 99}', "newer gpreg"),
-        ("gpreg.json", '{"format": 1}', "has no 'model'"),
+        ("gpreg.json", '{"format": 1}', "has no '(model|fit)'"),
         ("gpreg.json", "[", "damaged"),
         ("arrays/fit/chains/draws.npy", as_npy(np.array([{}])), "allow_pickle"),
         ("arrays/fit/latent/parameters.npy", as_npy(np.ones((2, 2))), "shape"),

@@ -23,6 +23,7 @@ from gpreg.inference.parallel import blas_threads
 from gpreg.inference.predictor import Mixture, Predictor
 from gpreg.inference.prior_draws import draw_parameters
 from gpreg.inference.problem import Problem
+from gpreg.inference.variational import variational_predictor
 from gpreg.priors.parameter import Parameter
 from gpreg.selection import Averaged
 from gpreg.solvers.conditional import Conditional
@@ -43,6 +44,7 @@ class Posterior:
     optimum: Optimum | None = None
     remarks: tuple[str, ...] = ()
     averaged: Averaged | None = None  # the coefficients of spike_slab()
+    plain_rates: bool = False  # as in format 1: exp(η) is averaged like any other mean
 
     @property
     def design(self) -> Design:
@@ -100,6 +102,23 @@ class Posterior:
         if isinstance(plan.structure, StateSpace | Nearest):  # each call passes over all the sites
             return max(4096, 10_000_000 // (width + 20))
         return int(np.clip(10_000_000 // (width + 1), 512, 4096))
+
+    @property
+    def has_rates(self) -> bool:
+        """Whether the mean response is exp(η), which the upper tail of η can swamp."""
+        return self.design.response.link == "log" and not self.plain_rates
+
+    @property
+    def for_responses(self) -> Posterior:
+        """The approximation from which to predict the response or its mean, as opposed to η."""
+        laplace = self.optimum and self.problem.processes
+        return self._variational if laplace and self.has_rates else self
+
+    @cached_property
+    @blas_threads(1)
+    def _variational(self) -> Posterior:
+        assert self.optimum
+        return replace(self, model=variational_predictor(self.optimum, self.fit))
 
     def trouble(self) -> str | None:
         """Why the fit should not be trusted, if it did not converge."""

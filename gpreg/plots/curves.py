@@ -146,7 +146,7 @@ def _bands(fit: Results, frame: pd.DataFrame, exclude: list[str] | None, alpha: 
 
     terms = kept_terms(posterior, exclude)
     prediction = Prediction(posterior, design.encode(frame), frame.index, terms=terms)
-    return prediction.map(lambda part, _: mix.function_band(part, mean, alpha).T, 4)
+    return prediction.map(lambda part, at: prediction.band(part, at, mean, alpha).T, 4)
 
 
 def _band(ax: Axes, x: Floats, band: Floats, colour: str, line: bool = True) -> None:

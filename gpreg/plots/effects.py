@@ -13,7 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gpreg._types import Floats
+from gpreg._types import Floats, Integers
 from gpreg.errors import NotAvailableError
 from gpreg.plots import canvas
 from gpreg.plots import terms as special
@@ -150,12 +150,14 @@ def _mean_bands(fit: Results, slices: Sequence[grids.Grid], alpha: float) -> Flo
     function = mean_function(posterior)
     curves = len(posterior.design.response.levels) if has_column_per_level(posterior) else 1
 
-    def band(mixture: Any, _: object) -> Floats:
-        few = mix.thin(mixture, BAND_POINTS)
-        return np.moveaxis(mix.function_band(few, function, alpha, BAND_POINTS), 0, -1)
-
     population = kept_terms(posterior, roles.grouped_terms(posterior.design) or None)
-    return Prediction(posterior, rows, frame.index, terms=population).map(band, 4 * curves)
+    prediction = Prediction(posterior, rows, frame.index, terms=population)
+
+    def band(mixture: Any, at: Integers) -> Floats:
+        few = mix.thin(mixture, BAND_POINTS)
+        return np.moveaxis(prediction.band(few, at, function, alpha, BAND_POINTS), 0, -1)
+
+    return prediction.map(band, 4 * curves)
 
 
 def _effect_curves(fit: Results, effect: Effect, grid: grids.Grid, band: Floats, ax: Axes) -> None:

@@ -59,6 +59,10 @@ class Borrowed(Prediction):
     def linear(self) -> Floats:
         return self._average(lambda pairs: pairs.linear[:, None], 1)[:, 0]
 
+    @cached_property
+    def _mean(self) -> Floats:
+        return self._average(lambda pairs: pairs._mean[:, None], 1)[:, 0]
+
     def _expected(self, function: mix.Function, width: int) -> Floats:
         return self._average(lambda pairs: pairs._expected(function, width), width)
 
@@ -91,7 +95,7 @@ class Borrowed(Prediction):
             require_room_for_draws(size, shares.size)  # each row is drawn as every donor's
             places = rng.random((size, len(self._shares) + 1))[:, self._borrower[rows]]
             chosen = _choose(shares, starts, places)  # one donor for all of a subject's rows
-            eta, own = self._posterior.predictor_draws(pairs._rows, rng, size, self._terms)
+            eta, own = self._source.predictor_draws(pairs._rows, rng, size, self._terms)
             draws[:, rows] = function(np.take_along_axis(eta, chosen, axis=1), own)
         return draws
 

@@ -60,7 +60,8 @@ def contrast(
 
 
 def _prediction(posterior: Posterior, rows: Rows, baseline: Rows | None = None) -> Prediction:
-    return Prediction(posterior, rows, pd.RangeIndex(len(rows)), baseline=baseline)
+    index, linear = pd.RangeIndex(len(rows)), baseline is not None
+    return Prediction(posterior, rows, index, baseline=baseline, linear_scale=linear)
 
 
 def _exact(posterior: Posterior, a: Rows, b: Rows, alpha: float) -> Floats:
@@ -77,10 +78,10 @@ def _from_draws(
     posterior: Posterior, a: Rows, b: Rows, which: str, alpha: float, rng: np.random.Generator
 ) -> Floats:
     size = DRAWS if posterior.draws is None else posterior.components
-    parts = []
+    parts, source = [], posterior if which == "linear" else posterior.for_responses
     for start in range(0, max(len(a), len(b)), PAIRS):
         sides = [x if len(x) == 1 else x.take(slice(start, start + PAIRS)) for x in (a, b)]
-        draws, values = posterior.predictor_draws(Rows.stack(sides), rng, size)
+        draws, values = source.predictor_draws(Rows.stack(sides), rng, size)
         if which == "mean":
             draws = mean_function(posterior)(draws, values)
         elif which == "cumulative":

@@ -156,7 +156,9 @@ class Effect:
             inputs[:, len(gp.inputs)] = 1
             rows = replace(rows, inputs=rows.inputs | {gp.label: inputs})
         index = pd.RangeIndex(len(rows))
-        return Prediction(self._posterior, rows, index, terms=[self.label], baseline=baseline)
+        return Prediction(
+            self._posterior, rows, index, terms=[self.label], baseline=baseline, linear_scale=True
+        )
 
     def _strata(self, rows: Rows) -> Integers:
         """The rows that are centred together share a number."""

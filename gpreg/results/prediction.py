@@ -18,6 +18,7 @@ from gpreg.errors import NotAvailableError
 from gpreg.results import mixture as mix
 from gpreg.results.checks import check_alpha, check_choice, find_label
 from gpreg.results.quantiles import response_interval
+from gpreg.results.rates import highest_rate, rate_moments
 from gpreg.results.responses import labelled, response_frame
 
 if TYPE_CHECKING:
@@ -74,6 +75,7 @@ class Prediction:
     """The posterior at some rows. A row with a gap that the fit has no model for gets NaN.
 
     `terms` and `baseline` are as in `Posterior.predictor`. `trials` are a binomial response's.
+    With `linear_scale`, `map` and `draw` are to describe η itself, and not the response.
     """
 
     def __init__(
@@ -85,8 +87,9 @@ class Prediction:
         terms: Collection[str] | None = None,
         baseline: Rows | None = None,
         trials: Floats | None = None,
+        linear_scale: bool = False,
     ) -> None:
-        self._posterior = posterior
+        self._posterior, self._linear_scale = posterior, linear_scale
         self._rows = rows if terms is None else _fill_unused(posterior, rows, terms)
         self._weights = np.ones(len(rows)) if weights is None else weights
         self._trials = trials
@@ -153,7 +156,7 @@ class Prediction:
         draws = np.full((size, len(self.index)), np.nan)
         if self._complete.size:
             rows = self._rows.take(self._complete)
-            joint = self._posterior.predictor_draws(rows, rng, size, self._terms, self._baseline)
+            joint = self._source.predictor_draws(rows, rng, size, self._terms, self._baseline)
             draws[:, self._complete] = function(*joint)
         return draws
 
@@ -172,7 +175,37 @@ class Prediction:
 
     @cached_property
     def _mean(self) -> Floats:
+        if self._posterior.has_rates:
+            return self.map(lambda mixture, rows: self._rate_moments(mixture, rows, 1))[:, 0]
         return self._expected(self._posterior.family.mean, 1)[:, 0]
+
+    def band(
+        self,
+        mixture: Mixture,
+        rows: Integers,
+        mean: mix.Function,
+        alpha: float,
+        points: int = mix.POINTS,
+    ) -> Floats:
+        """`mix.function_band` of the mean response, for a block that `map` hands out."""
+        parts = mix.blocks(mixture, points)
+        band = np.hstack([mix.function_band(part, mean, alpha, points) for _, part in parts])
+        if self._posterior.has_rates:
+            band[:2] = self._rate_moments(mixture, rows, 2)
+            band[3] = np.maximum(band[3], band[0])  # a very skewed rate's mean is in its far tail
+        return band
+
+    def _rate_moments(self, mixture: Mixture, rows: Integers, count: int) -> Floats:
+        highest = self._highest_rate + self._rows.offset[rows]
+        return rate_moments(self._posterior, mixture, highest, count)
+
+    @cached_property
+    def _highest_rate(self) -> float:
+        return highest_rate(self._posterior)
+
+    @property
+    def _source(self) -> Posterior:
+        return self._posterior if self._linear_scale else self._posterior.for_responses
 
     def map(self, function: Callable[[Mixture, Integers], Floats], width: int = 1) -> Floats:
         """`function(mixture, positions)` over small blocks of rows, gathered as (n, width)."""
@@ -205,7 +238,7 @@ class Prediction:
         return self._mixture(self._complete)
 
     def _mixture(self, rows: Integers) -> Mixture:
-        return self._posterior.predictor(self._rows.take(rows), self._terms, self._baseline)
+        return self._source.predictor(self._rows.take(rows), self._terms, self._baseline)
 
     def _gaussian_frame(self, mixture: Mixture, rows: Integers, alpha: float) -> Floats:
         band = mix.linear_band(mixture, alpha)
@@ -216,11 +249,12 @@ class Prediction:
         return np.vstack([band, np.minimum(limits[0], band[2]), np.maximum(limits[1], band[3])])
 
     def _event_frame(self, mixture: Mixture, rows: Integers, alpha: float) -> Floats:
-        band = self._mean_band(mixture, alpha)
+        band = self.band(mixture, rows, mean_function(self._posterior), alpha)
         return np.stack([*band, band[0] > 1 - alpha / 2, band[0] > alpha / 2])
 
     def _number_frame(self, mixture: Mixture, rows: Integers, alpha: float) -> Floats:
-        family, band = self._posterior.family, self._mean_band(mixture, alpha)
+        family = self._posterior.family
+        band = self.band(mixture, rows, family.mean, alpha)
         trials = None if self._trials is None else self._trials[rows]
         scale = 1.0 if trials is None else np.where(trials > 0, trials, np.nan)
         typical = scale * family.mean(np.median(mixture.mean, axis=0)[None], mixture.values[:1])[0]
@@ -235,11 +269,6 @@ class Prediction:
             limits = np.array([np.minimum(limits[0], band[2]), np.maximum(limits[1], band[3])])
         return np.vstack([band, limits])
 
-    def _mean_band(self, mixture: Mixture, alpha: float) -> Floats:
-        function = mean_function(self._posterior)
-        bands = [mix.function_band(part, function, alpha) for _, part in mix.blocks(mixture)]
-        return np.concatenate(bands, axis=1)
-
     @property
     def _levels(self) -> pd.Index:
         return pd.Index(self._posterior.design.response.levels)
@@ -252,7 +281,9 @@ def joint_draws(parts: Sequence[Prediction], rng: np.random.Generator, size: int
         return [first.draw(rng, size, lambda eta, _: eta)]
     pieces = [rows for part in parts for rows in (part._rows, part._baseline) if rows is not None]
     rows = Rows.stack(pieces)
-    whole = Prediction(first._posterior, rows, pd.RangeIndex(len(rows)), terms=first._terms)
+    whole = Prediction(
+        first._posterior, rows, pd.RangeIndex(len(rows)), terms=first._terms, linear_scale=True
+    )
     ends = np.cumsum([len(piece) for piece in pieces])[:-1]
     draws = np.split(whole.draw(rng, size, lambda eta, _: eta), ends, axis=1)
     pairs = zip(draws[::2], draws[1::2], strict=True)

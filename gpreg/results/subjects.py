@@ -88,7 +88,7 @@ def at_inputs(posterior: Posterior, gp: GPTerm, inputs: Floats) -> Prediction:
     rows = posterior.design.rows.take(np.zeros(len(inputs), np.intp))
     alone = {label: np.zeros_like(x) for label, x in rows.inputs.items()} | {gp.label: inputs}
     rows = replace(rows, inputs=alone, gaps=np.nan_to_num(rows.gaps), source=None)
-    return Prediction(posterior, rows, pd.RangeIndex(len(rows)), terms=[gp.term])
+    return Prediction(posterior, rows, pd.RangeIndex(len(rows)), terms=[gp.term], linear_scale=True)
 
 
 def random_effects(posterior: Posterior, gp: GPTerm, alpha: float) -> pd.DataFrame:

@@ -5,6 +5,7 @@ An axis over parameters follows the model's list of their names.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -31,6 +32,7 @@ def encode_posterior(posterior: Posterior) -> Record:
     return {
         "method": posterior.method,
         "notes": posterior.remarks,
+        "plain_rates": posterior.plain_rates,
         "plan": encode_plan(posterior.fit.plan),
         "latent": _encode_latent(posterior.model),
         "chains": posterior.convergence and _encode_chains(posterior, posterior.convergence),
@@ -41,6 +43,10 @@ def encode_posterior(posterior: Posterior) -> Record:
 
 
 def decode_posterior(record: Record, problem: Problem) -> Posterior:
+    return replace(_decode_fit(record, problem), plain_rates=bool(record["plain_rates"]))
+
+
+def _decode_fit(record: Record, problem: Problem) -> Posterior:
     plan, size = decode_plan(record["plan"], problem), len(problem.parameters)
     model = _decode_latent(record["latent"], problem, plan)
     method, notes = record["method"], tuple(record["notes"])

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from gpreg.storage.archive import FORMAT, Record
+from gpreg.storage.migrations.count_means import keep_plain_rates
 
 # For each format, the steps that take its record to the next one. Each changes it in place.
 _STEPS: dict[int, tuple[Callable[[Record], None], ...]] = {
-    1: (),
+    1: (keep_plain_rates,),
 }
 
 
