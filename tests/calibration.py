@@ -186,8 +186,8 @@ def subject_effects(case, data, truth, rng):
 
 
 def usable(column):
-    """Whether a column has a gap, and shows every level if it is a factor."""
-    return column.hasnans and column.value_counts().min() > 0 and column.nunique() > 1
+    """Whether a column has a gap, and shows every level, or too many numbers for an indicator."""
+    return column.hasnans and column.value_counts().min() > 0 and column.nunique() > 2
 
 
 def curve_features(curve, y):

@@ -238,7 +238,6 @@ def test_ranks_are_uniform_in_further_combinations(name):
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(reason="the imputed values' ranks are too spread out; slow mixing is suspected")
 def test_ranks_are_uniform_for_counts_with_a_subjects_missing_value():
     case = with_subject_gaps(WITH_CANDIDATES["poisson-intercepts"])
     assert calibrate(case, LONG, seed=5) == {}

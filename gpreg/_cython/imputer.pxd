@@ -19,10 +19,13 @@ cdef class Imputer:
     cdef double[::1] present, precisions
     cdef int[::1] chosen, sites
     cdef readonly int record_size
+    cdef double[::1] white  # the draw in the prior's white coordinates, if any effects follow a gap
 
-    # The state holds a draw: its η, and its solver's coefficients and field. Those stay in step,
-    # but the solver must then be conditioned again.
-    cdef void sweep(self, void* state, Offset offset, bitgen_t* rng, bint adapting) noexcept nogil
+    # The state holds a draw: its η, and its solver's coefficients and field, fresh from `noise`.
+    # η, the field and `white` stay in step, but the solver must then be conditioned again.
+    cdef void sweep(
+        self, void* state, const double* noise, Offset offset, bitgen_t* rng, bint adapting
+    ) noexcept nogil
 
     # The covariate models' parameters, the missing values, and η at the incomplete rows.
     cdef void record(self, void* state, double* out) noexcept nogil
@@ -31,5 +34,6 @@ cdef class Imputer:
 
     cdef void predict(self, void* batch, void* state, Offset offset) noexcept nogil
     cdef void move_field(self, void* batch, void* state, bitgen_t* rng) noexcept nogil
+    cdef void absorb(self, void* batch, void* state) noexcept nogil
     cdef void choose(self, void* batch, void* state, bitgen_t* rng) noexcept nogil
     cdef void rewrite(self, void* batch, void* state, Offset offset) noexcept nogil

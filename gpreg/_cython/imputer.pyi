@@ -1,13 +1,13 @@
 from collections.abc import Callable, Sequence
 
+from gpreg._cython.absorber import Absorber
 from gpreg._cython.covariates import Covariates
 from gpreg._cython.likelihoods import Likelihood
 from gpreg._cython.program import Program
-from gpreg._cython.sites import Sites
+from gpreg._cython.solver import Solver
 from gpreg._types import Floats, Integers, Mask
 
 class Wiring:
-    moves_sites: bool
     def __init__(
         self,
         program: Program,
@@ -20,6 +20,7 @@ class Wiring:
         sampled: Sequence[int],
         expansions: Sequence[int],
         dense: Sequence[int],
+        absorber: Absorber | None,
     ) -> None: ...
 
 class Batch:
@@ -38,7 +39,7 @@ class Imputer:
         self,
         covariates: Covariates,
         batches: Sequence[Batch],
-        sites: Sequence[Sites],
+        solvers: Sequence[Solver],
         basis: Floats,
         site_inputs: Floats,
         missing: Mask,

@@ -10,6 +10,7 @@ from numpy.random.c_distributions cimport random_standard_uniform
 
 import numpy as np
 
+from .absorber cimport Absorber
 from .expansion cimport Expansion
 from .kernels cimport Points
 from .likelihoods cimport Likelihood
@@ -33,11 +34,12 @@ cdef class Wiring:
     cdef const int[::1] fixed, sampled
     cdef const int[::1] expansions  # the output at which each expansion's inputs start, or −1
     cdef const int[::1] dense  # the output for each column of the sites' inputs, or −1
-    cdef readonly bint moves_sites
+    cdef bint moves_sites
+    cdef Absorber absorber  # None unless some subject's rows all share one missing value
 
     def __init__(
         self, Program program, int gap, int width, centres, scales, known, fixed, sampled,
-        expansions, dense,
+        expansions, dense, Absorber absorber,
     ):
         self.program, self.gap, self.width, self.linear = program, gap, width, len(scales)
         self.centres, self.scales, self.known = centres, scales, known
@@ -45,6 +47,7 @@ cdef class Wiring:
             np.array(each, np.intc) for each in (fixed, sampled, expansions, dense)
         ]
         self.moves_sites = any([output >= 0 for output in dense])
+        self.absorber = absorber
 
 
 @cython.final
@@ -71,9 +74,12 @@ cdef class Batch:
 @cython.final
 cdef class Imputer:
     def __init__(
-        self, Covariates covariates, batches, sites, basis, site_inputs, missing, int family_slot
+        self, Covariates covariates, batches, solvers, basis, site_inputs, missing, int family_slot
     ):
-        """`basis` and `site_inputs` are the arrays that the solvers read, and `sites` theirs."""
+        """`basis` and `site_inputs` are the arrays that the `solvers` read.
+
+        The batches that move sites come last, since the others rely on the solver's factors.
+        """
         cdef Batch batch
         self.covariates, self.batches, self.family_slot = covariates, tuple(batches), family_slot
         self.batch_addresses = np.array([id(each) for each in self.batches], np.intp)
@@ -82,25 +88,28 @@ cdef class Imputer:
         self.cells = np.flatnonzero(missing.T)
         self.record_size = covariates.parameter_count + len(self.cells) + len(self.incomplete)
         size = outputs = width = rows = 0
+        self.white = None
         for batch in self.batches:
+            if batch.wiring.absorber is not None and self.white is None:
+                self.white = np.empty(solvers[0].noise_size)
             size = max(size, batch.size)
             outputs = max(outputs, batch.wiring.program.outputs)
             if batch.wiring.moves_sites:
                 width, rows = max(width, batch.wiring.width), max(rows, len(batch.rows))
-        self.mover = Mover(sites, width, rows) if rows else None
+        self.mover = Mover([each.sites for each in solvers], width, rows) if rows else None
         self.candidates, self.log_weights, self.points, self.eta, self.terms = np.empty((5, size))
         self.present, self.precisions = np.empty((2, size))
         self.outputs, self.inputs = np.empty((2, size * outputs))
         self.chosen, self.sites = np.empty((2, size), np.intc)
 
-    cdef void sweep(self, void* state, Offset offset, bitgen_t* rng, bint adapting) noexcept nogil:
+    cdef void sweep(
+        self, void* state, const double* noise, Offset offset, bitgen_t* rng, bint adapting
+    ) noexcept nogil:
         cdef Py_ssize_t b
         cdef void* batch
-        if self.mover is not None:
-            self.mover.begin(
-                <void*> (<State> state).solver.sites, &(<State> state).values[0],
-                &(<State> state).solver.field[0],
-            )
+        cdef bint begun = False
+        if self.white is not None:
+            (<State> state).solver.to_prior(noise, &self.white[0])
         for b in range(self.batch_addresses.shape[0]):
             batch = <void*> self.batch_addresses[b]
             self.covariates.propose(
@@ -109,7 +118,15 @@ cdef class Imputer:
             )
             self.predict(batch, state, offset)
             if (<Batch> batch).wiring.moves_sites:
+                if not begun:
+                    self.mover.begin(
+                        <void*> (<State> state).solver.sites, &(<State> state).values[0],
+                        &(<State> state).solver.field[0],
+                    )
+                    begun = True
                 self.move_field(batch, state, rng)
+            if (<Batch> batch).wiring.absorber is not None:
+                self.absorb(batch, state)
             self.choose(batch, state, rng)
             self.rewrite(batch, state, offset)
         self.covariates.update(rng, adapting)
@@ -174,6 +191,8 @@ cdef class Imputer:
             self.sites[j] = (<Solver> solver).rows.site[row]
             self.present[j] = (<Solver> solver).field[self.sites[j]]
             self.precisions[j] = (<Solver> solver).scale * (<Solver> solver).rows.weights[row]
+            if (<Wiring> wiring).absorber is not None:  # the guide must not depend on the effects
+                self.precisions[j] = 0
             self.mover.remove(self.sites[j])
         for i in range(n):
             j, row = i % rows, (<Batch> batch).point_rows[i]
@@ -194,6 +213,16 @@ cdef class Imputer:
             &self.precisions[0], &self.log_weights[0],
         )
         axpy(n, 1, &self.mover.fields[0], &self.eta[0])
+
+    cdef void absorb(self, void* batch, void* state) noexcept nogil:
+        cdef int u, width = (<Batch> batch).wiring.width
+        cdef const int* starts = &(<Batch> batch).starts[0]
+        for u in range((<Batch> batch).units):
+            (<Batch> batch).wiring.absorber.absorb(
+                <void*> (<State> state).solver, &self.white[0], (<Batch> batch).first + u,
+                starts[u + 1] - starts[u], &self.eta[width * starts[u]],
+                &self.log_weights[width * u],
+            )
 
     cdef void choose(self, void* batch, void* state, bitgen_t* rng) noexcept nogil:
         """Pick each unit's candidate, and note the chosen point of each of its rows."""
@@ -248,6 +277,10 @@ cdef class Imputer:
                 self.chosen[start + i] = width * start + k * rows + i
             if (<Batch> batch).wiring.moves_sites:
                 self.mover.insert(k, rows, &self.sites[0])
+            if k and (<Batch> batch).wiring.absorber is not None:
+                (<Batch> batch).wiring.absorber.commit(
+                    solver, &self.white[0], (<Batch> batch).first + u, k
+                )
 
     cdef void rewrite(self, void* batch, void* state, Offset offset) noexcept nogil:
         """Copy the chosen points into η, the offset, Φ and the sites."""

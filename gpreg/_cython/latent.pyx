@@ -120,14 +120,16 @@ cdef class LatentTarget(Target):
         return (<State> state).marginal + (<State> state).excess
 
     cdef bint change_rows(self, bitgen_t* rng, bint adapting) noexcept nogil:
-        """The curves stay as they are while the rows change, so u must change to match."""
+        """The curves stay as they are, or follow a gap, so u must change to match the rows."""
         cdef void* state = self.current
         cdef double* white = &self.momentum[0]
         cdef double* field = white + (<State> state).solver.rows.capacity
         self.excess_at(state, &self.noise[0], NULL)
         (<State> state).solver.to_prior(&self.noise[0], white)
         if self.imputer is not None:
-            self.imputer.sweep(state, self.offset, rng, adapting)
+            self.imputer.sweep(state, &self.noise[0], self.offset, rng, adapting)
+            if self.imputer.white is not None:
+                self.momentum[:] = self.imputer.white
         else:
             self.selector.sweep(state, field - (<State> state).solver.fixed, self.offset, rng)
         if not self.recondition():

@@ -15,11 +15,6 @@ cdef double NUGGET = 1e-11
 cdef class Tabulated(Expansion):
     """Column i + size × c belongs to point i of copy c, so L = I ⊗ chol K(points)."""
 
-    cdef Kernel kernel
-    cdef const double[::1, :] points
-    cdef int size, copies
-    cdef double[::1, :] root
-
     def __init__(self, Kernel kernel, points, int copies):
         self.kernel, self.points = kernel, np.asfortranarray(points)
         self.size, self.copies = len(points), copies

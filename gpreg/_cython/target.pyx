@@ -82,7 +82,7 @@ cdef class Target:
             self.draw_eta(rng)
         self.imputer.scale_weights(self.current, 1 / IGNORED)
         if drawn:
-            self.imputer.sweep(self.current, self.offset, rng, True)
+            self.imputer.sweep(self.current, &self.noise[0], self.offset, rng, True)
         self.noise[:] = 0
         if self.recondition():
             self.weigh(self.current)
@@ -137,7 +137,7 @@ cdef class GaussianTarget(Target):
         if self.rows_change and (<State> state).marginal > -INFINITY:
             self.draw_eta(rng)
             if self.imputer is not None:
-                self.imputer.sweep(state, self.offset, rng, adapting)
+                self.imputer.sweep(state, &self.noise[0], self.offset, rng, adapting)
             else:
                 fixed += (<State> state).solver.count - (<State> state).solver.fixed
                 self.selector.sweep(state, fixed, self.offset, rng)

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpreg._cython.absorber import Absorber
 from gpreg._cython.covariates import Covariates
 from gpreg._cython.imputer import Batch, Imputer, Wiring
 from gpreg._cython.likelihoods import Likelihood
 from gpreg._cython.solver import Solver
 from gpreg._types import Floats, Integers
 from gpreg.design.programs import gap_program
+from gpreg.inference.own_effects import own_effects
 from gpreg.inference.problem import Problem
 from gpreg.solvers.plan import Plan
 
@@ -52,15 +54,22 @@ def compile_imputer(
     problem: Problem, plan: Plan, covariates: Covariates, solvers: Sequence[Solver]
 ) -> Imputer:
     """It will write to the plan's arrays."""
+    gaps = sorted(range(len(problem.design.gaps)), key=lambda v: _moves_sites(problem, plan, v))
     return Imputer(
         covariates,
-        [batch for v in range(len(problem.design.gaps)) for batch in _batches(problem, plan, v)],
-        [solver.sites for solver in solvers],
+        [batch for v in gaps for batch in _batches(problem, plan, v)],
+        solvers,
         plan.matrix,
         plan.structure.inputs if plan.structure else np.zeros((0, 0)),
         problem.missing,
         problem.family_slots.start,
     )
+
+
+def _moves_sites(problem: Problem, plan: Plan, gap: int) -> bool:
+    """Whether the structure reads the gap."""
+    design, held = problem.design, plan.structure.processes if plan.structure else ()
+    return any(design.gaps[gap].name in design.term_columns[each.term] for each in held)
 
 
 def _batches(problem: Problem, plan: Plan, gap: int) -> Iterator[Batch]:
@@ -70,15 +79,17 @@ def _batches(problem: Problem, plan: Plan, gap: int) -> Iterator[Batch]:
 
     assert problem.covariates
     starts, rows = problem.covariates.units[gap]
-    wiring = _wiring(problem, plan, gap)
-    # Sites depend on one another, so they move one unit at a time.
-    size = 1 if wiring.moves_sites else BATCH_UNITS
+    moves_sites = _moves_sites(problem, plan, gap)  # then the field is drawn afresh at them
+    effects = own_effects(plan, starts, rows, problem.covariates.widths[gap], not moves_sites)
+    wiring = _wiring(problem, plan, gap, effects.absorber if effects else None)
+    # The sites of a block depend on one another, so they move one unit at a time.
+    size = 1 if moves_sites or (effects and effects.share_blocks) else BATCH_UNITS
     for first in range(0, starts.size - 1, size):
         own = starts[first : first + size + 1]
         yield Batch(wiring, first, own - own[0], rows[own[0] : own[-1]], likelihood_of)
 
 
-def _wiring(problem: Problem, plan: Plan, gap: int) -> Wiring:
+def _wiring(problem: Problem, plan: Plan, gap: int, absorber: Absorber | None) -> Wiring:
     assert problem.covariates
     recipe, linear = gap_program(problem.design, gap, problem.rows, problem.ranges), problem.linear
     columns = list(recipe.linear)
@@ -104,4 +115,5 @@ def _wiring(problem: Problem, plan: Plan, gap: int) -> Wiring:
             for process in (plan.structure.processes if plan.structure else ())
             for q in range(process.x.shape[1])
         ],
+        absorber,
     )
