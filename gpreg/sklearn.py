@@ -18,8 +18,8 @@ from gpreg._types import Floats, Seed
 from gpreg.design.table import Table
 from gpreg.errors import DataError, FormulaError
 from gpreg.formula import parse
-from gpreg.formula.expression import quote, tokenize
 from gpreg.formula.spec import ResponseSpec
+from gpreg.formula.tokens import quote, tokenize
 from gpreg.inference.problem import Priors
 from gpreg.model import fit
 from gpreg.results import Results

@@ -72,9 +72,10 @@ def test_errors(right, error, message):
         design(right, DATA.assign(one=1, gappy=DATA.b.mask(DATA.index == 3)))
 
 
-def test_a_dot_leaves_out_ids_and_multipliers():
+def test_a_dot_leaves_out_ids_and_keeps_multipliers():
     data = DATA[["y", "a", "u", "z", "b", "id", "site"]]
-    assert design(". + gp(a, by=u, group=id) + (b | site)", data).coefficients == ("Intercept", "z")
+    found = design(". + gp(a, by=u, group=id) + (b | site)", data)
+    assert found.coefficients == ("Intercept", "u", "z", "b")
 
 
 def test_nested_codes_are_consecutive_and_name_their_levels():

@@ -19,7 +19,7 @@ from gpreg.formula.spec import KernelFactor
         "a:b + c + b:a",
         "(a + b + c)^2 - a:c",
         "a/b + c",
-        "b %in% a",
+        "(a + b)/(c*d) + (a + b:c + d)^3",
         "0 + a",
         "a - 1",
         "-1 + a*(b + log(c))",

@@ -72,7 +72,7 @@ def build_design(
 
     # In the data's order, so that wildcards find the same columns in `Design.frame`.
     found = table.read([*outcome_reads, *covariates, *([] if weights is None else [weights])])
-    found = table.read_ids(plan.ids) | found
+    found |= table.read_ids([name for name in plan.labels if name in found or name in plan.ids])
     columns = {name: found[name] for name in table.names if name in found}
     index = table.index
     row_weights = np.ones(len(index)) if weights is None else read_weights(found[weights], weights)

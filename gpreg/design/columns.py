@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats, Mask
+from gpreg.design.integers import from_integers, is_long, restore
 from gpreg.errors import DataError
 
-# Text and booleans are categoricals.
+# Text, booleans and long codes are categoricals.
 Column: TypeAlias = Floats | pd.Categorical | pd.DatetimeIndex | pd.TimedeltaIndex
 Columns: TypeAlias = Mapping[str, Column]
 
@@ -65,6 +66,13 @@ def take(column: Column, positions: Floats) -> Column:
 
 def concatenate(parts: Sequence[Column]) -> Column:
     """Columns of one kind, end to end."""
+    if any(map(is_long, parts)):
+        values: list[int] = []
+        positions = []
+        for factor in map(to_factor, parts):
+            positions.append(np.where(factor.codes < 0, -1, factor.codes + np.intp(len(values))))
+            values += factor.categories.tolist()
+        return from_integers(values, np.concatenate(positions))
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
     joined = clean(pd.concat(map(pd.Series, parts), ignore_index=True), "")
@@ -76,7 +84,7 @@ def is_boolean(column: Column) -> bool:
 
 
 def is_factor(column: Column) -> bool:
-    return isinstance(column, pd.Categorical) and not is_boolean(column)
+    return isinstance(column, pd.Categorical) and not (is_boolean(column) or is_long(column))
 
 
 def is_time(column: Column) -> bool:
@@ -103,6 +111,16 @@ def to_numbers(column: Column, name: str) -> Floats:
             "pandas.to_datetime. A factor can only be a linear term."
         )
     return np.append(numbers, np.nan)[column.codes]
+
+
+def spelt_number(text: str) -> Any:
+    """The number that text spells, or else the text."""
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return text
 
 
 def to_factor(column: Column) -> pd.Categorical:
@@ -146,6 +164,8 @@ def looks_numeric(text: pd.Categorical) -> bool:
 
 def check_text_factor(text: pd.Categorical, name: str) -> None:
     """Refuse text that was hardly meant as a factor: misread numbers, or an identifier."""
+    if is_long(text):
+        return
     text = text[text.codes >= 0].remove_unused_categories()
     count = len(text.categories)
     remedy = f"If it is a factor, write C({name})."
@@ -181,10 +201,22 @@ def conform(column: Column, like: Column, name: str) -> Column:
         return to_numbers(column, name)
     if is_boolean(like):
         return from_flags(to_codes(column, (False, True), name))
+    if is_long(like):
+        return _conform_long(column, like, name)
+    if is_long(column):  # codes for a declared factor
+        column = column.rename_categories(column.categories.rename(None))
     if like.ordered or (isinstance(column, np.ndarray) and not looks_numeric(like)):
         codes = to_codes(column, tuple(like.categories.tolist()), name)
         return pd.Categorical.from_codes(np.nan_to_num(codes, nan=-1).astype(int), dtype=like.dtype)
     return column if isinstance(column, pd.Categorical) else to_factor(column)
+
+
+def _conform_long(column: Column, like: pd.Categorical, name: str) -> Column:
+    if isinstance(column, pd.Categorical):
+        values = [spelt_number(v) if isinstance(v, str) else v for v in column.categories.tolist()]
+        if all(isinstance(value, int) for value in values):
+            return from_integers(values, column.codes)
+    return restore(to_numbers(column, name), like, name)
 
 
 def _conform_time(column: Column, like: pd.DatetimeIndex | pd.TimedeltaIndex, name: str) -> Column:

@@ -66,7 +66,8 @@ class Compiler:
             self._own = parameters
             evaluator = factor.evaluator
             try:
-                if factor.levels or factor.suffixes != ("",):
+                # The codes of a logical factor are its values.
+                if (factor.levels and not factor.is_logical) or factor.suffixes != ("",):
                     values = self._whole(factor)
                 else:
                     values = [self._value(evaluator.expression.tree, evaluator)]

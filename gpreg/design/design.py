@@ -16,6 +16,7 @@ from gpreg.design.encoder import Encoder
 from gpreg.design.factors import Factor
 from gpreg.design.gaps import Gap
 from gpreg.design.groups import check_ids, fill_within
+from gpreg.design.integers import is_long, to_array
 from gpreg.design.response import Trials, checked_values, read_weights
 from gpreg.design.table import Table
 from gpreg.errors import DataError
@@ -66,7 +67,8 @@ class Design:
 
         Subtracted columns are there but empty, so that the formula can be read against this frame.
         """
-        return pd.DataFrame(self.columns | dict.fromkeys(self.subtracted, np.nan), index=self.index)
+        columns = {name: to_array(x) if is_long(x) else x for name, x in self.columns.items()}
+        return pd.DataFrame(columns | dict.fromkeys(self.subtracted, np.nan), index=self.index)
 
     def encode(self, new: Any) -> Rows:
         """The covariates of new rows."""
@@ -193,7 +195,8 @@ class Design:
         ids: dict[str, Column] = dict.fromkeys(encoder.ids, absent)
         for name, column in table.read_ids([name for name in ids if name in table.names]).items():
             like = self.columns[name]
-            ids[name] = conform(column, like, name) if is_time(like) else column
+            rounded = is_long(like) and isinstance(column, np.ndarray)
+            ids[name] = conform(column, like, name) if rounded or is_time(like) else column
         for name, group in encoder.subject_level.items():  # a known subject keeps its value
             if name in columns and is_missing(columns[name]).any():
                 codes = [encoder.codes(self.rows)[group], encoder.subjects[group].encode(ids)]
@@ -203,5 +206,7 @@ class Design:
         return columns, ids
 
     def _read(self, table: Table, names: Sequence[str]) -> dict[str, Column]:
-        columns = table.read(names)
+        labels = {name for name in names if isinstance(self.columns[name], pd.Categorical)}
+        columns = table.read([name for name in names if name not in labels])
+        columns |= table.read_ids([name for name in names if name in labels])
         return {name: conform(columns[name], self.columns[name], name) for name in names}

@@ -7,6 +7,7 @@ import copy
 import operator
 from collections.abc import Callable, Collection, Mapping
 from functools import reduce
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,18 @@ import pandas as pd
 from gpreg._types import Mask
 from gpreg.design import transforms
 from gpreg.design.columns import Column, Columns, clean, from_flags, to_factor, to_numbers
+from gpreg.design.integers import from_integers, is_long
+from gpreg.design.matching import is_among
 from gpreg.design.transforms import Basis, Coded, State
 from gpreg.errors import DataError, FormulaError, suggest
 from gpreg.formula.expression import Expression
+from gpreg.formula.grammar import whole_number
 from gpreg.formula.options import ARITHMETIC, CONSTANTS
 from gpreg.formula.reader import KEYWORDS
 
+# In the context of a fit saved in format 1, whose expressions keep their labels and their meaning:
+# booleans are numbers, matching converts no types, and cc() joins the two ends of the data.
+FORMAT_1 = "`format 1`"
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
@@ -83,10 +90,14 @@ class Evaluator:
     ) -> None:
         self.expression = expression
         self.reads = data_names(expression, available, context)
-        used = (*expression.names, *expression.functions) if context else ()
+        used = (*expression.names, *expression.functions, FORMAT_1) if context else ()
         self.context = {name: context[name] for name in used if name in context}
         self._states: dict[ast.Call, State] = {}
         self._undefined: Mask | None = None  # in an attempt, the rows that have no value
+
+    @property
+    def of_format_1(self) -> bool:
+        return FORMAT_1 in self.context
 
     @property
     def mentions_text(self) -> bool:
@@ -147,20 +158,31 @@ class Evaluator:
             case ast.List(items) | ast.Tuple(items):
                 return [self._value(item, columns) for item in items]
             case ast.UnaryOp(ast.Not(), operand):
-                return self._numbers(operand, columns) == 0
+                return ~self._truth(operand, columns)
+            case ast.UnaryOp() if (whole := whole_number(node)) is not None:
+                return whole
             case ast.UnaryOp(op, operand):
                 return ARITHMETIC[type(op)](self._numbers(operand, columns))
             case ast.BinOp(left, op, right):
-                sides = self._numbers(left, columns), self._numbers(right, columns)
-                return ARITHMETIC[type(op)](*sides)
+                return self._arithmetic(left, op, right, columns)
             case ast.BoolOp(op, operands):
                 combine = operator.and_ if isinstance(op, ast.And) else operator.or_
-                return reduce(combine, (self._numbers(item, columns) != 0 for item in operands))
+                return reduce(combine, (self._truth(item, columns) for item in operands))
             case ast.Compare(left, ops, rights):
                 pairs = zip([left, *rights], ops, rights, strict=False)
                 return reduce(operator.and_, (self._compare(*pair, columns) for pair in pairs))
         assert isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
         return self._call(node.func.id, node, columns)
+
+    def _arithmetic(
+        self, left: ast.expr, op: ast.operator, right: ast.expr, columns: Columns
+    ) -> Any:
+        a, b = self._value(left, columns), self._value(right, columns)
+        apply = ARITHMETIC[type(op)]
+        divides = isinstance(op, ast.Mod | ast.FloorDiv) and isinstance(b, Real)
+        if divides and is_long(a) and b and b % 1 == 0:  # some digits of a code
+            return from_integers([apply(code, int(b)) for code in a.categories.tolist()], a.codes)
+        return apply(self._as_numbers(a, left), self._as_numbers(b, right))
 
     def _numbers(self, node: ast.expr, columns: Columns) -> Any:
         """A node's value in float64, so that no integer overflows."""
@@ -179,7 +201,11 @@ class Evaluator:
     def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr, columns: Columns) -> Any:
         a, b = self._value(left, columns), self._value(right, columns)
         if isinstance(op, ast.In | ast.NotIn):
-            return pd.Series(a).isin(b).to_numpy() != isinstance(op, ast.NotIn)
+            return self._is_among(a, left, b, right) != isinstance(op, ast.NotIn)
+        if isinstance(op, ast.Eq | ast.NotEq) and not self.of_format_1:
+            for column, node, constant in ((a, left, b), (b, right, a)):
+                if _is_level(constant, column):
+                    return is_among(column, constant, ast.unparse(node)) == isinstance(op, ast.Eq)
         compare = _COMPARISONS[type(op)]
         if isinstance(a, pd.Categorical) and isinstance(b, pd.Categorical):
             return compare(a, b) if a.ordered else compare(np.asarray(a), np.asarray(b))
@@ -188,12 +214,34 @@ class Evaluator:
         if any(labelled) and all(is_label):  # a factor or a date against text, say
             return np.asarray(compare(a, b))
         a, b = self._as_numbers(a, left), self._as_numbers(b, right)
-        undefined = np.isnan(a) | np.isnan(b)  # NaN would pass as False
+        self._require_defined(np.isnan(a) | np.isnan(b))
+        return compare(a, b)
+
+    def _truth(self, node: ast.expr, columns: Columns) -> Any:
+        numbers = self._numbers(node, columns)
+        if not self.of_format_1:
+            self._require_defined(np.isnan(numbers))
+        return numbers != 0
+
+    def _require_defined(self, undefined: Any) -> None:
+        """NaN would otherwise pass as True or False."""
         if self._undefined is not None:
             self._undefined |= undefined
         elif count := np.count_nonzero(undefined):
             raise DataError(f"{self.expression.text} is undefined in {count} row(s).")
-        return compare(a, b)
+
+    def _is_among(self, a: Any, left: ast.expr, b: Any, right: ast.expr) -> Any:
+        if self.of_format_1:
+            return pd.Series(a).isin(b).to_numpy()
+        if self._reads_data(right):
+            raise FormulaError(
+                f"In {self.expression.text}, the right side of %in% would change with the rows "
+                "given. List its values, or pass them in context=."
+            )
+        column = a.values if isinstance(a, Coded) else a
+        if not isinstance(column, _COLUMN_TYPES[1:]):
+            column = clean(pd.Series(column), ast.unparse(left))
+        return is_among(column, b, ast.unparse(left))
 
     def _call(self, name: str, call: ast.Call, columns: Columns) -> Any:
         own = callable(self.context.get(name))
@@ -202,6 +250,8 @@ class Evaluator:
         options = {str(keyword.arg): read(keyword.value, columns) for keyword in call.keywords}
         if own:
             return self._call_own(name, call, arguments, options, columns)
+        if name == "ifelse" and call.args and not self.of_format_1:
+            self._require_defined(np.isnan(arguments[0]))
         if name in transforms.ELEMENTWISE:
             return transforms.ELEMENTWISE[name](*arguments, **options)
         if name in transforms.CONTRASTS:
@@ -227,6 +277,8 @@ class Evaluator:
             return x
         else:
             transforms.warn_if_extrapolating(name, state, x)
+        if name == "cc" and self.of_format_1:
+            options["period"] = "range"
         return transforms.STATEFUL[name](state, x, *rest, **options)
 
     def _call_own(
@@ -266,6 +318,14 @@ class Evaluator:
             values = np.asarray(result, dtype=np.float64)
             return Basis(values, tuple(getattr(result, "columns", range(values.shape[1]))))
         return clean(pd.Series(result), self.expression.text)
+
+
+def _is_level(constant: Any, column: Any) -> bool:
+    """Whether `==` compares a factor with one of its labels, and not with a quantity."""
+    if not isinstance(column, pd.Categorical):
+        return False
+    codes = column.categories.inferred_type == "integer"
+    return isinstance(constant, str) or (codes and isinstance(constant, Real))
 
 
 def _as_series(column: Any) -> pd.Series:

@@ -12,6 +12,7 @@ from gpreg._types import Floats, Mask
 from gpreg.design.columns import (
     Column,
     Columns,
+    is_boolean,
     is_factor,
     is_missing,
     observed_levels,
@@ -47,6 +48,7 @@ class Factor:
     unused_levels: tuple[Any, ...] = ()
     contrasts: Any = None
     example: Any = np.nan  # its value in one training row
+    is_logical: bool = False  # a bare boolean, whose one contrast goes by its own name
 
     @property
     def label(self) -> str:
@@ -86,6 +88,8 @@ class Factor:
         """Contrasts, one fewer than the levels; or, when not `reduced`, an indicator for each."""
         if not reduced or len(self.levels) == 1:  # a lone level is named, then found aliased
             return Coding(np.eye(len(self.levels)), tuple(f"[{level}]" for level in self.levels))
+        if self.is_logical:
+            return Coding(np.array([[0.0], [1.0]]), ("",))
         contrasts, levels = self.contrasts or make_contrasts("Treatment"), list(self.levels)
         try:
             matrix = contrasts.get_coding_matrix(levels)
@@ -109,6 +113,8 @@ def learn_factor(evaluator: Evaluator, columns: Columns) -> tuple[Factor, Floats
         factor = _categorical(evaluator, value)
     elif isinstance(value, pd.Categorical) and is_factor(value):
         factor = _categorical(evaluator, Coded(value))
+    elif is_boolean(value) and not evaluator.of_format_1:
+        factor = Factor(evaluator, levels=(False, True), is_logical=True)
     else:
         factor = Factor(evaluator)
     return _learnt(factor, factor.to_array(value, columns), observed)

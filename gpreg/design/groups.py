@@ -12,7 +12,7 @@ import pandas as pd
 
 from gpreg._types import Integers
 from gpreg.design.arrays import Grouping
-from gpreg.design.columns import Column, Columns, is_missing, take, to_factor
+from gpreg.design.columns import Column, Columns, is_missing, spelt_number, take, to_factor
 from gpreg.design.table import Table
 from gpreg.errors import DataError
 
@@ -141,16 +141,8 @@ def _respell(values: Sequence[Any], known: Sequence[Any]) -> list[Any]:
     if all(isinstance(id, str) for id in exact):
         if all(isinstance(value, str) for value in values):
             return list(values)
-        spelt: Mapping[Any, str] = {_number(id): id for id in sorted(exact, key=len, reverse=True)}
+        spelt: Mapping[Any, str] = {
+            spelt_number(id): id for id in sorted(exact, key=len, reverse=True)
+        }
         return [v if isinstance(v, str) else spelt.get(v, str(v)) for v in values]
-    return [v if v in exact or not isinstance(v, str) else _number(v) for v in values]
-
-
-def _number(text: str) -> Any:
-    """The number that text spells, or else the text."""
-    for kind in (int, float):
-        try:
-            return kind(text)
-        except ValueError:
-            continue
-    return text
+    return [v if v in exact or not isinstance(v, str) else spelt_number(v) for v in values]

@@ -31,6 +31,7 @@ from gpreg.design.encoder import Encoder, Predictors
 from gpreg.design.evaluator import Evaluator
 from gpreg.design.factors import learn_factor
 from gpreg.design.gaps import Gap, GapCoding
+from gpreg.design.integers import is_long
 from gpreg.design.linear import plan_blocks
 from gpreg.design.plan import Plan
 from gpreg.errors import DataError, FormulaError
@@ -200,7 +201,7 @@ def _holds_numbers(plan: Plan, name: str, column: Column) -> bool:
     """Whether a column is numbers or times, or text that the formula reads as numbers."""
     if not isinstance(column, pd.Categorical):
         return True
-    if plan.table.is_categorical(name) or not looks_numeric(column):
+    if plan.table.is_categorical(name) or is_long(column) or not looks_numeric(column):
         return False
     if any(plan.evaluators[key].expression.column == name for key in plan.factors):
         return False

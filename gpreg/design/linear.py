@@ -3,12 +3,15 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from gpreg._types import Floats
 from gpreg.design.factors import Coding, Factor
+from gpreg.errors import FormulaError
+from gpreg.formula.terms import MAX_INTERACTIONS
 
 # Factors are known by their expression's text. Each has whether its coding is reduced.
 _Scope = tuple[tuple[str, bool], ...]
@@ -66,6 +69,7 @@ def plan_blocks(
     blocks = []
     for term in terms:
         label = ":".join(labels[key] for key in term)
+        _check_width(label, [factors[key] for key in term])
         for scope in _scopes(term, factors, spanned):
             parts: list[Part] = []
             names = [""]
@@ -77,6 +81,15 @@ def plan_blocks(
                 parts.append(Part(key, coding))
             blocks.append(Block(label, term, tuple(parts), tuple(names)))
     return blocks
+
+
+def _check_width(label: str, factors: Sequence[Factor]) -> None:
+    cells = prod(len(factor.levels or factor.suffixes) for factor in factors)
+    if len(factors) > 1 and cells > MAX_INTERACTIONS:
+        raise FormulaError(
+            f"The interaction {label} expands to {cells:,} columns, and the limit is "
+            f"{MAX_INTERACTIONS:,}. Cross fewer factors, or use a random effect such as (1 | a:b)."
+        )
 
 
 def _scopes(

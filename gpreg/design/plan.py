@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from gpreg.design.curves import Curve
 from gpreg.design.evaluator import Evaluator
+from gpreg.design.integers import labels_in
 from gpreg.design.selection import wildcard_resolver
 from gpreg.design.table import Table
 from gpreg.errors import FormulaError
@@ -25,9 +26,10 @@ class Plan:
         self.table, self.context = table, context
         self.evaluators: dict[str, Evaluator] = {}
         self._resolve = resolve = wildcard_resolver(spec, table.names, weights)
+        linear = wildcard_resolver(spec, table.names, weights, linear=True)
         written = [piece for summand in spec.summands for piece in summand.pieces]
         wild = any(isinstance(piece, Wildcard) for piece in written)
-        terms = expand_terms(spec.summands, resolve) if wild else spec.linear
+        terms = expand_terms(spec.summands, linear) if wild else spec.linear
         self.terms = [self._register(term) for term in terms]
         self.named_effects = {term[0].text for term in spec.linear if len(term) == 1}
         self.offsets = self._register(spec.offsets)
@@ -53,7 +55,7 @@ class Plan:
         self.ids = tuple(dict.fromkeys(name for group in groups for name in group))
         self.nonlinear = {term.label: self._nonlinear(term) for term in spec.nonlinear}
         # A mistyped name after a minus sign would otherwise leave its column in the model.
-        atoms = (atom for piece in written if not isinstance(piece, str) for atom in resolve(piece))
+        atoms = (atom for piece in written if not isinstance(piece, str) for atom in linear(piece))
         names = (atom.column for atom in atoms if isinstance(atom, Expression))
         self.mentioned = [name for name in names if name is not None]
         table.require(self.mentioned)
@@ -63,6 +65,7 @@ class Plan:
         self.marks: dict[str, ImputedSpec] = {}  # by column
         self.given: dict[str, list[tuple[Evaluator, ...]]] = {}  # each column's own terms
         self._read_marks(spec)
+        self.labels = self._labels(spec)
 
     def reads(self, keys: Iterable[str]) -> tuple[str, ...]:
         """The data columns that these expressions read."""
@@ -81,6 +84,17 @@ class Plan:
 
     def evaluator(self, atom: Atom) -> Evaluator:
         return Evaluator(cast(Expression, atom), self.table.names, self.context)
+
+    def _labels(self, spec: Spec) -> tuple[str, ...]:
+        """The names whose values the formula tells apart, however close they are."""
+        given = (each for terms in self.given.values() for term in terms for each in term)
+        expressions = [each.expression for each in [*self.every_evaluator, *given]]
+        response = spec.response.expression
+        trees = (each.tree for each in [*expressions, response] if each.column is None)
+        names = [name for tree in trees for name in labels_in(tree)]
+        if response.column and spec.response.family in ("binary", "ordinal"):
+            names.append(response.column)
+        return tuple(dict.fromkeys([*self.ids, *names]))
 
     def _inputs(self, gp: GPSpec) -> Iterator[str | Curve]:
         for each in gp.inputs:

@@ -1,6 +1,7 @@
 """Which columns a formula's wildcards stand for, and which rows the model can use."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
 
@@ -14,45 +15,58 @@ from gpreg.formula.spec import Atom, Spec, Wildcard
 from gpreg.formula.terms import Resolver
 
 
-def wildcard_resolver(spec: Spec, names: Collection[str], weights: str | None) -> Resolver:
+def wildcard_resolver(
+    spec: Spec, names: Collection[str], weights: str | None, *, linear: bool = False
+) -> Resolver:
     """A function from an atom to the expressions that it stands for in data with these columns.
 
-    No wildcard takes the response or the weights, and `.` takes no column that is used elsewhere.
+    No wildcard takes the response or the weights. Among the `linear` terms `.` takes every column
+    but ids and the inputs of special terms; inside a special term, those used nowhere else.
     """
     barred = {*spec.response.names, weights}
     free = [name for name in names if name not in barred]
 
     @cache
-    def matching(pattern: str) -> list[str]:
-        matches = [name for name in free if fnmatchcase(name, pattern)]
-        if not matches:
+    def expand(wildcard: Wildcard) -> list[Expression]:
+        if (pattern := wildcard.pattern) is None:
+            used = columns_in_use(spec, free, inputs_only=linear)
+            chosen = [name for name in free if name not in used]
+        elif not (chosen := _matching(pattern, free)):
             hint = suggest(pattern, free) if free else ""
             raise DataError(f"cols({pattern!r}) matches no covariate in the data. {hint}".strip())
-        return matches
-
-    def unused() -> list[str]:
-        atoms = [atom for term in spec.linear for atom in term]
-        atoms += [*spec.offsets, *(atom for gp in spec.gps for atom in gp.atoms)]
-        atoms += [atom for term in spec.random for atom in term.atoms]
-        atoms += [term.expression for term in spec.nonlinear]
-        atoms += spec.spike_slab.atoms if spec.spike_slab else ()
-        used: set[str] = set()
-        for atom in atoms:
-            if isinstance(atom, Expression):
-                used.update(atom.names)
-            elif atom.pattern is not None:
-                used.update(matching(atom.pattern))
-        return [name for name in free if name not in used]
-
-    @cache
-    def expand(wildcard: Wildcard) -> list[Expression]:
-        chosen = unused() if wildcard.pattern is None else matching(wildcard.pattern)
         return [Expression.of_column(name) for name in chosen]
 
     def resolve(atom: Atom) -> Sequence[Atom]:
         return expand(atom) if isinstance(atom, Wildcard) else (atom,)
 
     return resolve
+
+
+def columns_in_use(spec: Spec, names: Collection[str], *, inputs_only: bool = False) -> set[str]:
+    """The names that the right side mentions.
+
+    With `inputs_only`, not linear terms, `by=` or random slopes, which go with a main effect.
+    """
+    atoms: list[Atom] = [*spec.offsets, *(term.expression for term in spec.nonlinear)]
+    atoms += spec.spike_slab.atoms if spec.spike_slab else ()
+    if inputs_only:
+        atoms += [atom for gp in spec.gps for atom in replace(gp, by=None).atoms]
+        atoms += [Expression.of_column(name) for term in spec.random for name in term.group]
+    else:
+        atoms += [atom for gp in spec.gps for atom in gp.atoms]
+        atoms += [atom for term in spec.random for atom in term.atoms]
+        atoms += [atom for term in spec.linear for atom in term]
+    used: set[str] = set()
+    for atom in dict.fromkeys(atoms):
+        if isinstance(atom, Expression):
+            used.update(atom.names)
+        elif atom.pattern is not None:
+            used.update(_matching(atom.pattern, names))
+    return used
+
+
+def _matching(pattern: str, names: Collection[str]) -> list[str]:
+    return [name for name in names if fnmatchcase(name, pattern)]
 
 
 def select_rows(

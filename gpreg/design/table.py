@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from gpreg.design.columns import Column, clean
+from gpreg.design.foreign import for_pandas, to_series, with_dictionary_order, wrap_frame
+from gpreg.design.integers import exactly
 from gpreg.errors import DataError, suggest
 
 _WIDE = 32  # from this many columns on, one block copy is faster than a Series for each
@@ -23,7 +25,7 @@ class Table:
         if isinstance(data, pd.DataFrame):
             self._frame, self.index, keys = data, data.index, data.columns.tolist()
         else:
-            self._frame = _wrap_foreign(data)
+            self._frame = wrap_frame(data)
             self.index, keys = pd.RangeIndex(len(self._frame)), self._frame.columns
         self._keys: dict[str, Any] = {}
         self._repeated = set()
@@ -50,9 +52,8 @@ class Table:
         """As `read`, but whole numbers too long for a float stay distinct."""
         columns = self.read(names)
         for name, column in columns.items():
-            if isinstance(column, np.ndarray) and (np.abs(column) >= 2.0**53).any():
-                codes, ids = pd.factorize(self._series(name), sort=True)
-                columns[name] = pd.Categorical.from_codes(codes, pd.Index(ids.tolist()))
+            if isinstance(column, np.ndarray):
+                columns[name] = exactly(self._series(name), column)
         return columns
 
     def is_categorical(self, name: str) -> bool:
@@ -81,44 +82,14 @@ class Table:
 
     def _series(self, name: str) -> pd.Series:
         series = self._frame[self._keys[name]]
-        return series if isinstance(series, pd.Series) else _foreign_series(series)
+        return with_dictionary_order(series) if isinstance(series, pd.Series) else to_series(series)
 
 
 def _frame_from_dict(data: Mapping[Any, Any]) -> pd.DataFrame:
     one_row = bool(data) and all(map(pd.api.types.is_scalar, data.values()))
+    columns = {name: for_pandas(values) for name, values in data.items()}
     try:
-        return pd.DataFrame(dict(data), index=pd.RangeIndex(1) if one_row else None, copy=False)
+        return pd.DataFrame(columns, index=pd.RangeIndex(1) if one_row else None, copy=False)
     except (TypeError, ValueError) as error:
         lengths = {name: len(v) for name, v in data.items() if pd.api.types.is_list_like(v)}
         raise DataError(f"Cannot make a table of columns of lengths {lengths}: {error}.") from None
-
-
-def _wrap_foreign(data: Any) -> Any:
-    import narwhals
-
-    frame = narwhals.from_native(data, pass_through=True)
-    if isinstance(frame, narwhals.LazyFrame):
-        return frame.collect()
-    if not isinstance(frame, narwhals.DataFrame):
-        raise DataError(
-            "The data must be a pandas or polars frame, or a dict of columns, "
-            f"not {type(data).__name__}."
-        )
-    return frame
-
-
-def _foreign_series(series: Any) -> pd.Series:
-    """A narwhals series in pandas, by way of NumPy so that pyarrow is not needed."""
-    import narwhals
-
-    dtype = series.dtype
-    if isinstance(dtype, narwhals.Enum):
-        return pd.Series(pd.Categorical(series.to_list(), dtype.categories, ordered=True))
-    if isinstance(dtype, narwhals.Categorical):
-        return pd.Series(pd.Categorical(series.to_list()))
-    if isinstance(dtype, narwhals.Datetime) and dtype.time_zone:
-        utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
-        return pd.Series(utc).dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
-    if dtype.is_nested():
-        return pd.Series(series.to_list())
-    return pd.Series(series.to_numpy())

@@ -10,6 +10,7 @@ import pandas as pd
 
 from gpreg._types import Floats
 from gpreg.errors import warn
+from gpreg.formula.imputed import is_number
 
 State = dict[str, Any]
 
@@ -95,6 +96,42 @@ def _spline(name: str, state: State, x: Floats, df: int | None = None, **options
     return Basis(np.column_stack(list(columns.values())), tuple(columns))
 
 
+def _cyclic(
+    state: State, x: Floats, df: int | None = None, period: Any = None, **options: Any
+) -> Basis:
+    """A cyclic spline. The period "range", or an upper_bound, makes the two ends one point."""
+    if str(period) == "range" or (period is None and "upper_bound" in options):
+        return _spline("cc", state, x, df, **options)
+    if not state:
+        return _spline("cc", state, x, **(options | _cycle(x, df, period, options)))
+    return _spline("cc", state, x, **options)
+
+
+def _cycle(x: Floats, df: int | None, period: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """The bounds of one turn, and the knots inside it."""
+    lower, distinct = options.get("lower_bound", x.min()), np.unique(x)
+    if period is None:
+        if distinct.size < 2:
+            raise ValueError("its column is constant")
+        # The first value follows the last after the usual step, as January follows December.
+        period = distinct[-1] + np.median(np.diff(distinct)) - lower
+    elif not (is_number(period) and period > 0) or "upper_bound" in options:
+        raise ValueError('period= must be a number above 0, or "range", and replaces upper_bound=')
+    upper, knots = lower + period, options.get("knots")
+    if (df is None) == (knots is None):
+        raise ValueError("give either df= or knots=")
+    if df is None:
+        knots = np.setdiff1d(lower + (np.asarray(knots, dtype=float) - lower) % period, [lower])
+    else:
+        phases = np.unique(np.append(np.round((distinct - lower) / period % 1, 12), [0, 1]))
+        if not (is_number(df) and df == int(df) and 1 <= df < phases.size):
+            raise ValueError(f"df= must be from 1 to {phases.size - 1} for this data")
+        constraints = options.get("constraints")  # each takes away a column
+        count = int(df) + (0 if constraints is None else len(np.atleast_2d(constraints)))
+        knots = lower + period * np.quantile(phases, np.linspace(0, 1, count + 1)[1:-1])
+    return {"lower_bound": lower, "upper_bound": upper, "knots": knots}
+
+
 def warn_if_extrapolating(name: str, state: State, x: Floats) -> None:
     lower, upper = state.get("lower_bound", -np.inf), state.get("upper_bound", np.inf)
     if name == "bs" and np.any((x < lower) | (x > upper)):
@@ -110,7 +147,8 @@ STATEFUL: dict[str, Callable[..., Any]] = {
     "standardize": _scale,
     "center": lambda state, x: _scale(state, x, scale=False),
     "poly": _poly,
-    **{name: partial(_spline, name) for name in ("bs", "cr", "cc")},
+    **{name: partial(_spline, name) for name in ("bs", "cr")},
+    "cc": _cyclic,
 }
 
 SCALINGS = ("scale", "standardize", "center")

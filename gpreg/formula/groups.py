@@ -6,9 +6,10 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from gpreg.errors import FormulaError
-from gpreg.formula.expression import Token, join, quote, read_tree
+from gpreg.formula.grammar import read_tree
+from gpreg.formula.tokens import Token, join, quote
 
-_COLON = Token("symbol", "//")  # Python's grammar has no a:b, so an unused operator stands in
+_COLON = Token("symbol", "//")  # in an expression : makes a range, so another operator stands in
 
 
 class Bar(NamedTuple):

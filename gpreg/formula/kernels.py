@@ -7,8 +7,9 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from gpreg.errors import FormulaError, suggest
-from gpreg.formula.expression import read_tree, tokenize
+from gpreg.formula.grammar import read_tree
 from gpreg.formula.spec import KernelFactor, KernelSpec
+from gpreg.formula.tokens import tokenize
 
 
 class _Shape(NamedTuple):

@@ -7,11 +7,6 @@ from functools import partial
 from typing import Any
 
 from gpreg.errors import FormulaError, check_context
-from gpreg.formula.expression import (
-    Token,
-    join,
-    tokenize,
-)
 from gpreg.formula.groups import Bar, group_text, split_bar
 from gpreg.formula.imputed import merge_marks
 from gpreg.formula.kernels import describe_kernel
@@ -27,9 +22,8 @@ from gpreg.formula.spec import (
     Summand,
     Wildcard,
 )
-from gpreg.formula.terms import expand_terms
-
-_TERM_OPERATORS = {"+", "-", "*", ":", "/", "^", "**", "%in%", "(", ")"}
+from gpreg.formula.terms import OPERATORS, expand_terms
+from gpreg.formula.tokens import Token, join, tokenize
 
 
 def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
@@ -205,7 +199,7 @@ def _split_atoms(tokens: Sequence[Token]) -> Iterator[Sequence[Token] | str]:
                 f"In a formula, {join(tokens)} crosses {texts[0]} with itself, which changes "
                 f"nothing. For the power, write I({join(tokens[:3])})."
             )
-        elif text in _TERM_OPERATORS or (is_power and 0 < int(text) < 10):
+        elif text in OPERATORS or (is_power and 0 < float(text) < 1000):
             yield text
         elif "|" in texts[start:]:
             raise FormulaError(

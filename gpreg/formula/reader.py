@@ -6,15 +6,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gpreg.errors import FormulaError, suggest
-from gpreg.formula.expression import (
-    Expression,
-    Token,
-    called_name,
-    join,
-    read_tree,
-    tokenize,
-    without_marks,
-)
+from gpreg.formula.expression import Expression, called_name
+from gpreg.formula.grammar import read_tree
 from gpreg.formula.groups import group_text, read_group, with_readable_group
 from gpreg.formula.imputed import MarkRemover, is_number
 from gpreg.formula.kernels import SHAPE_OPTIONS, check_input_count, read_kernel
@@ -31,6 +24,7 @@ from gpreg.formula.spec import (
     Wildcard,
 )
 from gpreg.formula.spike_slab import SPIKE_SLAB_OPTIONS, read_spike_slab
+from gpreg.formula.tokens import Token, join, tokenize, without_marks
 
 
 class _Wrapper(NamedTuple):

@@ -38,9 +38,8 @@ class Borrowed(Prediction):
         rows, weights, trials = design.encode(new), new_weights(design, new), design.trials_of(new)
         super().__init__(posterior, rows, table.index, weights, terms, trials=trials)
         self._subjects = subjects = Subjects.of(design, "borrow=")
-        names = [*design.encoder.reads, *design.encoder.auxiliary]
-        columns = table.read([name for name in names if name in table.names])
-        columns |= table.read_ids([name for name in design.encoder.ids if name in table.names])
+        names = [*design.encoder.reads, *design.encoder.auxiliary, *design.encoder.ids]
+        columns = table.read_ids([name for name in names if name in table.names])
         self._frame = pd.DataFrame(columns, pd.RangeIndex(len(rows)))
         self._codes = subjects.codes(rows)
         unseen = self._codes >= len(subjects.levels)

@@ -16,7 +16,9 @@ from gpreg.design.evaluator import Evaluator
 from gpreg.design.response import Trials
 from gpreg.errors import FormulaError
 from gpreg.formula import parse, spec
-from gpreg.formula.expression import Expression, read_tree, tokenize
+from gpreg.formula.expression import Expression
+from gpreg.formula.grammar import read_tree
+from gpreg.formula.tokens import tokenize
 from gpreg.storage.archive import Record, StorageError
 from gpreg.storage.values import decode_value, encode_value
 
