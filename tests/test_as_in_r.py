@@ -149,6 +149,12 @@ def test_a_dot_inside_a_process_takes_what_is_left():
     assert build("k + gp(.)", DATA[[*"yxzk"]]).gps[0].inputs == ("x", "z")
 
 
+def test_the_effect_of_a_match_shows_at_its_values():
+    fit = gpreg.fit("y ~ I(month %in% 7:8)", DATA, method="ml")
+    curve = fit.effect("I(month in [7, 8])")
+    assert np.ptp(curve["mean"]) == pytest.approx(abs(fit.params.iloc[1]))
+
+
 BASE = 20210301000000000
 CODES = [None, *(BASE + int(k) for k in DATA.id[1:])]
 OTHERS = {name: DATA[name].to_numpy() for name in "yx"}
@@ -273,6 +279,7 @@ FLAGS = {f"b{j}": RNG.random(N) < 0.5 for j in range(30)}
         "*".join(WIDE),
         f"({'*'.join(WIDE)} | id)",
         "(cols('x*')^4 || id)",
+        "(cols('x*')^2 | id)",
         ":".join(FLAGS),
         "cols('x*'):cols('x*'):cols('b*')",
     ],

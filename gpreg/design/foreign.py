@@ -26,7 +26,10 @@ def wrap_frame(data: Any) -> Any:
 def for_pandas(values: Any) -> Any:
     """An entry of a dict of columns, such that pandas keeps its levels' order and its digits."""
     if isinstance(values, list | tuple):
-        is_long = any(isinstance(v, int | np.integer) and abs(int(v)) >= LONG for v in values)
+        mixed = len(set(map(type, values))) > 1  # as with a None, which makes pandas use floats
+        is_long = mixed and any(
+            isinstance(v, int | np.integer) and abs(int(v)) >= LONG for v in values
+        )
         return np.array(values, dtype=object) if is_long else values
     library = type(values).__module__.partition(".")[0]
     if library not in ("polars", "pyarrow") or not hasattr(values, "__len__"):

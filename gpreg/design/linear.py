@@ -1,6 +1,6 @@
 """The linear design: each column is a product of columns of factors."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -85,7 +85,7 @@ def plan_blocks(
 
 def _check_width(label: str, factors: Sequence[Factor]) -> None:
     cells = prod(len(factor.levels or factor.suffixes) for factor in factors)
-    if len(factors) > 1 and cells > MAX_INTERACTIONS:
+    if len(factors) > 1 and cells > MAX_INTERACTIONS and not factors[0].evaluator.of_format_1:
         raise FormulaError(
             f"The interaction {label} expands to {cells:,} columns, and the limit is "
             f"{MAX_INTERACTIONS:,}. Cross fewer factors, or use a random effect such as (1 | a:b)."
@@ -111,19 +111,16 @@ def _scopes(
 
 
 def _merge(pieces: list[_Scope]) -> list[_Scope]:
-    merged: list[_Scope] = []
-    for piece in sorted(pieces, key=len):
-        for smaller, key in _one_contrast_fewer(piece, merged):
-            widened = tuple((name, reduced and name != key) for name, reduced in piece)
-            merged = _merge([*(other for other in merged if other != smaller), widened])
-            break
-        else:
-            merged.append(piece)
-    return merged
-
-
-def _one_contrast_fewer(piece: _Scope, others: list[_Scope]) -> Iterator[tuple[_Scope, str]]:
-    for other in others:
-        extra = [part for part in piece if part not in other]
-        if len(other) == len(piece) - 1 and len(extra) == 1 and extra[0][1]:
-            yield other, extra[0][0]
+    """Each piece absorbs those that lack one of its contrasts, the earliest first."""
+    merged: dict[_Scope, int] = {}
+    for position, piece in enumerate(sorted(pieces, key=len)):
+        while found := [
+            (merged[rest], rest, j)
+            for j, (_, reduced) in enumerate(piece)
+            if reduced and (rest := piece[:j] + piece[j + 1 :]) in merged
+        ]:
+            _, smaller, j = min(found)
+            del merged[smaller]
+            piece = (*piece[:j], (piece[j][0], False), *piece[j + 1 :])
+        merged[piece] = position
+    return list(merged)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from math import comb
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from gpreg.design.plan import Plan
 from gpreg.errors import DataError, FormulaError
 from gpreg.formula.kernels import check_input_count
 from gpreg.formula.spec import GPSpec, RandomSpec
+from gpreg.formula.terms import MAX_INTERACTIONS
 
 Codes = Mapping[tuple[str, ...], Integers]  # of each grouping, which is known by its columns
 
@@ -94,6 +96,11 @@ class TermLearner:
                 if is_constant(x[~np.isnan(x)]) and (spec.intercept or not np.nansum(x)):
                     raise DataError(f"In {spec.label}, {name!r} is constant. Leave it out.")
         names = ("Intercept",) * spec.intercept + tuple(n for b in blocks for n in b.names)
+        if spec.correlated and comb(len(names), 2) > MAX_INTERACTIONS:
+            raise FormulaError(
+                f"{spec.label} expands to {len(names):,} effects, which have over "
+                f"{MAX_INTERACTIONS:,} correlations. Use fewer, or || for independent ones."
+            )
         group = self.subjects[spec.group].grouping
         term = GPTerm(spec.label, names, (), True, ("",) * len(names), group=group)
         coding = TermCoding((), spec.intercept, tuple(blocks), spec.group)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gpreg.design.arrays import Rows
+from gpreg.design.integers import labels_in
 from gpreg.errors import DataError, suggest
 from gpreg.results import roles
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 CURVE_POINTS = 100
 SURFACE_POINTS = 25  # along each side
+_MATCHED_POINTS = 1000
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ def grid(design: Design, names: Sequence[str], points: int = CURVE_POINTS) -> Gr
     if list(discrete.values()).count(False) > 1:
         points = SURFACE_POINTS
     axes = tuple(_axis(design.frame[name], discrete[name], points) for name in ordered)
+    if points == CURVE_POINTS:
+        axes = tuple(a if discrete[a.name] else _with_matched(design, a) for a in axes)
     return Grid(axes, tuple(discrete[name] for name in ordered))
 
 
@@ -67,6 +71,15 @@ def _axis(column: pd.Series, discrete: bool, points: int) -> pd.Index:
     if column.dtype.kind in "mM":
         return pd.Index(low + pd.timedelta_range(0, high - low, points), name=column.name)
     return pd.Index(np.linspace(float(low), float(high), points), name=column.name)
+
+
+def _with_matched(design: Design, axis: pd.Index) -> pd.Index:
+    """With the observed values, where a term such as I(month == 7) would fall between points."""
+    trees = (factor.evaluator.expression.tree for factor in design.encoder.factors.values())
+    if not any(axis.name in labels_in(tree) for tree in trees):
+        return axis
+    seen = pd.Index(design.frame[axis.name].dropna().unique(), name=axis.name)
+    return axis.union(seen.astype(axis.dtype)) if len(seen) <= _MATCHED_POINTS else axis
 
 
 def typical_row(design: Design) -> pd.DataFrame:
