@@ -17,13 +17,13 @@ from gpreg.formula import parse
 from gpreg.formula.spec import Spec
 from gpreg.inference.gcv import minimise_gcv
 from gpreg.inference.mcmc import Settings, sample
-from gpreg.inference.modes import first_demand
 from gpreg.inference.optimising import optimise
 from gpreg.inference.parallel import blas_threads, cores_allowed, count_jobs
 from gpreg.inference.penalised.fitting import fit_penalised, fit_wide, penalised_term, wide_term
 from gpreg.inference.posterior import Posterior
 from gpreg.inference.prior_draws import draw_parameters, draw_responses
 from gpreg.inference.problem import Priors, Problem
+from gpreg.inference.starts import first_demand
 from gpreg.results import Results
 from gpreg.results.notebook import display
 from gpreg.results.responses import response_frame

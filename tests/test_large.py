@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import gpreg
-from gpreg.inference import modes
-from gpreg.solvers import plan
+from gpreg.inference import modes, objective
+from gpreg.solvers import choice, plan
 
 KERNELS = ["matern12", "matern32", "matern52"]
 
@@ -97,7 +97,7 @@ def test_joint_draws_have_the_dense_covariance(solver, formula, data):
 
 @pytest.mark.parametrize("left", ["y", "binary(event)"])
 def test_vecchia_stays_near_the_dense_fit(left, monkeypatch):
-    monkeypatch.setattr(modes, "verified", lambda *_: None)  # as when there are too many rows
+    monkeypatch.setattr(modes, "verified", lambda problem, plan, *_: (plan, 0.0))  # unrefined
     formula, data = f"{left} ~ gp(a, b, kernel='matern32', ard=False)", surface(1400)
     fit = gpreg.fit(formula, data, method="ml", solver="vecchia")
     exact = gpreg.fit(formula, data, method="ml", solver="dense")
@@ -182,12 +182,12 @@ def rough_or_smooth(rows):
 def test_auto_approximates_only_where_that_agrees_with_the_exact_model(formula, approximate):
     train = rough_or_smooth(800)
     problem = gpreg.Model(formula, train)._problem
-    search = modes.ModeSearch(problem, problem.planner(2e-3, 4000), 2.5)
+    search = modes.find_modes(problem, problem.planner(2e-3, 4000), 2.5)
     assert ("Vecchia" in str(search.plan)) == approximate
 
     exact = gpreg.Model(formula, train, solver="dense")._problem
-    best = modes.ModeSearch(exact, exact.planner(2e-3, 4000), 2.5)
-    sds = np.sqrt(modes.covariance_at(best.objective, best.peaks[0]).diagonal())
+    best = modes.find_modes(exact, exact.planner(2e-3, 4000), 2.5)
+    sds = np.sqrt(objective.covariance_at(best.objective, best.peaks[0]).diagonal())
     assert_allclose((search.peaks[0].theta - best.peaks[0].theta) / sds, 0, atol=0.2)
 
 
@@ -204,3 +204,15 @@ def test_a_fit_on_few_nodes_predicts_as_the_dense_one_and_survives_saving(tmp_pa
     assert fit.sample_predictive(new, seed=0).std().between(0.27, 0.34).all()
     fit.save(tmp_path / "fit")
     assert_allclose(gpreg.load(tmp_path / "fit").predict(new), ours["mean"])
+
+
+def test_beyond_memory_an_approximation_is_checked_against_a_finer_one(monkeypatch):
+    """On five inputs, kriging from near nodes alone misjudges the length-scales."""
+    rng = np.random.default_rng(3)
+    data = pd.DataFrame(rng.uniform(size=(2200, 5)), columns=list("abcde"))
+    data["y"] = np.sin(3 * data["a"]) + data["b"] * data["c"] + rng.normal(0, 0.1, 2200)
+    exact = gpreg.fit("y ~ gp(.)", data, method="map", solver="dense")
+    monkeypatch.setattr(choice, "MOST_BYTES", 1e8)
+    fit = gpreg.fit("y ~ gp(.)", data, method="map")
+    assert "Vecchia" in fit.posterior.solver
+    assert_allclose((fit.params - exact.params) / exact.bse, 0, atol=0.3)

@@ -16,8 +16,8 @@ from .expansion cimport Expansion
 from .kernels cimport Kernel, Points
 from .linalg cimport cholesky, dot, gemm, gemv, mirror, trmm, trsm
 
-cdef double NUGGET = 1e-13  # keeps S positive definite in double precision
-cdef double FINEST = 1e-12  # the smallest share of the prior variance that can be left out
+cdef double NUGGET = 4e-14  # keeps S positive definite in double precision
+cdef double FINEST = 3e-14  # the smallest share of the prior variance that can be left out
 cdef int CHUNK = 256  # points handled at once
 
 

@@ -11,6 +11,8 @@ from .linalg cimport dot
 from .sites cimport Sites
 from .vector cimport log_product
 
+cdef double FAINTEST = 1e-14  # as a share of sd², noise below this is lost in the filter's rounding
+
 
 @cython.final
 cdef class Markov(Sites):
@@ -32,6 +34,8 @@ cdef class Markov(Sites):
         cdef double sd = values[self.sd_slot], lengthscale = values[self.lengthscale_slot]
         for j in range(self.count):
             self.noise_variance[j] = 1 / precision[j]
+            if self.noise_variance[j] < (FAINTEST - self.nugget) * sd * sd:
+                return False
         if not self.observed.factor(sd, lengthscale, &self.noise_variance[0], self.nugget):
             return False
         if draws and not self.prior.factor(sd, lengthscale, &self.no_noise[0], self.nugget):

@@ -15,6 +15,10 @@ import numpy as np
 from .expansion cimport Expansion
 from .linalg cimport cholesky, dot, gemv, mirror, trmv, trsv
 
+# A process can imitate a fixed effect so well that what is left of its precision is lost in
+# rounding. This share of that precision is added back.
+cdef double ROUNDING = 2e-14
+
 
 cdef void transpose(Py_ssize_t n, double* a) noexcept nogil:
     cdef Py_ssize_t i, j
@@ -91,6 +95,8 @@ cdef class Solver:
                 transpose(ld, system)
         for j in range(random):
             system[j * (ld + 1)] += 1
+        for j in range(random, m):
+            system[j * (ld + 1)] *= 1 + ROUNDING
         for j in range(self.fixed + 1):
             for i in range(j, self.fixed + 1):
                 system[random + i + (random + j) * ld] += self.fixed_prior[i, j]

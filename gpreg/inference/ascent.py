@@ -40,6 +40,7 @@ def ascend(
     covariance: Floats,
     tolerance: float,
     give_up: Callable[[Floats, float], bool] = lambda theta, value: False,
+    longest: float = LONGEST_STEP,
 ) -> Peak:
     """Climb until the predicted gain is below `tolerance`, or `give_up(θ, value)`."""
     value = objective(theta)
@@ -52,7 +53,7 @@ def ascend(
         settled = predicted < tolerance and (gained < 30 * tolerance or predicted < tolerance / 100)
         if settled or not np.isfinite(predicted) or give_up(theta, value):
             break
-        step *= min(1, LONGEST_STEP / np.abs(step).max())
+        step *= min(1, longest / np.abs(step).max())
         for _ in range(10):
             slope, gained = float(gradient @ step), objective(theta + step) - value
             if gained > 1e-4 * slope:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
 from math import ceil
 from typing import Any
@@ -152,21 +151,9 @@ def _thetas(problem: Problem, values: Floats) -> Floats:
 
 def _plan_for_draws(posterior: Posterior, problem: Problem, values: Floats) -> Plan:
     """It resolves as many of the draws' length-scales as a sampler's plan must."""
-    typical, planner = np.median(values, axis=0), problem.planner(posterior.fit.plan.tolerance)
-    ratio = _signal_to_noise(posterior, problem, typical)
-
-    def resolving(allowed: float) -> Plan:
-        shortest = np.quantile(values, allowed / 3, axis=0)
-        extremes = np.where(problem.kinds == "lengthscale", shortest, typical)
-        plan = planner.plan(Demand(typical, ratio, 1.1, extremes))
-        return replace(plan, nugget=posterior.fit.plan.nugget)
-
-    plan = resolving(mcmc.MOST_UNRESOLVED)
-    if plan.operations() < mcmc.CHEAP:
-        with suppress(DataError):
-            finer = resolving(mcmc.FEW_UNRESOLVED)
-            return finer if finer.operations() < mcmc.CHEAP else plan
-    return plan
+    ratio = _signal_to_noise(posterior, problem, np.median(values, axis=0))
+    demand, old = mcmc.demand_of_draws(problem, values, ratio), posterior.fit.plan
+    return replace(problem.planner(old.tolerance).plan(demand), nugget=old.nugget)
 
 
 def _adapted(

@@ -8,9 +8,7 @@ import numpy as np
 
 from gpreg._types import Floats
 from gpreg.inference.marginal import marginal_for
-from gpreg.inference.modes import (
-    LogPosterior,
-)
+from gpreg.inference.objective import LogPosterior
 from gpreg.inference.problem import Problem
 from gpreg.solvers.choice import Demand, Planner
 from gpreg.solvers.conditional import mean_coefficients
@@ -52,6 +50,9 @@ class Criterion:
         self.pull = self.plan.fixed_prior[:-1, :-1] @ gamma
         value = self.posterior(theta[: self.size], self.plan.fixed @ gamma)
         return float(value - gamma @ self.pull / 2)
+
+    def log_prior(self, theta: Floats) -> float:
+        return self.posterior.log_prior(theta[: self.size])
 
     def gradient(self) -> Floats:
         gradient = self.posterior.gradient()

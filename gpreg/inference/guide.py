@@ -40,7 +40,11 @@ class Guide:
 
     def scatter(self, rng: np.random.Generator) -> Floats:
         """A starting point."""
-        k = rng.choice(self.weights.size, p=self.weights)
+        return self.near(int(rng.choice(self.weights.size, p=self.weights)), rng)
+
+    def near(self, turn: int, rng: np.random.Generator) -> Floats:
+        """A point near the component whose turn this is."""
+        k = turn % self.weights.size
         noise = rng.standard_normal(self.centres.shape[1])
         return self.centres[k] + np.linalg.cholesky(self.scales[k]) @ noise
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpreg._types import Floats
-from gpreg.inference.ascent import Objective, Peak, ascend
+from gpreg.inference.ascent import LONGEST_STEP, Objective, Peak, ascend
 from gpreg.priors import ParameterSpace
 
 MARGIN = 1e-9  # kept from the kink, so that every point has a side
@@ -72,10 +72,11 @@ def ascend_side(
     covariance: Floats,
     tolerance: float,
     give_up: Callable[[Floats, float], bool] = lambda theta, value: False,
+    longest: float = LONGEST_STEP,
 ) -> Peak:
     """`ascend`, on θ's own side of any kink."""
     if kink is None:
-        return ascend(objective, theta, covariance, tolerance, give_up)
+        return ascend(objective, theta, covariance, tolerance, give_up, longest)
     side, j, start = _Side(objective, kink, kink.side(theta)), kink.coordinate, theta.copy()
     start[j] = max(np.sqrt(abs(theta[j] - kink.at)), NEAREST_START)
     slopes = side.slopes(theta.size, start[j])
@@ -85,6 +86,7 @@ def ascend_side(
         covariance / np.outer(slopes, slopes),
         tolerance,
         lambda point, value: give_up(side.theta(point), value),
+        longest,
     )
     u = peak.theta[j]
     slopes = side.slopes(theta.size, np.copysign(max(abs(u), NEAREST_START), u))

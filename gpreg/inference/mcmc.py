@@ -15,7 +15,8 @@ from gpreg.inference.emulation import Emulation, emulate
 from gpreg.inference.gathering import Gathered, component_count
 from gpreg.inference.guide import Guide
 from gpreg.inference.marginal import marginal_for
-from gpreg.inference.modes import ModeSearch, covariance_at
+from gpreg.inference.modes import find_modes, voiced
+from gpreg.inference.objective import covariance_at
 from gpreg.inference.parallel import Monitor, run_all, streams
 from gpreg.inference.posterior import Posterior
 from gpreg.inference.problem import Problem
@@ -29,9 +30,8 @@ from gpreg.solvers.plan import Plan
 # The bases' error, as a share of the smallest posterior variance that the data allow.
 GAUSSIAN_TOLERANCE, LATENT_TOLERANCE = 2e-3, 2e-2
 HEADROOM = 2.5
-# The share of draws whose length-scale a basis may fail to resolve: few where a plan that
-# resolves them is cheap (in operations for one θ), and never more than the most.
-FEW_UNRESOLVED, MOST_UNRESOLVED, CHEAP = 0.003, 0.04, 2e7
+# The share of draws whose length-scale a basis may fail to resolve: a fifth of an interval's tail.
+MOST_UNRESOLVED = 0.005
 SURROGATE_CELLS = 2e6  # draws × rows of η from which to fit a surrogate
 EMULATED_FROM = 3e5  # operations for one θ, above which an emulator repays its own cost
 # Above so many operations, θ moves just enough for this effective size per draw, going by a trial.
@@ -59,6 +59,13 @@ def sample(problem: Problem, settings: Settings) -> Posterior:
         return Sampler(problem, settings, monitor).run()
 
 
+def demand_of_draws(problem: Problem, values: Floats, signal_to_noise: float) -> Demand:
+    """To resolve the length-scales of nearly all of these draws."""
+    typical, shortest = np.quantile(values, [0.5, MOST_UNRESOLVED / 3], axis=0)
+    extremes = np.where(problem.kinds == "lengthscale", shortest, typical)
+    return Demand(typical, signal_to_noise, 1.1, extremes)
+
+
 class Sampler:
     def __init__(self, problem: Problem, settings: Settings, monitor: Monitor) -> None:
         self.problem, self.settings, self.monitor = problem, settings, monitor
@@ -71,8 +78,10 @@ class Sampler:
         self.proposals: list[Floats] = []  # with their densities under the present recipe
         self._start_from_modes()
         generators = streams(settings.seed, settings.chains)
+        # The chains take the modes in turn, so that R-hat shows if they cannot pass between them.
         self.positions = [
-            Position(rng, selection=selecting and selecting.start(rng)) for rng in generators
+            Position(rng, self.modes.near(k, rng), selection=selecting and selecting.start(rng))
+            for k, rng in enumerate(generators)
         ]
         self.acceptance, self.sweeps, self.failures = 0.3, 0, 0
         self.emulation: Emulation | None = None
@@ -86,9 +95,9 @@ class Sampler:
             if cases is problem
             else cases.planner(self.planner.tolerance, self.planner.evaluations)
         )
-        search = ModeSearch(cases, planner, HEADROOM)
+        search = find_modes(cases, planner, HEADROOM)
         plan, marginal, best = search.plan, search.objective.marginal, search.peaks[0].theta
-        self.kink = marginal.kink
+        self.kink, self.doubts = marginal.kink, search.doubts
         self.signal_to_noise = marginal.signal_to_noise()
         self.columns_used = marginal.solver.count - marginal.solver.fixed
         if cases is not problem:
@@ -122,6 +131,7 @@ class Sampler:
         settling = warmup // 12
         self._learn(warmup, settling)
         gathered, convergence = self._draw(warmup, settling)
+        notes = gathered.averaged.notes() if gathered.averaged else ()
         return Posterior(
             self.problem,
             "mcmc",
@@ -129,7 +139,7 @@ class Sampler:
             draws=gathered.draws,
             imputed=gathered.imputed,
             convergence=convergence,
-            remarks=tuple(gathered.averaged.notes()) if gathered.averaged else (),
+            remarks=(*notes, *voiced(self._doubts())),
             averaged=gathered.averaged,
         )
 
@@ -261,24 +271,25 @@ class Sampler:
         posterior by less than the share of such draws, which are mostly from the prior's tail.
         """
         values = self._values(traces)
-        unresolved = sum(trace.too_small for trace in traces) / len(values)
-        typical = np.median(values, axis=0)
-        for allowed, most in ((FEW_UNRESOLVED, CHEAP), (MOST_UNRESOLVED, np.inf)):
-            if unresolved <= allowed:
-                break
-            shortest = np.quantile(values, allowed / 3, axis=0)
-            extremes = np.where(self.problem.kinds == "lengthscale", shortest, typical)
-            demand = Demand(typical, self.signal_to_noise, 1.1, extremes)
-            try:
-                plan = self.planner.plan(demand, outgrown=self.recipe.plan)
-            except DataError:
-                if most == CHEAP:
-                    continue
-                raise
-            if plan.operations() <= most:
-                self._use(plan, self.recipe.surrogate)
-                return True
-        return False
+        self.unresolved = sum(trace.too_small for trace in traces) / len(values)
+        if self.unresolved <= MOST_UNRESOLVED:
+            return False
+        demand = demand_of_draws(self.problem, values, self.signal_to_noise)
+        try:
+            plan = self.planner.plan(demand, outgrown=self.recipe.plan)
+        except DataError:
+            return False
+        self._use(plan, self.recipe.surrogate)
+        return True
+
+    def _doubts(self) -> tuple[str, ...]:
+        if self.unresolved <= MOST_UNRESOLVED:
+            return self.doubts
+        return (
+            *self.doubts,
+            f"{self.unresolved:.1%} of the draws have a length-scale too short for any solver that "
+            "fits in memory, and were given the shortest that it resolves.",
+        )
 
     def _thinning(self, thin: float, rhat: Floats, ess: Floats, traces: list[Trace]) -> float:
         """The sweeps to make for each draw: the same if these draws will do, or nothing helps."""

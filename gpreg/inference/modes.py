@@ -2,306 +2,226 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
-from typing import Protocol
 
 import numpy as np
 
 from gpreg._types import Floats
-from gpreg.errors import DataError
-from gpreg.inference.ascent import Objective, Peak, curvature, invert_curvature
-from gpreg.inference.kinks import across, ascend_side, away_from
-from gpreg.inference.marginal import Marginal, marginal_for
+from gpreg.errors import ConvergenceWarning, DataError, FormulaError, warn
+from gpreg.inference.ascent import Peak
+from gpreg.inference.kinks import across
+from gpreg.inference.marginal import marginal_for
+from gpreg.inference.objective import (
+    WORTH_KEEPING,
+    Climbable,
+    LogPosterior,
+    climbed,
+    covariance_at,
+    highest,
+    new_peak,
+)
+from gpreg.inference.other_scales import Suggestion, suggestions
 from gpreg.inference.problem import Problem
+from gpreg.inference.starts import first_demand, screened_starts, typical_starts
 from gpreg.inference.verifying import verified
 from gpreg.solvers.blocks import Blocks
 from gpreg.solvers.choice import Demand, Planner
 from gpreg.solvers.nearest import Nearest
 from gpreg.solvers.plan import Plan
-from gpreg.solvers.process import Process
 from gpreg.solvers.structure import Structure
 
-# Each start multiplies the typical length-scales and noise.
-STARTS = ((1.0, 0.5), (0.25, 0.25), (3.0, 0.8))
-SCREENING_ROWS = 250  # a large dense model tries its starts on this many rows
-MANY_ROWS = 10_000  # above which any model with costly steps tries its starts on a sample
-COSTLY = 2e7  # operations for one θ
-WORTH_KEEPING = 8.0  # a mode this far below the best, in log density, is dropped
 LARGE_DENSE, MANY_EVALUATIONS = 700, 500  # from which a checked approximation may pay
-FAINT = 0.05  # of its typical sd, for a process that is left only the fine detail
-TOLERANCE = 0.01
-OFFSET_KINDS = ("coefficient", "nonlinear")
+WORRYING = 0.3  # posterior sds of error in an approximation
+TRIFLING = 1e5  # operations for one θ
+CAUTIOUS_STEP = 0.5  # in θ, from a suggested scale: a longer one can leap a narrow mode
+ObjectiveFor = Callable[[Plan], Climbable]
 
 
-class Climbable(Objective, Protocol):
-    marginal: Marginal
+@dataclass(frozen=True)
+class Modes:
+    peaks: list[Peak]  # best first
+    plan: Plan
+    objective: Climbable  # under that plan
+    screened: bool = False  # whether the starts came from a sample of the rows
+    verified: Structure | None = None  # in place of an unchecked approximation
+    doubts: tuple[str, ...] = ()  # reasons to distrust them, as sentences
+
+    def starts(self) -> list[tuple[Floats, Floats]]:
+        return [(peak.theta, peak.covariance) for peak in self.peaks]
 
 
-class LogPosterior:
-    """The objective: a marginal likelihood, with the prior and its Jacobian as options."""
+def find_modes(
+    problem: Problem, planner: Planner, headroom: float, criterion: ObjectiveFor | None = None
+) -> Modes:
+    """With the objective left at the best. The plan serves length-scales `headroom` times shorter.
 
-    def __init__(self, marginal: Marginal, prior: bool = True, jacobian: bool = True) -> None:
-        self.marginal, self.prior, self.jacobian = marginal, prior, jacobian
-        self.space = marginal.problem.space
-        self.joint_prior = marginal.problem.joint_prior() if marginal.problem.reference else None
+    Climbs from typical values are on the posterior, whose prior keeps them off plateaus. Climbs
+    from better starts are on the `criterion`, if there is one.
+    """
 
-    def __call__(self, theta: Floats, shift: Floats | None = None) -> float:
-        self.theta = theta
-        value, self.prior_gradient = 0.0, np.zeros(theta.size)
-        if self.prior:
-            value, self.prior_gradient = self.space.log_prior(theta, self.jacobian)
-            value += self._joint(theta)
-        return value + self.marginal(theta, shift) if value > -np.inf else -np.inf
+    def posterior(plan: Plan) -> Climbable:
+        return LogPosterior(marginal_for(problem, plan, integrate=True))
 
-    def _joint(self, theta: Floats) -> float:
-        return self.joint_prior(self.space.values(theta)) if self.joint_prior else 0.0
-
-    def gradient(self) -> Floats:
-        gradient, self.offset_gradient = self.marginal.gradient()
-        if self.prior and self.joint_prior:
-            for j, step in enumerate(1e-3 * np.eye(self.theta.size)):
-                change = self._joint(self.theta + step) - self._joint(self.theta - step)
-                gradient[j] += change / 2e-3 if np.isfinite(change) else 0
-        return gradient + self.prior_gradient
-
-
-class ModeSearch:
-    """After construction, `peaks` holds the modes, best first, and `objective` is at the best."""
-
-    def __init__(
-        self,
-        problem: Problem,
-        planner: Planner,
-        headroom: float,
-        after_screening: Callable[[Plan], Climbable] | None = None,
-    ) -> None:
-        """The plan will serve length-scales `headroom` times shorter than the modes'.
-
-        Where the starts come from a sample's modes, `after_screening` gives what to climb on all
-        the rows in place of the posterior.
-        """
-        self.problem, self.planner, self.headroom = problem, planner, headroom
-        self.kinds = problem.kinds[problem.space.free]
-        self.peaks: list[Peak] = []
-        self._signal_to_noise = 10.0 * problem.offset.size
-        self.plan = planner.plan(first_demand(problem))
-        starts = self._screened()
-        self._objective_for = after_screening if starts else None
-        if starts and (self.plan.bases or isinstance(self.plan.structure, Nearest)):
+    informed = _Search(problem, planner, headroom, criterion or posterior)
+    plan = planner.plan(first_demand(problem))
+    if screened := screened_starts(problem, plan):
+        search, starts = informed, screened.starts
+        if plan.bases or isinstance(plan.structure, Nearest):
             values = problem.space.values(starts[0][0])
-            self.plan = planner.plan(Demand(values, self._signal_to_noise, headroom))
-        self._use(self.plan)
-        rough = self._rough_covariance(problem.offset.size)
-        starts = starts or [(theta, rough) for theta in self._starts()]
-        for theta, covariance in starts:
-            self._climb(theta, covariance)
-        if not self.peaks:
-            raise DataError(
-                "The posterior is not finite at any starting point. Check that fixed values and "
-                "priors are on the data's scale."
-            )
-        if kink := self.objective.marginal.kink:
-            self._climb(across(kink, self.peaks[0].theta), self.peaks[0].covariance)
-        self._settle_plan()
-        self._try_finer_scales(rough)
-        self.verified: Structure | None = None  # in place of an unchecked approximation
-        if planner.solver in ("auto", "vecchia") and (nearest := self._approximation()):
-            self._verify(nearest)
-        self.objective(self.peaks[0].theta)
-
-    def _approximation(self) -> Nearest | None:
-        """The one in use, or one that might spare a sampler a large dense matrix."""
-        structure, marginal = self.plan.structure, self.objective.marginal
-        if isinstance(structure, Nearest):
-            return structure
-        if not (isinstance(structure, Blocks) and len(structure.processes) == 1):
-            return None
-        if self.planner.evaluations < MANY_EVALUATIONS or structure.count < LARGE_DENSE:
-            return None
-        self.objective(self.peaks[0].theta)
-        return Nearest.holding(structure.processes[0], marginal.values, marginal.signal_to_noise())
-
-    def _verify(self, nearest: Nearest) -> None:
-        best = self.peaks[0]
-        spread = partial(covariance_at, self.objective, best)
-        plan = verified(self.problem, self.plan, nearest, best.theta, spread)
-        if not (plan and plan.structure):
-            return
-        if self.planner.solver == "auto" or isinstance(plan.structure, Nearest):
-            self.verified = plan.structure
-            self.planner.settle(plan.structure)
-            self._use(plan)
-            self._climb_again()
-
-    def _use(self, plan: Plan) -> None:
-        self.plan = plan
-        self.objective: Climbable = (
-            self._objective_for(plan)
-            if self._objective_for
-            else LogPosterior(marginal_for(self.problem, plan, integrate=True))
+            plan = planner.plan(Demand(values, screened.signal_to_noise, headroom))
+    else:
+        search, starts = replace(informed, objective_for=posterior), typical_starts(problem)
+    modes = search.climb(plan, starts)
+    if not modes.peaks:
+        raise DataError(
+            "The posterior is not finite at any starting point. Check that fixed values and "
+            "priors are on the data's scale."
         )
+    if kink := modes.objective.marginal.kink:
+        best = modes.peaks[0]
+        other = new_peak(modes.objective, across(kink, best.theta), best.covariance, modes.peaks)
+        modes = replace(modes, peaks=highest([*modes.peaks, other]))
+    modes = search.settle(modes)
+    if found := _suggestions(modes):
+        if search is not informed and criterion:
+            search, modes = informed, informed.climb_again(modes, modes.plan)
+        modes = search.explore(modes, found)
+    if planner.solver in ("auto", "vecchia"):
+        modes = search.verify(modes)
+    modes.objective(modes.peaks[0].theta)
+    return replace(modes, screened=bool(screened))
 
-    def _starts(self) -> list[Floats]:
-        scales, noise = self.kinds == "lengthscale", self.kinds == "sigma"
-        start = self.problem.space.start
-        return [
-            start + scales * np.log(length) + noise * np.log(sigma)
-            for length, sigma in (STARTS if scales.any() else STARTS[:1])
-        ]
 
-    def _rough_covariance(self, rows: int) -> Floats:
-        """Every row informs the family's parameters and the coefficients, but not a kernel's."""
-        shares = np.select(
-            [self.kinds == "sigma", self.kinds == "cutpoint", np.isin(self.kinds, OFFSET_KINDS)],
-            [2.0, 0.25, 4.0],
-        )
-        return np.diag(1 / (4 + rows * shares))
+def voiced(doubts: tuple[str, ...]) -> tuple[str, ...]:
+    """Warn of each, and return them for the summary's notes."""
+    for doubt in doubts:
+        warn(doubt, ConvergenceWarning)
+    return doubts
 
-    def _screened(self) -> list[tuple[Floats, Floats]]:
-        """A sample's modes, with their curvatures scaled up; none if all the rows are as quick."""
-        n, structure = self.problem.offset.size, self.plan.structure
-        slow = self.plan.operations() > COSTLY
-        if many_sites := structure is not None and structure.count >= 2 * SCREENING_ROWS:
-            assert structure
-            rows, rate = structure.screening_rows(SCREENING_ROWS), structure.learning_rate
-        elif n > MANY_ROWS and self.plan.bases and (slow or not self.problem.summarises(self.plan)):
-            size = SCREENING_ROWS if slow else MANY_ROWS // 4
-            rows, rate = np.random.default_rng(0).choice(n, size, replace=False), 0.5
-        else:
-            return []
-        if 2 * rows.size > n:
-            return []
-        sample, rough = self.problem.sample_of(rows), self._rough_covariance(rows.size)
-        plan = sample.adopt(self.plan)
-        if isinstance(structure, Nearest) or (slow and not many_sites):
-            solver = "auto" if many_sites else "dense"  # a costly basis is no cheaper on few rows
-            plan = replace(sample.planner(plan.tolerance), solver=solver).plan(first_demand(sample))
-        objective = LogPosterior(marginal_for(sample, plan, integrate=True))
-        peaks: list[Peak] = []
-        for theta in self._starts():
-            peaks = _with_peak(peaks, objective, theta, rough)
-        shares = self._rough_covariance(n).diagonal() / rough.diagonal()
-        growth = np.sqrt(np.minimum(shares, (rows.size / n) ** rate))
-        if peaks and np.isfinite(objective(peaks[0].theta)):
-            self._signal_to_noise = objective.marginal.signal_to_noise() * n / rows.size
-        return [(p.theta, covariance_at(objective, p) * np.outer(growth, growth)) for p in peaks]
 
-    def _climb(self, theta: Floats, covariance: Floats) -> None:
-        self.peaks = _with_peak(self.peaks, self.objective, theta, covariance)
+def _suggestions(modes: Modes) -> list[Suggestion]:
+    finite = np.isfinite(modes.objective(modes.peaks[0].theta))
+    return suggestions(modes.objective.marginal) if finite else []
 
-    def _fit_plan_to(self, theta: Floats) -> bool:
-        """Enlarge the plan if it is too small around θ."""
-        marginal = self.objective.marginal
-        if not np.isfinite(marginal(theta)):
-            return False
-        demand = Demand(marginal.values, marginal.signal_to_noise(), self.headroom)
-        if self.planner.suffices(self.plan, demand) and not marginal.solver.too_small:
-            return False
-        self._use(self.planner.plan(demand, outgrown=self.plan))
-        return True
 
-    def _settle_plan(self) -> None:
+@dataclass(frozen=True)
+class _Search:
+    problem: Problem
+    planner: Planner
+    headroom: float
+    objective_for: ObjectiveFor
+
+    def climb(self, plan: Plan, starts: Sequence[tuple[Floats, Floats]]) -> Modes:
+        objective = self.objective_for(plan)
+        return Modes(climbed(objective, starts), plan, objective)
+
+    def climb_again(self, modes: Modes, plan: Plan) -> Modes:
+        new = self.climb(plan, modes.starts())
+        return replace(modes, peaks=new.peaks or modes.peaks, plan=plan, objective=new.objective)
+
+    def settle(self, modes: Modes) -> Modes:
         """Modes found at the edge of what a plan resolves are climbed again under a larger one."""
-        while any(self._fit_plan_to(peak.theta) for peak in self.peaks):
-            self._climb_again()
+        for peak in modes.peaks:
+            if larger := self._larger(modes, peak.theta):
+                return self.settle(self.climb_again(modes, larger))
+        return modes
 
-    def _climb_again(self) -> None:
-        old, self.peaks = self.peaks, []
-        for peak in old:
-            self._climb(peak.theta, peak.covariance)
-        self.peaks = self.peaks or old
+    def _larger(self, modes: Modes, theta: Floats) -> Plan | None:
+        """A plan that resolves θ, if the present one does not."""
+        marginal = modes.objective.marginal
+        if not np.isfinite(marginal(theta)):
+            return None
+        demand = Demand(marginal.values, marginal.signal_to_noise(), self.headroom)
+        if self.planner.suffices(modes.plan, demand) and not marginal.solver.too_small:
+            return None
+        return self.planner.plan(demand, outgrown=modes.plan)
 
-    def _try_finer_scales(self, covariance: Floats) -> None:
-        """Each term in turn, and then any of its levels' curves that are left behind."""
-        processes = [each for each in self.problem.processes if not each.layout.grouped]
-        terms = [list(same) for _, same in groupby(processes, lambda each: each.term)]
-        levels = [[each] for same in terms if len(same) > 1 for each in same]
-        for same in terms + levels:
-            for theta in self._finer_starts(same, alone=len(self.problem.processes) == 1):
-                self._fit_plan_to(theta)
-                self._climb(theta, covariance)
-                self._settle_plan()
+    def explore(self, modes: Modes, found: list[Suggestion]) -> Modes:
+        """Climb from each suggestion, and look at the residuals again whenever that pays."""
+        tried = set()
+        while suggestion := next((each for each in found if each.key not in tried), None):
+            tried.add(suggestion.key)
+            if not self._could_repay_its_prior(modes, suggestion):
+                continue
+            height = modes.peaks[0].value
+            try:
+                modes = self._with_trial(modes, suggestion)
+            except (DataError, FormulaError):  # no plan of the solver's can resolve that scale
+                modes = replace(modes, doubts=(*modes.doubts, self._doubt(suggestion)))
+            if modes.peaks[0].value > height + 1:
+                found = _suggestions(modes)
+        return modes
 
-    def _finer_starts(self, processes: list[Process], alone: bool) -> list[Floats]:
-        """Starts at the scale on which neighbouring residuals still agree, if there is one.
+    def _could_repay_its_prior(self, modes: Modes, suggestion: Suggestion) -> bool:
+        best = modes.peaks[0].theta
+        moved = np.isin(self.problem.space.free, suggestion.slots)
+        there = modes.objective.log_prior(np.where(moved, suggestion.starts[0], best))
+        cost = modes.objective.log_prior(best) - there
+        return 2 * suggestion.evidence > cost - WORTH_KEEPING / 2
 
-        Beside other processes, these may keep the broad shape or leave it to those.
-        """
-        best, space = self.peaks[0].theta, self.problem.space
-        own = np.isin(space.free, [slot for each in processes for slot in each.layout.slots])
-        scales, sds = own * (self.kinds == "lengthscale"), own * (self.kinds == "sd")
-        if not scales.any() or not np.isfinite(self.objective(best)):
-            return []
-        scores = self.objective.marginal.scores()
-        for process in processes:
-            x, residuals = process.x[:, : process.layout.dimension], scores
-            if process.layout.by:
-                rows = np.flatnonzero(process.x[:, -1])
-                x, residuals = x[rows], scores[rows] * process.x[rows, -1]
-            if (widths := _clustered_scale(x, residuals)) is not None:
-                ratio = np.exp(np.log(widths / x.std(axis=0)).mean())
-                theta = np.where(own, space.start, best) + scales * np.log(min(ratio, 0.5))
-                return [theta] if alone else [theta, theta + sds * np.log(FAINT)]
-        return []
+    def _with_trial(self, modes: Modes, suggestion: Suggestion) -> Modes:
+        """The trial has a plan of its own, which is kept only if it finds a mode worth keeping."""
+        trial = replace(modes, peaks=[])
+        larger = self._larger(modes, suggestion.starts[0])
+        # The costlier the climb, the stronger the sign that it asks for.
+        if suggestion.evidence < np.log((larger or modes.plan).operations() / TRIFLING) / 2:
+            return modes
+        if larger:
+            trial = Modes([], larger, self.objective_for(larger))
+        start = max(suggestion.starts, key=trial.objective)
+        peak = new_peak(trial.objective, start, suggestion.covariance, modes.peaks, CAUTIOUS_STEP)
+        if peak is None:
+            return modes
+        trial = self.settle(replace(trial, peaks=[peak]))
+        peaks = highest([*modes.peaks, trial.peaks[0]])
+        if not any(each is trial.peaks[0] for each in peaks):
+            return modes
+        if trial.plan is modes.plan:
+            return replace(modes, peaks=peaks)
+        trial.objective(peaks[0].theta)
+        values = self.problem.space.values(np.array([each.theta for each in peaks]))
+        shortest = np.where(self.problem.kinds == "lengthscale", values.min(axis=0), values[0])
+        ratio = trial.objective.marginal.signal_to_noise()
+        plan = self.planner.plan(Demand(values[0], ratio, self.headroom, shortest))
+        return self.settle(self.climb_again(replace(modes, peaks=peaks), plan))
 
-
-def first_demand(problem: Problem) -> Demand:
-    """Enough for the starts, and for most data."""
-    most_inputs = max((process.layout.dimension for process in problem.processes), default=1)
-    headroom = {1: 8.0, 2: 4.0}.get(most_inputs, 2.0)
-    values = problem.space.values(problem.space.start)
-    return Demand(values, 10.0 * problem.offset.size, headroom)
-
-
-def covariance_at(objective: Climbable, peak: Peak) -> Floats:
-    steps = np.clip(np.sqrt(peak.covariance.diagonal()) / 4, 1e-4, 0.1)
-    steps = away_from(objective.marginal.kink, peak.theta, steps)
-    return invert_curvature(curvature(objective, peak.theta, steps), least=0.25)
-
-
-def _with_peak(
-    peaks: list[Peak], objective: Climbable, theta: Floats, covariance: Floats
-) -> list[Peak]:
-    """Climb from θ and merge the result with the known peaks."""
-    kink, tolerance = objective.marginal.kink, max(TOLERANCE, objective.marginal.plan.tolerance)
-
-    def known(at: Floats, value: float) -> bool:
-        return any(
-            value < peak.value + 0.5
-            and (kink is None or kink.side(at) == kink.side(peak.theta))
-            and (at - peak.theta) @ np.linalg.solve(peak.covariance, at - peak.theta) < 4
-            for peak in peaks
+    def _doubt(self, suggestion: Suggestion) -> str:
+        slot = suggestion.slots[0]
+        name = self.problem.parameters[slot].name
+        value = self.problem.space.values(suggestion.starts[0])[slot]
+        return (
+            f"A higher mode may have been missed: the residuals suggest that {name} is near "
+            f"{value:.3g}, which solver={self.planner.solver!r} cannot resolve on these rows."
         )
 
-    new = ascend_side(objective, kink, theta, covariance, tolerance, known)
-    if not np.isfinite(new.value) or known(new.theta, new.value):
-        return peaks
-    merged = sorted([*peaks, new], key=lambda peak: -peak.value)
-    return [peak for peak in merged if peak.value > merged[0].value - WORTH_KEEPING]
-
-
-def _clustered_scale(x: Floats, residuals: Floats) -> Floats | None:
-    """The widths of the grid cells in which residuals agree most, if that is beyond chance."""
-    n, d = x.shape
-    if d > 3:
-        return None
-    spans = np.ptp(x, axis=0)
-    if not spans.all():
-        return None
-    unit = (x - x.min(axis=0)) / spans
-    squares = residuals**2
-    strongest, widths = 3.5, None
-    for per_cell in 3 * 4 ** np.arange(4):
-        cells = int((n / per_cell) ** (1 / d))
-        if cells < 4:
-            break
-        index = np.minimum(unit * cells, cells - 1).astype(np.intp) @ cells ** np.arange(d)
-        # Σ rᵢrⱼ over the pairs that share a cell, and its variance if signs were random.
-        pairs = np.square(np.bincount(index, residuals)).sum() - squares.sum()
-        variance = 2 * (np.square(np.bincount(index, squares)).sum() - squares @ squares)
-        if variance > 0 and pairs > strongest * np.sqrt(variance):
-            strongest, widths = pairs / np.sqrt(variance), spans / cells
-    return widths
+    def verify(self, modes: Modes) -> Modes:
+        """Check the approximation in use, or one that might spare a sampler a dense matrix."""
+        structure, marginal, best = modes.plan.structure, modes.objective.marginal, modes.peaks[0]
+        nearest = structure if isinstance(structure, Nearest) else None
+        if (
+            isinstance(structure, Blocks)
+            and len(structure.processes) == 1
+            and self.planner.evaluations >= MANY_EVALUATIONS
+            and structure.count >= LARGE_DENSE
+        ):
+            modes.objective(best.theta)
+            ratio = marginal.signal_to_noise()
+            nearest = Nearest.holding(structure.processes[0], marginal.values, ratio)
+        if not nearest:
+            return modes
+        spread = partial(covariance_at, modes.objective, best)
+        may_be_exact = self.planner.solver == "auto"
+        plan, error = verified(self.problem, modes.plan, nearest, best.theta, spread, may_be_exact)
+        assert plan.structure
+        self.planner.settle(plan.structure)
+        modes = replace(modes, verified=plan.structure)
+        if error > WORRYING:
+            doubt = (
+                f"Vecchia's approximation differs from a better one by {error:.2g} posterior sds, "
+                "and no closer one is affordable."
+            )
+            modes = replace(modes, doubts=(*modes.doubts, doubt))
+        same = str(plan) == str(modes.plan) and plan.operations() == modes.plan.operations()
+        return modes if same else self.climb_again(modes, plan)

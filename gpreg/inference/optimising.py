@@ -10,22 +10,19 @@ from gpreg.errors import DataError
 from gpreg.inference.ascent import Peak
 from gpreg.inference.criterion import HEADROOM, Criterion, holds_fixed_effects
 from gpreg.inference.kinks import across, ascend_side
-from gpreg.inference.modes import (
-    COSTLY,
-    MANY_ROWS,
-    ModeSearch,
-    first_demand,
-)
+from gpreg.inference.marginal import marginal_for
+from gpreg.inference.modes import Modes, find_modes, voiced
 from gpreg.inference.nugget import with_hidden_noise
+from gpreg.inference.objective import Climbable, LogPosterior
 from gpreg.inference.plug_in import posterior_at
 from gpreg.inference.posterior import Posterior
 from gpreg.inference.problem import Problem
 from gpreg.inference.separation import refuse_separation
+from gpreg.inference.starts import COSTLY, MANY_ROWS, first_demand
 from gpreg.solvers.plan import Plan
 
 BASIS_TOLERANCE, COARSE_TOLERANCE = 1e-7, 5e-2  # the second for large and costly models
 EVALUATIONS = 60  # of a search, counting a gradient as two
-NOISELESS = 1e8  # the signal-to-noise ratio above which the noise cannot replace a nugget
 
 
 def refuse_saturation(problem: Problem, method: str) -> None:
@@ -54,17 +51,17 @@ def optimise(problem: Problem, method: str) -> Posterior:
     def for_method(plan: Plan) -> Plan:
         return plan if method == "map" else replace(plan, fixed_prior=flat)
 
-    direct = (
-        None
-        if holds_fixed_effects(problem, method)
-        else lambda plan: Criterion(problem, for_method(plan), method)
-    )
-    search = ModeSearch(problem, planner, HEADROOM, direct)
-    if isinstance(search.objective, Criterion):
-        return posterior_at(problem, search.objective, method, search.peaks[0])
-    # On the ridge ℓ, sd → ∞ a nugget grows into an effect of each site, which lures the search.
-    nugget = search.plan.nugget if search.objective.marginal.signal_to_noise() > NOISELESS else 0.0
-    plan = replace(for_method(search.plan), nugget=nugget)
+    def in_theta_alone(plan: Plan) -> Climbable:
+        if not holds_fixed_effects(problem, method):
+            return Criterion(problem, for_method(plan), method)
+        marginal = marginal_for(problem, for_method(plan), integrate=False)
+        return LogPosterior(marginal, prior=method == "map", jacobian=False)
+
+    search = find_modes(problem, planner, HEADROOM, in_theta_alone)
+    if search.screened and isinstance(search.objective, Criterion):
+        posterior = posterior_at(problem, search.objective, method, search.peaks[0])
+        return replace(posterior, remarks=voiced(search.doubts))
+    plan = for_method(search.plan)
     criterion = Criterion(problem, plan, method)
     peaks = [_with_gamma(search, peak) if criterion.held else peak for peak in search.peaks]
     kink = criterion.marginal.kink
@@ -85,7 +82,7 @@ def optimise(problem: Problem, method: str) -> Posterior:
             break
         criterion, peaks = larger, [peak]
     criterion, peak = nugget_as_noise(problem, criterion, method, peak)
-    return posterior_at(problem, criterion, method, peak)
+    return replace(posterior_at(problem, criterion, method, peak), remarks=voiced(search.doubts))
 
 
 def nugget_as_noise(
@@ -100,13 +97,13 @@ def nugget_as_noise(
     return exact, replace(peak, theta=theta, value=exact(theta))
 
 
-def _with_gamma(search: ModeSearch, peak: Peak) -> Peak:
+def _with_gamma(search: Modes, peak: Peak) -> Peak:
     """Append the fixed effects' joint mode, and their covariance there."""
     solver = search.objective.marginal.solver
     if not solver.fixed:
         return peak
     search.objective(peak.theta)
-    unit = search.problem.family.unit
+    unit = search.objective.marginal.problem.family.unit
     root = unit * solver.root[-solver.fixed :, -solver.fixed :]
     covariance = np.zeros((peak.theta.size + solver.fixed,) * 2)
     covariance[: peak.theta.size, : peak.theta.size] = peak.covariance

@@ -12,12 +12,10 @@ from gpreg._types import Floats, Integers
 from gpreg.inference.ascent import Peak, curvature, invert_curvature
 from gpreg.inference.criterion import Criterion
 from gpreg.inference.kinks import away_from
-from gpreg.inference.modes import (
-    MANY_ROWS,
-    OFFSET_KINDS,
-)
+from gpreg.inference.objective import OFFSET_KINDS
 from gpreg.inference.parallel import blas_threads
 from gpreg.inference.problem import Problem
+from gpreg.inference.starts import MANY_ROWS
 from gpreg.solvers.plan import Plan
 
 INERT = 1000  # times its typical value, a length-scale no longer matters

@@ -1,4 +1,4 @@
-"""Check Vecchia's approximation against the exact model, wherever that fits in memory.
+"""Check Vecchia's approximation against the exact model or, beyond memory, a finer approximation.
 
 One exact gradient costs as much as a few of the thousands of evaluations that a fit would make.
 """
@@ -26,6 +26,7 @@ from gpreg.solvers.plan import Plan
 MOST_SHIFT, MOST_PREDICTION_SHIFT = 0.07, 0.1
 MOST_TAIL_ERROR = 0.25  # in log density, between the mode and a rougher θ
 PROBES = 200
+MOST_OPERATIONS = 1e11  # for one θ, in a variant that no exact model rivals
 WORTHWHILE = 0.5  # of the exact model's cost
 
 
@@ -41,39 +42,61 @@ class _Answers(NamedTuple):
 
 
 def verified(
-    problem: Problem, plan: Plan, nearest: Nearest, theta: Floats, spread: Callable[[], Floats]
-) -> Plan | None:
-    """The plan with the cheapest variant that agrees with the exact model near θ, or else with
-    that model. None if that cannot be evaluated. `spread` gives the posterior's covariance in θ.
+    problem: Problem,
+    plan: Plan,
+    nearest: Nearest,
+    theta: Floats,
+    spread: Callable[[], Floats],
+    may_be_exact: bool,
+) -> tuple[Plan, float]:
+    """The plan with the cheapest variant that agrees with a better model near θ, and its error in
+    posterior sds. If none agrees, the exact model where allowed, and otherwise the closest.
+
+    `spread` gives the posterior's covariance in θ.
     """
-    dense = replace(plan, structure=Blocks(nearest.processes))
-    if not fits_in_memory(dense, holds_rows=True):
-        return None
     (process,), covariance = nearest.processes, spread()
     sds, free = np.sqrt(covariance.diagonal()), problem.space.free
     shorter = -1.0 * (problem.kinds[free] == "lengthscale") * np.isin(free, [*process.layout.slots])
     towards = covariance @ (shorter / sds)
     rougher = theta + 2.5 * towards / np.sqrt(towards @ (shorter / sds) + 1e-300)
     answers = partial(_answers, problem, theta, rougher, _probes(problem.rows, process.label))
-    if (exact := answers(dense)) is None:
-        return None
-    for structure in nearest.variants():
-        trial = replace(plan, structure=structure)
-        if trial.operations() > WORTHWHILE * dense.operations():
+    dense = replace(plan, structure=Blocks(nearest.processes))
+    exact = answers(dense) if fits_in_memory(dense, holds_rows=True) else None
+    variants, closest = nearest.variants(), (np.inf, plan)
+    affordable = WORTHWHILE * dense.operations()
+    if not exact:  # each trial costs more than the fit so far, so the one in use goes first
+        variants.sort(key=lambda each: (each.cells, each.reach) != (nearest.cells, nearest.reach))
+        affordable = MOST_OPERATIONS
+    if not (exact and may_be_exact):
+        affordable = max(affordable, replace(plan, structure=nearest).operations())
+    for structure in variants:
+        trial, finer = (replace(plan, structure=each) for each in (structure, structure.finer()))
+        if trial.operations() > affordable:
             break
-        if own := answers(trial, exact.coefficients):
-            shifts = np.append(
-                covariance @ (own.gradient - exact.gradient) / sds,  # a Newton step between modes
-                (own.coefficients - exact.coefficients)[plan.basis_columns :] / exact.fixed_sds,
-            )
-            errors = np.append(own.means - exact.means, own.sds - exact.sds) / np.tile(exact.sds, 2)
-            if (
-                np.abs(shifts).max(initial=0) <= MOST_SHIFT
-                and np.abs(errors).max() <= MOST_PREDICTION_SHIFT
-                and abs(own.fall - exact.fall) <= MOST_TAIL_ERROR
-            ):
-                return trial
-    return dense
+        better = exact or (answers(finer) if fits_in_memory(finer, holds_rows=True) else None)
+        if better and (own := answers(trial, better.coefficients)):
+            error = _error(own, better, covariance)
+            # Two approximations each have an error of their own.
+            if error <= MOST_SHIFT * (1 if exact else 2):
+                return trial, error
+            closest = min(closest, (error, trial), key=lambda pair: pair[0])
+    return (dense, 0.0) if exact and may_be_exact else closest[::-1]
+
+
+def _error(own: _Answers, better: _Answers, covariance: Floats) -> float:
+    """The worst of the three kinds, each scaled so that its limit is MOST_SHIFT."""
+    fixed = slice(own.coefficients.size - own.fixed_sds.size, None)
+    step = covariance @ (own.gradient - better.gradient)  # Newton's, between the two modes
+    shifts = np.append(
+        step / np.sqrt(covariance.diagonal()),
+        (own.coefficients - better.coefficients)[fixed] / better.fixed_sds,
+    )
+    errors = np.append(own.means - better.means, own.sds - better.sds) / np.tile(better.sds, 2)
+    return MOST_SHIFT * max(
+        np.abs(shifts).max(initial=0) / MOST_SHIFT,
+        np.abs(errors).max() / MOST_PREDICTION_SHIFT,
+        abs(own.fall - better.fall) / MOST_TAIL_ERROR,
+    )
 
 
 def _probes(rows: Rows, label: str) -> Rows:

@@ -24,6 +24,7 @@ from gpreg.priors.parameter import Parameter
 SHAPE_NAMES = {"matern": "nu", "powexp": "gamma", "rq": "alpha", "periodic": "period"}
 LOG_SPREAD = 0.7  # the scale of the logistic prior on the log of a shape
 SHORT_TAIL, LONG_TAIL = 2.5, 1.25  # P(ℓ < t) falls as t^2.5, and P(ℓ > t) as t^−1.25
+GULF = 2
 LARGEST_NU = 100  # beyond it the Bessel function overflows at distances that matter
 
 
@@ -80,7 +81,7 @@ def _summands(
     # The columns of a curve share a length-scale, as if they were one input.
     shared = {name: k for k, name in enumerate(dict.fromkeys(term.scales))}
     owners = [shared[name] for name in term.scales]
-    variances = np.asarray(np.bincount(owners, x.var(axis=0)), float)
+    variances = np.asarray(np.bincount(owners, _variances(x)), float)
     term = replace(term, inputs=tuple(shared), scales=tuple(shared))
     members = iter(range(len(factors)))
     products = [[next(members) for _ in product] for product in term.kernel]
@@ -117,6 +118,21 @@ def _summands(
         for product, sd_slot in zip(products, sd_slots, strict=True)
     )
     return summands, _with_full_names(term, groups)
+
+
+def _variances(x: Floats) -> Floats:
+    """Of each column, once any gulf between its values has been narrowed.
+
+    A far value or a distant cluster says nothing about how fast the curve bends among the rest. A
+    gulf is one of a few gaps that are each GULF times as wide as all the narrower ones together.
+    """
+    gaps = np.diff(np.sort(x, axis=0), axis=0)
+    widths = np.sort(gaps, axis=0)
+    narrower = GULF * (np.cumsum(widths, axis=0) - widths)
+    few = np.arange(len(gaps))[::-1, None] < np.count_nonzero(gaps, axis=0) // 5
+    limits = narrower.min(axis=0, where=few & (widths > narrower), initial=inf)
+    narrowed = np.vstack([np.zeros(x.shape[1]), np.minimum(gaps, limits).cumsum(axis=0)])
+    return np.where(limits < inf, narrowed.var(axis=0), x.var(axis=0))
 
 
 def _check(term: GPTerm, factor: KernelFactor) -> None:

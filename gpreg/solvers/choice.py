@@ -115,6 +115,10 @@ class Planner:
         used = [option for label, option in options.items() if label not in held]
         bases = tuple(option.basis for option in used)
         plan = Plan(bases, structure, self.fixed, self.fixed_prior, self.tolerance)
+        if self.summarised and plan.site_count < len(self.fixed):
+            # Among ties a nugget would pass for an effect of each site, and the noise, which the
+            # ties keep above zero, does its job.
+            plan = replace(plan, nugget=0.0)
         columns = sum(option.columns for option in used)
         typical = plan.operations(columns)
         widest = (columns - each.columns + each.basis.expected_columns for each in used)

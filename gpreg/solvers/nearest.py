@@ -84,12 +84,17 @@ class Nearest(Structure):
 
     def variants(self) -> list[Nearest]:
         """Itself and others that may be more accurate, the cheapest first."""
-        every = np.iinfo(np.intc).max
-        options = [(every, reach) for reach in (1, 2, 4, 12)]
+        options = [(self.count, reach) for reach in (1, 2, 4, 12)]
         options += [(self.cells, self.reach)] * (self.cells < self.count)
-        options += [(cells, 0) for cells in (64, 128, 256, 512, 1024) if 2 * cells < self.count]
+        options += [(cells, 0) for cells in (64 << k for k in range(7)) if 2 * cells < self.count]
         others = (replace(self, cells=cells, reach=reach) for cells, reach in options)
         return sorted(others, key=lambda each: each.operations(0))
+
+    def finer(self) -> Nearest:
+        """With twice the nodes or, once every site is one, twice the reach."""
+        if self.cells < self.count:
+            return replace(self, cells=min(2 * self.cells, self.count))
+        return replace(self, reach=2 * self.reach)
 
     @cached_property
     def _graph(self) -> _Graph:

@@ -8,9 +8,9 @@ import numpy as np
 
 from gpreg._types import Floats, Integers
 from gpreg.inference.marginal import Marginal, marginal_for
-from gpreg.inference.modes import first_demand
 from gpreg.inference.penalised.penalties import Penalty
 from gpreg.inference.penalised.problem import SparseProblem
+from gpreg.inference.starts import first_demand
 from gpreg.solvers.conditional import Conditional
 
 BASIS_TOLERANCE = 1e-5
