@@ -22,7 +22,7 @@ def compare(fits: Mapping[Any, Results], criterion: str = "loo") -> pd.DataFrame
     `elpd` is the expected log predictive density, with its standard error `se` and the effective
     number of parameters `p`. `elpd_diff` is its difference from the best, whose standard error
     `diff_se` pairs the rows: a difference within about two of those is not clear. For ``"loo"``,
-    `high_k` counts the rows with a Pareto k above 0.7.
+    `high_k` counts the rows with a Pareto k above its limit.
     """
     check_choice("criterion", criterion, ("loo", "waic"))
     if not (isinstance(fits, Mapping) and all(isinstance(fit, Results) for fit in fits.values())):
@@ -31,7 +31,9 @@ def compare(fits: Mapping[Any, Results], criterion: str = "loo") -> pd.DataFrame
         raise ValueError("compare() needs at least one fit.")
     first = next(iter(fits))
     orders = [_matching_rows(first, fits[first], name, fit) for name, fit in fits.items()]
-    estimates = [fit.leave_one_out if criterion == "loo" else fit.waic() for fit in fits.values()]
+    estimates = [
+        fit.leave_one_out if criterion == "loo" else fit.widely_applicable for fit in fits.values()
+    ]
     pointwise = [e.pointwise.to_numpy()[rows] for e, rows in zip(estimates, orders, strict=True)]
     best = int(np.argmax([each.elpd for each in estimates]))
     records = []
@@ -58,13 +60,14 @@ def _matching_rows(first: Hashable, a: Results, name: Hashable, b: Results) -> I
     def refusal(reason: str) -> DataError:
         return DataError(f"Cannot compare {first!r} with {name!r}: {reason}")
 
-    rows = np.arange(b.nobs)
+    sizes = len(ours.index), len(theirs.index)
+    rows = np.arange(sizes[1])
     if not ours.index.equals(theirs.index):
         unique = ours.index.is_unique and theirs.index.is_unique
-        if a.nobs != b.nobs or not unique or not ours.index.isin(theirs.index).all():
+        if sizes[0] != sizes[1] or not unique or not ours.index.isin(theirs.index).all():
             raise refusal(
-                f"they were fitted to different rows ({a.nobs:,} and {b.nobs:,} of them). Use the "
-                "same data, and see in the summaries whether either dropped rows."
+                f"they were fitted to different rows ({sizes[0]:,} and {sizes[1]:,} of them). Use "
+                "the same data, and see in the summaries whether either dropped rows."
             )
         rows = theirs.index.get_indexer(ours.index)
     one, other = ours.response, theirs.response.take(rows)
@@ -78,7 +81,7 @@ def _matching_rows(first: Hashable, a: Results, name: Hashable, b: Results) -> I
             f"their responses have different events or levels, {list(one.levels)} and "
             f"{list(other.levels)}."
         )
-    trials = [np.ones(a.nobs) if each.trials is None else each.trials for each in (one, other)]
+    trials = [np.ones(rows.size) if each.trials is None else each.trials for each in (one, other)]
     if not np.allclose([one.values, trials[0]], [other.values, trials[1]], rtol=1e-12, atol=0):
         raise refusal(
             f"their responses differ ({one.name} and {other.name}), in their values or in the "

@@ -7,10 +7,12 @@ from scipy import stats
 from scipy.special import expit
 
 import gpreg
+from gpreg.results import export
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning"),
     pytest.mark.filterwarnings("ignore:Pareto k"),
+    pytest.mark.filterwarnings("ignore:The log density has a posterior variance"),
 ]
 FIXED = {"gp(x).lengthscale": 0.8, "gp(x).sd": 1.0, "sigma": 0.3}
 
@@ -202,8 +204,64 @@ def test_arviz_reads_the_export(term, options):
     result = fit(f"binary(b) ~ I(z / 2) + {term}", make(60), **options)
     exported = result.to_arviz()
     means = arviz.summary(exported, round_to=6)["mean"]
-    assert means.to_numpy(float) == pytest.approx(result.draws.mean().to_numpy(), abs=1e-4)
+    kept = result.draws.loc[:, exported.posterior["draw"].to_numpy(), :]
+    assert means.to_numpy(float) == pytest.approx(kept.mean().to_numpy(), abs=1e-4)
     theirs = arviz.loo(exported)
     elpd = theirs.elpd if hasattr(theirs, "elpd") else theirs.elpd_loo
     assert elpd == pytest.approx(result.loo().elpd, abs=0.1)
     arviz.plot_trace(exported)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "formula", ["y ~ z + (1 | g)", "y ~ gp(x) + gappy", "poisson(w) ~ gp(x, kernel='matern12')"]
+)
+def test_arviz_gets_the_same_draws_in_every_group(formula):
+    import arviz
+
+    data = make(60).assign(g=np.arange(60) // 2, gappy=lambda d: d.z.mask(d.index < 5))
+    data["y"] += np.random.default_rng(1).normal(0, 3, 30)[data.g] * ("|" in formula)
+    result = fit(formula, data, draws=301)
+    exported = result.to_arviz()
+    for group in (exported.log_likelihood, exported.posterior_predictive):
+        assert group["draw"].equals(exported.posterior["draw"])
+    theirs = arviz.loo(exported)
+    elpd = theirs.elpd if hasattr(theirs, "elpd") else theirs.elpd_loo
+    assert elpd == pytest.approx(result.loo().elpd, abs=0.5)
+    (replicates,) = exported.posterior_predictive.data_vars.values()
+    errors = replicates.mean(["chain", "draw"]) - result.fittedvalues.to_numpy()
+    assert abs(errors / replicates.std(["chain", "draw"])).max() < 0.2
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("cells", [1e9, 1])
+def test_each_exported_log_likelihood_is_of_its_own_draw(cells, monkeypatch):
+    monkeypatch.setattr(export, "MOST_CELLS", cells)
+    data = make(40)
+    exported = fit("binary(b) ~ z", data, draws=333).to_arviz()
+    intercept, slope = (exported.posterior[k].to_numpy()[..., None] for k in ("Intercept", "z"))
+    expected = stats.bernoulli.logpmf(data.b, expit(intercept + slope * data.z.to_numpy()))
+    assert exported.log_likelihood["b"].to_numpy() == pytest.approx(expected)
+
+    exported = fit("y ~ 1", data, draws=333).to_arviz()
+    sigma = exported.posterior["sigma"].to_numpy()[..., None]
+    others = (data.y.sum() - data.y.to_numpy()) / 39
+    expected = stats.norm.logpdf(data.y, others, sigma * np.sqrt(40 / 39))
+    assert exported.log_likelihood["y"].to_numpy() == pytest.approx(expected)
+
+
+def test_waic_warns_where_a_row_fits_itself():
+    result = fit("y ~ (1 | g)", make(60).assign(g=np.arange(60)))
+    with pytest.warns(RuntimeWarning, match="WAIC is unreliable"):
+        result.waic()
+    with pytest.warns(RuntimeWarning, match="rows of 'own', so WAIC"):
+        gpreg.compare({"own": result}, "waic")
+    assert not fit("binary(b) ~ z", make(60)).waic().unreliable.any()
+
+
+@pytest.mark.parametrize(("draws", "limit"), [(25, 0.5), (250, 2 / 3), (1000, 0.7)])
+def test_the_limit_on_k_falls_with_the_draws(draws, limit):
+    loo = fit("poisson(w * w) ~ gp(x)", make(15), draws=draws, solver="basis").loo()
+    assert loo.k_limit.to_numpy() == pytest.approx(limit)
+    assert loo.high_k == (loo.pareto_k > limit).sum()
+    assert f"above {limit:.2g} in" in repr(loo)

@@ -279,3 +279,42 @@ def test_results_pickle(name, data, request):
     np.testing.assert_array_equal(copy.predict(data), fit.predict(data))
     assert str(copy.summary()) == text
     assert "240 rows" in repr(copy)
+
+
+@pytest.mark.parametrize("formula", ["y ~ z", "y ~ z + gp(x)", "binary(b) ~ z + gp(x)"])
+def test_reml_criteria_do_not_depend_on_a_covariates_units(formula, data):
+    first, second = (
+        gpreg.fit(formula, data.assign(z=scale * data["z"]), method="reml") for scale in (1, 1000)
+    )
+    assert (second.aic, second.bic) == pytest.approx((first.aic, first.bic), abs=1e-3)
+    best = gpreg.fit(formula, data, method="ml").aic  # the same likelihood, at its maximum
+    assert best - 1e-6 < first.aic < best + 1
+
+
+@pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
+def test_effective_parameters_with_an_effect_for_each_row():
+    rng = np.random.default_rng(0)
+    data = {"id": np.arange(100), "y": rng.normal(size=100)}
+    fit = gpreg.fit("y ~ (1 | id)", data, seed=0, n_jobs=1)
+    sd, sigma = fit.draws.iloc[:, 1:].to_numpy().T
+    trace = 1 + 99 * np.mean(sd**2 / (sd**2 + sigma**2))
+    assert fit.deviance.effective_parameters == pytest.approx(trace + 1, abs=3)
+    for response in ("student(y)", "gamma(exp(y))"):
+        fit = gpreg.fit(f"{response} ~ (1 | id)", data, draws=250, seed=0, n_jobs=1)
+        assert 1 < fit.deviance.effective_parameters < 105
+
+
+@pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
+def test_copies_that_are_counted_once_are_not_observations(data):
+    once, twice = (
+        gpreg.fit("y ~ gp(x)", pd.concat([data.head(40)] * k), method="ml") for k in (1, 2)
+    )
+    assert twice.nobs == 40 and len(twice.resid) == 80
+    assert twice.bic == pytest.approx(once.bic, abs=0.01)
+    assert "40 used, 40 left out (exact copies)" in str(twice.summary())
+
+
+@pytest.mark.parametrize("method", ["ml", "reml", "gcv", "map"])
+def test_a_summary_lists_priors_only_if_they_were_used(method, data):
+    text = str(gpreg.fit("y ~ gp(x)", data, method=method).summary())
+    assert ("Priors" in text) == (method == "map")

@@ -157,7 +157,8 @@ def test_varying_and_grouped_effects_are_differences_of_predictions(data):
     every = fit.effect("gp(t, group=id)", new["t"])
     assert_allclose(every.query("id == 's03'")["mean"], own, atol=1e-6)
     levels = fit.effect("gp(t, by=g)", data)
-    assert_allclose(levels.groupby("g")["mean"].mean(), 0, atol=1e-8)
+    everywhere = fit.effect("gp(t, by=g)", data["t"].to_numpy())
+    assert_allclose(everywhere.groupby("g")["mean"].mean(), 0, atol=1e-8)
     rest = fit.predict() - fit.predict(exclude="gp(t, by=g)") - levels["mean"]
     assert_allclose(rest.groupby(data["g"]).std(), 0, atol=1e-6)
     table, draws = (fit.effect("gp(t, by=g)", [1.0, 3.0], draws=each) for each in (False, True))

@@ -210,6 +210,10 @@ class Evaluation:
         fixed = fit.sites is not None and fit.sites.inputs is None
         return plain and fixed and self.size >= WORTH_ALL_SITES
 
+    def loadings(self) -> Floats:
+        """For an optimised fit: how η varies with each row of the coefficients' root."""
+        return self.contrast(self._conditional(np.zeros(1, np.intp), variance=True)[1])
+
     def _conditional(self, run: Integers, variance: bool) -> tuple[Floats, Floats, Floats | float]:
         """For components of one run: the structure's mean in each, how η varies with the
         coefficients, and the variance left."""

@@ -36,7 +36,7 @@ def single_cases(problem: Problem) -> Response:
     return replace(response, weights=np.ones_like(response.weights))
 
 
-def given_others(model: Predictor | Integrator) -> tuple[Floats, Mask]:
+def given_others(model: Predictor | Integrator, count: int | None) -> tuple[Floats, Mask]:
     """log p(yᵢ | the other rows, θ) for a Gaussian response, as (draws of θ, rows).
 
     With residual r, noise variance s and leverage h = var(ηᵢ | y) / s, the residual without the
@@ -46,7 +46,7 @@ def given_others(model: Predictor | Integrator) -> tuple[Floats, Mask]:
     fit = model.fit if isinstance(model, Integrator) else model
     problem, response = fit.problem, fit.problem.response
     affordable = min(CELLS / len(problem.rows), OPERATIONS / (fit.plan.operations() + 1))
-    count = int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS))
+    count = count or int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS))
     chosen = fit.evenly(min(count, len(fit.values)))
     lone = _lone_rows(fit)
     out = np.full((chosen.size, len(problem.rows)), np.nan)
@@ -58,7 +58,8 @@ def given_others(model: Predictor | Integrator) -> tuple[Floats, Mask]:
             np.log(precisions * left / (2 * np.pi)) - precisions * residuals**2 / left
         ) / 2
     failed = np.isnan(out[:, 0])
-    out = out[~failed] if failed.any() else out
+    if failed.any():  # a draw that could not be factorised repeats another, to keep its place
+        out[failed] = np.resize(out[~failed], (failed.sum(), out.shape[1]))
     family = problem.family
     z = (response.values[lone] - family.level) / family.amplitude
     out[:, lone] = -0.5 * (z**2 + np.log(2 * np.pi * family.amplitude**2))

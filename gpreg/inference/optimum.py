@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from gpreg._types import Floats, Integers
 from gpreg.inference.ascent import Peak, curvature, invert_curvature
 from gpreg.inference.criterion import Criterion
 from gpreg.inference.kinks import away_from
+from gpreg.inference.marginal import marginal_for
 from gpreg.inference.objective import OFFSET_KINDS
 from gpreg.inference.parallel import blas_threads
 from gpreg.inference.problem import Problem
@@ -36,6 +37,15 @@ class Optimum:
     @property
     def df(self) -> int:
         return sum(each.fixed is None for each in self.problem.parameters)
+
+    @cached_property
+    @blas_threads(1)
+    def full_llf(self) -> float:
+        """The log-likelihood at the estimates. REML's own also depends on the columns' units."""
+        if self.method != "reml":
+            return self.llf
+        marginal = marginal_for(self.problem, replace(self.plan), integrate=False)
+        return float(marginal(self.peak.theta))
 
     @cached_property
     @blas_threads(1)
@@ -74,10 +84,6 @@ class Optimum:
     @property
     def root(self) -> Floats:
         return self._root[0]
-
-    @property
-    def covariance(self) -> Floats:
-        return self.root.T @ self.root
 
     @property
     def errors(self) -> Floats:

@@ -79,6 +79,10 @@ class Posterior:
         return np.flatnonzero([each.name not in self.problem.pinned for each in self.parameters])
 
     @property
+    def uses_priors(self) -> bool:
+        return self.method in ("mcmc", "map", "penalised")
+
+    @property
     def prior_text(self) -> dict[str, str]:
         return self.problem.prior_text()
 
@@ -168,9 +172,19 @@ class Posterior:
         return self.model.draws(rows, rng, size, terms, baseline)
 
     @blas_threads(1)
-    def given_others(self) -> tuple[Floats, Mask]:
-        """A Gaussian response's exact leave-one-out log densities, at draws of θ."""
-        return held_out.given_others(self.model if self.problem.covariates else self._at_draws)
+    def given_others(self, count: int | None = None) -> tuple[Floats, Mask]:
+        """A Gaussian response's exact leave-one-out log densities, at evenly spaced draws of θ."""
+        model = self.model if self.problem.covariates else self._at_draws
+        return held_out.given_others(model, count)
+
+    @property
+    def pointwise_stride(self) -> int:
+        """The rows' log densities can be had at the first of every so many draws of a chain."""
+        assert self.draws is not None
+        values = self._at_draws.values
+        strides = range(1, self.draws.shape[1] + 1)
+        shape = len(self.draws), len(values) // len(self.draws), values.shape[1]
+        return next(s for s in strides if np.array_equal(self.draws[:, ::s], values.reshape(shape)))
 
     @property
     def _at_draws(self) -> Predictor:

@@ -112,6 +112,9 @@ class Predictor:
             mean[outside] += added.mean(axis=0)
         return mean
 
+    def loadings(self, rows: Rows, terms: Collection[str] | None) -> Floats:
+        return Evaluation(self, rows, terms, None).loadings()
+
     def draws(
         self,
         rows: Rows,

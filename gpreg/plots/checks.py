@@ -90,12 +90,12 @@ def _normal_residuals(fit: Results, rng: np.random.Generator) -> tuple[Floats, s
 def _calibration(fit: Results, ax: Axes) -> None:
     """How often each event occurred, among rows grouped by the probability that it was given."""
     response = fit.posterior.design.response
-    fitted = fit.predict().to_numpy().reshape(fit.nobs, -1)
+    fitted = fit.predict().to_numpy().reshape(response.values.size, -1)
     observed = fit.posterior.family.observed(response)[:, None]
     if per_level := has_column_per_level(fit.posterior):
         observed = observed == np.arange(len(response.levels))
     cases = response.weights * (1 if response.trials is None else response.trials)
-    groups = min(int(np.clip(cases.sum() // 20, 2, CALIBRATION_BINS)), fit.nobs)
+    groups = min(int(np.clip(cases.sum() // 20, 2, CALIBRATION_BINS)), cases.size)
     handles = []
     for code, colour in enumerate(canvas.colours(fitted.shape[1], ordered=True)):
         pairs = np.column_stack([fitted[:, code], observed[:, code]])
@@ -172,7 +172,7 @@ def _replicates(fit: Results, rng: np.random.Generator) -> tuple[Response, Float
 def _shown_rows(fit: Results, rng: np.random.Generator) -> Integers:
     """A row for each observation, or for a sample of them, since joint draws can cost n³."""
     ends = frequencies(fit.posterior, fit.posterior.design.response).cumsum()
-    count = max(round(ends[-1]), fit.nobs)
+    count = max(round(ends[-1]), ends.size)
     places = np.sort(rng.choice(count, min(count, canvas.MOST_POINTS), replace=False))
     return np.searchsorted(ends, (places + 0.5) / count * ends[-1])
 

@@ -56,7 +56,7 @@ def plot_effects(
 
 def _panels(fit: Results, labels: Sequence[str], alpha: float) -> Iterator[Panel]:
     design = fit.posterior.design
-    effects = [Effect(fit.posterior, label, fit.typical_row) for label in labels]
+    effects = [Effect(fit.posterior, fit.estimates, label, fit.typical_row) for label in labels]
     points: dict[str, int] = {}  # the most that any term's curve needs along each column
     for effect in effects:
         if effect.subjects:

@@ -28,7 +28,8 @@ PRIOR_DRAWS = 20_000
 def plot_trace(fit: Results, parameters: str | Iterable[str] | None = None) -> Figure:
     """For each parameter, every chain's distribution and its draws in order."""
     posterior = fit.posterior
-    draws = require_draws(posterior, "plot('trace')")
+    require_draws(posterior, "plot('trace')")
+    draws = fit.estimates.draws
     slots = _slots(posterior, parameters)
     shown = slots[:MOST_TRACES] if parameters is None else slots
     figure, axes = canvas.panels(2 * len(shown), columns=2, size=(5.0, 1.7))
@@ -53,7 +54,7 @@ def plot_trace(fit: Results, parameters: str | Iterable[str] | None = None) -> F
 def plot_priors(fit: Results, parameters: str | Iterable[str] | None = None) -> Figure:
     """Each parameter's prior and posterior, both scaled to the same height."""
     posterior = fit.posterior
-    if posterior.method not in ("mcmc", "map", "penalised"):
+    if not posterior.uses_priors:
         raise NotAvailableError(
             f"method={posterior.method!r} uses no priors. Refit with method='mcmc' or 'map'."
         )

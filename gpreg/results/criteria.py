@@ -19,9 +19,11 @@ from gpreg.results.prediction import Prediction, noise_variance, observation_var
 if TYPE_CHECKING:
     from gpreg.inference.posterior import Mixture, Posterior
 
+STEP = 1e-5  # of a finite difference, as a share of the way
+
 
 class Deviance(NamedTuple):
-    """The posterior mean of the deviance, and the deviance at a central estimate."""
+    """The posterior mean of the deviance, and that less pD: the deviance at a central estimate."""
 
     mean: float
     plug_in: float
@@ -77,7 +79,36 @@ def conditional_deviance(posterior: Posterior, fitted: Prediction, estimates: Fl
         return density.mean(axis=0)
 
     mean = float(-2 * fitted.map(mean_log_density).sum())
+    own = posterior.parameters[posterior.family_slots]
+    dispersions = 0 if family.thresholded else sum(each.fixed is None for each in own)
+    if dispersions and posterior.design.gps:
+        return Deviance(mean, mean - dispersions - _freedom(posterior, fitted))
     return Deviance(mean, plug_in_deviance(posterior, fitted, estimates))
+
+
+def _freedom(posterior: Posterior, fitted: Prediction) -> float:
+    """−Σ cov(η, ∂ log p/∂η): for a Gaussian response, the mean of the hat matrix's trace.
+
+    It is η's part of pD, to second order. But it takes each η with its own draw of the dispersion.
+    Where a process can stand in for the noise, the mean of the one does not go with the median of
+    the other, and plugging in the two makes pD negative.
+    """
+    family, centre = posterior.family, fitted.linear
+
+    def of_rows(mixture: Mixture, rows: Integers) -> Floats:
+        response = posterior.design.response.take(rows)
+        if family.gaussian:
+            products = (mixture.mean - centre[rows]) * (mixture.mean - response.values)
+            products += 0 if mixture.variance is None else mixture.variance
+            return (products / noise_variance(mixture, response.weights)).mean(axis=0)
+
+        def towards_centre(eta: Floats, values: Floats) -> Floats:
+            moved = family.log_density(response, eta + STEP * (centre[rows] - eta), values)
+            return (moved - family.log_density(response, eta, values)) / STEP
+
+        return mix.expectation(mixture, towards_centre)
+
+    return float(fitted.map(of_rows).sum())
 
 
 def explained(posterior: Posterior, fitted: Prediction, estimates: Floats) -> float:

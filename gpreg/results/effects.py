@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from gpreg._types import Floats, Integers, Mask
+from gpreg._types import Floats
 from gpreg.design.arrays import GPTerm, Rows
 from gpreg.errors import DataError, NotAvailableError
 from gpreg.results import derivatives, grids, relevance, roles
 from gpreg.results.checks import check_choice, find_label
 from gpreg.results.criteria import frequencies
 from gpreg.results.curve import Curve, Part
+from gpreg.results.estimates import Estimates
+from gpreg.results.levels import BASELINE_ROWS, Level, observed_rows, representatives
 from gpreg.results.prediction import Prediction
+from gpreg.results.reported_term import ReportedTerm
 from gpreg.results.subjects import Subjects, at_inputs
 
 if TYPE_CHECKING:
@@ -24,7 +27,6 @@ if TYPE_CHECKING:
     from gpreg.inference.posterior import Posterior
 
 SUBJECT_POINTS = 25  # along each subject's curve
-BASELINE_ROWS = 200
 
 
 def effect_labels(design: Design) -> list[str]:
@@ -45,12 +47,14 @@ def find_effect(design: Design, term: str) -> str:
 class Effect:
     """Subjects' deviations and varying coefficients have a zero of their own. The rest are centred.
 
-    The curves of a factor `by` are centred one by one if the factor is also a linear term, which
-    then holds their differences in level.
+    Where linear terms hold the levels of the curves of a `by`, each of those curves is centred on
+    its own average over all the rows, so that the terms still add up.
     """
 
-    def __init__(self, posterior: Posterior, label: str, template: pd.DataFrame) -> None:
-        self._posterior = posterior
+    def __init__(
+        self, posterior: Posterior, estimates: Estimates, label: str, template: pd.DataFrame
+    ) -> None:
+        self._posterior, self._estimates = posterior, estimates
         self._design = design = posterior.design
         self._weights = frequencies(posterior, design.response)
         self.label = label
@@ -89,21 +93,36 @@ class Effect:
 
     def parts(self, frame: pd.DataFrame) -> list[Part]:
         rows = self._design.encode(frame)
+        every = np.arange(len(rows))
+        if levels := self._levels:
+            curve, parts = self._multipliers(rows).argmax(axis=1), []
+            for k in np.unique(curve):
+                own, level = every[curve == k], levels[k]
+                prediction = self._prediction(rows.take(own), level.rows)
+                parts.append(Part(own, prediction, level.remainder))
+            return parts
         if self.subjects or self.coefficient:
-            return [Part(np.arange(len(rows)), self._prediction(rows))]
-        parts, strata = [], self._strata(rows)
-        for stratum in np.unique(strata):
-            own, members = np.flatnonzero(strata == stratum), self._training_strata == stratum
-            baseline, remainder = self._baseline(members)
-            parts.append(Part(own, self._prediction(rows.take(own), baseline), remainder))
-        return parts
+            return [Part(every, self._prediction(rows))]
+        baseline, remainder = self._baseline()
+        return [Part(every, self._prediction(rows, baseline), remainder)]
 
     @cached_property
     def fitted(self) -> Floats:
         """The centred effect's posterior mean at each training row."""
-        design, strata, weights = self._design, self._training_strata, self._weights
-        eta = Prediction(self._posterior, design.rows, design.index, terms=[self.label]).linear
-        return eta - (np.bincount(strata, weights * eta) / np.bincount(strata, weights))[strata]
+        rows = self._design.rows
+        eta = self._term(rows).linear
+        if self._levels:
+            return eta - self._multipliers(rows) @ [level.mean for level in self._levels]
+        return eta - np.average(eta, weights=self._weights)
+
+    @property
+    def _levels(self) -> list[Level]:
+        """Of the term's curves, if linear terms hold them."""
+        levels = self._estimates.levels
+        return [levels.of[gp.label] for gp in self.gps if gp in levels.gps]
+
+    def _multipliers(self, rows: Rows) -> Floats:
+        return np.column_stack([rows.inputs[gp.label][:, len(gp.inputs)] for gp in self.gps])
 
     def _frame(self, at: Any) -> pd.DataFrame:
         if at is None and self.curve_columns and not self.inputs:
@@ -155,29 +174,21 @@ class Effect:
             inputs = rows.inputs[gp.label].copy()
             inputs[:, len(gp.inputs)] = 1
             rows = replace(rows, inputs=rows.inputs | {gp.label: inputs})
+        return self._term(rows, baseline)
+
+    def _term(self, rows: Rows, baseline: Rows | None = None) -> Prediction:
+        posterior, label = self._posterior, self.label
+        if np.isin(self._design.linear_terms.get(label, ()), self._estimates.levels.slots).any():
+            return ReportedTerm(posterior, self._estimates, label, rows, baseline)
         index = pd.RangeIndex(len(rows))
         return Prediction(
-            self._posterior, rows, index, terms=[self.label], baseline=baseline, linear_scale=True
+            posterior, rows, index, terms=[label], baseline=baseline, linear_scale=True
         )
 
-    def _strata(self, rows: Rows) -> Integers:
-        """The rows that are centred together share a number."""
+    def _baseline(self) -> tuple[Rows, float]:
+        """Rows that stand for the training rows, and how much less the effect averages there."""
         design = self._design
-        linear = [design.term_columns.get(term) for term in design.linear_terms]
-        if len(self.gps) < 2 or self.splits not in linear:
-            return np.zeros(len(rows), np.intp)
-        return np.argmax([rows.inputs[gp.label][:, len(gp.inputs)] for gp in self.gps], axis=0)
-
-    @cached_property
-    def _training_strata(self) -> Integers:
-        return self._strata(self._design.rows)
-
-    def _baseline(self, members: Mask) -> tuple[Rows, float]:
-        """Rows that stand for these training rows, and how much less the effect averages there."""
-        design = self._design
-        complete = design.frame[list(design.term_columns[self.label])].notna().all(axis=1)
-        observed = members & complete.to_numpy()
-        order = np.flatnonzero(observed if observed.any() else members)
+        order = observed_rows(design, self.label)
         if self.label in design.linear_terms:
             weights = self._weights[order]
             average = np.average(design.rows.linear[order], axis=0, weights=weights)
@@ -185,12 +196,8 @@ class Effect:
             if order.size == len(design.rows):
                 return baseline, 0.0
             return baseline, -float(np.average(self.fitted[order], weights=weights))
-        # For a curve, the rows at evenly spaced quantiles of its first input.
         inputs = design.rows.inputs[self.gps[0].label] if self.gps else self.fitted[:, None]
-        order = order[np.lexsort(inputs[order].T[::-1])]
-        cumulative = self._weights[order].cumsum()
-        count = int(np.clip(cumulative[-1], min(order.size, BASELINE_ROWS), BASELINE_ROWS))
-        rows = order[np.searchsorted(cumulative, (np.arange(count) + 0.5) / count * cumulative[-1])]
+        rows = representatives(order, inputs, self._weights, BASELINE_ROWS)
         return design.rows.take(rows), -float(self.fitted[rows].mean())
 
 

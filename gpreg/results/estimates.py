@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from gpreg._types import Floats
 from gpreg.errors import NotAvailableError
+from gpreg.inference.convergence import diagnose
 from gpreg.results.checks import check_alpha
+from gpreg.results.levels import Levels
 
 if TYPE_CHECKING:
     from gpreg.inference.posterior import Optimum, Posterior
@@ -36,27 +39,55 @@ def require_optimum(posterior: Posterior, what: str) -> Optimum:
 
 
 class Estimates:
-    """Arrays over all of the posterior's parameters, in its order."""
+    """Arrays over all of the posterior's parameters, in its order, as they are reported.
+
+    They differ from the model's own where a coefficient takes in the level of a curve.
+    """
 
     def __init__(self, posterior: Posterior) -> None:
         self._posterior = posterior
         self._optimum = posterior.optimum
+        self.levels = Levels(posterior)
 
     @cached_property
     def pooled(self) -> Floats:
         """The draws of all chains, as (draws, P)."""
         draws = require_draws(self._posterior, "This")
-        return draws.reshape(draws.shape[0] * draws.shape[1], -1)
+        pooled = draws.reshape(draws.shape[0] * draws.shape[1], -1)
+        return self.levels.in_draws(pooled) if self.levels.slots.size else pooled
+
+    @property
+    def draws(self) -> Floats:
+        """As (chains, draws, P)."""
+        return self.pooled.reshape(require_draws(self._posterior, "This").shape)
+
+    @cached_property
+    def root(self) -> Floats:
+        """An optimum's covariance is root' root."""
+        root = require_optimum(self._posterior, "This").root
+        return self.levels.in_root(root) if self.levels.slots.size else root
 
     @cached_property
     def values(self) -> Floats:
-        return np.median(self.pooled, axis=0) if self._optimum is None else self._optimum.values
+        if self._optimum is None:
+            return np.median(self.pooled, axis=0)
+        values = self._optimum.values
+        return self.levels.in_estimates(values) if self.levels.slots.size else values
+
+    @cached_property
+    def diagnostics(self) -> Floats:
+        """R-hat and the effective sample size, as (2, P) or wider."""
+        checks, slots = self._posterior.convergence, self.levels.slots
+        assert checks
+        table = np.array([checks.rhat, checks.ess_bulk])
+        table[:, slots] = diagnose(self.draws[..., slots], np.ones(slots.size, bool))
+        return table
 
     @cached_property
     def sd(self) -> Floats:
         if self._optimum is None:
             return (self.pooled - self.values).std(axis=0, ddof=self._ddof)  # exactly 0 where fixed
-        return self._optimum.errors
+        return np.asarray(np.linalg.norm(self.root, axis=0))
 
     @property
     def _ddof(self) -> int:
@@ -65,14 +96,17 @@ class Estimates:
     def covariance(self) -> Floats:
         if self._optimum is None:
             return np.atleast_2d(np.cov(self.pooled - self.values, rowvar=False, ddof=self._ddof))
-        return self._optimum.covariance
+        return self.root.T @ self.root
 
     def interval(self, alpha: float) -> Floats:
         """Lower and upper limits, as (P, 2)."""
         check_alpha(alpha)
         if self._optimum is None:
             return np.quantile(self.pooled, [alpha / 2, 1 - alpha / 2], axis=0).T
-        return self._optimum.interval(alpha)
+        limits, slots = self._optimum.interval(alpha), self.levels.slots
+        reach = np.outer(self.sd[slots], ndtri([alpha / 2, 1 - alpha / 2]))
+        limits[slots] = self.values[slots, None] + reach
+        return limits
 
 
 def draw_index(draws: Floats) -> pd.MultiIndex:

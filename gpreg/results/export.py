@@ -6,38 +6,46 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpreg._memory import require_room_for_draws
+from gpreg._types import Floats, Integers
 from gpreg.results.criteria import frequencies
 from gpreg.results.elpd import reduce_rows
 from gpreg.results.estimates import require_draws
 from gpreg.results.inclusion import leading
 
 if TYPE_CHECKING:
+    from gpreg.inference.posterior import Posterior
     from gpreg.results.results import Results
+
+# The rows × draws of a group, and the operations for all the draws, above which they are thinned.
+MOST_CELLS, MOST_OPERATIONS = 5e7, 5e11
+FEWEST_DRAWS = 400
 
 
 def to_arviz(fit: Results) -> Any:
     """The installed ArviZ's own type: a `DataTree`, or before version 1 an `InferenceData`."""
     posterior = fit.posterior
-    draws = require_draws(posterior, "to_arviz()")
+    chains, length, _ = require_draws(posterior, "to_arviz()").shape
     import arviz
     from xarray import Dataset, DataTree
 
-    chains, length, _ = draws.shape
-    response, size = posterior.design.response, posterior.components
-    densities = reduce_rows(posterior, fit.training, np.transpose, size, size)
-    counts, rows = frequencies(posterior, response), np.arange(fit.nobs)
-    if np.any(counts % 1):
-        densities *= counts[:, None]
-    elif np.any(counts != 1):  # a column for each case, so that ArviZ leaves out one at a time
+    response = posterior.design.response
+    counts, rows = frequencies(posterior, response), np.arange(response.values.size)
+    whole = not np.any(counts % 1)
+    available = np.arange(0, length, posterior.pointwise_stride)
+    kept = min(available.size, -(-_affordable(posterior) // chains))
+    require_room_for_draws(chains * kept, int(counts.sum()) if whole else rows.size)
+    chosen = available[np.arange(kept) * available.size // kept]
+    densities = _log_likelihood(fit, chains * kept)
+    if whole:  # a column for each case, so that ArviZ leaves out one at a time
         rows = rows.repeat(counts.astype(int))
-        densities = densities[rows]
+    else:
+        densities *= counts
     labels = posterior.design.index[rows]
     plain = labels.is_unique and labels.nlevels == 1
     cases = {"row": labels.to_numpy() if plain else np.arange(rows.size)}
 
-    kept = size // chains  # with a structure, η is kept for fewer draws
-    every = {"chain": np.arange(chains), "draw": np.arange(length)}
-    some = every | {"draw": np.arange(kept) * -(-length // kept)}
+    draws = fit.estimates.draws[:, chosen]
     parameters = {
         _variable(each.name): (("chain", "draw"), draws[..., slot])
         for slot in posterior.reported
@@ -45,19 +53,52 @@ def to_arviz(fit: Results) -> Any:
     }
     if averaged := posterior.averaged:
         for j in leading(averaged)[0]:
-            slopes = averaged.draws(np.array([j]))[..., 0]
+            slopes = averaged.draws(np.array([j]))[:, chosen, 0]
             parameters[_variable(averaged.names[j])] = (("chain", "draw"), slopes)
-    name, pointwise = (
-        _variable(response.name),
-        densities.T[: chains * kept].reshape(chains, kept, -1),
-    )
+    name, steps = _variable(response.name), {"chain": np.arange(chains), "draw": chosen}
+
+    def by_case(table: Floats) -> Dataset:
+        values = table.reshape(chains, kept, -1)
+        return Dataset({name: (("chain", "draw", "row"), values)}, steps | cases)
+
     groups = {
-        "posterior": Dataset(parameters, every),
-        "log_likelihood": Dataset({name: (("chain", "draw", "row"), pointwise)}, some | cases),
+        "posterior": Dataset(parameters, steps),
+        "log_likelihood": by_case(densities[:, rows]),
+        "posterior_predictive": by_case(_replicates(posterior, chains * kept, rows)),
         "observed_data": Dataset({name: ("row", response.values[rows])}, cases),
     }
     legacy = arviz.__version__.startswith("0.")  # the newest that Python 3.11 can install
     return arviz.InferenceData(**groups) if legacy else DataTree.from_dict(groups)
+
+
+def _affordable(posterior: Posterior) -> int:
+    """The number of draws. For a Gaussian response each costs a factorisation."""
+    count = MOST_CELLS / len(posterior.design.rows)
+    if posterior.family.gaussian:
+        count = min(count, MOST_OPERATIONS / (posterior.fit.plan.operations() + 1))
+    return max(int(count), FEWEST_DRAWS)
+
+
+def _log_likelihood(fit: Results, count: int) -> Floats:
+    """What `loo` reweights, at so many evenly spaced draws: (draws, rows)."""
+    posterior = fit.posterior
+
+    def thinned(densities: Floats) -> Floats:
+        return densities[np.arange(count) * len(densities) // count].T
+
+    if not posterior.family.gaussian:
+        return reduce_rows(posterior, fit.training, thinned, count, count).T
+    densities, _ = posterior.given_others(count)
+    for rows, part in posterior.over_gaps(np.transpose, count):
+        densities[:, rows] = part.T
+    return densities
+
+
+def _replicates(posterior: Posterior, count: int, rows: Integers) -> Floats:
+    """New responses at these training rows, coded as the observed ones are."""
+    rng, cases = np.random.default_rng(0), posterior.design.response.take(rows)
+    eta, values = posterior.predictor_draws(posterior.design.rows, rng, count)
+    return posterior.family.sample(eta[:, rows], values, cases.weights, rng, cases.trials)
 
 
 def _variable(name: str) -> str:

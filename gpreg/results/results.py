@@ -88,10 +88,12 @@ class Results:
         return PLOTS[kind](self, **options)
 
     def to_arviz(self) -> Any:
-        """The free parameters' draws, the pointwise log-likelihood and the response, for ArviZ.
+        """The free parameters' draws, with a log-likelihood and a replicated response for each.
 
-        It needs ``pip install gpreg[arviz]``. The log-likelihood is the one that `waic` uses, and
-        takes memory for rows × draws. A row with a whole-number frequency appears once per case.
+        It needs ``pip install gpreg[arviz]``. The log-likelihood is the one that `loo` uses: for
+        a Gaussian response, each row's given the other rows and the hyperparameters. Where it
+        would be costly, every group keeps the same evenly spaced draws. A row with a whole-number
+        frequency appears once per case.
         """
         return export.to_arviz(self)
 
@@ -106,6 +108,7 @@ class Results:
         """Posterior medians, or the values at the optimum.
 
         The columns of `spike_slab()` come last, with their posterior means over all the models.
+        In ``g + gp(x, by=g)``, g's coefficients compare the groups' curves averaged over the data.
         """
         values = self._reported(self.estimates.values, lambda averaged: averaged.mean)
         return pd.Series(values, self._names)
@@ -159,8 +162,8 @@ class Results:
 
     @property
     def nobs(self) -> int:
-        """The number of rows used."""
-        return len(self.posterior.design.rows)
+        """The number of rows in the likelihood, which may count exact copies once."""
+        return len(self.posterior.problem.rows)
 
     @property
     def fittedvalues(self) -> pd.Series | pd.DataFrame:
@@ -256,10 +259,12 @@ class Results:
 
         A factor `by` or a group gives a curve for each level, unless `at` has that column. A
         numeric `by` gives its coefficient, and `flinear` gives β(s); these and subjects' curves
-        are not centred. A `curve()` is held at the most central one unless `at` has its columns;
-        a term with no other input is shown at the training rows.
+        are not centred. Where the `by` is also a linear term, that holds each curve's average over
+        all the rows, and the curve is what is left. A `curve()` is held at the most central one
+        unless `at` has its columns; a term with no other input is shown at the training rows.
         """
-        effect = Effect(self.posterior, find_effect(self.posterior.design, term), self.typical_row)
+        label = find_effect(self.posterior.design, term)
+        effect = Effect(self.posterior, self.estimates, label, self.typical_row)
         curve, rng, count = (
             effect.curve(at, deriv, along),
             np.random.default_rng(seed),
@@ -304,21 +309,27 @@ class Results:
 
     @property
     def llf(self) -> float:
-        """The log-likelihood at the optimum, with the GP terms integrated out."""
+        """The log-likelihood at the optimum, with the GP terms integrated out.
+
+        Under REML it is the restricted one, which compares only fits with the same linear terms.
+        """
         return float(require_optimum(self.posterior, "llf").llf)
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion, for a fit by optimisation."""
+        """Akaike's criterion, for a fit by optimisation.
+
+        Under REML it uses the full likelihood at the estimates, as `bic` does, and not `llf`.
+        """
         optimum = require_optimum(self.posterior, "aic")
-        return float(2 * optimum.df - 2 * optimum.llf)
+        return float(2 * optimum.df - 2 * optimum.full_llf)
 
     @property
     def bic(self) -> float:
         """Schwarz's criterion, for a fit by optimisation."""
         optimum = require_optimum(self.posterior, "bic")
-        count = criteria.frequencies(self.posterior, self.posterior.design.response).sum()
-        return float(np.log(count) * optimum.df - 2 * optimum.llf)
+        count = criteria.frequencies(self.posterior, self.posterior.problem.response).sum()
+        return float(np.log(count) * optimum.df - 2 * optimum.full_llf)
 
     def dic(self, kind: str = "conditional") -> float:
         """The deviance information criterion; smaller is better.
@@ -340,7 +351,8 @@ class Results:
 
     def waic(self) -> elpd.Elpd:
         """The widely applicable information criterion, as an elpd: higher is better."""
-        return self._waic
+        elpd.warn_if_unreliable(self.widely_applicable)
+        return self.widely_applicable
 
     def loo(self) -> elpd.Elpd:
         """The leave-one-out elpd, by Pareto-smoothed importance sampling: higher is better.
@@ -393,7 +405,7 @@ class Results:
         return elpd.loo(self.posterior, self.training)
 
     @cached_property
-    def _waic(self) -> elpd.Elpd:
+    def widely_applicable(self) -> elpd.Elpd:
         return elpd.waic(self.posterior, self.training)
 
     @cached_property

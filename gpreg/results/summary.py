@@ -59,6 +59,8 @@ def _overview(fit: Results) -> SimpleTable:
     posterior = fit.posterior
     design = posterior.design
     dropped = [f"{count:,} dropped ({why})" for why, count in design.dropped.items() if count]
+    if copies := len(design.rows) - fit.nobs:
+        dropped.append(f"{copies:,} left out (exact copies)")
     facts = {
         "Formula:": design.spec.formula,
         "Response:": _response(posterior),
@@ -82,9 +84,9 @@ def _overview(fit: Results) -> SimpleTable:
 
 def _imputed(fit: Results) -> str:
     """Empty, which leaves the line out, if nothing was imputed."""
-    columns = fit.imputed_columns
+    columns, rows = fit.imputed_columns, len(fit.posterior.design.rows)
     counts = [
-        f"{column.rows.size:,} of {column.gap.name} ({column.rows.size / fit.nobs:.1%})"
+        f"{column.rows.size:,} of {column.gap.name} ({column.rows.size / rows:.1%})"
         for column in columns
     ]
     if len(columns) > 1:
@@ -124,7 +126,8 @@ def _criteria(fit: Results) -> str:
     gaussian = posterior.family.gaussian
     text = f"R-squared {share:.3f}" if gaussian else f"deviance explained {share:.1%}"
     if posterior.optimum is not None:
-        return f"{text}, log-likelihood {fit.llf:.2f}, AIC {fit.aic:.1f}, BIC {fit.bic:.1f}"
+        name = "restricted " * (posterior.method == "reml") + "log-likelihood"
+        return f"{text}, {name} {fit.llf:.2f}, AIC {fit.aic:.1f}, BIC {fit.bic:.1f}"
     return f"{text}, DIC {fit.deviance.dic:.1f} (pD {fit.deviance.effective_parameters:.1f})"
 
 
@@ -148,7 +151,8 @@ def _parameter_tables(fit: Results, alpha: float) -> list[SimpleTable]:
         else:
             cells += [number(sd), *(number(limit, sd) for limit in limits[slot])]
             if convergence is not None:
-                cells += [f"{convergence.rhat[slot]:.3f}", f"{convergence.ess_bulk[slot]:.0f}"]
+                rhat, ess = estimates.diagnostics[:, slot]
+                cells += [f"{rhat:.3f}", f"{ess:.0f}"]
         group = GROUPS.get(parameter.kind, owners.get(parameter.term, "GP terms"))
         groups.setdefault(group, [[group, *headers]]).append([parameter.name, *cells])
 
@@ -199,7 +203,7 @@ def _edf_table(posterior: Posterior) -> list[SimpleTable]:
 
 
 def _prior_table(posterior: Posterior) -> list[SimpleTable]:
-    if not posterior.prior_text:
+    if not (posterior.uses_priors and posterior.prior_text):
         return []
     priors: dict[str, str] = {}
     for text, run in groupby(posterior.prior_text, posterior.prior_text.__getitem__):
@@ -218,6 +222,12 @@ def _notes(fit: Results) -> list[str]:
     posterior = fit.posterior
     design = posterior.design
     notes = list(posterior.notes)
+    if (levels := fit.estimates.levels).slots.size:
+        terms = dict.fromkeys(gp.term for gp in levels.gps)
+        notes.append(
+            f"The coefficients include the curves of {' and '.join(terms)}, each averaged over "
+            "all the rows."
+        )
     if design.aliased:
         notes.append(f"Left out, as collinear with other columns: {', '.join(design.aliased)}.")
     for gp in design.gps:
