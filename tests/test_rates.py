@@ -66,7 +66,8 @@ def test_optimised_rates_agree_with_sampled_ones(family):
     formula = f"{family}(y) ~ offset(log(e)) + (1 | g)"
     optimised = gpreg.fit(formula, data, method="reml")
     held = optimised.params.iloc[1:].to_dict()
-    sampled = gpreg.fit(formula, data, priors=held, seed=0, n_jobs=1)
+    # A basis keeps η for every draw, where blocks would keep 500 and be off by up to 10%.
+    sampled = gpreg.fit(formula, data, priors=held, solver="basis", seed=0, n_jobs=1)
     errors = np.log(optimised.fittedvalues / sampled.fittedvalues)
     assert abs(errors.mean()) < 0.015 and errors.abs().max() < 0.1
 
