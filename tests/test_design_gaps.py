@@ -118,8 +118,8 @@ def test_bounds(data, terms, expected):
 
 def test_default_predictors(data):
     design = build("0 + h + x*z + gp(z, w) + offset(log(u))", data)
-    assert [gap.predictor_names for gap in design.gaps] == [("h[no]", "z", "u")] * 2
-    assert_allclose(design.rows.predictors[1], np.c_[data.h == "no", data.z, data.u])
+    assert [gap.predictor_names for gap in design.gaps] == [("h[no]", "z")] * 2
+    assert_allclose(design.rows.predictors[1], np.c_[data.h == "no", data.z])
 
 
 def test_given_sets_predictors_and_order(data):

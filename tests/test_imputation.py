@@ -156,20 +156,23 @@ def test_an_optimiser_names_the_alternatives(data):
         gpreg.fit("y ~ gp(x)", data, method="ml")
 
 
-def test_the_summary_counts_the_gaps_and_tabulates_their_models(mixed):
+def test_the_summary_counts_the_gaps_and_tabulates_their_models(mixed, data):
     text = " ".join(str(mixed.summary()).split())
     rows = len(set(np.concatenate(list(GAPS.values()))))
     for fact in ("20 of x (16.7%)", "12 of g (10.0%)", "10 of day (8.3%)", f"in {rows} rows"):
         assert fact in text
     tables = {table.data[0][0]: [row[0] for row in table.data] for table in mixed.summary().tables}
+    assert "x is imputed from a curved" in text and "Covariate models" not in tables
+    linear = gpreg.fit("u ~ mi(x, given='z') + gp(z)", data, **QUICK).summary()
+    tables = {table.data[0][0]: [row[0] for row in table.data] for table in linear.tables}
     assert "mi(x).sd" in tables["Covariate models"]
     assert not any(name.startswith("mi(") for name in tables["GP terms"] + tables["Coefficients"])
 
 
-def test_a_new_row_with_a_gap_averages_over_the_covariate_model(parabola):
+def test_a_new_row_with_a_gap_averages_over_the_covariate_model(parabola, full):
     new = pd.DataFrame({"z": 0.0, "x": [0.0, np.nan]})
     known, unknown = (row for _, row in parabola.get_prediction(new).summary_frame().iterrows())
-    second_moment = parabola.params["mi(x).Intercept"] ** 2 + parabola.params["mi(x).sd"] ** 2
+    second_moment = np.mean(full["x"] ** 2)
     assert known["mean"] == pytest.approx(0, abs=0.15)
     assert unknown["mean"] == pytest.approx(second_moment, abs=0.2)
     assert unknown["mean_se"] > 10 * known["mean_se"]
@@ -233,7 +236,8 @@ def selected():
 
 
 def test_sensitivity_recovers_the_mean_at_the_true_slope(selected):
-    table = gpreg.sensitivity("y ~ mi(x, mechanism='mnar')", selected, [0, 1, 2], **QUICK)
+    formula = "y ~ mi(x, given='1', mechanism='mnar')"
+    table = gpreg.sensitivity(formula, selected, [0, 1, 2], **QUICK)
     assert table.index.names == ["parameter", "slope"]
     mean = table.loc["mi(x).Intercept"]
     assert mean["median"].is_monotonic_increasing

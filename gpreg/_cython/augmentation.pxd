@@ -3,6 +3,10 @@ from numpy.random cimport bitgen_t
 from .likelihoods cimport Likelihood
 
 
+# A standard normal draw within (a, b).
+cdef double truncated_normal(bitgen_t* rng, double a, double b) noexcept nogil
+
+
 # Latent data, given which a binary or ordinal response is a Gaussian observation of η.
 cdef class Augmentation:
     cdef Likelihood likelihood

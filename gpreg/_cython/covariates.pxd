@@ -3,6 +3,10 @@ from numpy.random cimport bitgen_t
 from gpreg._cython.regressions cimport Regression
 
 
+# Fill u[1:count] with a lattice on the unit circle that holds u[0].
+cdef void lay_circle(bitgen_t* rng, double* u, int count) noexcept nogil
+
+
 # Where a gap's missing units enter another regression's design, as a sparse matrix by rows.
 cdef class Link:
     cdef Regression child
@@ -23,15 +27,19 @@ cdef class Column:
     cdef const int[::1] missing, starts, rows
     cdef int levels, width
     cdef bint logged
-    cdef double low, high  # the range, in the data's units
-    cdef double z_low, z_high  # and on the standardised modelled scale
-    cdef double[::1] z, rest, locations, spreads
+    cdef double centre, scale  # of the column, or its log, as later regressions read it
+    cdef const double[::1] lows, highs  # each unit's range, in the data's units
+    cdef const double[::1] z_lows, z_highs  # and as the outcome of `own`
+    cdef double[::1] z, rest, locations, spreads, changes
 
     cdef double standardise(self, double value) noexcept nogil
     cdef void list_levels(self, int first, int count, double* values, double* out) noexcept nogil
     cdef void lay_lattices(
         self, bitgen_t* rng, int first, int count, double* values, double* out
     ) noexcept nogil
+
+    # Tell the unit's own regression which of the last candidates it has taken.
+    cdef void settle(self, int unit, double value) noexcept nogil
     cdef void weigh(
         self, Link link, int first, int count, const double* values, double* out
     ) noexcept nogil
@@ -61,7 +69,7 @@ cdef class Covariates:
         self, bitgen_t* rng, int gap, int first, int count, double* candidates, double* log_weights
     ) noexcept nogil
 
-    # Give a unit a new value, in each of its rows.
+    # Give a unit one of its last candidates, in each of its rows.
     cdef void assign(self, int gap, int unit, double value) noexcept nogil
 
     # The parameters, in the data's units.

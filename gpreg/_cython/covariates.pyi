@@ -13,7 +13,7 @@ class Link:
 
 class Column:
     def __init__(
-        self, model: Any, own: Regression, links: Sequence[Link], limits: tuple[float, float]
+        self, model: Any, own: Regression, links: Sequence[Link], limits: Floats, z_limits: Floats
     ) -> None: ...
 
 class Covariates:
@@ -25,6 +25,7 @@ class Covariates:
     def values(self) -> Floats: ...
     def state(self) -> Any: ...
     def resume(self, state: Any) -> None: ...
+    def warm_up(self, rng: np.random.Generator, updates: int) -> None: ...
     def sweep(
         self,
         rng: np.random.Generator,

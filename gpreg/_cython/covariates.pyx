@@ -30,6 +30,19 @@ cdef void** borrow(tuple objects) except NULL:
     return pointers
 
 
+cdef void lay_circle(bitgen_t* rng, double* u, int count) noexcept nogil:
+    """u[0]'s place in the lattice is uniform, so every member would have laid the same lattice
+    with the same probability, and the members' weights are the density of u.
+    """
+    cdef uint64_t bits = rng.next_uint64(rng.state)
+    cdef int k, place = <int> ((((bits >> 8) & 0xFFFFFFF) * count) >> 28)
+    cdef double spacing = SPACINGS[bits & 255] * (0.85 + 0.3 / 268435456.0 * <int> (bits >> 36))
+    spacing /= count
+    for k in range(1, count):
+        u[k] = u[0] + 2 + spacing * (k - place - (k <= place))  # positive, so a cast is its floor
+        u[k] -= <int> u[k]
+
+
 cdef class Link:
     def __init__(self, Regression child, int column, bint raw, starts, units, shares):
         self.child, self.column, self.raw = child, column, raw
@@ -39,13 +52,15 @@ cdef class Link:
 
 
 cdef class Column:
-    def __init__(self, model, Regression own, links, limits):
+    def __init__(self, model, Regression own, links, limits, z_limits):
+        """The limits are the missing units' lowest values and their highest."""
         self.own, self.links, self.link_count = own, tuple(links), len(links)
         self.link_pointers = borrow(self.links)
         self.missing, (self.starts, self.rows) = model.missing, model.missing_rows
         self.levels, self.width, self.logged = len(model.gap.levels), model.width, model.gap.logged
-        self.low, self.high = limits
-        self.z_low, self.z_high = self.standardise(self.low), self.standardise(self.high)
+        self.centre, self.scale = model.equations[0].centre, model.equations[0].scale
+        (self.lows, self.highs), (self.z_lows, self.z_highs) = limits, z_limits
+        self.changes = np.zeros(self.width)
         self.z, self.rest = np.zeros((2, len(model.missing) * self.width))
         self.locations, self.spreads = np.zeros((2, len(model.missing)))
 
@@ -53,7 +68,7 @@ cdef class Column:
         PyMem_Free(self.link_pointers)
 
     cdef double standardise(self, double value) noexcept nogil:
-        return ((log(value) if self.logged else value) - self.own.centre) / self.own.scale
+        return ((log(value) if self.logged else value) - self.centre) / self.scale
 
     cdef void list_levels(self, int first, int count, double* values, double* out) noexcept nogil:
         cdef int i, k, unit, level
@@ -68,21 +83,16 @@ cdef class Column:
     cdef void lay_lattices(
         self, bitgen_t* rng, int first, int count, double* values, double* out
     ) noexcept nogil:
-        """Equally spaced points on the circle of u = logistic((z − location) / spread).
-
-        The present value's place in the lattice is uniform, so every member would have laid the
-        same lattice with the same probability, and the weights are the density of u.
-        """
-        cdef int i, k, unit, place, width = self.width
+        """Equally spaced points on the circle of u = logistic((z − location) / spread)."""
+        cdef int i, k, unit, width = self.width
         cdef Py_ssize_t at, total = <Py_ssize_t> count * width
         cdef double sd = exp(self.own.theta[self.own.columns]), inverse = 1 / sd
-        cdef double mean, beyond, spread, location, t, odds, present, spacing, u
+        cdef double mean, beyond, spread, location, t, odds, present, u, low, high
         cdef double* z = &self.z[0]
         cdef double* rest = &self.rest[0]  # 1 − u
-        cdef double low = self.z_low, high = self.z_high
-        cdef uint64_t bits
         for i in range(count):
             unit, at = self.missing[first + i], <Py_ssize_t> i * width
+            low, high = self.z_lows[first + i], self.z_highs[first + i]
             # A mean d sds outside the range leaves an exponential tail of scale sd/d inside.
             mean = self.own.eta[unit, 0]
             beyond = max(low - mean, mean - high, 0.0) * inverse
@@ -93,20 +103,16 @@ cdef class Column:
             odds = exp(-min(fabs(t), 600.0))
             u = 1 / (1 + odds)
             z[at], rest[at] = (u, u * odds) if t > 0 else (u * odds, u)
-            present = z[at] + 2  # keeps the lattice positive, so that a cast is its floor
-            bits = rng.next_uint64(rng.state)
-            place = <int> ((((bits >> 8) & 0xFFFFFFF) * width) >> 28)
-            spacing = SPACINGS[bits & 255] * (0.85 + 0.3 / 268435456.0 * <int> (bits >> 36)) / width
+            lay_circle(rng, z + at, width)
             for k in range(1, width):
-                u = present + spacing * (k - place - (k <= place))
-                u -= <int> u
-                z[at + k], rest[at + k] = u, 1 - u
+                rest[at + k] = 1 - z[at + k]
         vlog(z, z, total)
         vlog(rest, rest, total)
         for i in range(count):
             unit, at = self.missing[first + i], <Py_ssize_t> i * width
             mean, location, spread = self.own.eta[unit, 0], self.locations[i], self.spreads[i]
             present = self.own.target[unit]
+            low, high = self.z_lows[first + i], self.z_highs[first + i]
             t = (present - mean) * inverse
             out[at], z[at] = -0.5 * t * t - z[at] - rest[at], present
             for at in range(at + 1, at + width):
@@ -116,13 +122,17 @@ cdef class Column:
                     out[at], z[at] = -0.5 * t * t - z[at] - rest[at], u
                 else:
                     out[at], z[at] = -INFINITY, present
-        location, spread, low, high = self.own.centre, self.own.scale, self.low, self.high
         for at in range(total):
-            values[at] = location + spread * z[at]
+            values[at] = self.centre + self.scale * z[at]
         if self.logged:
             vexp(values, values, total)
-        for at in range(total):  # rounding must not take a value out of the range
-            values[at] = min(max(values[at], low), high)
+        for i in range(count):  # rounding must not take a value out of the range
+            low, high = self.lows[first + i], self.highs[first + i]
+            for at in range(<Py_ssize_t> i * width, <Py_ssize_t> (i + 1) * width):
+                values[at] = min(max(values[at], low), high)
+
+    cdef void settle(self, int unit, double value) noexcept nogil:
+        self.own.target[self.missing[unit]] = self.standardise(value)
 
     cdef void weigh(
         self, Link link, int first, int count, const double* values, double* out
@@ -132,6 +142,7 @@ cdef class Column:
         cdef const double* own
         cdef const double* slopes
         cdef double* shifts
+        cdef double* changes = &self.changes[0]
         cdef double share, present
         for i in range(count):
             own = (values if link.raw or self.levels else &self.z[0]) + i * width
@@ -148,6 +159,13 @@ cdef class Column:
                     else:
                         for k in range(width):
                             shifts[k] = share * slopes[0] * (own[k] - own[0])
+                for j in range(max(self.levels - 1, 1) if link.child.bends else 0):
+                    for k in range(width):
+                        changes[k] = share * (
+                            (own[k] == j + 1) - (own[0] == j + 1) if self.levels
+                            else own[k] - own[0]
+                        )
+                    link.child.bend(link.units[entry], link.column + j, width, changes)
                 link.child.weigh(link.units[entry], width, out + i * width)
 
     cdef void hold_rivals(
@@ -202,18 +220,20 @@ cdef inline void assign_column(
     Column column, double* completed, int unit, double value
 ) noexcept nogil:
     cdef double old = completed[column.rows[column.starts[unit]]]
+    column.settle(unit, value)
     if value == old:
         return
-    cdef double z = column.standardise(value), old_z = column.own.target[column.missing[unit]]
     cdef int i
-    column.own.target[column.missing[unit]] = z
     for i in range(column.starts[unit], column.starts[unit + 1]):
         completed[column.rows[i]] = value
     for i in range(column.link_count):
         if (<Link> column.link_pointers[i]).raw:
             column.pass_on(<Link> column.link_pointers[i], unit, old, value)
         else:
-            column.pass_on(<Link> column.link_pointers[i], unit, old_z, z)
+            column.pass_on(
+                <Link> column.link_pointers[i], unit, column.standardise(old),
+                column.standardise(value),
+            )
 
 
 cdef class Covariates:
@@ -242,6 +262,17 @@ cdef class Covariates:
         for regression, saved in zip(self.regressions, state[1]):
             regression.resume(saved)
 
+    def warm_up(self, generator, int updates):
+        """Let the parameters that have no names settle on the data as they are completed."""
+        cdef bitgen_t* rng = <bitgen_t*> PyCapsule_GetPointer(
+            generator.bit_generator.capsule, "BitGenerator"
+        )
+        cdef Regression regression
+        for _ in range(updates):
+            for regression in self.regressions:
+                if not regression.named:
+                    regression.update(rng, True)
+
     def sweep(self, generator, bint adapting=False, log_likelihood=None):
         """Update the parameters and then every missing value, and return the parameters.
 
@@ -269,8 +300,11 @@ cdef class Covariates:
 
     cdef void update(self, bitgen_t* rng, bint adapting) noexcept nogil:
         cdef int i
+        cdef double rate
         for i in range(self.regression_count):
-            (<Regression> self.regression_pointers[i]).update(rng, adapting)
+            rate = (<Regression> self.regression_pointers[i]).rate
+            if rate == 1 or random_standard_uniform(rng) < rate:
+                (<Regression> self.regression_pointers[i]).update(rng, adapting)
 
     cdef void propose(
         self, bitgen_t* rng, int gap, int first, int count, double* candidates, double* log_weights

@@ -15,6 +15,12 @@ cdef class Regression:
     cdef const double[::1, :] precision, root
     cdef double centre, scale, step
     cdef int adapted
+    cdef bint named  # its parameters are reported in the data's units, and otherwise as θ
+    cdef double rate  # the share of sweeps that update it
+    # The last `bends` columns are functions of the earlier ones, as `Basis` describes.
+    cdef int bends
+    cdef const int[::1] firsts, seconds
+    cdef const double[::1] knots
 
     cdef void predict(self, const double* theta) noexcept nogil
     cdef double likelihood(self, const double* theta, double* gradient) noexcept nogil
@@ -25,7 +31,10 @@ cdef class Regression:
     # to move by shifts[k + j * width].
     cdef void weigh(self, int unit, int width, double* out) noexcept nogil
 
-    # Add `change` to one element of the design.
+    # Add to `shifts` what the bends contribute, were an element of the design to move by changes[k].
+    cdef void bend(self, int unit, int column, int width, const double* changes) noexcept nogil
+
+    # Add `change` to one element of the design, and let the bends follow.
     cdef void move(self, int unit, int column, double change) noexcept nogil
     cdef void report(self, double* out) noexcept nogil
 

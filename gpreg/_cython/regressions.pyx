@@ -1,7 +1,7 @@
 """The regressions that make up the covariate models, and the updates of their parameters."""
 
 from libc.math cimport (
-    INFINITY, M_PI, M_SQRT1_2, ceil, erfc, exp, isfinite, isnan, log, log1p, sqrt,
+    INFINITY, M_PI, M_SQRT1_2, ceil, erfc, exp, fabs, isfinite, isnan, log, log1p, sqrt,
 )
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport (
@@ -22,6 +22,26 @@ cdef double ACCEPTANCE = 0.8
 cdef double MOST_LEAPS = 12
 
 
+cdef inline double bent(
+    double knot, bint alone, double x, double other, double change
+) noexcept nogil:
+    """The change in a product, a square or |x − knot| when x moves."""
+    if not alone:
+        return change * other
+    if isnan(knot):
+        return change * (2 * x + change)
+    return fabs(x + change - knot) - fabs(x - knot)
+
+
+cdef inline void add_to_design(
+    Regression regression, int unit, int column, double change
+) noexcept nogil:
+    cdef int j
+    regression.design[unit, column] += change
+    for j in range(regression.outcomes):
+        regression.eta[unit, j] += change * regression.theta[column + j * regression.columns]
+
+
 cdef class Regression:
     def __init__(self, equation, design, target, weights, theta, root, int width):
         """`root` times its transpose is roughly θ's covariance; `width` is the most candidates."""
@@ -38,8 +58,15 @@ cdef class Regression:
         self.centres, self.factors = equation.centres, equation.scale / equation.scales
         self.centre, self.scale, self.fixed = equation.centre, equation.scale, equation.fixed
         self.root = np.asfortranarray(root)
+        self.named, self.rate = equation.named, equation.rate
+        self.firsts, self.seconds = equation.basis.firsts, equation.basis.seconds
+        self.knots, self.bends = equation.basis.knots, len(equation.basis)
         self.step = min(0.8, 1.2 / sqrt(sqrt(self.size)))
         self.predict(&self.theta[0])
+
+    @property
+    def reads_gaps(self):
+        return self.columns > self.steady
 
     def arrays(self):
         """Views of all that sampling changes, but for the step size."""
@@ -124,14 +151,40 @@ cdef class Regression:
     cdef void weigh(self, int unit, int width, double* out) noexcept nogil:
         pass
 
+    cdef void bend(self, int unit, int column, int width, const double* changes) noexcept nogil:
+        cdef int b, j, k
+        cdef double slope, other, x = self.design[unit, column]
+        cdef double* shifts
+        for b in range(self.bends):
+            if self.firsts[b] != column and self.seconds[b] != column:
+                continue
+            other = self.design[unit, self.firsts[b] + self.seconds[b] - column]
+            for j in range(self.outcomes):
+                slope = self.theta[(j + 1) * self.columns - self.bends + b]
+                shifts = &self.shifts[j * width]
+                for k in range(width):
+                    shifts[k] += slope * bent(
+                        self.knots[b], self.firsts[b] == self.seconds[b], x, other, changes[k]
+                    )
+
     cdef void move(self, int unit, int column, double change) noexcept nogil:
-        cdef int j
-        self.design[unit, column] += change
-        for j in range(self.outcomes):
-            self.eta[unit, j] += change * self.theta[column + j * self.columns]
+        cdef int b
+        cdef double other, x = self.design[unit, column]
+        for b in range(self.bends):
+            if self.firsts[b] == column or self.seconds[b] == column:
+                other = self.design[unit, self.firsts[b] + self.seconds[b] - column]
+                add_to_design(
+                    self, unit, self.columns - self.bends + b,
+                    bent(self.knots[b], self.firsts[b] == self.seconds[b], x, other, change),
+                )
+        add_to_design(self, unit, column, change)
 
     cdef void report(self, double* out) noexcept nogil:
         cdef int i, j, first
+        if not self.named:
+            for i in range(self.size):
+                out[i] = self.theta[i]
+            return
         for j in range(self.outcomes):
             first = j * self.columns
             out[first] = self.centre + self.scale * self.theta[first]

@@ -71,7 +71,10 @@ def build_design(
         raise FormulaError(f"The response {outcome.reads[0]!r} is also on the right side of ~.")
 
     # In the data's order, so that wildcards find the same columns in `Design.frame`.
-    found = table.read([*outcome_reads, *covariates, *([] if weights is None else [weights])])
+    limits = plan.limits if missing == "impute" else ()
+    found = table.read(
+        [*outcome_reads, *covariates, *limits, *([] if weights is None else [weights])]
+    )
     found |= table.read_ids([name for name in plan.labels if name in found or name in plan.ids])
     columns = {name: found[name] for name in table.names if name in found}
     index = table.index
@@ -87,7 +90,7 @@ def build_design(
     if missing == "impute" and plan.groups:  # a row without a response may hold a subject's value
         own = (name for name in covariates if name not in plan.ids)
         incomplete = [name for name in own if name in plan.marks or is_missing(columns[name]).any()]
-        subject_level = find_subject_level(incomplete, plan.groups, columns)
+        subject_level = find_subject_level(incomplete, plan.groups, columns, plan.marks)
         for name, group in subject_level.items():
             columns[name] = fill_within(columns[name], [columns[id] for id in group])
     if dropped:

@@ -126,7 +126,7 @@ class Design:
         index = self.index.append(table.index[used])
         needed = {name: columns[name] for name in [*encoder.reads, *encoder.auxiliary]}
         rows = replace(encoder.encode(needed, columns, len(index)), source=np.arange(len(index)))
-        if not all(np.isfinite(each).all() for each in rows.predictors):
+        if any(np.isnan(each).any() for each in rows.predictors):
             raise DataError(f"These rows need values of {list(encoder.auxiliary)}, for given=.")
         groupings = {each.name: each.grouping for each in subjects.values()}
         return replace(

@@ -9,7 +9,7 @@ import numpy as np
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design.arrays import Rows
 from gpreg.design.candidates import Candidates
-from gpreg.design.columns import Columns, is_missing
+from gpreg.design.columns import Columns, is_missing, to_numbers
 from gpreg.design.factors import Factor
 from gpreg.design.gaps import GapCoding
 from gpreg.design.groups import Subjects
@@ -27,12 +27,21 @@ class Predictors:
     blocks: tuple[Block, ...]
     kept: Mask  # over all of those
     names: tuple[str, ...]  # of the kept ones
+    limits: tuple[str | None, str | None] = (None, None)  # as in `Gap`
 
     def evaluate(self, rows: Rows) -> Floats:
         values = {key: factor.evaluate(rows.columns) for key, factor in self.factors.items()}
         own = linear_matrix(self.blocks, values, len(rows), intercept=False)
         inputs = (rows.inputs[label][:, j] for label, j in self.inputs)
-        return np.column_stack([rows.linear[:, self.linear], *inputs, own]).compress(self.kept, 1)
+        found = np.column_stack([rows.linear[:, self.linear], *inputs, own]).compress(self.kept, 1)
+        if not any(self.limits):
+            return found
+        bounds = np.tile([-np.inf, np.inf], (len(rows), 1))
+        for name, bound in zip(self.limits, bounds.T, strict=True):
+            if name:
+                stated = to_numbers(rows.columns[name], name)
+                np.copyto(bound, stated, where=~np.isnan(stated))
+        return np.hstack([found, bounds])
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,7 @@ class Encoder:
         """The data columns that only help to impute others."""
         factors = (factor for each in self.predictors for factor in each.factors.values())
         names = [*self.codings, *(name for factor in factors for name in factor.evaluator.reads)]
+        names += [name for each in self.predictors for name in each.limits if name]
         needed = set(self.reads)
         return tuple(name for name in dict.fromkeys(names) if name not in needed)
 
@@ -135,8 +145,15 @@ class Encoder:
 
     def codes(self, rows: Rows) -> Codes:
         """Each grouping's codes in these rows."""
-        grouped = ((term.group, label) for label, term in self.inputs.items() if term.group)
+        grouped = [(term.group, label) for label, term in self.inputs.items() if term.group]
+        grouped += self._bare_groupings.items()
         return {group: rows.inputs[label][:, -1].astype(np.intp) for group, label in grouped}
+
+    @cached_property
+    def _bare_groupings(self) -> dict[tuple[str, ...], str]:
+        """Those that only `mi()` names, and the labels of their codes in `Rows.inputs`."""
+        used = {term.group for term in self.inputs.values()}
+        return {key: f"mi(group={x.name})" for key, x in self.subjects.items() if key not in used}
 
     def units(self, name: str, rows: Rows) -> Integers:
         """Numbers that rows share when they share a gap's value."""
@@ -150,6 +167,8 @@ class Encoder:
         inputs = {
             key: term.evaluate(values, numbers, codes, n) for key, term in self.inputs.items()
         }
+        for group, label in self._bare_groupings.items():
+            inputs[label] = codes[group][:, None].astype(float)
         if self.candidates:
             inputs[self.candidates.label] = self.candidates.evaluate(values, n)
         return Rows(

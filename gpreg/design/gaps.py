@@ -30,6 +30,12 @@ class Gap:
     logged: bool = False  # the formula takes its log and gives no bounds: its log is modelled
     mechanism: str = "mar"
     slope: float | None = None  # of the log odds of being missing, per unit of the column
+    flexible: bool = False  # it has the default model, and not a linear regression
+    plain: bool = False  # the formula uses it only as it is, in linear terms
+    stated: tuple[bool, bool] = (False, False)  # whether mi() gave `lower`, and `upper`
+    # The columns that bound each missing value from below and above. If there is either, the gap's
+    # `Rows.predictors` end with two columns of bounds.
+    limits: tuple[str | None, str | None] = (None, None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from gpreg.design.arrays import Grouping
 from gpreg.design.columns import Column, Columns, is_missing, spelt_number, take, to_factor
 from gpreg.design.table import Table
 from gpreg.errors import DataError
+from gpreg.formula.spec import ImputedSpec
 
 _REPEATS = 3  # agreeing repeats within subjects that show a covariate to be the subject's own
 
@@ -95,9 +96,15 @@ def check_ids(names: Iterable[str], columns: Columns, remedy: str) -> None:
 
 
 def find_subject_level(
-    names: Iterable[str], groupings: Iterable[tuple[str, ...]], columns: Columns
+    names: Iterable[str],
+    groupings: Iterable[tuple[str, ...]],
+    columns: Columns,
+    marks: Mapping[str, ImputedSpec],
 ) -> dict[str, tuple[str, ...]]:
-    """For each column that is constant within some grouping, the coarsest such; those first."""
+    """For each column, the grouping that `mi()` names or the coarsest within which it is constant.
+
+    The columns of the coarsest groupings come first.
+    """
     found = {group: _distinct([columns[name] for name in group]) for group in groupings}
     waiting = {name: pd.factorize(columns[name])[0] for name in names if found}
     owners: dict[str, tuple[str, ...]] = {}
@@ -107,7 +114,15 @@ def find_subject_level(
             one = np.full(len(ids), -1)
             one[codes[seen]] = values[seen]
             repeats = np.count_nonzero(seen) - np.count_nonzero(one >= 0)
-            if repeats >= _REPEATS and (one[codes[seen]] == values[seen]).all():
+            varying = codes[seen][one[codes[seen]] != values[seen]]
+            named = marks[name].group if name in marks else None
+            if named == group and varying.size:
+                raise DataError(
+                    f"{marks[name].label} has one value for each {':'.join(group)}, but {name!r} "
+                    f"varies within {np.unique(varying).size} of them, such as "
+                    f"{':'.join(map(str, ids[varying[0]]))}. Correct the data, or leave group= out."
+                )
+            if named == group or (not named and repeats >= _REPEATS and not varying.size):
                 owners[name] = owners.get(name, group)
     return owners
 

@@ -28,7 +28,7 @@ from gpreg.design.columns import (
 from gpreg.design.curves import Curve
 from gpreg.design.domains import Domain, evident_domain, is_used_as_factor
 from gpreg.design.encoder import Encoder, Predictors
-from gpreg.design.evaluator import Evaluator
+from gpreg.design.evaluator import FORMAT_1, Evaluator
 from gpreg.design.factors import learn_factor
 from gpreg.design.gaps import Gap, GapCoding
 from gpreg.design.integers import is_long
@@ -71,7 +71,19 @@ def find_gaps(
 def learn_predictors(
     plan: Plan, encoder: Encoder, rows: Rows, coefficients: Sequence[str], gps: Sequence[GPTerm]
 ) -> tuple[Predictors, ...]:
-    """For each gap, its complete predictors. Gaps without `given=` share theirs."""
+    """For each gap, its complete predictors and any columns that bound it."""
+    found = _complete_predictors(plan, encoder, rows, coefficients, gps)
+    marks = (plan.marks.get(name) for name in encoder.codings)
+    return tuple(
+        replace(each, limits=mark.limits) if mark and any(mark.limits) else each
+        for each, mark in zip(found, marks, strict=True)
+    )
+
+
+def _complete_predictors(
+    plan: Plan, encoder: Encoder, rows: Rows, coefficients: Sequence[str], gps: Sequence[GPTerm]
+) -> tuple[Predictors, ...]:
+    """Gaps without `given=` share theirs."""
     gaps = encoder.codings.keys()
     chosen = {
         name: _predictors(rows, {}, {}, [t for t in terms if t[0].reads[0] not in gaps])
@@ -91,10 +103,9 @@ def learn_predictors(
         for j, key in encoder.inputs[gp.label].scalars
         if gaps.isdisjoint(plan.evaluators[key].reads)
     }
-    others = [
-        *(n for each in plan.nonlinear.values() for n in each.reads),
-        *plan.reads(plan.offsets),
-    ]
+    # An offset may be part of the outcome, as a time at risk is, so its columns predict nothing.
+    others = [name for each in plan.nonlinear.values() for name in each.reads]
+    others += plan.reads(plan.offsets) if FORMAT_1 in plan.context else ()
     multiplying = dict.fromkeys(key for keys in plan.multiplying.values() for key in keys)
     terms = [
         (plan.evaluator(Expression.of_column(name)),)
@@ -113,6 +124,7 @@ def describe_gaps(plan: Plan, encoder: Encoder, rows: Rows) -> tuple[Gap, ...]:
         mark = plan.marks.get(name) or ImputedSpec(Expression.of_column(name))
         values = rows.gaps[:, v].copy()
         parents = map(names.index, _given_gaps(plan, name, names)) if mark.given else range(v)
+        _check_limits(mark, coding, rows.columns, names)
         domain = _domain(plan, mark, coding, values[~np.isnan(values)])
         gaps.append(
             Gap(
@@ -127,9 +139,19 @@ def describe_gaps(plan: Plan, encoder: Encoder, rows: Rows) -> tuple[Gap, ...]:
                 logged=domain.logged,
                 mechanism=mark.mechanism or "mar",
                 slope=None if mark.slope is None else float(mark.slope),
+                flexible=mark.given is None and FORMAT_1 not in plan.context,
+                plain=_is_plain(plan, name),
+                stated=(mark.bounds[0] is not None, mark.bounds[1] is not None),
+                limits=mark.limits,
             )
         )
     return tuple(gaps)
+
+
+def _is_plain(plan: Plan, name: str) -> bool:
+    inputs = [key for label in plan.inputs for key in plan.input_keys(label)]
+    readers = (each for each in plan.every_evaluator if name in each.reads)
+    return name not in plan.reads(inputs) and all(each.expression.column for each in readers)
 
 
 def _check_curves(plan: Plan, gaps: Sequence[str]) -> None:
@@ -227,6 +249,19 @@ def _predictors(
     return replace(found, kept=kept, names=tuple(compress(names, kept)))
 
 
+def _check_limits(
+    mark: ImputedSpec, coding: GapCoding, columns: Columns, gaps: Sequence[str]
+) -> None:
+    for name in filter(None, mark.limits):
+        if name in gaps:
+            raise FormulaError(f"In {mark.label}, {name!r} cannot be a bound, as it is imputed.")
+        kinds = [type(each) if is_time(each) else None for each in (columns[name], coding.like)]
+        if kinds[0] is not kinds[1]:
+            raise DataError(
+                f"In {mark.label}, {name!r} must be of the same type as {coding.name!r}."
+            )
+
+
 def _domain(plan: Plan, mark: ImputedSpec, coding: GapCoding, observed: Floats) -> Domain:
     bounded = mark.lower is not None or mark.upper is not None
     if coding.levels:
@@ -234,10 +269,12 @@ def _domain(plan: Plan, mark: ImputedSpec, coding: GapCoding, observed: Floats) 
             raise FormulaError(f"{mark.label} cannot have bounds: {coding.name!r} is a factor.")
         return Domain()
     evident = evident_domain(coding.name, plan.every_evaluator, observed)
-    if not bounded:
+    if mark.bounds == (None, None):
         return Domain(logged=True) if evident.logged else evident
-    lower = evident.lower if mark.lower is None else _bound(mark.lower, mark, coding)
-    upper = evident.upper if mark.upper is None else _bound(mark.upper, mark, coding)
+    lower, upper = (
+        known if stated is None else _bound(stated, mark, coding)
+        for known, stated in zip((evident.lower, evident.upper), mark.bounds, strict=True)
+    )
     if not lower < upper:
         raise FormulaError(f"In {mark.label}, the lower bound must be below the upper bound.")
     if (outside := observed[(observed < lower) | (observed > upper)]).size:

@@ -51,6 +51,7 @@ class Plan:
         everywhere = [*self.terms, *self.multiplying.values(), self.candidates]
         self.factors = tuple(dict.fromkeys(key for keys in everywhere for key in keys))
         groups = [*(gp.group for gp in spec.gps if gp.group), *(t.group for t in spec.random)]
+        groups += [mark.group for mark in spec.imputed if mark.group]
         self.groups = tuple(dict.fromkeys(groups))
         self.ids = tuple(dict.fromkeys(name for group in groups for name in group))
         self.nonlinear = {term.label: self._nonlinear(term) for term in spec.nonlinear}
@@ -81,6 +82,11 @@ class Plan:
         """The data columns that `given=` reads."""
         evaluators = (each for terms in self.given.values() for term in terms for each in term)
         return tuple(dict.fromkeys(name for each in evaluators for name in each.reads))
+
+    @property
+    def limits(self) -> tuple[str, ...]:
+        """The data columns that bound missing values."""
+        return tuple(name for mark in self.marks.values() for name in mark.limits if name)
 
     def evaluator(self, atom: Atom) -> Evaluator:
         return Evaluator(cast(Expression, atom), self.table.names, self.context)

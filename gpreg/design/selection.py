@@ -49,6 +49,10 @@ def columns_in_use(spec: Spec, names: Collection[str], *, inputs_only: bool = Fa
     """
     atoms: list[Atom] = [*spec.offsets, *(term.expression for term in spec.nonlinear)]
     atoms += spec.spike_slab.atoms if spec.spike_slab else ()
+    for mark in spec.imputed:
+        atoms += [
+            Expression.of_column(name) for name in (*mark.limits, *(mark.group or ())) if name
+        ]
     if inputs_only:
         atoms += [atom for gp in spec.gps for atom in replace(gp, by=None).atoms]
         atoms += [Expression.of_column(name) for term in spec.random for name in term.group]

@@ -9,7 +9,8 @@ from typing import Any
 
 from gpreg.errors import FormulaError, suggest
 from gpreg.formula.expression import Expression, called_name
-from gpreg.formula.options import read_options, read_pattern
+from gpreg.formula.groups import read_group
+from gpreg.formula.options import CONSTANTS, read_options, read_pattern
 from gpreg.formula.spec import Atom, ImputedSpec
 
 _OPTIONS = tuple(field.name for field in fields(ImputedSpec))[1:]
@@ -37,8 +38,22 @@ class MarkRemover(ast.NodeTransformer):
                     f"mi() takes one column, and any options by name, unlike {ast.unparse(node)}. "
                     "Put a transform outside it, as in log(mi(x))."
                 )
-        self.found.append(ImputedSpec(column, **read_options(node, _OPTIONS, self.context)))
+        options: dict[str, Any] = {}
+        for keyword in node.keywords:
+            match keyword.arg, keyword.value:
+                case "group", value if ast.unparse(value) != "None":
+                    options["group"] = read_group(value, "mi()")
+                case "lower" | "upper" as side, ast.Name(name) if self._is_column(name):
+                    options[side] = Expression.of_column(name)
+                case _:
+                    options |= read_options(
+                        ast.Call(node.func, [], [keyword]), _OPTIONS, self.context
+                    )
+        self.found.append(ImputedSpec(column, **options))
         return node.args[0]
+
+    def _is_column(self, name: str) -> bool:
+        return name not in self.context and name not in CONSTANTS
 
 
 def merge_marks(marks: Iterable[ImputedSpec]) -> tuple[ImputedSpec, ...]:

@@ -152,15 +152,30 @@ class ImputedSpec:
     """What `mi()` says of a column. An option that is not given is None."""
 
     column: Atom
-    lower: Any = None
+    lower: Any = None  # a constant, or the Expression of a column
     upper: Any = None
     given: str | None = None
     mechanism: str | None = None
     slope: float | None = None
+    group: tuple[str, ...] | None = None
 
     @property
     def label(self) -> str:
         return f"mi({self.column.text})"
+
+    @property
+    def limits(self) -> tuple[str | None, str | None]:
+        """The columns that `lower` and `upper` name."""
+        lower, upper = (
+            x.column if isinstance(x, Expression) else None for x in (self.lower, self.upper)
+        )
+        return lower, upper
+
+    @property
+    def bounds(self) -> tuple[Any, Any]:
+        """`lower` and `upper`, where they are constants."""
+        lower, upper = (None if isinstance(x, Expression) else x for x in (self.lower, self.upper))
+        return lower, upper
 
 
 @dataclass(frozen=True)

@@ -7,32 +7,29 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpreg._types import Floats
-from gpreg.imputation.gap_model import GapModel
-from gpreg.imputation.pilot import Pilot, choose, log_probabilities
+from gpreg.imputation.mixture import Mixture
+from gpreg.imputation.pilot import Pilot, choose, linear_predictors, log_probabilities
 
 PARTICLES = 48  # for a row whose other values, or whose being missing, inform its gaps
 CHUNK = 2_000_000  # numbers in a design at a time
 
+OwnModel = Pilot | Mixture
+
 
 def complete(
-    pilots: Sequence[Pilot], gaps: Floats, predictors: Sequence[Floats], parameters: Floats
+    pilots: Sequence[OwnModel],
+    thetas: Sequence[Sequence[Floats]],
+    gaps: Floats,
+    predictors: Sequence[Floats],
 ) -> Floats:
     """(draws, rows, gaps), from uniforms that are stratified over the draws and shared by rows."""
-    draws, thetas, first = len(parameters), [], 0
-    for pilot in pilots:
-        own = []
-        for equation in pilot.model.equations:
-            last = first + len(equation.parameters)
-            own.append(equation.theta(parameters[:, first:last]))
-            first = last
-        thetas.append(own)
-    rng = np.random.default_rng(0)
+    draws, rng = len(thetas[0][0]), np.random.default_rng(0)
     uniforms = (np.array([rng.permutation(draws) for _ in range(len(pilots) + 1)]) + 0.5) / draws
     strata = np.array([rng.permutation(PARTICLES) for _ in pilots])
     strata[0] = np.arange(PARTICLES)
 
     out = np.tile(gaps, (draws, 1, 1))
-    columns = max(len(e.means) + e.outcomes for pilot in pilots for e in pilot.model.equations)
+    columns = max(theta.shape[1] for own in thetas for theta in own)
     patterns, pattern_of = np.unique(np.isnan(gaps), axis=0, return_inverse=True)
     for index, absent in enumerate(patterns):
         if not absent.any():
@@ -57,7 +54,7 @@ def complete(
 
 
 def _simulate(
-    pilots: Sequence[Pilot],
+    pilots: Sequence[OwnModel],
     thetas: Sequence[Sequence[Floats]],
     gaps: Floats,
     predictors: Sequence[Floats],
@@ -69,61 +66,22 @@ def _simulate(
     log_weights = np.zeros(particles.shape[:-1])
     absent = np.isnan(gaps[0])
     for slot, pilot in enumerate(pilots):
-        model, given, theta = pilot.model, predictors[slot][:, None], thetas[slot][0]
+        model, theta = pilot.model, thetas[slot][0]
         if not (absent[slot] or absent[list(model.gap.parents)].any()):
             continue
+        given, bounds = model.split(predictors[slot])
+        given, bounds = given[:, None], bounds[..., None]
         design = model.own_design(given, particles)
-        eta = _predict(design, model.equations[0].coefficients(theta))
         if not absent[slot]:
-            evidence = _log_density(model, eta, theta, gaps[:, slot, None])
+            evidence = pilot.log_density(design, theta, gaps[:, slot, None])
         else:
-            particles[..., slot] = _quantile(pilot, eta, theta, levels[slot][:, None])
+            particles[..., slot] = pilot.quantile(design, theta, levels[slot][:, None], bounds)
             if model.gap.mechanism != "mnar":
                 continue
             selection = model.equations[1]
             y = np.asarray(selection.means[selection.steady - 1])
             design = model.selection_design(given, y, particles[..., slot])
-            eta = _predict(design, selection.coefficients(thetas[slot][1]))
+            eta = linear_predictors(design, selection.coefficients(thetas[slot][1]))
             evidence = log_probabilities(eta)[..., 1]
         log_weights += np.nan_to_num(evidence)  # a regression that lacks a predictor says nothing
     return particles, log_weights
-
-
-def _predict(design: Floats, coefficients: Floats) -> Floats:
-    return design @ coefficients.transpose(0, 2, 1)[:, None]
-
-
-def _lower_tail(a: Floats, b: Floats) -> tuple[Floats, Floats, Floats]:
-    """A sign that reflects (a, b) into the lower tail, where Φ is accurate, and log Φ at each."""
-    from scipy.special import log_ndtr
-
-    sign = np.where(a > -b, -1.0, 1.0)
-    return sign, log_ndtr(sign * a), log_ndtr(sign * b)
-
-
-def _quantile(pilot: Pilot, eta: Floats, theta: Floats, levels: Floats) -> Floats:
-    from scipy.special import ndtri_exp
-
-    model, mean = pilot.model, eta[..., :1].sum(axis=-1)
-    if model.gap.levels:
-        return np.where(np.isnan(mean), np.nan, choose(np.exp(log_probabilities(eta)), levels))
-    sd = np.exp(theta[:, -1, None, None])
-    low, high = model.standardise(np.array(pilot.limits))
-    sign, at_low, at_high = _lower_tail((low - mean) / sd, (high - mean) / sd)
-    with np.errstate(invalid="ignore"):
-        z = sign * ndtri_exp(np.logaddexp(at_low + np.log1p(-levels), at_high + np.log(levels)))
-    return np.clip(model.restore(mean + sd * z), *pilot.limits)
-
-
-def _log_density(model: GapModel, eta: Floats, theta: Floats, values: Floats) -> Floats:
-    """Of observed values, up to what is the same for every particle."""
-    equation = model.equations[0]
-    if equation.bounds is None:
-        observed = values[..., None] == np.arange(len(model.gap.levels))
-        return np.sum(log_probabilities(eta) * observed, axis=-1)
-    mean, sd = eta[..., 0], np.exp(theta[:, -1, None, None])
-    density = -0.5 * np.square((model.standardise(values) - mean) / sd)
-    if not equation.conjugate:
-        _, a, b = _lower_tail(*((bound - mean) / sd for bound in equation.bounds))
-        density -= np.maximum(a, b) + np.log(-np.expm1(-abs(a - b)))
-    return density

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
 
@@ -12,6 +12,7 @@ import numpy as np
 from gpreg._cython.regressions import Multinomial, Normal, Regression
 from gpreg._types import Floats
 from gpreg.errors import FormulaError
+from gpreg.imputation.basis import Basis
 from gpreg.priors import Distribution, Parameter, ParameterSpace
 
 LEVEL_SD = 3.0  # the default for the standardised linear predictor at the columns' means
@@ -34,6 +35,9 @@ class Equation:
     scale: float = 1.0
     bounds: tuple[float, float] | None = None  # of the standardised outcome
     chosen: frozenset[str] = frozenset()  # the parameters whose priors the user gave
+    basis: Basis = field(default_factory=Basis)  # of its last columns
+    named: bool = True  # whether a fit lists its parameters; if not, they are kept as θ
+    rate: float = 1.0  # the share of sweeps that update it
 
     def __post_init__(self) -> None:
         for each in self.parameters[: self.count]:

@@ -15,7 +15,7 @@ from gpreg.errors import DataError
 from gpreg.imputation.equation import Equation
 from gpreg.priors import Distribution, Parameter
 
-CANDIDATES = 12
+CANDIDATES, FEW_CANDIDATES = 12, 8  # a linear term gives a missing value no further modes
 SLOPE_SD = 2.5  # for a standardised column, when columns are few
 SELECTION_SD = 1.0  # for the log odds of being missing, per sd of the value itself
 LOGIT_SPREAD = 2.0  # stands for the outcome's sd on the logit scale
@@ -23,7 +23,7 @@ LOGIT_SPREAD = 2.0  # stands for the outcome's sd on the logit scale
 Indices = NDArray[np.intc]
 
 
-def _moments(columns: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def moments(columns: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Means and sds. A constant column's scale is its size, or 1."""
     shares = weights / weights.sum()
     shifted = columns - columns[0]
@@ -32,14 +32,17 @@ def _moments(columns: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return columns[0] + means, np.where(sds > 0, sds, np.where(columns[0], abs(columns[0]), 1.0))
 
 
-def _slope_sds(columns: int, observed: float, spread: float) -> Floats:
+def slope_sds(columns: int, observed: float, spread: float) -> Floats:
     """As columns come to outnumber observations, their joint effect's sd falls to `spread`."""
     crowding = columns * min(1.0, columns / observed)
     return np.full(columns, (SLOPE_SD**-2 + crowding / spread**2) ** -0.5)
 
 
 class GapModel:
-    """`equations` holds the column's own regression and, if not at random, its selection model."""
+    """`equations` holds the column's linear regression and, if not at random, its selection model.
+
+    A flexible column has a default model in place of the first, on the same standardised design.
+    """
 
     def __init__(
         self,
@@ -49,11 +52,17 @@ class GapModel:
         y: Floats,
         frequencies: Floats,
     ) -> None:
-        self.gap, self.predictors, self.parents, self.y = gap, predictors, parents, y
+        self.gap, self.parents, self.y = gap, parents, y
+        predictors, bounds = self.split(predictors)
+        self.predictors = predictors
         self.term = f"mi({gap.name})"
-        self.width = len(gap.levels) or CANDIDATES
+        self.width = len(gap.levels) or (
+            FEW_CANDIDATES if gap.flexible and gap.plain else CANDIDATES
+        )
         self._group(frequencies)
         seen = ~np.isnan(self.values)
+        self.observed = float(self.weights[seen].sum())
+        self.bounds = self._unit_bounds(bounds)
         if not seen.any():
             raise DataError(f"{gap.name} has no observed values, so it cannot be imputed.")
         # Copies of a row share one imputed value, whose density therefore counts once.
@@ -64,12 +73,12 @@ class GapModel:
             self.moments = raw_moments = means, np.ones(len(means))
         else:
             self.names = [""]
-            self.moments = _moments(self.features(self.values[seen]), self.weights[seen])
-            raw_moments = _moments(self.values[seen, None], self.weights[seen])
-        complete = _moments(predictors, frequencies)
-        self.equations = [self._own_equation(complete, self.weights[seen].sum())]
+            self.moments = moments(self.features(self.values[seen]), self.weights[seen])
+            raw_moments = moments(self.values[seen, None], self.weights[seen])
+        complete = moments(predictors, frequencies)
+        self.equations = [self._own_equation(complete, self.observed)]
         if gap.mechanism == "mnar":
-            response = _moments(y[:, None], frequencies)
+            response = moments(y[:, None], frequencies)
             self.equations.append(self._selection_equation(complete, response, raw_moments))
 
     def _group(self, frequencies: Floats) -> None:
@@ -89,6 +98,43 @@ class GapModel:
             self._order[absent[unit[self._order]]].astype(np.intc),
         )
 
+    def split(self, predictors: Floats) -> tuple[Floats, Floats]:
+        """`Rows.predictors` as the predictors proper, and each row's lowest and highest value."""
+        count = len(self.gap.predictor_names)
+        bounds = predictors[:, count:].T if any(self.gap.limits) else np.array([[-inf], [inf]])
+        return predictors[:, :count], np.broadcast_to(bounds, (2, len(predictors)))
+
+    def _unit_bounds(self, bounds: Floats) -> Floats:
+        """The missing units' lowest and highest values, from the tightest of their rows'."""
+        gap = self.gap
+        low = np.maximum.reduceat(bounds[0, self._order], self._firsts)[self.missing]
+        high = np.minimum.reduceat(bounds[1, self._order], self._firsts)[self.missing]
+        least = np.maximum(low, 0 if gap.logged else gap.lower)
+        if count := np.count_nonzero(least >= np.minimum(high, gap.upper)):
+            raise DataError(
+                f"The bounds of {self.term} leave no room for {count} of its missing values. "
+                "Each lower bound must be below its upper bound."
+            )
+        return np.array([low, high])
+
+    @property
+    def listed(self) -> list[Equation]:
+        """The equations whose parameters the fit lists."""
+        return self.equations[self.gap.flexible :]
+
+    @property
+    def hides_a_tail(self) -> bool:
+        """Whether values go missing for their size, in a way that no other column shows."""
+        estimated = self.gap.mechanism == "mnar" and self.equations[1].parameters[-1].fixed is None
+        return estimated or any(self.gap.limits)
+
+    @property
+    def sources(self) -> list[int]:
+        """A number for each column of the design, which a parent's columns share."""
+        steady = self.equations[0].steady
+        own = (steady + k for k, parent in enumerate(self.parents) for _ in parent.names)
+        return [*range(steady), *own]
+
     @property
     def label(self) -> str:
         return f"log({self.gap.name})" if self.gap.logged else self.gap.name
@@ -100,7 +146,7 @@ class GapModel:
         means, scales = np.hstack([([0.0], [1.0]), complete, *(p.moments for p in self.parents)])
         steady = 1 + len(gap.predictor_names)
         if gap.levels:
-            sds = _slope_sds(len(names), observed, LOGIT_SPREAD) / scales[1:]
+            sds = slope_sds(len(names), observed, LOGIT_SPREAD) / scales[1:]
             parameters = [
                 parameter
                 for level in gap.levels[1:]
@@ -108,7 +154,7 @@ class GapModel:
             ]
             return Equation(tuple(parameters), means, scales, steady)
         centre, scale = (float(each[0]) for each in self.moments)
-        sds = _slope_sds(len(names), observed, 1.0) * scale / scales[1:]
+        sds = slope_sds(len(names), observed, 1.0) * scale / scales[1:]
         parameters = self._coefficients(self.term, names, sds)
         parameters[0] = replace(parameters[0], start=centre, scale=scale)
         prior = Distribution("halft", (3.0,), scale=scale)
@@ -120,13 +166,13 @@ class GapModel:
             lower, upper = (self.features(ends)[:, 0] - centre) / scale
         return Equation(tuple(parameters), means, scales, steady, centre, scale, (lower, upper))
 
-    def _selection_equation(self, *moments: tuple[Floats, Floats]) -> Equation:
+    def _selection_equation(self, *parts: tuple[Floats, Floats]) -> Equation:
         reserved = ("Intercept", "response", "slope")
         names = [f"`{name}`" if name in reserved else name for name in self.gap.predictor_names]
         names.append("response")
         steady = 1 + len(names)
-        means, scales = np.hstack([([0.0], [1.0]), *moments])
-        sds = _slope_sds(len(names), self.weights.sum(), LOGIT_SPREAD)
+        means, scales = np.hstack([([0.0], [1.0]), *parts])
+        sds = slope_sds(len(names), self.weights.sum(), LOGIT_SPREAD)
         sds = np.append(sds, np.full(len(self.names), SELECTION_SD)) / scales[1:]
         names += [f"slope{end}" for end in self.names]
         parameters = self._coefficients(f"{self.term}.missing", names, sds)
@@ -178,15 +224,22 @@ class GapModel:
             np.add.reduceat(weighted, self._firsts) if len(self.values) < len(design) else weighted
         )
 
-    def data(self, completed: Floats, slot: int) -> list[tuple[Floats, Floats, Floats]]:
-        """Each equation's design, outcome and weights, for the gap in column `slot`."""
-        values = completed[:, slot]
-        design = self.average(self.own_design(self.predictors, completed))
-        data = [(design, self.standardise(values[self._order[self._firsts]]), self.own_weights)]
-        if len(self.equations) > 1:
-            design = self.average(self.selection_design(self.predictors, self.y, values))
-            data.append((design, np.isnan(self.values).astype(float), self.weights))
-        return data
+    def unit_design(self, completed: Floats) -> Floats:
+        return self.average(self.own_design(self.predictors, completed))
+
+    def unit_values(self, column: Floats) -> Floats:
+        return column[self._order[self._firsts]]
+
+    def filled(self, imputed: Floats) -> Floats:
+        """The rows' values, given the missing units'."""
+        values = self.values.copy()
+        values[self.missing] = imputed
+        return values[self.gap.unit]
+
+    def selection_data(self, column: Floats) -> tuple[Floats, Floats, Floats]:
+        """The selection model's design, outcome and weights."""
+        design = self.average(self.selection_design(self.predictors, self.y, column))
+        return design, np.isnan(self.values).astype(float), self.weights
 
     def overlap(self, child: GapModel) -> tuple[Indices, Indices, Floats]:
         """The share of each of the child's units that each missing unit fills, by sparse rows."""
@@ -198,17 +251,16 @@ class GapModel:
         shares = np.bincount(entry, child.shares[rows]).astype(float)
         return starts, (pairs % count).astype(np.intc), shares
 
-    def note(self) -> str:
+    def note(self, model: str) -> str:
+        """A sentence on how the column is imputed, from this kind of model."""
         gap = self.gap
         names = [*gap.predictor_names, *(parent.label for parent in self.parents)]
         given = ", ".join(names) if len(names) <= 6 else f"{len(names)} covariates"
-        if gap.levels:
-            model = f"a {'multinomial ' if len(gap.levels) > 2 else ''}logit model"
-        else:
-            model = f"a {'log-' if gap.logged else ''}normal model"
         model += f" given {given}" if names else " with no predictors"
-        if gap.lower > -inf or gap.upper < inf:
+        if not gap.flexible and (gap.lower > -inf or gap.upper < inf):
             model += f", truncated to [{gap.lower:g}, {gap.upper:g}]"
+        for side, column in zip(("above", "below"), gap.limits, strict=True):
+            model += f", {side} {column}" if column else ""
         if len(self.values) < len(gap.values):
             model += ", once per subject"
         mechanism = "at random"

@@ -11,14 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from gpreg._cython.covariates import Column, Covariates, Link
+from gpreg._cython.covariates import Covariates, Link
+from gpreg._cython.regressions import Regression
 from gpreg._types import Floats
 from gpreg.design.gaps import Gap
-from gpreg.imputation.completion import complete
+from gpreg.imputation.completion import OwnModel, complete
+from gpreg.imputation.defaults import default_model
 from gpreg.imputation.equation import Equation
 from gpreg.imputation.gap_model import GapModel, Indices
-from gpreg.imputation.pilot import Pilot, find_mode, fit_pilot
+from gpreg.imputation.pilot import find_mode, fit_pilot
 from gpreg.priors import Parameter
+
+WARM_UP = 60  # updates of a default model before its chain starts
 
 
 class CovariateModels:
@@ -36,20 +40,28 @@ class CovariateModels:
 
     @property
     def _equations(self) -> list[Equation]:
-        return [equation for model in self._models for equation in model.equations]
+        return [equation for model in self._models for equation in model.listed]
 
     @property
     def parameters(self) -> list[Parameter]:
         return [each for equation in self._equations for each in equation.parameters]
 
+    @property
+    def size(self) -> int:
+        """The numbers in a draw: `parameters`, and then those of the default models."""
+        own = (pilot.size for pilot in self._pilots if pilot.model.gap.flexible)
+        return len(self.parameters) + sum(own)
+
     def with_priors(self, parameters: Sequence[Parameter], chosen: set[str]) -> CovariateModels:
         """`parameters` with the user's priors applied; `chosen` names those that the user set."""
+        if list(parameters) == self.parameters and not chosen & {each.name for each in parameters}:
+            return self
         remaining, names = iter(parameters), frozenset(chosen)
         updated = CovariateModels([], [], np.empty(self._rows), np.empty(self._rows))
         for model in map(copy, self._models):
-            model.equations = [
+            model.equations = model.equations[: model.gap.flexible] + [
                 replace(e, parameters=tuple(islice(remaining, len(e.parameters))), chosen=names)
-                for e in model.equations
+                for e in model.listed
             ]
             updated._models.append(model)
         return updated
@@ -59,7 +71,7 @@ class CovariateModels:
 
     def notes(self) -> list[str]:
         """A sentence for each gap on how it is modelled."""
-        return [model.note() for model in self._models]
+        return [pilot.model.note(pilot.kind) for pilot in self._pilots]
 
     @property
     def ranges(self) -> list[tuple[float, float]]:
@@ -82,11 +94,11 @@ class CovariateModels:
         return self._fill(None)
 
     @cached_property
-    def _pilots(self) -> list[Pilot]:
+    def _pilots(self) -> list[OwnModel]:
         completed, rng = np.empty((self._rows, len(self._models))), np.random.default_rng(0)
         pilots = []
         for slot, model in enumerate(self._models):
-            pilots.append(fit_pilot(model, completed))
+            pilots.append((default_model if model.gap.flexible else fit_pilot)(model, completed))
             completed[:, slot] = pilots[-1].fill(completed, rng)
         return pilots
 
@@ -97,51 +109,65 @@ class CovariateModels:
         return completed
 
     @cached_property
-    def _modes(self) -> list[list[tuple[Floats, Floats | None]]]:
-        """For each gap's equations, a typical θ and the preconditioner of its updates."""
-        completed = self._fill(np.random.default_rng(0))
-        modes: list[list[tuple[Floats, Floats | None]]] = []
-        for slot, pilot in enumerate(self._pilots):
-            own, *selection = pilot.model.equations
-            data = pilot.model.data(completed, slot)
-            theta = pilot.theta
-            modes.append(
-                [(theta, None) if own.conjugate else find_mode(own, data[0], theta, pilot.spent)]
-            )
-            modes[-1] += [find_mode(equation, data[1], equation.start) for equation in selection]
-        return modes
+    def _prepared(self) -> list[tuple[OwnModel, tuple[Floats, Floats] | None]]:
+        """Each gap's own model, ready to compile, and the mode of any selection model."""
+        completed, prepared = self._fill(np.random.default_rng(0)), []
+        for slot, (model, pilot) in enumerate(zip(self._models, self._pilots, strict=True)):
+            mode = None
+            for equation in model.equations[1:]:
+                mode = find_mode(equation, model.selection_data(completed[:, slot]), equation.start)
+            prepared.append((pilot.prepared(completed, slot), mode))
+        return prepared
 
     def compile(self, state: Any = None, rng: np.random.Generator | None = None) -> Covariates:
         """A chain that resumes from `state`, or starts from missing values drawn with `rng`."""
         completed = self._fill(rng) if state is None else state[0]
         width = max(self.widths, default=1)
-        regressions, links = [], [list[Link]() for _ in self._models]
-        for slot, model in enumerate(self._models):
-            parts = zip(
-                model.equations, model.data(completed, slot), self._modes[slot], strict=True
-            )
-            compiled = [equation.compile(*data, *mode, width) for equation, data, mode in parts]
-            regressions.append(compiled)
+        owns, named, unnamed = [], list[Regression](), list[Regression]()
+        links = [list[Link]() for _ in self._models]
+        for slot, (pilot, mode) in enumerate(self._prepared):
+            model, compiled = pilot.model, pilot.compile(completed, slot, width)
+            owns.append(compiled[0])
+            (unnamed if model.gap.flexible else named).extend(compiled)
             column = model.equations[0].steady
             for parent_slot, parent in zip(model.gap.parents, model.parents, strict=True):
-                links[parent_slot].append(Link(compiled[0], column, False, *parent.overlap(model)))
+                overlap = parent.overlap(model)
+                links[parent_slot] += [
+                    Link(each, column, False, *overlap) for each in compiled if each.reads_gaps
+                ]
                 column += len(parent.names)
-            for equation, selection in zip(model.equations[1:], compiled[1:], strict=True):
+            if mode:
+                equation, data = model.equations[1], model.selection_data(completed[:, slot])
+                named.append(equation.compile(*data, *mode, width))
                 starts, units, shares = model.overlap(model)
                 shares /= equation.scales[-1]
-                links[slot].append(Link(selection, equation.steady, True, starts, units, shares))
+                links[slot].append(Link(named[-1], equation.steady, True, starts, units, shares))
         columns = [
-            Column(pilot.model, compiled[0], own_links, pilot.limits)
-            for pilot, compiled, own_links in zip(self._pilots, regressions, links, strict=True)
+            pilot.column(own, own_links)
+            for pilot, own, own_links in zip(self._pilots, owns, links, strict=True)
         ]
-        chain = Covariates(completed, columns, [each for own in regressions for each in own])
+        chain = Covariates(completed, columns, named + unnamed)
         if state is not None:
             chain.resume(state)
+        elif rng:
+            chain.warm_up(rng, WARM_UP)
         return chain
 
     def complete(self, gaps: Floats, predictors: Sequence[Floats], parameters: Floats) -> Floats:
-        """Equally likely completions (Q, m, V) of new rows (m, V), under parameters (Q, k)."""
-        return complete(self._pilots, np.asarray(gaps, float), predictors, np.asarray(parameters))
+        """Equally likely completions (Q, m, V) of new rows (m, V), under draws (Q, size)."""
+        thetas = self._thetas(np.asarray(parameters))
+        return complete(self._pilots, thetas, np.asarray(gaps, float), predictors)
+
+    def _thetas(self, parameters: Floats) -> list[list[Floats]]:
+        """For each gap, its own model's θ and then any selection model's."""
+        sizes = [len(equation.parameters) for equation in self._equations]
+        sizes += [pilot.size for pilot in self._pilots if pilot.model.gap.flexible]
+        parts = iter(np.split(parameters, np.cumsum(sizes), axis=1))
+        named = [[each.theta(next(parts)) for each in model.listed] for model in self._models]
+        return [
+            [next(parts), *own] if model.gap.flexible else own
+            for model, own in zip(self._models, named, strict=True)
+        ]
 
     def draw_parameters(self, rng: np.random.Generator, size: int) -> Floats:
         """Draws (size, k) from the prior; NaN where it is improper."""

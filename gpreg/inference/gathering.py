@@ -43,7 +43,8 @@ class Gathered:
         self.imputations, self.imputed = None, np.zeros((*shape, 0))
         if problem.covariates:
             self.imputations = Imputations.unpack(problem, pooled(traces, "imputations"))
-            values[:, problem.covariate_slots] = self.imputations.parameters
+            listed = len(problem.covariates.parameters)
+            values[:, problem.covariate_slots] = self.imputations.parameters[:, :listed]
             self.imputed = self.imputations.values.reshape(*shape, problem.missing.sum())
         self.averaged = None
         if problem.spike_slab:

@@ -25,13 +25,14 @@ BATCH_UNITS = 128
 class Imputations:
     """A row for each draw."""
 
-    parameters: Floats  # of the covariate models
+    parameters: Floats  # of the covariate models, those that the fit lists first
     values: Floats  # the missing ones, gap by gap
     eta: Floats  # at the incomplete rows
 
     @classmethod
     def unpack(cls, problem: Problem, records: Floats) -> Imputations:
-        count = len(problem.parameters[problem.covariate_slots])
+        assert problem.covariates
+        count = problem.covariates.size
         return cls(*np.split(records, [count, count + problem.missing.sum()], axis=1))
 
     def typical(self, problem: Problem) -> Problem:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -15,12 +16,18 @@ from gpreg.solvers.process import distinct_rows
 
 
 def covariate_models(
-    design: Design, used: Integers | slice, rows: Rows, family: Family
+    design: Design, used: Integers | slice, rows: Rows, family: Family, chosen: Collection[str]
 ) -> CovariateModels:
-    """`rows` are the design's `used` ones, with their gaps unfilled."""
+    """`rows` are the design's `used` ones, with their gaps unfilled. `chosen` have priors given."""
     response, missing = design.response.take(used), np.isnan(rows.gaps)
     gaps = [
-        replace(gap, values=gap.values[used], unit=distinct_rows(gap.unit[used, None])[0])
+        replace(
+            gap,
+            values=gap.values[used],
+            unit=distinct_rows(gap.unit[used, None])[0],
+            flexible=gap.flexible
+            and not any(_is_linear_parameter(gap.name, key) for key in chosen),
+        )
         for gap in design.gaps
     ]
     weights = response.weights
@@ -32,6 +39,12 @@ def covariate_models(
             "rows instead of weighting them, or use missing='drop'."
         )
     return CovariateModels(gaps, rows.predictors, response.values, frequencies)
+
+
+def _is_linear_parameter(column: str, key: str) -> bool:
+    """A prior on a parameter of a column's linear regression asks for that regression."""
+    term = f"mi({column})"
+    return str(key).startswith(term) and not key.startswith(f"{term}.missing.")
 
 
 def imputed_inputs(

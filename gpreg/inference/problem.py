@@ -55,7 +55,7 @@ class Problem:
         self.missing = np.isnan(rows.gaps)
         self.covariates = None
         if design.gaps and impute:
-            self.covariates = covariate_models(design, self.used, rows, self.family)
+            self.covariates = covariate_models(design, self.used, rows, self.family, given)
             rows = design.complete(rows, self.covariates.initial)
 
         defaults = self._default_parameters(rows)
@@ -168,7 +168,7 @@ class Problem:
         other.missing = np.isnan(rows.gaps)
         if self.covariates:
             own = self.parameters[self.covariate_slots]
-            models = covariate_models(design, other.used, rows, self.family)
+            models = covariate_models(design, other.used, rows, self.family, self.chosen)
             other.covariates = models.with_priors(own, self.chosen)
             rows = design.complete(rows, other.covariates.initial)
         other.processes = tuple(other._placed(process, rows) for process in self.processes)

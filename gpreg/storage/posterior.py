@@ -136,7 +136,7 @@ def _decode_latent(record: Record, problem: Problem, plan: Plan) -> Predictor | 
     count = len(values)
     if own := record["imputations"]:
         imputations = Imputations(
-            shaped(own["parameters"], count, len(problem.parameters[problem.covariate_slots])),
+            shaped(own["parameters"], count, problem.covariates.size if problem.covariates else 0),
             shaped(own["values"], count, problem.missing.sum()),
             shaped(own["linear"], count, problem.missing.any(axis=1).sum()),
         )

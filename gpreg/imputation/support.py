@@ -1,0 +1,154 @@
+"""The values that a numeric column can take, and a latent scale on which it has no bounds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from math import ceil, floor, inf
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpreg._types import Floats, Integers, Mask
+from gpreg.design.gaps import Gap
+
+MOST_LUMPS = 3
+SOFTNESSES = np.array([0.001, 0.01, 0.03, 0.1, 0.3, 1, 100])  # times the reach from a bound
+# Ceilings that shares suggest, and the log likelihood with which each starts.
+CEILINGS = {1.0: 2.0, 100.0: -2.0}
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """A value is one of the `lumps`, or comes from a standardised latent z.
+
+    With v = centre + scale z and c the softness, it is lower + c softplus((v − lower)/c), less the
+    like at the upper bound, and rounded if `whole`. So v follows the value where that is more than
+    c from a bound, and its log or logit where it is nearer.
+    """
+
+    lower: float
+    upper: float
+    inner: tuple[float, float]  # the least and greatest values, just within the bounds
+    whole: bool
+    lumps: Floats
+    softness: float = 1.0
+    centre: float = 0.0
+    scale: float = 1.0
+
+    def _barriers(self, x: Floats) -> tuple[Floats, Floats]:
+        """log(1 − exp(−distance/c)) from each bound."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            below, above = (
+                np.log(-np.expm1(-np.maximum(distance, 0) / self.softness))
+                if np.isfinite(bound)
+                else np.zeros_like(x)
+                for bound, distance in ((self.lower, x - self.lower), (self.upper, self.upper - x))
+            )
+        return below, above
+
+    def latent(self, values: ArrayLike) -> Floats:
+        """Infinite on a bound and beyond it."""
+        x = np.asarray(values, float)
+        below, above = self._barriers(x)
+        return (x + self.softness * (below - above) - self.centre) / self.scale
+
+    def log_slope(self, x: Floats) -> Floats:
+        """log dz/dx"""
+        below, above = self._barriers(x)
+        return np.log((np.exp(-below) + np.exp(-above) - 1) / self.scale)
+
+    def restore(self, z: ArrayLike) -> Floats:
+        x, c = self.centre + self.scale * np.asarray(z, float), self.softness
+        with np.errstate(invalid="ignore"):
+            if self.lower > -inf:
+                excess = np.logaddexp(0, (x - self.upper) / c)
+                x = self.lower + c * (np.logaddexp(0, (x - self.lower) / c) - excess)
+            elif self.upper < inf:
+                x = self.upper - c * np.logaddexp(0, (self.upper - x) / c)
+        x = np.clip(x, *self.inner)
+        return np.floor(x + 0.5) if self.whole else x
+
+    def interval(self, low: ArrayLike, high: ArrayLike) -> Floats:
+        """The latent values that give values from `low` to `high`."""
+        if self.whole:
+            low, high = np.ceil(low) - 0.5, np.floor(high) + 0.5
+        return np.array([self.latent(low), self.latent(high)])
+
+    def lump_of(self, values: Floats) -> Floats:
+        """Each value's place among the lumps, or −1."""
+        return (values[..., None] == self.lumps) @ np.arange(1.0, len(self.lumps) + 1) - 1
+
+    def inside(self, values: Floats) -> Floats:
+        """With those on a bound moved halfway to the nearest that is not."""
+        within = values[(self.lower < values) & (values < self.upper)]
+        least, most = (within.min(), within.max()) if within.size else (sum(self.inner) / 2,) * 2
+        return np.clip(values, (self.lower + least) / 2, (self.upper + most) / 2)
+
+
+def supports(gap: Gap, observed: Floats, limits: Floats) -> Iterator[tuple[Support, float]]:
+    """Those to choose among, each with the log likelihood that it starts from.
+
+    `limits` are the lowest and highest values that the formula allows each missing one.
+    """
+    distinct, counts = np.unique(observed, return_counts=True)
+    whole = bool(np.all(distinct == np.round(distinct)) and abs(distinct).max() < 2.0**50)
+    lower = _floor(distinct, counts, whole, gap.lower, gap.stated[0], limits[1])
+    upper = -_floor(-distinct[::-1], counts[::-1], whole, -gap.upper, gap.stated[1], -limits[0])
+    uppers = {upper: 0.0}
+    if lower >= 0 and upper == inf and not gap.stated[1] and not np.any(limits[0] > -inf):
+        top = min((each for each in CEILINGS if distinct[-1] <= each), default=inf)
+        uppers[top] = CEILINGS.get(top, 0.0)
+    for upper, start in uppers.items():
+        support = _with_lumps(distinct, counts, whole, lower, upper)
+        reach = min(distinct[-1] - support.lower, support.upper - distinct[0])
+        if reach == inf:
+            yield support, start
+            continue
+        # The slight preference for the value's own scale settles ties.
+        for rank, share in enumerate(SOFTNESSES[-1:] if gap.logged else SOFTNESSES):
+            yield replace(support, softness=share * reach), start - 0.1 * rank
+
+
+def _heaped(counts: Integers) -> Mask:
+    return (counts >= 5) & (counts > 4 * np.median(counts))
+
+
+def _floor(
+    distinct: Floats, counts: Integers, whole: bool, known: float, stated: bool, ceilings: Floats
+) -> float:
+    """The lower bound: as stated, or where values pile up at their least, or else zero."""
+    least, censored = distinct[0], np.min(ceilings, initial=inf)
+    if not stated:
+        piled = _heaped(counts)[0]
+        if whole:  # as at the end of a rating scale, where a tail would have thinned out
+            piled |= counts[0] >= max(5, counts[distinct == least + 1].sum() / 4)
+        if piled and censored == inf:
+            return float(least)
+        if least >= 0 and censored > 0:
+            known = max(known, 0.0)
+    if whole and known > -inf:  # the bound itself is a value only where something suggests so
+        return ceil(known) if least == known or stated or censored < inf else floor(known) + 1
+    return known
+
+
+def _with_lumps(
+    distinct: Floats, counts: Integers, whole: bool, lower: float, upper: float
+) -> Support:
+    on_bound = (distinct == lower) | (distinct == upper)
+    if whole:  # elsewhere the rounded values can make a heap themselves
+        beside = np.isin(distinct, [lower + 1, upper - 1]) @ counts
+        lumpy = on_bound & _heaped(counts) & (counts > 3 * beside)
+    else:
+        lumpy = (on_bound & (counts >= 3)) | (_heaped(counts) & (counts >= 0.05 * counts.sum()))
+    order = np.argsort(-counts[lumpy], kind="stable")
+    lumps = np.sort(distinct[lumpy][order[: min(MOST_LUMPS, len(distinct) - 2)]])
+    if whole:
+        lower, upper = lower + (lower in lumps), upper - (upper in lumps)
+        return Support(lower - 0.5, upper + 0.5, (lower, upper), whole, lumps)
+    inner = []
+    for bound, inward in ((lower, distinct[distinct > lower]), (upper, distinct[distinct < upper])):
+        nearest = inward[np.abs(inward - bound).argmin()]
+        step = bound + 1e-6 * (nearest - bound) if np.isfinite(bound) else bound
+        inner.append(float(np.nextafter(step, nearest)) if np.isfinite(bound) else bound)
+    return Support(lower, upper, (inner[0], inner[1]), whole, lumps)
