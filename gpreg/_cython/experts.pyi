@@ -11,6 +11,7 @@ class Experts(Regression):
         mixture: Any,
         gate: Multinomial | None,
         design: Floats,
+        spreads: Floats,
         target: Floats,
         weights: Floats,
         cells: Floats,

@@ -1,7 +1,8 @@
 """A mixture of normals about one curve, and the candidates for a column that it models.
 
 A unit's class is its gate's outcome: one of the components or, after those, one of the lumps. In
-component k the latent value is N(η + aₖ, sₖ²). θ holds η's coefficients, each aₖ and each log sₖ.
+component k the latent value is normal, with mean η + aₖ and sd sₖ exp(dγ) for a row d of `spreads`.
+θ holds η's coefficients, each aₖ, each log sₖ, and γ.
 """
 
 cimport cython
@@ -13,7 +14,7 @@ from numpy.random.c_distributions cimport (
 
 from gpreg._cython.augmentation cimport truncated_normal
 from gpreg._cython.covariates cimport Column, lay_circle
-from gpreg._cython.linalg cimport cholesky, gemv, syrk, trsv
+from gpreg._cython.linalg cimport cholesky, dot, gemv, syrk, trsv
 from gpreg._cython.regressions cimport Multinomial, Regression
 from gpreg._cython.vector cimport vexp, vlog
 
@@ -56,9 +57,13 @@ cdef class Experts(Regression):
     cdef double bend_scale, offset_sd, noise_shape, noise_scale
     cdef double[::1] squares, counts
     cdef double[::1, :] scaled, factor, terms
-    cdef double[::1, :] gram  # of the design and a column of ones, unless it changes
+    cdef const double[::1, :] spreads  # scaled so that γ's posterior has about unit covariance
+    cdef const double[::1, :] spread_precision
+    cdef double[::1] sharpness, trial_sharpness, errors  # the first is exp(−dγ), kept current
 
-    def __init__(self, mixture, Multinomial gate, design, target, weights, cells, int width):
+    def __init__(
+        self, mixture, Multinomial gate, design, spreads, target, weights, cells, int width
+    ):
         theta = mixture.theta
         super().__init__(mixture.curve, design, target, weights, theta, np.zeros((0, 0)), width)
         self.gate, self.components, self.cells = gate, mixture.components, cells
@@ -70,10 +75,25 @@ cdef class Experts(Regression):
         self.scaled = np.zeros((self.units, size), order="F")
         self.factor = np.zeros((size, size), order="F")
         self.terms = np.zeros((self.units, 1 if gate is None else gate.outcomes + 1), order="F")
-        self.gram = None
-        if gate is None and self.steady == self.columns - self.bends:
-            full = np.column_stack([design, np.ones(self.units)])
-            self.gram = np.asfortranarray((full.T * weights) @ full)
+        self.spreads = np.asfortranarray(spreads)
+        self.spread_precision = np.asfortranarray(mixture.spread.precision)
+        self.sharpness, self.trial_sharpness, self.errors = np.ones((3, self.units))
+        self.sharpen(&self.theta[0] + self.columns + 2 * self.components, &self.sharpness[0])
+
+    def resume(self, state):
+        super().resume(state)
+        self.sharpen(&self.theta[0] + self.columns + 2 * self.components, &self.sharpness[0])
+
+    cdef double sharpen(self, const double* gamma, double* out) noexcept nogil:
+        """out = exp(−dγ). Returns the sum of its logs over the units that are in no lump."""
+        cdef int i, n = self.units
+        cdef double total = 0
+        if self.spreads.shape[1]:
+            gemv(b"N", n, self.spreads.shape[1], -1, &self.spreads[0, 0], n, gamma, 0, out)
+            for i in range(n):
+                total += self.weights[i] * out[i] * (self.classes[i] < self.components)
+            vexp(out, out, n)
+        return total
 
     cdef void update(self, bitgen_t* rng, bint adapting) noexcept nogil:
         if self.cells.shape[0]:
@@ -82,6 +102,8 @@ cdef class Experts(Regression):
             self.draw_classes(rng)
         self.draw_coefficients(rng)
         self.draw_sds(rng)
+        if self.spreads.shape[1]:
+            self.draw_spread(rng)
 
     cdef void draw_latent(self, bitgen_t* rng) noexcept nogil:
         cdef int i, k
@@ -92,6 +114,7 @@ cdef class Experts(Regression):
             k = <int> self.classes[i]
             if k < self.components and self.cells[i, 0] < self.cells[i, 1]:  # not NaN
                 mean, sd = self.eta[i, 0] + self.theta[self.columns + k], self.squares[k]
+                sd /= self.sharpness[i]
                 self.target[i] = mean + sd * truncated_normal(
                     rng, (self.cells[i, 0] - mean) / sd, (self.cells[i, 1] - mean) / sd
                 )
@@ -104,7 +127,7 @@ cdef class Experts(Regression):
             offset, log_sd = self.theta[self.columns + k], self.theta[self.columns + count + k]
             inverse = exp(-log_sd)
             for i in range(n):
-                t = (self.target[i] - self.eta[i, 0] - offset) * inverse
+                t = (self.target[i] - self.eta[i, 0] - offset) * inverse * self.sharpness[i]
                 self.terms[i, k] = (self.gate.eta[i, k - 1] if k else 0) - log_sd - 0.5 * t * t
         for i in range(n):
             top = self.terms[i, 0]
@@ -121,21 +144,12 @@ cdef class Experts(Regression):
         """X'WX, into `factor`, and X'Wz, where X has the design and the components' indicators."""
         cdef int i, j, k, n = self.units, p = self.columns, size = p + self.components
         cdef double* roots = &self.residual[0, 0]
-        cdef double precision = exp(-2 * self.theta[size])
-        if self.gram is not None:
-            for i in range(n):
-                roots[i] = self.weights[i] * self.target[i]
-            gemv(b"T", n, p, precision, &self.design[0, 0], n, roots, 0, moments)
-            moments[p] = moments[0]
-            for j in range(size):
-                for i in range(j, size):
-                    self.factor[i, j] = precision * self.gram[i, j]
-            return
         for k in range(self.components):
             self.squares[k] = exp(-self.theta[size + k])
         for i in range(n):
             k = <int> self.classes[i]
             roots[i] = sqrt(self.weights[i]) * self.squares[k] if k < self.components else 0
+            roots[i] *= self.sharpness[i]
         for j in range(p):
             multiply(n, roots, &self.design[0, j], &self.scaled[0, j])
         for k in range(self.components):
@@ -188,19 +202,65 @@ cdef class Experts(Regression):
             k = <int> self.classes[i]
             if k < count:
                 error = self.target[i] - self.eta[i, 0] - self.theta[self.columns + k]
-                self.squares[k] += 0.5 * self.weights[i] * error * error
+                self.errors[i] = self.weights[i] * error * error
+                self.squares[k] += 0.5 * self.errors[i] * self.sharpness[i] * self.sharpness[i]
                 self.counts[k] += 0.5 * self.weights[i]
         for k in range(count):
             self.theta[self.columns + count + k] = 0.5 * log(
                 self.squares[k] / random_standard_gamma(rng, self.counts[k])
             )
 
+    cdef double spread_density(
+        self, const double* gamma, const double* sharpness, double* gradient
+    ) noexcept nogil:
+        """γ's log density, but for the sum that `sharpen` returns, and the gradient of both."""
+        cdef int i, n = self.units, size = self.spreads.shape[1]
+        cdef double square, value = 0
+        cdef double* slopes = &self.residual[0, 0]
+        for i in range(n):
+            square = self.errors[i] * sharpness[i] * sharpness[i]
+            value -= 0.5 * square
+            slopes[i] = square - self.weights[i] * (self.classes[i] < self.components)
+        gemv(b"N", size, size, -1, &self.spread_precision[0, 0], size, gamma, 0, gradient)
+        value += 0.5 * dot(size, gamma, gradient)
+        gemv(b"T", n, size, 1, &self.spreads[0, 0], n, slopes, 1, gradient)
+        return value
+
+    cdef void draw_spread(self, bitgen_t* rng) noexcept nogil:
+        """A Langevin proposal that a standard normal target would always accept."""
+        cdef int i, k, size = self.spreads.shape[1], count = self.components
+        cdef double* gamma = &self.theta[self.columns + 2 * count]
+        cdef double* trial = &self.trial[0]
+        cdef double* gradient = &self.gradient[0]
+        cdef double step = 0.01 + 1.2 * random_standard_uniform(rng), sd = sqrt(step * (2 - step))
+        for k in range(count):
+            self.squares[k] = exp(-2 * self.theta[self.columns + count + k])
+        for i in range(self.units):
+            k = <int> self.classes[i]
+            self.errors[i] = self.errors[i] * self.squares[k] if k < count else 0
+        cdef double noise, gain = -self.sharpen(gamma, &self.sharpness[0])
+        gain -= self.spread_density(gamma, &self.sharpness[0], gradient)
+        for k in range(size):
+            noise = random_standard_normal(rng)
+            trial[k] = gamma[k] + step * gradient[k] + sd * noise
+            gain += 0.5 * noise * noise
+        gain += self.sharpen(trial, &self.trial_sharpness[0])
+        gain += self.spread_density(trial, &self.trial_sharpness[0], gradient)
+        for k in range(size):
+            noise = (gamma[k] - trial[k] - step * gradient[k]) / sd
+            gain -= 0.5 * noise * noise
+        if log(random_standard_uniform(rng)) < gain:
+            for k in range(size):
+                gamma[k] = trial[k]
+            for i in range(self.units):
+                self.sharpness[i] = self.trial_sharpness[i]
+
     cdef void weigh(self, int unit, int width, double* out) noexcept nogil:
         cdef int j, k = <int> self.classes[unit]
         if k >= self.components:
             return
         cdef double error = self.target[unit] - self.eta[unit, 0] - self.theta[self.columns + k]
-        cdef double half = 0.5 * self.weights[unit]
+        cdef double half = 0.5 * self.weights[unit] * self.sharpness[unit] * self.sharpness[unit]
         half *= exp(-2 * self.theta[self.columns + self.components + k])
         for j in range(width):
             out[j] -= half * (error - self.shifts[j]) * (error - self.shifts[j])
@@ -267,7 +327,7 @@ cdef class MixtureColumn(Column):
         cdef int i, j, k, unit, held, width = self.width, components = self.experts.components
         cdef int lumps = self.lumps.shape[0], points = width - lumps, classes = components + lumps
         cdef const double* offsets = &self.own.theta[self.own.columns]
-        cdef double total, mean, sd, low, high, location, spread, t, u, inverse
+        cdef double total, mean, sd, low, high, location, spread, t, u, inverse, sharpness
         cdef double* chances
         cdef double* z
         cdef double* terms
@@ -278,12 +338,12 @@ cdef class MixtureColumn(Column):
         for i in range(count):
             unit, chances = self.missing[first + i], &self.chances[i * classes]
             z, low, high = &self.latent[i * width], self.z_lows[first + i], self.z_highs[first + i]
-            total = mean = sd = 0
+            total, mean, sd, sharpness = 0, 0, 0, self.experts.sharpness[unit]
             for k in range(components):
                 total, mean = total + chances[k], mean + chances[k] * offsets[k]
             mean /= total
             for k in range(components):
-                sd += chances[k] / total * (self.sds[k] + fabs(offsets[k] - mean))
+                sd += chances[k] / total * (self.sds[k] / sharpness + fabs(offsets[k] - mean))
             mean += self.own.eta[unit, 0]
             spread = SPREAD * sd / (1 + SPREAD * max(low - mean, mean - high, 0.0) / sd)
             spread = min(spread, 0.2 * (high - low)) if high > low else 1
@@ -294,13 +354,13 @@ cdef class MixtureColumn(Column):
             lay_circle(rng, z, points)
             for j in range(points):
                 u = max(2 * z[j] * (1 - z[j]), 1e-30)
-                t = 1 / sqrt(u)
+                t = 1 / sqrt(u)  # its cube is dt/du
                 z[j] = location + spread * (2 * z[j] - 1) * t
-                out[i * width + j] = spread * t * t * t / (points * ROOT_2PI)  # has dz/du
+                out[i * width + j] = t * t * t * (spread * sharpness / (points * ROOT_2PI))
             if held:
                 z[0] = self.own.target[unit]
             for k in range(components):
-                terms, inverse = &self.terms[(i * components + k) * points], 1 / self.sds[k]
+                terms, inverse = &self.terms[(i * components + k) * points], sharpness / self.sds[k]
                 mean = self.own.eta[unit, 0] + offsets[k]
                 for j in range(points):
                     t = (z[j] - mean) * inverse

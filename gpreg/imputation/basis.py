@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +20,6 @@ SCREENED_ROWS = 2000
 Bend = tuple[int, int, float]
 
 
-def _nothing(kind: type) -> Any:
-    return field(default_factory=lambda: np.empty(0, kind))
-
-
 @dataclass(frozen=True, eq=False)
 class Basis:
     """Each bend is the product of two of a design's columns, or |column − knot|, less its mean.
@@ -32,12 +27,12 @@ class Basis:
     A column's square and its knots form one group, and each other product is a group of its own.
     """
 
-    firsts: NDArray[np.intc] = _nothing(np.intc)
-    seconds: NDArray[np.intc] = _nothing(np.intc)
-    knots: Floats = _nothing(float)  # NaN for a product
-    means: Floats = _nothing(float)
-    groups: NDArray[np.intc] = _nothing(np.intc)  # rising from 0
-    evident: Mask = _nothing(bool)
+    firsts: NDArray[np.intc]
+    seconds: NDArray[np.intc]
+    knots: Floats  # NaN for a product
+    means: Floats
+    groups: NDArray[np.intc]  # rising from 0
+    evident: Mask
 
     def __len__(self) -> int:
         return len(self.knots)
@@ -48,6 +43,10 @@ class Basis:
             return design
         bends = _evaluate(design, self.firsts, self.seconds, self.knots) - self.means
         return np.concatenate([design, bends], axis=-1)
+
+
+_NONE = np.empty(0, np.intc)
+LINEAR = Basis(_NONE, _NONE, np.empty(0), np.empty(0), _NONE, np.empty(0, bool))
 
 
 def _evaluate(
@@ -113,7 +112,7 @@ def choose_basis(
             numbers += [numbers[-1] + 1 if numbers else 0] * len(group)
             evident += [score > EVIDENT] * len(group)
     if not bends:
-        return Basis()
+        return LINEAR
     arrays = _arrays(bends)
     means = _evaluate(design, *arrays).mean(axis=0)
     return Basis(*arrays, means, np.array(numbers, np.intc), np.array(evident))

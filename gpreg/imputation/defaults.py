@@ -10,11 +10,12 @@ import numpy as np
 from scipy.special import ndtri
 
 from gpreg._types import Floats
-from gpreg.imputation.basis import EVIDENT, USUAL, Basis, choose_basis, evidence
+from gpreg.imputation.basis import EVIDENT, LINEAR, USUAL, Basis, choose_basis, evidence
 from gpreg.imputation.equation import Equation
 from gpreg.imputation.gap_model import LOGIT_SPREAD, GapModel, moments, slope_sds
 from gpreg.imputation.mixture import Mixture, Prior, gate_design, starting_classes
 from gpreg.imputation.pilot import Pilot, find_mode, log_mass
+from gpreg.imputation.spread import fit_spread
 from gpreg.imputation.support import Support, supports
 from gpreg.priors import Distribution, Parameter
 
@@ -88,20 +89,29 @@ def _mixture(model: GapModel, design: Floats) -> Mixture:
 
     support, lump = fit.support, fit.support.lump_of(values)
     errors = support.latent(support.inside(_spread(values, support))) - curved[seen] @ fit.beta
-    spread = 1.48 * np.median(np.abs(errors[lump < 0])) * np.sqrt(np.sum(lump < 0) / fit.df)
-    spread = float(np.clip(spread, 0.1 * fit.sd, 1.5 * fit.sd))
-    prior = Prior(0.07 * spread, 1.5 * fit.sd, 1.5, 0.25 * spread**2)
+    noise = 1.48 * np.median(np.abs(errors[lump < 0])) * np.sqrt(np.sum(lump < 0) / fit.df)
+    noise = float(np.clip(noise, 0.1 * fit.sd, 1.5 * fit.sd))
+    prior = Prior(0.07 * noise, 1.5 * fit.sd, 1.5, 0.25 * noise**2)
+    weights = model.weights[seen] * (lump < 0)
+    spread, gamma = fit_spread(
+        design[:, : curve.steady], seen, errors / fit.sd, weights, model.own_weights
+    )
+    evened = errors * np.exp(-spread.design(design[seen]) @ gamma)
 
-    components, gate = _classes(model, design, errors, lump, len(support.lumps))
+    components, gate = _classes(model, design, evened, lump, len(support.lumps))
     mode = None
     if gate:
         classes = starting_classes(errors, lump, components)
         data = gate_design(gate, design[seen]), classes, model.weights[seen]
         mode = find_mode(gate, data, gate.start)
     offsets = fit.sd * ndtri((np.arange(components) + 0.5) / components)
-    theta = np.concatenate([fit.beta, offsets, np.full(components, np.log(fit.sd / components))])
-    limits = _limits(model, fit, curved[~seen] @ fit.beta, errors[lump < 0])
-    return Mixture(model, support, curve, gate, components, prior, theta, fit.sd, mode, limits)
+    log_sds = np.full(components, np.log(fit.sd / components))
+    theta = np.concatenate([fit.beta, offsets, log_sds, gamma])
+    widest = np.exp(spread.design(design[~seen]) @ gamma).max(initial=1)
+    limits = _limits(model, fit, curved[~seen] @ fit.beta, widest * evened[lump < 0])
+    return Mixture(
+        model, support, curve, spread, gate, components, prior, theta, fit.sd, mode, limits
+    )
 
 
 def _spread(values: Floats, support: Support) -> Floats:
@@ -132,7 +142,7 @@ def _classes(
         if components == 1:
             return 1, None
         if not varying:
-            return components, _equation(model, Basis(), np.empty(0), components - 1)
+            return components, _equation(model, LINEAR, np.empty(0), components - 1)
         return components, _logit(model, basis, components)
     outcomes = np.column_stack([lump[:, None] == np.arange(lumps), shapes[:, : 2 * varying]])
     basis = choose_basis(design, seen, outcomes, model.sources, USUAL // 2)

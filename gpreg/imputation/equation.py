@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 
@@ -12,7 +12,7 @@ import numpy as np
 from gpreg._cython.regressions import Multinomial, Normal, Regression
 from gpreg._types import Floats
 from gpreg.errors import FormulaError
-from gpreg.imputation.basis import Basis
+from gpreg.imputation.basis import LINEAR, Basis
 from gpreg.priors import Distribution, Parameter, ParameterSpace
 
 LEVEL_SD = 3.0  # the default for the standardised linear predictor at the columns' means
@@ -35,7 +35,7 @@ class Equation:
     scale: float = 1.0
     bounds: tuple[float, float] | None = None  # of the standardised outcome
     chosen: frozenset[str] = frozenset()  # the parameters whose priors the user gave
-    basis: Basis = field(default_factory=Basis)  # of its last columns
+    basis: Basis = LINEAR  # of its last columns
     named: bool = True  # whether a fit lists its parameters; if not, they are kept as θ
     rate: float = 1.0  # the share of sweeps that update it
 

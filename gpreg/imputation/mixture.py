@@ -1,7 +1,7 @@
 """The default model of a numeric column: lumps, and a mixture of normals about one curve.
 
 A multinomial logit, the gate, gives each unit's chance of each component and lump. As the chances
-change with the predictors, so do the spread, the skew and the weight of each mode.
+change with the predictors, so do the skew and the weight of each mode.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from gpreg._types import Floats
 from gpreg.imputation.equation import Equation
 from gpreg.imputation.gap_model import GapModel
 from gpreg.imputation.pilot import choose, linear_predictors, log_probabilities
+from gpreg.imputation.spread import Spread
 from gpreg.imputation.support import Support
 
 BISECTIONS = 7
@@ -41,6 +42,7 @@ class Mixture:
     model: GapModel
     support: Support
     curve: Equation
+    spread: Spread
     gate: Equation | None
     components: int
     prior: Prior
@@ -107,7 +109,8 @@ class Mixture:
             classes = starting_classes(errors, lump, self.components)
             data = gate_design(self.gate, design), classes, model.own_weights
             gate = Multinomial(self.gate, *data, *self.gate_mode, width)
-        own = Experts(self, gate, curved, z, model.own_weights, np.ascontiguousarray(cells), width)
+        spreads, cells = self.spread.design(design), np.ascontiguousarray(cells)
+        own = Experts(self, gate, curved, spreads, z, model.own_weights, cells, width)
         return [own, gate] if gate else [own]
 
     def column(self, own: Regression, links: Sequence[Link]) -> Column:
@@ -122,8 +125,10 @@ class Mixture:
     def _parts(self, design: Floats, theta: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """The components' chances, means and sds, and the lumps' chances, along the last axis."""
         count = self.components
-        beta, offsets, log_sds, gate = np.split(
-            theta, self.curve.count + np.array([0, count, 2 * count]), axis=-1
+        sizes = [self.curve.count, count, count, len(self.spread.centres)]
+        beta, offsets, log_sds, gamma, gate = np.split(theta, np.cumsum(sizes), axis=-1)
+        log_sds = log_sds[:, None, None] + linear_predictors(
+            self.spread.design(design), gamma[:, None]
         )
         means = linear_predictors(self.curve.basis.expand(design), beta[:, None])
         means = means + offsets[:, None, None]
@@ -131,7 +136,7 @@ class Mixture:
         if self.gate:
             eta = linear_predictors(gate_design(self.gate, design), self.gate.coefficients(gate))
             chances = np.exp(log_probabilities(eta))
-        return chances[..., :count], means, np.exp(log_sds)[:, None, None], chances[..., count:]
+        return chances[..., :count], means, np.exp(log_sds), chances[..., count:]
 
     def quantile(self, design: Floats, theta: Floats, levels: Floats, bounds: Floats) -> Floats:
         """Lumps count as lying below the other values or above them, whichever is nearer."""
