@@ -15,11 +15,12 @@ from gpreg.design.factors import Coding, Factor
 from gpreg.design.groups import Subjects
 from gpreg.design.linear import Block, Part, plan_blocks
 from gpreg.design.plan import Plan
-from gpreg.errors import DataError, FormulaError
+from gpreg.errors import DataError, FormulaError, warn
 from gpreg.formula.kernels import check_input_count
 from gpreg.formula.spec import GPSpec, RandomSpec
 from gpreg.formula.terms import MAX_INTERACTIONS
 
+FAR_FROM_ZERO = 10  # sds
 Codes = Mapping[tuple[str, ...], Integers]  # of each grouping, which is known by its columns
 
 
@@ -95,6 +96,13 @@ class TermLearner:
             for name, x in zip(block.names, block.evaluate(self.values).T, strict=True):
                 if is_constant(x[~np.isnan(x)]) and (spec.intercept or not np.nansum(x)):
                     raise DataError(f"In {spec.label}, {name!r} is constant. Leave it out.")
+                tied_to_zero = not (spec.intercept and spec.correlated)
+                if tied_to_zero and abs(np.nanmean(x)) > FAR_FROM_ZERO * np.nanstd(x) > 0:
+                    warn(
+                        f"As in lme4, {spec.label} depends on where {name!r} is zero, which is far "
+                        f"from its values. Write center({name}), or let the slope be correlated "
+                        "with an intercept."
+                    )
         names = ("Intercept",) * spec.intercept + tuple(n for b in blocks for n in b.names)
         if spec.correlated and comb(len(names), 2) > MAX_INTERACTIONS:
             raise FormulaError(

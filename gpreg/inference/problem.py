@@ -58,7 +58,7 @@ class Problem:
             self.covariates = covariate_models(design, self.used, rows, self.family, given)
             rows = design.complete(rows, self.covariates.initial)
 
-        defaults = self._default_parameters(rows)
+        defaults = self._default_parameters(rows, given)
         parameters = apply_priors(defaults, given) if given else defaults
         self.pinned = {
             old.name
@@ -92,7 +92,7 @@ class Problem:
             parameters[slot] = replace(parameters[slot], fixed=parameters[slot].start)
         self.space = ParameterSpace(parameters)
 
-    def _default_parameters(self, rows: Rows) -> list[Parameter]:
+    def _default_parameters(self, rows: Rows, given: Collection[str]) -> list[Parameter]:
         design = self.design
         amplitude = process_amplitude(design, rows, self.response, self.family)
         parameters = coefficient_parameters(design, self.family)
@@ -106,7 +106,7 @@ class Problem:
             seen = (
                 seen if len(seen) > 2 and np.ptp(seen[:, : len(term.inputs)], axis=0).all() else x
             )
-            layout, own = kernel_layout(term, seen, len(parameters), amplitude)
+            layout, own = kernel_layout(term, seen, len(parameters), amplitude, given)
             group = term.group.name if term.group else None
             placed = x - layout.centre, moving, extent - layout.centre, units, group
             processes.append(Process(term.label, term.term, layout, *placed))

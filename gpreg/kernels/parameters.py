@@ -8,6 +8,7 @@ overcome it and a flat truth would otherwise pass its noise off as signal.
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 from math import inf, sqrt
 
@@ -29,16 +30,21 @@ LARGEST_NU = 100  # beyond it the Bessel function overflows at distances that ma
 
 
 def kernel_layout(
-    term: GPTerm, x: Floats, first_slot: int, amplitude: float
+    term: GPTerm, x: Floats, first_slot: int, amplitude: float, given: Collection[str] = ()
 ) -> tuple[KernelLayout, list[Parameter]]:
     """Lay out the kernel of `term` for training inputs x (n, d) and a curve of size `amplitude`.
 
     The parameters take consecutive slots from `first_slot`: length-scales and linear variances,
-    then sds, then shapes.
+    then sds, then shapes. `given` holds the keys of the user's priors.
     """
     d, grouped = len(term.inputs), term.group is not None
     centre = np.zeros(x.shape[1])
     if not term.kernel:
+        # A prior of the user's describes the intercept as it is reported, at zero.
+        at_zero = f"{term.term}.sd[Intercept]", f"{term.term}.cor"
+        described = f"{term.term}.sd" in given or any(str(k).startswith(at_zero) for k in given)
+        if term.inputs[0] == "Intercept" and not described:
+            centre[1:d] = x[:, 1:d].mean(axis=0)
         layout = KernelLayout((), centre, grouped=grouped, effects=first_slot)
         return layout, _random_effects(term, x[:, :d], amplitude)
     if term.grid is not None:

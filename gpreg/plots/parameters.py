@@ -60,7 +60,7 @@ def plot_priors(fit: Results, parameters: str | Iterable[str] | None = None) -> 
         )
     slots = _slots(posterior, parameters)
     shown = slots[: canvas.MOST_PANELS] if parameters is None else slots
-    priors = posterior.prior_draws(canvas.generator(), PRIOR_DRAWS)
+    priors = fit.estimates.origins.at_zero(posterior.prior_draws(canvas.generator(), PRIOR_DRAWS))
     figure, axes = canvas.panels(len(shown), size=(3.8, 2.6))
     for slot, ax in zip(shown, axes, strict=True):
         prior_and_posterior(fit, ax, slot, priors[:, slot], 0.05)

@@ -14,6 +14,7 @@ from gpreg.errors import NotAvailableError
 from gpreg.inference.convergence import diagnose
 from gpreg.results.checks import check_alpha
 from gpreg.results.levels import Levels
+from gpreg.results.origins import Origins
 
 if TYPE_CHECKING:
     from gpreg.inference.posterior import Optimum, Posterior
@@ -41,19 +42,20 @@ def require_optimum(posterior: Posterior, what: str) -> Optimum:
 class Estimates:
     """Arrays over all of the posterior's parameters, in its order, as they are reported.
 
-    They differ from the model's own where a coefficient takes in the level of a curve.
+    They differ from the model's own where a coefficient takes in the level of a curve, and
+    where a random intercept is moved to the zero of its slopes' columns.
     """
 
     def __init__(self, posterior: Posterior) -> None:
         self._posterior = posterior
         self._optimum = posterior.optimum
-        self.levels = Levels(posterior)
+        self.levels, self.origins = Levels(posterior), Origins(posterior.problem)
 
     @cached_property
     def pooled(self) -> Floats:
         """The draws of all chains, as (draws, P)."""
         draws = require_draws(self._posterior, "This")
-        pooled = draws.reshape(draws.shape[0] * draws.shape[1], -1)
+        pooled = self.origins.at_zero(draws.reshape(draws.shape[0] * draws.shape[1], -1))
         return self.levels.in_draws(pooled) if self.levels.slots.size else pooled
 
     @property
@@ -64,20 +66,22 @@ class Estimates:
     @cached_property
     def root(self) -> Floats:
         """An optimum's covariance is root' root."""
-        root = require_optimum(self._posterior, "This").root
+        optimum = require_optimum(self._posterior, "This")
+        root = self.origins.in_root(optimum.values, optimum.root)
         return self.levels.in_root(root) if self.levels.slots.size else root
 
     @cached_property
     def values(self) -> Floats:
         if self._optimum is None:
             return np.median(self.pooled, axis=0)
-        values = self._optimum.values
+        values = self.origins.at_zero(self._optimum.values)
         return self.levels.in_estimates(values) if self.levels.slots.size else values
 
     @cached_property
     def diagnostics(self) -> Floats:
         """R-hat and the effective sample size, as (2, P) or wider."""
-        checks, slots = self._posterior.convergence, self.levels.slots
+        checks = self._posterior.convergence
+        slots = np.append(self.levels.slots, self.origins.slots)
         assert checks
         table = np.array([checks.rhat, checks.ess_bulk])
         table[:, slots] = diagnose(self.draws[..., slots], np.ones(slots.size, bool))
@@ -104,8 +108,9 @@ class Estimates:
         if self._optimum is None:
             return np.quantile(self.pooled, [alpha / 2, 1 - alpha / 2], axis=0).T
         limits, slots = self._optimum.interval(alpha), self.levels.slots
-        reach = np.outer(self.sd[slots], ndtri([alpha / 2, 1 - alpha / 2]))
-        limits[slots] = self.values[slots, None] + reach
+        reach = np.outer(self.sd, ndtri([alpha / 2, 1 - alpha / 2]))
+        limits[slots] = self.values[slots, None] + reach[slots]
+        limits[self.origins.slots] = self.origins.limits(self.values, reach)
         return limits
 
 

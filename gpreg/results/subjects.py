@@ -95,7 +95,9 @@ def random_effects(posterior: Posterior, gp: GPTerm, alpha: float) -> pd.DataFra
     """A level's effect on a column is the term's value where that column alone is 1."""
     levels, width = Subjects(posterior.design, gp).levels, len(gp.inputs)
     level, column = np.divmod(np.arange(len(levels) * width), width)
-    prediction = at_inputs(posterior, gp, np.column_stack([np.eye(width)[column], level]))
+    (layout,) = (each.layout for each in posterior.problem.processes if each.label == gp.label)
+    inputs = np.eye(width)[column] + np.outer(column > 0, layout.centre[:width])
+    prediction = at_inputs(posterior, gp, np.column_stack([inputs, level]))
     band = prediction.map(lambda part, _: mix.linear_band(part, alpha).T, 4)
     names = {"term": gp.term, "level": levels[level], "effect": np.array(gp.inputs)[column]}
     return pd.DataFrame(names | dict(zip(mix.STATISTICS, band.T, strict=True)))

@@ -7,10 +7,12 @@ from collections.abc import Callable
 from gpreg.storage.archive import FORMAT, Record
 from gpreg.storage.migrations.count_means import keep_plain_rates
 from gpreg.storage.migrations.r_meanings import keep_formula_meanings
+from gpreg.storage.migrations.random_slopes import keep_intercepts_at_zero
 
 # For each format, the steps that take its record to the next one. Each changes it in place.
 _STEPS: dict[int, tuple[Callable[[Record], None], ...]] = {
     1: (
+        keep_intercepts_at_zero,
         keep_formula_meanings,
         keep_plain_rates,
     ),
