@@ -19,7 +19,7 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.mark.parametrize("seed", [2, 20, 50, 142, 148, 326, 470, 472])
+@pytest.mark.parametrize("seed", [2, 5, 20, 29, 50, 142, 148, 326, 470, 472])
 def test_the_fit_is_as_high_as_a_brute_force_grid(seed):
     assert modes.shortfall(seed) < 2
 

@@ -34,7 +34,7 @@ from gpreg.solvers.structure import Structure
 
 LARGE_DENSE, MANY_EVALUATIONS = 700, 500  # from which a checked approximation may pay
 WORRYING = 0.3  # posterior sds of error in an approximation
-TRIFLING = 1e5  # operations for one θ
+TRIFLING = 3e5  # operations for one θ
 CAUTIOUS_STEP = 0.5  # in θ, from a suggested scale: a longer one can leap a narrow mode
 ObjectiveFor = Callable[[Plan], Climbable]
 

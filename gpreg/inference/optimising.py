@@ -49,7 +49,10 @@ def optimise(problem: Problem, method: str) -> Posterior:
     flat = np.zeros_like(planner.fixed_prior)
 
     def for_method(plan: Plan) -> Plan:
-        return plan if method == "map" else replace(plan, fixed_prior=flat)
+        # Unless it can be counted as noise, a nugget grows into an effect of each site as sd → ∞.
+        as_noise = problem.family.gaussian and plan.site_count == len(problem.rows)
+        prior = plan.fixed_prior if method == "map" else flat
+        return replace(plan, fixed_prior=prior, nugget=plan.nugget * as_noise)
 
     def in_theta_alone(plan: Plan) -> Climbable:
         if not holds_fixed_effects(problem, method):

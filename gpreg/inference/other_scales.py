@@ -21,7 +21,9 @@ from gpreg.kernels.layout import Factor
 from gpreg.solvers.process import Process
 
 FAR = 20  # typical length-scales in the range, above which the usual starts do not span it
-LEAST_EVIDENCE = 0.5
+LEAST_EVIDENCE = 0.2
+# Noise that a family cannot absorb is a mode in its own right, but not worth a costly climb.
+MOST_FOR_NOISE = 2.5
 CLOSEST = 0.02  # the quantile of the gaps between neighbouring inputs at which the scan ends
 WILDEST = 3.0  # working residuals of a response that is not Gaussian are cut to so many sds
 FREQUENCIES_PER_ROW, MOST_FREQUENCIES = 32, 2**21
@@ -113,6 +115,10 @@ class _Scan:
         shortest = max(np.partition(gaps, k)[k], 1e-12 * longest)
         scales = longest / 2.0 ** np.arange(1, np.log2(longest / shortest) + 2)
         evidence, sds, noise = scale_evidence(table, widths, scales).T
+        if self.problem.family_slots.start == self.values.size:  # it has no scale of its own
+            excess = max(np.mean(self.residuals**2), 1) - 1
+            gain = min(len(x) * (excess - np.log1p(excess)) / 2, MOST_FOR_NOISE)
+            evidence[-1], sds[-1] = max((evidence[-1], sds[-1]), (gain, np.sqrt(excess)))
         for k in _local_maxima(evidence, LEAST_EVIDENCE):
             values = self.values.copy()
             values[list(slots)] = scales[k] * typical[list(slots)]
