@@ -7,24 +7,29 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from math import isfinite
+from math import isfinite, prod
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from gpreg._memory import COPIES, machine_bytes
 from gpreg._types import Floats
 
 Record: TypeAlias = dict[str, Any]  # JSON's values, any float, and arrays of numbers
 
 FORMAT = 2
 DOCUMENT = "gpreg.json"
+# A file may expand to so many bytes, and so many times its size besides.
+SPARE_BYTES, MOST_EXPANSION = 16_000_000, 100
+MOST_DEPTH = 64  # of the record's lists and tables
 # What reading or using a record raises when it is not as it was written.
 FAULTS = (
     *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, AssertionError),
-    *(RuntimeError, EOFError, zipfile.BadZipFile, zlib.error),
+    *(RuntimeError, EOFError, MemoryError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error),
 )
 
 
@@ -32,16 +37,23 @@ class StorageError(ValueError):
     """A fit cannot be saved, or a file cannot be opened as one."""
 
 
-def write(path: Path, record: Record) -> None:
-    """Any file already at the path stays as it is until the new one is complete."""
+def write(path: Path, record: Record, check: Callable[[Record], object]) -> None:
+    """Any file already at the path stays as it is until the new one is complete, and `check` has
+    passed what was read back from it."""
     arrays: dict[str, np.ndarray] = {}
     document = _flatten({"format": FORMAT, **record}, "arrays", arrays)
-    with _replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        text = json.dumps(document, indent=1, allow_nan=False)
-        archive.writestr(zipfile.ZipInfo(DOCUMENT), text, zipfile.ZIP_DEFLATED)
-        for name, array in arrays.items():  # draws hardly compress
-            with archive.open(name, "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+    text = json.dumps(document, indent=1, allow_nan=False)
+    # Draws hardly compress. Many repeated labels could compress too well to be loaded.
+    modest = len(text) <= _most_bytes(sum(array.nbytes for array in arrays.values()))
+    with _replacing(path) as file:
+        with zipfile.ZipFile(file, "w") as archive:
+            compression = zipfile.ZIP_DEFLATED if modest else zipfile.ZIP_STORED
+            archive.writestr(zipfile.ZipInfo(DOCUMENT), text, compression)
+            for name, array in arrays.items():
+                with archive.open(name, "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
+        file.flush()
+        check(read(Path(file.name)))
 
 
 def read(path: Path) -> Record:
@@ -54,17 +66,25 @@ def read(path: Path) -> Record:
             with zipfile.ZipFile(file) as archive:
                 if DOCUMENT not in archive.namelist():
                     raise foreign
-                document = json.loads(archive.read(DOCUMENT))
+                reader = _Reader(archive, path.stat().st_size)
+                document = json.loads(reader.read(DOCUMENT))
+                numbered = type(document["format"]) is int and document["format"] > 0
+                require(numbered, "its format is not a positive whole number")
                 if document["format"] > FORMAT:
                     raise StorageError(
                         f"{path} was saved by a newer gpreg, in format {document['format']}, and "
                         f"this release reads up to format {FORMAT}. Upgrade gpreg."
                     )
-                return dict(_inflate(document, archive))
+                return dict(reader.inflate(document))
         except StorageError:
             raise
         except (*FAULTS, OSError) as error:
             raise StorageError(f"{path} is damaged or incomplete: {error}") from error
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
 
 
 def shaped(array: np.ndarray, *shape: int | None) -> Floats:
@@ -108,14 +128,56 @@ def _flatten(value: Any, place: str, arrays: dict[str, np.ndarray]) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _inflate(value: Any, archive: zipfile.ZipFile) -> Any:
-    match value:
-        case {"npy": name}:
-            return np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False)
-        case {"float": text}:
-            return float(text)
-        case dict():
-            return {key: _inflate(item, archive) for key, item in value.items()}
-        case list():
-            return [_inflate(item, archive) for item in value]
-    return value
+class _Reader:
+    """Reads no more than a file of this size may hold, whatever its headers claim."""
+
+    def __init__(self, archive: zipfile.ZipFile, size: int) -> None:
+        self.archive, self.limit, self.used = archive, _most_bytes(size), 0
+
+    def read(self, name: str) -> bytes:
+        member = self.archive.getinfo(name)
+        known = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+        require(known, f"{name} is compressed in a way that gpreg does not use")
+        self.used += member.file_size
+        if self.used > self.limit:
+            raise StorageError(
+                f"{self.archive.filename} expands to more than {self.limit / 1e6:,.0f} MB, the "
+                f"limit for a saved fit of its size ({SPARE_BYTES / 1e6:g} MB and "
+                f"{MOST_EXPANSION} times the file's own)."
+            )
+        if (needed := COPIES * self.used) > machine_bytes():
+            raise StorageError(
+                f"Loading {self.archive.filename} would take over {needed / 1e9:,.1f} GB of "
+                f"memory, and this machine has {machine_bytes() / 1e9:,.1f} GB."
+            )
+        with self.archive.open(member) as file:
+            return file.read(member.file_size + 1)  # read() alone would inflate without limit
+
+    def array(self, name: str) -> np.ndarray:
+        content = self.read(name)
+        file, npy = io.BytesIO(content), np.lib.format
+        first = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+        require(not dtype.hasobject, f"{name} is pickled, and gpreg never sets allow_pickle")
+        # An empty array can claim any length along its other axes.
+        modest = all(0 <= length <= self.limit for length in shape) and dtype.itemsize > 0
+        held = modest and prod(shape) * dtype.itemsize == len(content) - file.tell()
+        require(held, f"{name} does not hold the array of shape {shape} that it claims")
+        return npy.read_array(io.BytesIO(content), allow_pickle=False)
+
+    def inflate(self, value: Any, depth: int = 0) -> Any:
+        require(depth <= MOST_DEPTH, f"its record is nested more than {MOST_DEPTH} deep")
+        match value:
+            case {"npy": name}:
+                return self.array(name)
+            case {"float": "inf" | "-inf" | "nan" as text}:
+                return float(text)
+            case dict():
+                return {key: self.inflate(item, depth + 1) for key, item in value.items()}
+            case list():
+                return [self.inflate(item, depth + 1) for item in value]
+        return value
+
+
+def _most_bytes(size: int) -> int:
+    return SPARE_BYTES + MOST_EXPANSION * size

@@ -20,6 +20,7 @@ from gpreg.formula.expression import Expression
 from gpreg.formula.grammar import read_tree
 from gpreg.formula.tokens import tokenize
 from gpreg.storage.archive import Record, StorageError
+from gpreg.storage.terms import check_terms
 from gpreg.storage.values import decode_value, encode_value
 
 # These names, and those of each part's fields, belong to the format.
@@ -88,8 +89,11 @@ def decode_formula(record: Record, given: Mapping[str, Any]) -> tuple[spec.Spec,
     """The specification and its context, which takes only what the file lacks from `given`."""
     context = {name: decode_value(value) for name, value in record["constants"]}
     context |= {name: given[name] for name in record["needs"]}
-    terms = record["terms"]
-    return _decode_part(terms) if terms else parse(record["text"], context), context
+    if not record["terms"]:
+        return parse(record["text"], context), context
+    specification = _decode_part(record["terms"])
+    check_terms(specification)
+    return specification, context
 
 
 def _encode_part(part: Any) -> Any:

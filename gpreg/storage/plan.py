@@ -3,16 +3,21 @@ planner would choose."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from gpreg.inference.problem import Problem
 from gpreg.solvers.balanced import Balanced
 from gpreg.solvers.basis import Basis, Polynomials, Table
 from gpreg.solvers.blocks import Blocks
+from gpreg.solvers.choice import MOST_BYTES, _nests, fits_in_memory
 from gpreg.solvers.nearest import Nearest
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.process import Process
-from gpreg.solvers.state_space import ORDERS, StateSpace
+from gpreg.solvers.state_space import StateSpace
 from gpreg.solvers.structure import Structure
-from gpreg.storage.archive import Record, shaped
+from gpreg.storage.archive import Record, require, shaped
 
 
 def encode_plan(plan: Plan) -> Record:
@@ -28,10 +33,16 @@ def encode_plan(plan: Plan) -> Record:
 def decode_plan(record: Record, problem: Problem) -> Plan:
     processes = {each.label: each for each in problem.processes}
     bases = tuple(_decode_basis(each, processes[each["term"]]) for each in record["bases"])
-    structure = record["structure"] and _decode_structure(record["structure"], processes)
+    structure = record["structure"] and _decode_structure(record["structure"], processes, problem)
     size = problem.columns.shape[1] + 1
     prior = shaped(record["coefficient_prior"], size, size)
-    return Plan(bases, structure, problem.columns, prior, record["tolerance"], record["nugget"])
+    plan = Plan(bases, structure, problem.columns, prior, record["tolerance"], record["nugget"])
+    held = [*(each.process for each in bases), *(structure.processes if structure else ())]
+    once = sorted(each.label for each in held) == sorted(processes)
+    require(once, "its plan does not hold each of the model's processes once")
+    limit = f"its plan would take more than {MOST_BYTES / 1e9:g} GB, which no fit does"
+    require(fits_in_memory(plan, holds_rows=False), limit)
+    return plan
 
 
 def _encode_basis(basis: Basis) -> Record:
@@ -45,9 +56,12 @@ def _encode_basis(basis: Basis) -> Record:
 def _decode_basis(record: Record, process: Process) -> Basis:
     d = process.layout.dimension
     match record:
-        case {"kind": "chebyshev", "sizes": sizes} if len(sizes) == d and min(sizes) > 0:
+        case {"kind": "chebyshev", "sizes": sizes} if Polynomials.covering(process):
             lower, upper = shaped(record["lower"], d), shaped(record["upper"], d)
-            return Polynomials(process, lower, upper, record["reach"], tuple(sizes))
+            basis = Polynomials(process, lower, upper, record["reach"], tuple(sizes))
+            covers = (lower < upper).all() and basis.contains(process.x[~process.moving]).all()
+            if len(sizes) == d and covers:
+                return basis
         # A table's points must equal the inputs to the last bit, so they are found again here.
         case {"kind": "table"} if table := Table.covering(process):
             return table
@@ -66,17 +80,31 @@ def _encode_structure(structure: Structure) -> Record:
     return {"kind": kind, "terms": terms, "key": structure.key}
 
 
-def _decode_structure(record: Record, processes: dict[str, Process]) -> Structure:
+def _decode_structure(record: Record, processes: dict[str, Process], problem: Problem) -> Structure:
     held = tuple(processes[label] for label in record["terms"])
+    require(held and all(each.layout.grid is None for each in held), "its structure is not known")
+    first, alone = held[0], len(held) == 1
     match record:
-        case {"kind": "blocks", "key": key}:
+        case {"kind": "blocks", "key": None}:
+            return Blocks(held)
+        case {"kind": "blocks", "key": key} if _are_blocks(held, key):
             return Blocks(held, key)
-        case {"kind": "balanced", "key": key}:
-            return Balanced(held, key)
-        case {"kind": "state_space", "order": order} if order in ORDERS.values():
-            return StateSpace(held, order)
-        case {"kind": "vecchia", "scales": scales, "cells": cells} if cells > 0:
-            reach = record.get("reach", 1)
-            if reach > 0 or cells <= len(held[0].x):
-                return Nearest(held, shaped(scales, held[0].layout.dimension), cells, max(reach, 0))
-    raise ValueError(f"the solver {record['kind']!r} is not known")
+        case {"kind": "balanced", "key": key} if problem.unchanging:
+            own, balanced = [each for each in held if each.layout.grouped], Balanced(held, key)
+            if _are_blocks(own, key) and balanced.suits(problem.response.weights):
+                return balanced
+        case {"kind": "state_space", "order": order} if alone:
+            values = np.array([each.fixed or each.start for each in problem.parameters])
+            markov = StateSpace.holding(first, values)
+            if markov and markov.order == order:
+                return markov
+        case {"kind": "vecchia", "cells": cells, "reach": reach} if alone:
+            suits = first.layout.is_plain and not first.moving.any()
+            if suits and (reach > 0 or cells <= len(first.x)):
+                return Nearest(held, shaped(record["scales"], first.layout.dimension), cells, reach)
+    raise ValueError(f"the solver {record['kind']!r} does not suit {', '.join(record['terms'])}")
+
+
+def _are_blocks(held: Sequence[Process], key: str) -> bool:
+    """Whether they all nest in the one so labelled."""
+    return any(own.label == key and all(_nests(each, own) for each in held) for own in held)

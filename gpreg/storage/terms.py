@@ -1,0 +1,64 @@
+"""Hold a specification that was stored part by part to the rules that the parser applies."""
+
+from __future__ import annotations
+
+from dataclasses import fields, is_dataclass
+from types import UnionType
+from typing import Any, get_args, get_origin
+
+from gpreg.formula import parse, spec
+from gpreg.formula.expression import Expression
+from gpreg.formula.imputed import is_number, merge_marks
+from gpreg.formula.kernels import SHAPE_OPTIONS, read_kernel
+from gpreg.formula.penalty import PENALTIES, read_penalty
+from gpreg.formula.spike_slab import read_spike_slab
+from gpreg.storage.archive import require
+
+
+def check_terms(part: Any) -> None:
+    if isinstance(part, tuple):
+        for each in part:
+            check_terms(each)
+    elif is_dataclass(part) and not isinstance(part, Expression):
+        for field in fields(part):
+            value = getattr(part, field.name)
+            require(_is_a(value, field.type), f"a term's {field.name} cannot be {value!r:.60}")
+            check_terms(value)
+        require(_is_readable(part), f"no formula gives {part!r:.200}")
+
+
+def _is_a(value: Any, kind: Any) -> bool:
+    if isinstance(kind, UnionType):
+        return any(_is_a(value, each) for each in get_args(kind))
+    if get_origin(kind) is tuple:
+        return isinstance(value, tuple) and all(_is_a(each, get_args(kind)[0]) for each in value)
+    if kind is Any:
+        return not isinstance(value, dict)
+    return is_number(value) if kind is float else isinstance(value, kind)
+
+
+def _is_readable(part: Any) -> object:
+    """Give the part's options to their reader again, which raises for those that it refuses."""
+    match part:
+        case spec.ResponseSpec(family="gaussian"):
+            return part.link == "identity"
+        case spec.ResponseSpec(family=family, link=link):
+            trials = ", 1" * (family == "binomial")
+            return parse(f"{family}(y{trials}, link={link!r}) ~ 1", {}).response.family == family
+        case spec.KernelFactor(name, shape):
+            options = {key: shape for key, own in SHAPE_OPTIONS.items() if own == name and shape}
+            return read_kernel({"kernel": name, **options}, "gp()") == ((part,),)
+        case spec.CurveSpec():
+            return part.deriv in range(5)
+        case spec.GPSpec(penalty=spec.PenaltySpec() as own):
+            shapes = {key: getattr(own, key) for key in PENALTIES.get(own.name, ())}
+            given = {"penalty": own.name, "lam": own.lams or None, "tune": own.tune, **shapes}
+            given = {key: value for key, value in given.items() if value is not None}
+            return read_penalty(given, part.kernel, part.label)
+        case spec.SpikeSlabSpec(structure=structure):
+            given = {"structure": part.coordinates or structure, "expected": part.expected}
+            given |= {} if structure == "none" else {"kernel": part.kernel}
+            return read_spike_slab(part.atoms, given).structure == structure
+        case spec.ImputedSpec():
+            return merge_marks([part])
+    return True
