@@ -19,7 +19,7 @@ from gpreg._cython.regressions import Multinomial, Regression
 from gpreg._types import Floats
 from gpreg.imputation.equation import Equation
 from gpreg.imputation.gap_model import GapModel
-from gpreg.imputation.pilot import choose, linear_predictors, log_probabilities
+from gpreg.imputation.pilot import TAIL, choose, linear_predictors, log_probabilities
 from gpreg.imputation.spread import Spread
 from gpreg.imputation.support import Support
 
@@ -138,7 +138,9 @@ class Mixture:
             chances = np.exp(log_probabilities(eta))
         return chances[..., :count], means, np.exp(log_sds), chances[..., count:]
 
-    def quantile(self, design: Floats, theta: Floats, levels: Floats, bounds: Floats) -> Floats:
+    def quantile(
+        self, design: Floats, theta: Floats, levels: Floats, bounds: Floats, confined: bool
+    ) -> Floats:
         """Lumps count as lying below the other values or above them, whichever is nearer."""
         support = self.support
         chances, means, sds, lumps = self._parts(design, theta)
@@ -146,7 +148,14 @@ class Mixture:
         def cdf(z: Floats) -> Floats:
             return np.sum(chances * ndtr((z[..., None] - means) / sds), axis=-1)
 
-        low, high = self._latent_interval(bounds)
+        centre, (least, most) = (
+            np.average(means, -1, chances + 1e-300),
+            np.array(self.latent_limits),
+        )
+        if not confined:
+            least = np.minimum(least, centre - TAIL * self.sd)
+            most = np.maximum(most, centre + TAIL * self.sd)
+        low, high = np.clip(support.interval(*bounds)[:, None], least, most)
         at_low, at_high = cdf(low), cdf(high)
         lumps = lumps * (
             (bounds[0, ..., None] <= support.lumps) & (support.lumps <= bounds[1, ..., None])

@@ -153,10 +153,22 @@ class CovariateModels:
             chain.warm_up(rng, WARM_UP)
         return chain
 
-    def complete(self, gaps: Floats, predictors: Sequence[Floats], parameters: Floats) -> Floats:
-        """Equally likely completions (Q, m, V) of new rows (m, V), under draws (Q, size)."""
+    def complete(
+        self,
+        gaps: Floats,
+        predictors: Sequence[Floats],
+        parameters: Floats,
+        uniforms: Floats | None = None,
+        confined: bool = False,
+    ) -> Floats:
+        """Equally likely completions (Q, m, V) of new rows (m, V), under draws (Q, size).
+
+        `confined` keeps them within `ranges`. For the other options, see `completion.complete`.
+        """
         thetas = self._thetas(np.asarray(parameters))
-        return complete(self._pilots, thetas, np.asarray(gaps, float), predictors)
+        return complete(
+            self._pilots, thetas, np.asarray(gaps, float), predictors, uniforms, confined
+        )
 
     def _thetas(self, parameters: Floats) -> list[list[Floats]]:
         """For each gap, its own model's θ and then any selection model's."""

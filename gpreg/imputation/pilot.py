@@ -171,13 +171,22 @@ class Pilot:
         equation = self.equation
         return linear_predictors(equation.basis.expand(design), equation.coefficients(theta))
 
-    def quantile(self, design: Floats, theta: Floats, levels: Floats, bounds: Floats) -> Floats:
-        """(draws, rows, particles), for θ (draws, size) and the rows' `bounds` (2, rows, 1)."""
+    def quantile(
+        self, design: Floats, theta: Floats, levels: Floats, bounds: Floats, confined: bool
+    ) -> Floats:
+        """(draws, rows, particles), for θ (draws, size) and the rows' `bounds` (2, rows, 1).
+
+        The `limits` suit the training rows. Unless `confined`, they widen to suit these too.
+        """
         model, eta = self.model, self._eta(design, theta)
         mean = eta[..., :1].sum(axis=-1)
         if model.gap.levels:
             return np.where(np.isnan(mean), np.nan, choose(np.exp(log_probabilities(eta)), levels))
-        sd, limits = np.exp(theta[:, -1, None, None]), np.clip(bounds, *self.limits)
+        sd, (least, most) = np.exp(theta[:, -1, None, None]), np.array(self.limits)
+        if not confined:
+            least = np.clip(model.restore(mean - TAIL * sd), model.gap.lower, least)
+            most = np.clip(model.restore(mean + TAIL * sd), most, model.gap.upper)
+        limits = np.clip(bounds[:, None], least, most)
         low, high = model.standardise(limits)
         sign, at_low, at_high = _lower_tail((low - mean) / sd, (high - mean) / sd)
         with np.errstate(invalid="ignore"):

@@ -36,7 +36,7 @@ def own_effects(
     holdings, holding = np.unique(np.stack([unit[row], block]), axis=1, return_inverse=True)
     owners, held = holdings
     member_starts, members = _listed(holding.ravel(), member, member)
-    row_starts, own_rows = _listed(holding.ravel(), row, np.where(block < 0, row, member))
+    row_starts, own_rows = _listed(holding.ravel(), row, member * (block >= 0))
     shared = held[held >= 0]
     longest = np.diff(row_starts).max()
     if blocks:

@@ -78,7 +78,8 @@ class Borrowed(Prediction):
 
     def _mixture(self, rows: Integers) -> Mixture:
         pairs, starts, shares = self._pairs(rows)
-        whole, count = pairs._mixture(np.arange(shares.size)), self._posterior.components
+        whole = pairs._mixture(np.arange(shares.size))
+        count = len(whole.mean)
         size = count * -(-mix.POINTS // count)
         # Donors take consecutive components, so these are shuffled to give each the whole run.
         own = np.random.default_rng(0).permutation(size)[:, None] % count

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from gpreg._types import Floats
+from gpreg._types import Floats, Mask
 from gpreg.design import Rows
 from gpreg.errors import DataError
+from gpreg.inference.integration import Integrator
 from gpreg.results import mixture as mix
 from gpreg.results.checks import check_alpha, check_choice
 from gpreg.results.prediction import Prediction, mean_function
@@ -46,11 +47,19 @@ def contrast(
     cheap = min(len(a), len(b)) == 1 or len(a) <= EXACT_PAIRS
     table = np.full((len(index), 4, *mean.shape[1:]), np.nan)
     known = np.flatnonzero(np.isfinite(mean).all(axis=tuple(range(1, mean.ndim))))
-    a, b = (rows if len(rows) == 1 else rows.take(known) for rows in (a, b))
-    if known.size and posterior.draws is None and linear and cheap:
-        table[known] = _exact(posterior, a, b, alpha)
-    elif known.size:
-        table[known] = _from_draws(posterior, a, b, which, alpha, rng)
+    lacking = (_has_gaps(posterior, a) | _has_gaps(posterior, b))[known]
+    closed, gappy = known[~lacking], known[lacking]
+    first_side, second_side = (x if len(x) == 1 else x.take(closed) for x in (a, b))
+    if closed.size and posterior.draws is None and linear and cheap:
+        table[closed] = _exact(posterior, first_side, second_side, alpha)
+    elif closed.size:
+        table[closed] = _from_draws(posterior, first_side, second_side, which, alpha, rng)
+    if gappy.size:
+        a, b = (rows.take(gappy % len(rows)) for rows in (a, b))
+        table[gappy] = _over_gaps(posterior, a, b, which, alpha, rng)
+        # Each side's own prediction gives a shared gap a distribution of its own.
+        shared = gappy[(np.isnan(a.gaps) & np.isnan(b.gaps)).any(axis=1)]
+        mean[shared] = table[shared, 0]
     table[:, 0] = mean
     columns = pd.Index(mix.STATISTICS)
     if isinstance(first, pd.DataFrame):
@@ -81,12 +90,38 @@ def _from_draws(
     parts, source = [], posterior if which == "linear" else posterior.for_responses
     for start in range(0, max(len(a), len(b)), PAIRS):
         sides = [x if len(x) == 1 else x.take(slice(start, start + PAIRS)) for x in (a, b)]
-        draws, values = source.predictor_draws(Rows.stack(sides), rng, size)
-        if which == "mean":
-            draws = mean_function(posterior)(draws, values)
-        elif which == "cumulative":
-            draws = posterior.family.probabilities(draws, values).cumsum(axis=2)
-        change = draws[:, : len(sides[0])] - draws[:, len(sides[0]) :]
-        band = [change.mean(axis=0), change.std(axis=0), *mix.interval(change, alpha)]
-        parts.append(np.stack(band, axis=1))
+        joint = source.predictor_draws(Rows.stack(sides), rng, size)
+        parts.append(_band(posterior, joint, len(sides[0]), which, alpha))
     return np.concatenate(parts)
+
+
+def _has_gaps(posterior: Posterior, rows: Rows) -> Mask:
+    if isinstance(posterior.model, Integrator):
+        return posterior.model.open_rows(rows, None)
+    return np.zeros(len(rows), bool)
+
+
+def _over_gaps(
+    posterior: Posterior, a: Rows, b: Rows, which: str, alpha: float, rng: np.random.Generator
+) -> Floats:
+    """For as many rows on each side."""
+    assert isinstance(posterior.model, Integrator)
+    parts = []
+    for start in range(0, len(a), PAIRS):
+        first, second = (rows.take(slice(start, start + PAIRS)) for rows in (a, b))
+        joint = posterior.model.paired_draws(first, second, rng)
+        parts.append(_band(posterior, joint, len(first), which, alpha))
+    return np.concatenate(parts)
+
+
+def _band(
+    posterior: Posterior, joint: tuple[Floats, Floats], split: int, which: str, alpha: float
+) -> Floats:
+    """Of the rows before `split` less those after, from draws of η and the family's parameters."""
+    draws = joint[0]
+    if which == "mean":
+        draws = mean_function(posterior)(*joint)
+    elif which == "cumulative":
+        draws = posterior.family.probabilities(*joint).cumsum(axis=2)
+    change = draws[:, :split] - draws[:, split:]
+    return np.stack([change.mean(axis=0), change.std(axis=0), *mix.interval(change, alpha)], axis=1)

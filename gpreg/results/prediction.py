@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from gpreg._types import Floats, Integers
+from gpreg._types import Floats, Integers, Mask
 from gpreg.design import Design, Rows
 from gpreg.design.response import read_weights
 from gpreg.design.table import Table
 from gpreg.errors import NotAvailableError
+from gpreg.inference.integration import Integrator
 from gpreg.results import mixture as mix
 from gpreg.results.checks import check_alpha, check_choice, find_label
 from gpreg.results.quantiles import response_interval
@@ -96,6 +97,8 @@ class Prediction:
         self._terms = terms
         self._baseline = baseline
         self.index = index
+        # Small mixtures, since a dense fit pays a factorisation per component for each.
+        self._kept: dict[bool, Mixture] = {}
         arrays = (self._rows.linear, self._rows.offset[:, None], *self._rows.inputs.values())
         self._complete = np.flatnonzero(np.all([np.isfinite(a).all(axis=1) for a in arrays], 0))
 
@@ -218,33 +221,44 @@ class Prediction:
     def _expected(self, function: mix.Function, width: int) -> Floats:
         return self.map(lambda mixture, _: mix.expectation(mixture, function), width)
 
-    def _chunks(self, size: int) -> list[Integers]:
-        return [self._complete[at : at + size] for at in range(0, self._complete.size, size)]
+    def _chunks(self, size: int, rows: Integers | None = None) -> list[Integers]:
+        rows = self._complete if rows is None else rows
+        return [rows[at : at + size] for at in range(0, rows.size, size)]
+
+    @cached_property
+    def _integrated(self) -> Mask:
+        """The new rows with a gap. Their mixtures are larger, and may be of any shape."""
+        model = self._posterior.model
+        if isinstance(model, Integrator) and self._rows.source is None:
+            return model.open_rows(self._rows, self._terms)
+        return np.zeros(len(self._rows), bool)
 
     @property
     def _cells_per_row(self) -> int:
         return self._posterior.components
 
     def _mixtures(self) -> Iterator[tuple[Integers, Mixture]]:
-        chunks = self._chunks(
-            min(CHUNK_CELLS // self._cells_per_row + 1, self._posterior.chunk_rows)
-        )
-        for rows in chunks:
-            yield rows, self._whole_mixture if len(chunks) == 1 else self._mixture(rows)
-
-    @cached_property
-    def _whole_mixture(self) -> Mixture:
-        """Kept when it is small, since a dense fit pays a factorisation per component for it."""
-        return self._mixture(self._complete)
+        size = min(CHUNK_CELLS // self._cells_per_row + 1, self._posterior.chunk_rows)
+        model, integrated = self._posterior.model, self._integrated[self._complete]
+        for kind in np.unique(integrated).tolist():
+            repeats = model.repeats if kind and isinstance(model, Integrator) else 1
+            chunks = self._chunks(max(size // repeats, 1), self._complete[integrated == kind])
+            if len(chunks) == 1 and kind not in self._kept:
+                self._kept[kind] = self._mixture(chunks[0])
+            for rows in chunks:
+                yield rows, self._kept.get(kind) or self._mixture(rows)
 
     def _mixture(self, rows: Integers) -> Mixture:
         return self._source.predictor(self._rows.take(rows), self._terms, self._baseline)
 
     def _gaussian_frame(self, mixture: Mixture, rows: Integers, alpha: float) -> Floats:
         band = mix.linear_band(mixture, alpha)
-        few = mix.thin(mixture, NOISY_COMPONENTS)
+        integrated = self._integrated[rows[0]]
+        few = mixture if integrated else mix.thin(mixture, NOISY_COMPONENTS)
         variance = observation_variance(few, self._weights[rows])
         limits = mix.gaussian_interval(few.mean - few.mean.mean(axis=0) + band[0], variance, alpha)
+        if integrated and self._baseline is None:  # the very number that predict() gives
+            band[0] = self.linear[rows]
         # With next to no noise, Monte Carlo error could put these inside the mean's limits.
         return np.vstack([band, np.minimum(limits[0], band[2]), np.maximum(limits[1], band[3])])
 
@@ -264,7 +278,8 @@ class Prediction:
             weights=self._weights[rows],
             trials=trials,
         )
-        limits = response_interval(family, response, mixture, alpha) / scale
+        limits = response_interval(family, response, mixture, alpha, self._integrated[rows[0]])
+        limits /= scale
         if not family.discrete and response.link == "identity":
             limits = np.array([np.minimum(limits[0], band[2]), np.maximum(limits[1], band[3])])
         return np.vstack([band, limits])

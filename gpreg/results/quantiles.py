@@ -17,12 +17,24 @@ if TYPE_CHECKING:
     from gpreg.inference.posterior import Mixture
 
 POINTS = 250  # of the posterior; the response's own noise smooths them
+RANKED_POINTS = 1000
 TOLERANCE = 1e-3  # on the scale of a normal score
 
 
-def response_interval(family: Family, rows: Response, mixture: Mixture, alpha: float) -> Floats:
-    """Equal-tailed limits (2, n). `rows` holds any trials, and typical values to start from."""
-    eta, values = mix.equal_points(mix.thin(mixture, POINTS), POINTS)
+def response_interval(
+    family: Family, rows: Response, mixture: Mixture, alpha: float, wide: bool
+) -> Floats:
+    """Equal-tailed limits (2, n). `rows` holds any trials, and typical values to start from.
+
+    A `wide` mixture may be far wider than the noise, so its own tails must be kept: it is thinned
+    by rank, and not by position.
+    """
+    if wide:
+        eta, values = mix.equal_points(mixture, mix.POINTS)
+        kept = mix.evenly(len(eta), RANKED_POINTS)
+        eta, values = np.sort(eta, axis=0)[kept], values[kept]
+    else:
+        eta, values = mix.equal_points(mix.thin(mixture, POINTS), POINTS)
     return np.stack([_quantile(family, rows, eta, values, p) for p in (alpha / 2, 1 - alpha / 2)])
 
 

@@ -220,6 +220,7 @@ class Results:
 
         Rows pair by position, and a single row on either side pairs with all on the other. `which`
         may instead be "linear" or "cumulative". Probabilities of levels get a column for each.
+        A covariate that both rows of a pair lack has one value in both, which is integrated over.
         """
         return contrast(self.posterior, new_a, new_b, which, alpha, np.random.default_rng(seed))
 

@@ -183,7 +183,7 @@ class Planner:
                     yield self._blocks(free[:count], None)
         if self.solver in ("auto", "blocks"):
             for key in (each for each in free if each.layout.grouped):
-                nested = [each for each in free if _nests(each, key)]
+                nested = [each for each in free if nests(each, key)]
                 if all(each in nested for each in free[:needy]):
                     yield self._blocks(nested, key.label)
                 yield from self._balanced(nested, key, free, needy)
@@ -238,7 +238,7 @@ def _too_many_inputs(process: Process) -> bool:
     return len(process.x) > most and distinct_rows(process.x[: 2 * most])[1].size > most
 
 
-def _nests(process: Process, key: Process) -> bool:
+def nests(process: Process, key: Process) -> bool:
     """Whether each of its groups, and each unit of its imputed inputs, lies in one of the key's."""
     if not process.layout.grouped:
         return False

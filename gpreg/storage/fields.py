@@ -241,7 +241,9 @@ _LATENT = {
     "sites": OrNull(_SITES),
     "spread": OrNull({"parameters": _finite(2), "basis": _finite(2)}),
     "slopes": OrNull(_SLOPES),
-    "imputations": OrNull({"parameters": _finite(2), "values": _finite(2), "linear": _finite(2)}),
+    "imputations": OrNull(
+        {"parameters": _finite(2), "values": _finite(2), "linear": _finite(2), "coarse": _FLAG}
+    ),
 }
 _CHAINS = {
     "draws": _floats(3),

@@ -11,7 +11,7 @@ from gpreg.inference.problem import Problem
 from gpreg.solvers.balanced import Balanced
 from gpreg.solvers.basis import Basis, Polynomials, Table
 from gpreg.solvers.blocks import Blocks
-from gpreg.solvers.choice import MOST_BYTES, _nests, fits_in_memory
+from gpreg.solvers.choice import MOST_BYTES, fits_in_memory, nests
 from gpreg.solvers.nearest import Nearest
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.process import Process
@@ -107,4 +107,4 @@ def _decode_structure(record: Record, processes: dict[str, Process], problem: Pr
 
 def _are_blocks(held: Sequence[Process], key: str) -> bool:
     """Whether they all nest in the one so labelled."""
-    return any(own.label == key and all(_nests(each, own) for each in held) for own in held)
+    return any(own.label == key and all(nests(each, own) for each in held) for own in held)

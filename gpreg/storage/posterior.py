@@ -109,8 +109,13 @@ def _decode_optimum(record: Record, problem: Problem, plan: Plan) -> Optimum:
 def _encode_latent(model: Predictor | Integrator) -> Record:
     fit, imputations = model, None
     if isinstance(fit, Integrator):
-        own, fit = fit.imputations, fit.fit
-        imputations = {"parameters": own.parameters, "values": own.values, "linear": own.eta}
+        own, coarse, fit = fit.imputations, fit.coarse, fit.fit
+        imputations = {
+            "parameters": own.parameters,
+            "values": own.values,
+            "linear": own.eta,
+            "coarse": coarse,
+        }
     sites = fit.sites and {
         "of_rows": fit.plan.site,
         "values": fit.sites.values,
@@ -156,7 +161,9 @@ def _decode_latent(record: Record, problem: Problem, plan: Plan) -> Predictor | 
         spread,
         _decode_slopes(record["slopes"], problem) if problem.spike_slab else None,
     )
-    return Integrator(predictor, imputations) if imputations else predictor
+    if imputations:
+        return Integrator(predictor, imputations, record["imputations"]["coarse"])
+    return predictor
 
 
 def _decode_sites(record: Record, plan: Plan, count: int) -> SiteData:

@@ -6,8 +6,10 @@ from collections.abc import Callable
 
 from gpreg.storage.archive import FORMAT, Record
 from gpreg.storage.migrations.count_means import keep_plain_rates
+from gpreg.storage.migrations.new_gaps import keep_coarse_completions
 from gpreg.storage.migrations.r_meanings import keep_formula_meanings
 from gpreg.storage.migrations.random_slopes import keep_intercepts_at_zero
+from gpreg.storage.migrations.vecchia_reach import state_reach
 
 # For each format, the steps that take its record to the next one. Each changes it in place.
 _STEPS: dict[int, tuple[Callable[[Record], None], ...]] = {
@@ -15,6 +17,8 @@ _STEPS: dict[int, tuple[Callable[[Record], None], ...]] = {
         keep_intercepts_at_zero,
         keep_formula_meanings,
         keep_plain_rates,
+        keep_coarse_completions,
+        state_reach,
     ),
 }
 
