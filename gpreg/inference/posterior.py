@@ -44,7 +44,7 @@ class Posterior:
     optimum: Optimum | None = None
     remarks: tuple[str, ...] = ()
     averaged: Averaged | None = None  # the coefficients of spike_slab()
-    plain_rates: bool = False  # as in format 1: exp(η) is averaged like any other mean
+    plain_reports: bool = False  # as in format 1: see storage/migrations/reports.py
 
     @property
     def design(self) -> Design:
@@ -110,7 +110,7 @@ class Posterior:
     @property
     def has_rates(self) -> bool:
         """Whether the mean response is exp(η), which the upper tail of η can swamp."""
-        return self.design.response.link == "log" and not self.plain_rates
+        return self.design.response.link == "log" and not self.plain_reports
 
     @property
     def for_responses(self) -> Posterior:

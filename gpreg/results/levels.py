@@ -59,7 +59,7 @@ class Levels:
     def __init__(self, posterior: Posterior) -> None:
         self._posterior = posterior
         self.gps, shifts = _absorbed(posterior)
-        self.slots = np.flatnonzero(shifts.any(axis=0) & (not posterior.plain_rates))
+        self.slots = np.flatnonzero(shifts.any(axis=0) & (not posterior.plain_reports))
         self._shifts = shifts[:, self.slots]
         self._terms = {gp.term for gp in self.gps}
 

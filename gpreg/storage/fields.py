@@ -271,7 +271,7 @@ _INCLUSION = _array("probabilities", 1, lambda x: (x >= 0) & (x <= 1 + 1e-9))
 _FIT = {
     "method": _one_of("mcmc", *CRITERIA, "penalised"),
     "notes": [_TEXT],
-    "plain_rates": _FLAG,
+    "plain_reports": _FLAG,
     "plan": _PLAN,
     "latent": _LATENT,
     "chains": OrNull(_CHAINS),

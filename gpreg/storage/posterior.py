@@ -32,7 +32,7 @@ def encode_posterior(posterior: Posterior) -> Record:
     return {
         "method": posterior.method,
         "notes": posterior.remarks,
-        "plain_rates": posterior.plain_rates,
+        "plain_reports": posterior.plain_reports,
         "plan": encode_plan(posterior.fit.plan),
         "latent": _encode_latent(posterior.model),
         "chains": posterior.convergence and _encode_chains(posterior, posterior.convergence),
@@ -43,7 +43,7 @@ def encode_posterior(posterior: Posterior) -> Record:
 
 
 def decode_posterior(record: Record, problem: Problem) -> Posterior:
-    return replace(_decode_fit(record, problem), plain_rates=bool(record["plain_rates"]))
+    return replace(_decode_fit(record, problem), plain_reports=bool(record["plain_reports"]))
 
 
 def _decode_fit(record: Record, problem: Problem) -> Posterior:

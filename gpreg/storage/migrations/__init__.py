@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from gpreg.storage.archive import FORMAT, Record
-from gpreg.storage.migrations.count_means import keep_plain_rates
 from gpreg.storage.migrations.new_gaps import keep_coarse_completions
 from gpreg.storage.migrations.r_meanings import keep_formula_meanings
 from gpreg.storage.migrations.random_slopes import keep_intercepts_at_zero
+from gpreg.storage.migrations.reports import keep_reports
 from gpreg.storage.migrations.vecchia_reach import state_reach
 
 # For each format, the steps that take its record to the next one. Each changes it in place.
@@ -16,7 +16,7 @@ _STEPS: dict[int, tuple[Callable[[Record], None], ...]] = {
     1: (
         keep_intercepts_at_zero,
         keep_formula_meanings,
-        keep_plain_rates,
+        keep_reports,
         keep_coarse_completions,
         state_reach,
     ),
