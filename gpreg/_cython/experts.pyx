@@ -6,7 +6,7 @@ component k the latent value is normal, with mean η + aₖ and sd sₖ exp(dγ)
 """
 
 cimport cython
-from libc.math cimport INFINITY, M_PI, exp, fabs, floor, log, log1p, sqrt
+from libc.math cimport INFINITY, M_PI, exp, fabs, floor, isfinite, log, sqrt
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport (
     random_standard_gamma, random_standard_normal, random_standard_uniform,
@@ -14,9 +14,9 @@ from numpy.random.c_distributions cimport (
 
 from gpreg._cython.augmentation cimport truncated_normal
 from gpreg._cython.covariates cimport Column, lay_circle
-from gpreg._cython.linalg cimport cholesky, dot, gemv, syrk, trsv
+from gpreg._cython.linalg cimport axpy, cholesky, dot, gemv, syrk, trsv
 from gpreg._cython.regressions cimport Multinomial, Regression
-from gpreg._cython.vector cimport vexp, vlog
+from gpreg._cython.vector cimport vexp, vlog, vlog1p
 
 import numpy as np
 
@@ -266,10 +266,6 @@ cdef class Experts(Regression):
             out[j] -= half * (error - self.shifts[j]) * (error - self.shifts[j])
 
 
-cdef inline double softplus(double t) noexcept nogil:
-    return max(t, 0.0) + (log1p(exp(-fabs(t))) if fabs(t) < 37 or t < 0 else 0)
-
-
 @cython.final
 cdef class MixtureColumn(Column):
     """A unit's candidates are a lattice of latent values and then every lump.
@@ -297,16 +293,31 @@ cdef class MixtureColumn(Column):
         self.uniforms, self.terms = np.zeros(units), np.zeros(units * self.width * own.components)
         self.chances, self.sds = np.zeros(units * classes), np.zeros(own.components)
 
-    cdef double restore(self, double z) noexcept nogil:
-        cdef double x = self.latent_centre + self.latent_scale * z, c = self.softness
-        if self.lower > -INFINITY and self.upper < INFINITY:
-            x = self.lower + c * (softplus((x - self.lower) / c) - softplus((x - self.upper) / c))
-        elif self.lower > -INFINITY:
-            x = self.lower + c * softplus((x - self.lower) / c)
-        elif self.upper < INFINITY:
-            x = self.upper - c * softplus((self.upper - x) / c)
-        x = min(max(x, self.least), self.most)
-        return floor(x + 0.5) if self.whole else x
+    cdef void restore(self, int count) noexcept nogil:
+        """`offered`, from so many latent values."""
+        cdef int i, side
+        cdef double bound, sign, c = self.softness, inverse = 1 / c
+        cdef double centre = self.latent_centre, scale = self.latent_scale
+        cdef double least = self.least, most = self.most
+        cdef const double* z = &self.latent[0]
+        cdef double* x = &self.offered[0]
+        cdef double* work = &self.rest[0]
+        # softplus(t) = max(t, 0) + log(1 + exp(−|t|)), and the first parts only clip.
+        for i in range(count):
+            x[i] = min(max(centre + scale * z[i], self.lower), self.upper)
+        for side in range(2):
+            bound, sign = self.upper if side else self.lower, 1 - 2 * side
+            if isfinite(bound):
+                for i in range(count):
+                    work[i] = max(-fabs(centre + scale * z[i] - bound) * inverse, FLOOR)
+                vexp(work, work, count)
+                vlog1p(work, work, count)
+                axpy(count, sign * c, work, x)
+        for i in range(count):
+            x[i] = min(max(x[i], least), most)
+        if self.whole:
+            for i in range(count):
+                x[i] = floor(x[i] + 0.5)
 
     cdef void find_chances(self, int first, int count, int classes) noexcept nogil:
         cdef int i, k
@@ -367,6 +378,7 @@ cdef class MixtureColumn(Column):
                     terms[j] = max(-0.5 * t * t, FLOOR)
             self.uniforms[i] = random_standard_uniform(rng)
         vexp(&self.terms[0], &self.terms[0], count * components * points)
+        self.restore(count * width)
         for i in range(count):
             self.offer(i, values + i * width, out + i * width)
         vlog(out, out, count * width)
@@ -382,11 +394,13 @@ cdef class MixtureColumn(Column):
         cdef const double* chances = &self.chances[i * (components + lumps)]
         cdef const double* z = &self.latent[i * width]
         cdef double* terms = &self.terms[i * components * points]
+        cdef double* offered = &self.offered[i * width]
+        cdef double z_low = self.z_lows[unit], z_high = self.z_highs[unit]
         cdef double share, low = self.lows[unit], high = self.highs[unit]
         for j in range(points):
-            if not (self.z_lows[unit] < z[j] < self.z_highs[unit] or (j == 0 and present < 0)):
+            if not (z_low < z[j] < z_high or (j == 0 and present < 0)):
                 weights[j] = 0
-            values[j] = self.offered[i * width + j] = min(max(self.restore(z[j]), low), high)
+            values[j] = offered[j] = min(max(offered[j], low), high)
         for k in range(components):
             share = chances[k] / self.sds[k]
             for j in range(points):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gpreg._types import Floats, Mask
 
 KNOTS = 10
-USUAL, MOST = 24, 48  # bends
+USUAL, MOST = 16, 48  # bends
 EVIDENT = 2.5  # as a z score
 INTERACTING = 30  # the most columns whose products are tried
 SCREENED_ROWS = 2000
@@ -106,6 +106,8 @@ def choose_basis(
     numbers: list[int] = []
     evident: list[bool] = []
     for score, group in sorted(scored, key=lambda each: -round(each[0], 6)):
+        if score <= EVIDENT and len(group) > 4:  # any curve is gentle, so three knots will do
+            group = [group[0], *(group[round(at * len(group))] for at in (0.2, 0.5, 0.8))]
         room = min(share * (MOST if score > EVIDENT else usual), spare // 3)
         if len(bends) + len(group) <= room:
             bends += group

@@ -145,7 +145,7 @@ def _classes(
             return components, _equation(model, LINEAR, np.empty(0), components - 1)
         return components, _logit(model, basis, components)
     outcomes = np.column_stack([lump[:, None] == np.arange(lumps), shapes[:, : 2 * varying]])
-    basis = choose_basis(design, seen, outcomes, model.sources, USUAL // 2)
+    basis = choose_basis(design, seen, outcomes, model.sources, USUAL)
     gate = _logit(model, basis, components + lumps)
     width, held = len(gate.means), 0 if varying else components - 1
     parameters = [
