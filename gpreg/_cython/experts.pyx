@@ -54,7 +54,8 @@ cdef class Experts(Regression):
     cdef double[::1] classes
     cdef const double[:, ::1] cells  # the latent interval of each observed whole number, or no rows
     cdef const int[::1] groups  # of the bends, which share a variance within each
-    cdef double bend_scale, offset_sd, noise_shape, noise_scale
+    cdef double bend_scale, offset_sd, noise_shape
+    cdef const double[::1] noise_scales
     cdef double[::1] squares, counts
     cdef double[::1, :] scaled, factor, terms
     cdef const double[::1, :] spreads  # scaled so that γ's posterior has about unit covariance
@@ -69,7 +70,7 @@ cdef class Experts(Regression):
         self.gate, self.components, self.cells = gate, mixture.components, cells
         self.classes = np.zeros(self.units) if gate is None else gate.target
         self.groups = mixture.curve.basis.groups
-        self.bend_scale, self.offset_sd, self.noise_shape, self.noise_scale = mixture.prior
+        self.bend_scale, self.offset_sd, self.noise_shape, self.noise_scales = mixture.prior
         size = self.columns + self.components
         self.squares, self.counts = np.zeros((2, size))
         self.scaled = np.zeros((self.units, size), order="F")
@@ -197,7 +198,7 @@ cdef class Experts(Regression):
         cdef int i, k, count = self.components
         cdef double error
         for k in range(count):
-            self.squares[k], self.counts[k] = self.noise_scale, self.noise_shape
+            self.squares[k], self.counts[k] = self.noise_scales[k], self.noise_shape
         for i in range(self.units):
             k = <int> self.classes[i]
             if k < count:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from gpreg._types import Floats
-from gpreg.imputation.basis import EVIDENT, LINEAR, USUAL, Basis, choose_basis, evidence
+from gpreg.imputation.basis import EVIDENT, LINEAR, Basis, choose_basis, evidence
 from gpreg.imputation.equation import Equation
 from gpreg.imputation.gap_model import LOGIT_SPREAD, GapModel, moments, slope_sds
 from gpreg.imputation.mixture import Mixture, Prior, gate_design, starting_classes
@@ -19,7 +19,9 @@ from gpreg.imputation.spread import fit_spread
 from gpreg.imputation.support import Support, supports
 from gpreg.priors import Distribution, Parameter
 
-COMPONENTS = 3
+# The scales of the components' variances, and of the bends, are in units of the residual noise.
+COMPONENTS, HEAVY_COMPONENTS = (0.25, 0.25, 0.25), (0.25, 1.0, 8.0)
+BEND_SCALE = 0.07
 NOT_NORMAL = 6.0  # the 95th percentile of Jarque and Bera's statistic
 PENALTIES = 10.0 ** np.arange(-2, 4)  # on the bends, tried in the quick fit
 # A logit's prior sds, by whether a bend is evident and whether it is a product or has a knot.
@@ -75,9 +77,7 @@ def _mixture(model: GapModel, design: Floats) -> Mixture:
     seen = ~np.isnan(model.values)
     values = model.values[seen]
     choices = list(supports(model.gap, values, model.bounds))
-    ranks = np.searchsorted(np.sort(values), values) + np.searchsorted(
-        np.sort(values), values, "right"
-    )
+    ranks = sum(np.searchsorted(np.sort(values), values, side) for side in ("left", "right"))
     outcomes = [ndtri(ranks / (2 * len(values))), *(values == x for x in choices[0][0].lumps)]
     basis = choose_basis(design, seen, np.column_stack(outcomes), model.sources)
     slopes = slope_sds(len(model.sources) - 1, model.observed, 1.0)
@@ -88,41 +88,45 @@ def _mixture(model: GapModel, design: Floats) -> Mixture:
     fit = _best_fit(model, curve, curved, choices)
 
     support, lump = fit.support, fit.support.lump_of(values)
-    errors = support.latent(support.inside(_spread(values, support))) - curved[seen] @ fit.beta
-    noise = 1.48 * np.median(np.abs(errors[lump < 0])) * np.sqrt(np.sum(lump < 0) / fit.df)
-    noise = float(np.clip(noise, 0.1 * fit.sd, 1.5 * fit.sd))
-    prior = Prior(0.07 * noise, 1.5 * fit.sd, 1.5, 0.25 * noise**2)
-    weights = model.weights[seen] * (lump < 0)
+    errors = support.latent(support.inside(_jittered(values, support))) - curved[seen] @ fit.beta
+    own = lump < 0
     spread, gamma = fit_spread(
-        design[:, : curve.steady], seen, errors / fit.sd, weights, model.own_weights
+        design[:, : curve.steady],
+        seen,
+        errors / fit.sd,
+        model.weights[seen] * own,
+        model.own_weights,
     )
-    evened = errors * np.exp(-spread.design(design[seen]) @ gamma)
+    sds = np.exp(spread.design(design) @ gamma)
+    evened = errors / sds[seen]
+    noise = 1.48 * np.median(np.abs(evened[own])) * np.sqrt(own.sum() / fit.df)
+    noise = float(np.clip(noise, 0.1 * fit.sd, 1.5 * fit.sd))
 
-    components, gate = _classes(model, design, evened, lump, len(support.lumps))
-    mode = None
+    variances, gate = _classes(model, design, evened, lump, len(support.lumps))
+    components, mode = len(variances), None
     if gate:
         classes = starting_classes(errors, lump, components)
         data = gate_design(gate, design[seen]), classes, model.weights[seen]
         mode = find_mode(gate, data, gate.start)
+    prior = Prior(BEND_SCALE * noise, 1.5 * fit.sd, 1.5, np.array(variances) * noise**2)
     offsets = fit.sd * ndtri((np.arange(components) + 0.5) / components)
     log_sds = np.full(components, np.log(fit.sd / components))
     theta = np.concatenate([fit.beta, offsets, log_sds, gamma])
-    widest = np.exp(spread.design(design[~seen]) @ gamma).max(initial=1)
-    limits = _limits(model, fit, curved[~seen] @ fit.beta, widest * evened[lump < 0])
+    limits = _limits(model, fit, curved[~seen] @ fit.beta, sds[~seen].max(initial=1) * evened[own])
     return Mixture(
         model, support, curve, spread, gate, components, prior, theta, fit.sd, mode, limits
     )
 
 
-def _spread(values: Floats, support: Support) -> Floats:
+def _jittered(values: Floats, support: Support) -> Floats:
     """Whole numbers, spread evenly over the intervals that round to them."""
     return values + support.whole * 0.98 * (np.arange(len(values)) * 0.618034 % 1 - 0.5)
 
 
 def _classes(
     model: GapModel, design: Floats, errors: Floats, lump: Floats, lumps: int
-) -> tuple[int, Equation | None]:
-    """The number of components, and the gate.
+) -> tuple[tuple[float, ...], Equation | None]:
+    """The prior scale of each component's variance, and the gate.
 
     Components and slopes that the observed values do not call for would be learnt from the imputed
     ones alone, which takes a chain very long. So they come in only on some sign of a need.
@@ -130,29 +134,35 @@ def _classes(
     seen, own = ~np.isnan(model.values), lump < 0
     e = errors[own] - errors[own].mean()
     e = e / (e.std() or 1)
-    skewed = len(e) * (np.mean(e**3) ** 2 / 6 + (np.mean(e**4) - 3) ** 2 / 24) > NOT_NORMAL
+    skew, kurtosis = np.mean(e**3) * np.sqrt(len(e) / 6), (np.mean(e**4) - 3) * np.sqrt(len(e) / 24)
     shapes = np.zeros((len(errors), 2))  # bounded measures of spread and of skew
     shapes[own] = np.column_stack([np.minimum(np.abs(e), 3), np.sin(2 * e)])
     shapes[own] -= shapes[own].mean(axis=0)
-    basis, x = choose_basis(design, seen, shapes, model.sources, usual=0), design[seen][own, 1:]
-    varying = bool(len(basis)) or evidence(x - x.mean(axis=0), shapes[own]) > EVIDENT
+    x = design[seen][own, 1:]
+    # Short tails suggest modes. Fixed weights on those would keep the mean from following the data.
+    sloping = kurtosis < -2 or evidence(x - x.mean(axis=0), shapes[own]) > EVIDENT
+    basis = LINEAR if sloping else choose_basis(design, seen, shapes, model.sources, usual=0)
+    varying = sloping or bool(len(basis))
+
+    variances: tuple[float, ...] = HEAVY_COMPONENTS if kurtosis > 2 else COMPONENTS
     # Where the gaps hide one end of the distribution, only a single normal can tell what is there.
-    components = COMPONENTS if (skewed or varying) and not model.hides_a_tail else 1
+    if model.hides_a_tail or not (varying or skew**2 + kurtosis**2 > NOT_NORMAL):
+        variances = variances[:1]
+    components = len(variances)
     if not lumps:
         if components == 1:
-            return 1, None
+            return variances, None
         if not varying:
-            return components, _equation(model, LINEAR, np.empty(0), components - 1)
-        return components, _logit(model, basis, components)
+            return variances, _equation(model, LINEAR, np.empty(0), components - 1)
+        return variances, _logit(model, basis, components)
     outcomes = np.column_stack([lump[:, None] == np.arange(lumps), shapes[:, : 2 * varying]])
-    basis = choose_basis(design, seen, outcomes, model.sources, USUAL)
-    gate = _logit(model, basis, components + lumps)
+    gate = _logit(model, choose_basis(design, seen, outcomes, model.sources), components + lumps)
     width, held = len(gate.means), 0 if varying else components - 1
     parameters = [
         replace(each, prior=None, fixed=0.0) if slot < held * width and slot % width else each
         for slot, each in enumerate(gate.parameters)
     ]
-    return components, replace(gate, parameters=tuple(parameters))
+    return variances, replace(gate, parameters=tuple(parameters))
 
 
 def _best_fit(
@@ -161,7 +171,7 @@ def _best_fit(
     """The latent scale and penalty with the highest marginal likelihood, by EM if censored."""
     first = choices[0][0]
     used = ~np.isnan(model.values) & (first.lump_of(model.values) < 0)
-    values, weights = _spread(model.values[used], first), model.weights[used]
+    values, weights = _jittered(model.values[used], first), model.weights[used]
     censored = np.isfinite(model.bounds).any(axis=0)
     scaled, scores, latent, ends = [], [], [], []
     for support, score in choices:

@@ -32,7 +32,7 @@ class Prior(NamedTuple):
     bend_scale: float  # each group of bends is multivariate Cauchy
     offset_sd: float
     noise_shape: float  # each component's variance is inverse gamma
-    noise_scale: float
+    noise_scales: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +67,8 @@ class Mixture:
         low, high = min(low, *support.lumps, np.inf), max(high, *support.lumps, -np.inf)
         if support.whole:
             traits.append("whole numbers")
-        if np.isfinite([low, high]).any():
-            traits.append(f"from {low:g} to {high:g}" if high < np.inf else f"from {low:g} up")
+        traits += [f"at least {low + 0:g}"] * bool(low > -np.inf)
+        traits += [f"at most {high + 0:g}"] * bool(high < np.inf)
         if len(support.lumps):
             traits.append("heaped at " + " and ".join(f"{each:g}" for each in support.lumps))
         name = "a curved mixture model" if self.components > 1 else "a curved normal model"

@@ -99,6 +99,15 @@ def supports(gap: Gap, observed: Floats, limits: Floats) -> Iterator[tuple[Suppo
     if lower >= 0 and upper == inf and not gap.stated[1] and not np.any(limits[0] > -inf):
         top = min((each for each in CEILINGS if distinct[-1] <= each), default=inf)
         uppers[top] = CEILINGS.get(top, 0.0)
+    softnesses = SOFTNESSES[-1:] if gap.logged else SOFTNESSES
+    free = (
+        gap.lower if np.any(limits[1] < inf) else lower,
+        gap.upper if np.any(limits[0] > -inf) else upper,
+    )
+    if free != (lower, upper) and not (gap.logged or whole):
+        # The hidden values may be those beyond zero. Only a skew like a log's says otherwise.
+        yield _with_lumps(distinct, counts, whole, *free), -1.0
+        softnesses = SOFTNESSES[-2:]
     for upper, start in uppers.items():
         support = _with_lumps(distinct, counts, whole, lower, upper)
         reach = min(distinct[-1] - support.lower, support.upper - distinct[0])
@@ -106,7 +115,7 @@ def supports(gap: Gap, observed: Floats, limits: Floats) -> Iterator[tuple[Suppo
             yield support, start
             continue
         # The slight preference for the value's own scale settles ties.
-        for rank, share in enumerate(SOFTNESSES[-1:] if gap.logged else SOFTNESSES):
+        for rank, share in enumerate(softnesses):
             yield replace(support, softness=share * reach), start - 0.1 * rank
 
 
@@ -140,7 +149,8 @@ def _with_lumps(
         beside = np.isin(distinct, [lower + 1, upper - 1]) @ counts
         lumpy = on_bound & _heaped(counts) & (counts > 3 * beside)
     else:
-        lumpy = (on_bound & (counts >= 3)) | (_heaped(counts) & (counts >= 0.05 * counts.sum()))
+        common = (distinct == 0) | (counts >= 0.1 * counts.sum())  # not just a round number
+        lumpy = (on_bound & (counts >= 3)) | (_heaped(counts) & common)
     order = np.argsort(-counts[lumpy], kind="stable")
     lumps = np.sort(distinct[lumpy][order[: min(MOST_LUMPS, len(distinct) - 2)]])
     if whole:
