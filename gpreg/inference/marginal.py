@@ -7,6 +7,7 @@ from math import log, pi, sqrt
 
 import numpy as np
 from scipy.linalg.blas import dsymv
+from scipy.special import ndtri
 
 from gpreg._cython.solver import Solver
 from gpreg._types import Floats
@@ -80,6 +81,10 @@ class Marginal(ABC):
         """The derivative of each row's log likelihood at the conditional mean of η."""
         residuals = self.response - self.offset - self.solver.mean()[0]
         return self.solver.scale * self.weights * residuals
+
+    def standardised_residuals(self) -> Floats:
+        """About standard normal, if the model is right."""
+        return self.scores() / np.sqrt(self.solver.scale * self.weights)
 
     def signal_to_noise(self) -> float:
         """The processes' variance times the rows' total precision."""
@@ -173,6 +178,14 @@ class LaplaceMarginal(Marginal):
         own = (self.values if values is None else values)[self.problem.family_slots]
         rows, first, second = self.likelihood.derivatives(own, eta)
         return float(rows.sum()), first, np.maximum(-second, self.problem.least_curvature)
+
+    def standardised_residuals(self) -> Floats:
+        """Randomised quantile residuals (Dunn and Smyth 1996)."""
+        assert self.eta is not None
+        own = self.values[None, self.problem.family_slots]
+        (below,), (up_to,) = self.problem.family.cdf(self.observed, self.eta[None], own)
+        levels = below + (up_to - below) * np.random.default_rng(0).random(below.size)
+        return ndtri(levels.clip(1e-9, 1 - 1e-9))
 
     def _expand_at(self, eta: Floats) -> bool:
         """Condition on the pseudo-observations of a second-order expansion."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpreg._types import Floats
 from gpreg.errors import ConvergenceWarning, DataError, FormulaError, warn
-from gpreg.inference.ascent import Peak
+from gpreg.inference.ascent import Peak, ascend
 from gpreg.inference.kinks import across
 from gpreg.inference.marginal import marginal_for
 from gpreg.inference.objective import (
@@ -24,7 +24,7 @@ from gpreg.inference.objective import (
 )
 from gpreg.inference.other_scales import Suggestion, suggestions
 from gpreg.inference.problem import Problem
-from gpreg.inference.starts import first_demand, screened_starts, typical_starts
+from gpreg.inference.starts import COSTLY, first_demand, screened_starts, typical_starts
 from gpreg.inference.verifying import verified
 from gpreg.solvers.blocks import Blocks
 from gpreg.solvers.choice import Demand, Planner
@@ -34,7 +34,7 @@ from gpreg.solvers.structure import Structure
 
 LARGE_DENSE, MANY_EVALUATIONS = 700, 500  # from which a checked approximation may pay
 WORRYING = 0.3  # posterior sds of error in an approximation
-TRIFLING = 3e5  # operations for one θ
+TRIFLING, BEYOND_MEMORY = 3e5, 1e15  # operations for one θ
 CAUTIOUS_STEP = 0.5  # in θ, from a suggested scale: a longer one can leap a narrow mode
 ObjectiveFor = Callable[[Plan], Climbable]
 
@@ -143,33 +143,24 @@ class _Search:
         tried = set()
         while suggestion := next((each for each in found if each.key not in tried), None):
             tried.add(suggestion.key)
-            if not self._could_repay_its_prior(modes, suggestion):
+            if not self._is_worth(TRIFLING, modes, suggestion):
                 continue
             height = modes.peaks[0].value
             try:
                 modes = self._with_trial(modes, suggestion)
             except (DataError, FormulaError):  # no plan of the solver's can resolve that scale
-                modes = replace(modes, doubts=(*modes.doubts, self._doubt(suggestion)))
+                if self._is_worth(BEYOND_MEMORY, modes, suggestion):
+                    modes = replace(modes, doubts=(*modes.doubts, self._doubt(suggestion)))
             if modes.peaks[0].value > height + 1:
                 found = _suggestions(modes)
         return modes
 
-    def _could_repay_its_prior(self, modes: Modes, suggestion: Suggestion) -> bool:
-        best = modes.peaks[0].theta
-        moved = np.isin(self.problem.space.free, suggestion.slots)
-        there = modes.objective.log_prior(np.where(moved, suggestion.starts[0], best))
-        cost = modes.objective.log_prior(best) - there
-        return 2 * suggestion.evidence > cost - WORTH_KEEPING / 2
-
     def _with_trial(self, modes: Modes, suggestion: Suggestion) -> Modes:
         """The trial has a plan of its own, which is kept only if it finds a mode worth keeping."""
-        trial = replace(modes, peaks=[])
         larger = self._larger(modes, suggestion.starts[0])
-        # The costlier the climb, the stronger the sign that it asks for.
-        if suggestion.evidence < np.log((larger or modes.plan).operations() / TRIFLING) / 2:
+        if not self._is_worth((larger or modes.plan).operations(), modes, suggestion):
             return modes
-        if larger:
-            trial = Modes([], larger, self.objective_for(larger))
+        trial = Modes([], larger, self.objective_for(larger)) if larger else modes
         start = max(suggestion.starts, key=trial.objective)
         peak = new_peak(trial.objective, start, suggestion.covariance, modes.peaks, CAUTIOUS_STEP)
         if peak is None:
@@ -186,6 +177,44 @@ class _Search:
         ratio = trial.objective.marginal.signal_to_noise()
         plan = self.planner.plan(Demand(values[0], ratio, self.headroom, shortest))
         return self.settle(self.climb_again(replace(modes, peaks=peaks), plan))
+
+    def _is_worth(self, operations: float, modes: Modes, suggestion: Suggestion) -> bool:
+        """The costlier each step of a climb, the stronger the sign that it asks for.
+
+        A costly one must overcome the prior of its scale, even where the criterion has no prior.
+        """
+        if suggestion.evidence < np.log(operations / TRIFLING) / 2:
+            return False
+        best, space = modes.peaks[0].theta, self.problem.space
+        there = np.where(np.isin(space.free, suggestion.slots), suggestion.starts[0], best)
+        if operations < 5 * COSTLY:
+            cost = modes.objective.log_prior(best) - modes.objective.log_prior(there)
+            return 2 * suggestion.evidence > cost - WORTH_KEEPING / 2
+        cost = space.log_prior(best, True)[0] - space.log_prior(there, True)[0]
+        return suggestion.evidence > cost and not self._loses_on_patches(best, suggestion)
+
+    def _loses_on_patches(self, best: Floats, suggestion: Suggestion) -> bool:
+        """Whether a few neighbourhoods already show that the suggested scale is the worse.
+
+        That is common: real detail seldom repays a length-scale that must carry the whole curve.
+        """
+        if not suggestion.patches:
+            return False
+        sample = self.problem.sample_of(suggestion.patches())
+        plan = replace(sample.planner(0.0), solver="dense").plan(first_demand(sample))
+        likelihood = LogPosterior(marginal_for(sample, plan, integrate=True), prior=False)
+        moved = np.isin(sample.space.free, suggestion.slots)
+        start = max(suggestion.starts, key=likelihood)
+        halfway = (start + best)[moved].mean() / 2
+        height = likelihood(best) - WORTH_KEEPING / 2
+        # The climb is in the scale and the size of this one process, and in the noise.
+        free = (start != best) / (10 + 100 * (sample.kinds[sample.space.free] == "sigma"))
+
+        def is_decided(theta: Floats, value: float) -> bool:
+            return bool(value > height or theta[moved].mean() > halfway)
+
+        end = ascend(likelihood, start, np.diag(free), 0.3, is_decided, CAUTIOUS_STEP)
+        return end.value < height
 
     def _doubt(self, suggestion: Suggestion) -> str:
         slot = suggestion.slots[0]

@@ -7,14 +7,15 @@ factorisations, so every scale between the closest inputs and their whole range 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from math import log, pi
 from typing import NamedTuple
 
 import numpy as np
 
 from gpreg._cython.scale_scan import scale_evidence, sort_by_nearness
-from gpreg._types import Floats
+from gpreg._types import Floats, Integers
 from gpreg.inference.marginal import Marginal
 from gpreg.inference.objective import rough_covariance
 from gpreg.kernels.layout import Factor
@@ -25,7 +26,7 @@ LEAST_EVIDENCE = 0.2
 # Noise that a family cannot absorb is a mode in its own right, but not worth a costly climb.
 MOST_FOR_NOISE = 2.5
 CLOSEST = 0.02  # the quantile of the gaps between neighbouring inputs at which the scan ends
-WILDEST = 3.0  # working residuals of a response that is not Gaussian are cut to so many sds
+PATCHES, PATCH_ROWS = 4, 70
 FREQUENCIES_PER_ROW, MOST_FREQUENCIES = 32, 2**21
 PERIODOGRAM_PEAKS = 3
 HARMONICS = (1 / 2, 1 / 3, 1 / 4, 1 / 5, 1 / 7, 2, 3)
@@ -39,6 +40,7 @@ class Suggestion(NamedTuple):
     starts: list[Floats]
     covariance: Floats
     key: tuple[object, ...]  # equal for suggestions that are much the same
+    patches: Callable[[], Integers] | None = None  # a few sets of rows that are close at its scale
 
 
 def suggestions(marginal: Marginal) -> list[Suggestion]:
@@ -54,10 +56,7 @@ def suggestions(marginal: Marginal) -> list[Suggestion]:
     ]
     if not factors:
         return []
-    standardised = marginal.scores() / np.sqrt(precisions)
-    if not problem.family.gaussian:
-        limit = WILDEST * standardised.std()
-        standardised = standardised.clip(-limit, limit)
+    standardised = marginal.standardised_residuals()
     found: list[Suggestion] = []
     for process, factor, sd_slot in factors:
         scan = _Scan(marginal, process, factor, sd_slot, standardised, precisions)
@@ -83,10 +82,10 @@ class _Scan:
     ) -> None:
         self.problem, self.values = marginal.problem, marginal.values
         self.process, self.factor, self.sd_slot = process, factor, sd_slot
-        self.x, self.residuals = process.x, standardised
+        self.x, self.residuals, self.rows = process.x, standardised, np.arange(standardised.size)
         if process.layout.by:
             multiplier = self.x[:, process.layout.dimension]
-            rows = np.flatnonzero(multiplier)
+            self.rows = rows = np.flatnonzero(multiplier)
             self.x, self.residuals = self.x[rows], standardised[rows] * np.sign(multiplier[rows])
             precisions = precisions[rows] * multiplier[rows] ** 2
         self.unit = np.sqrt(precisions.size / (precisions.sum() + 1e-300))  # of the residuals, in η
@@ -116,7 +115,7 @@ class _Scan:
         scales = longest / 2.0 ** np.arange(1, np.log2(longest / shortest) + 2)
         evidence, sds, noise = scale_evidence(table, widths, scales).T
         if self.problem.family_slots.start == self.values.size:  # it has no scale of its own
-            excess = max(np.mean(self.residuals**2), 1) - 1
+            excess = max(float(np.mean(self.residuals**2)), 1.0) - 1
             gain = min(len(x) * (excess - np.log1p(excess)) / 2, MOST_FOR_NOISE)
             evidence[-1], sds[-1] = max((evidence[-1], sds[-1]), (gain, np.sqrt(excess)))
         for k in _local_maxima(evidence, LEAST_EVIDENCE):
@@ -124,7 +123,15 @@ class _Scan:
             values[list(slots)] = scales[k] * typical[list(slots)]
             for which, starts in enumerate(self._starts(values, sds[k], noise[k])):
                 covariance = rough_covariance(self.problem)
-                yield Suggestion(evidence[k], slots, starts, covariance, (slots, k, which))
+                patches = partial(self._patches, x, apart)
+                yield Suggestion(evidence[k], slots, starts, covariance, (slots, k, which), patches)
+
+    def _patches(self, *inputs: Floats) -> Integers:
+        x = np.hstack(inputs)
+        count = min(PATCH_ROWS, len(x))
+        centres = x[np.argsort(x[:, 0])[(2 * np.arange(PATCHES) + 1) * len(x) // (2 * PATCHES)]]
+        distances = (np.square(x - centre).sum(axis=1) for centre in centres)
+        return self.rows[np.unique([each.argpartition(count - 1)[:count] for each in distances])]
 
     def periods(self) -> Iterator[Suggestion]:
         """The periodogram's peaks, and the periods of which the present one may be a multiple or a
