@@ -17,7 +17,7 @@ from benchmarks.studies import Plan, Records
 from benchmarks.workloads import Array
 
 ROWS = 300
-SETTINGS = {"chains": 2, "draws": 300}
+SETTINGS = {"chains": 2, "draws": 500}
 SLOPES = {"gaussian": {"x": 0.7, "z": 0.5, "w": -0.3}, "poisson": {"x": 0.25, "z": 0.3, "w": -0.2}}
 FORMULAS = {"gaussian": "y ~ x + z + w", "poisson": "poisson(y) ~ x + z + w"}
 

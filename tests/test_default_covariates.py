@@ -194,6 +194,14 @@ def test_an_offset_does_not_predict_the_gaps():
     assert fit.params["x"] == pytest.approx(0.7, abs=0.08)
 
 
+def test_a_huge_count_in_an_incomplete_row_leads_no_chain_astray():
+    data, full = hidden(lambda z, w, e, rng: np.exp(0.4 * z + 0.6 * e), 300)
+    full.loc[data.z[data.x.isna()].idxmax(), "x"] = 16
+    data["k"] = np.random.default_rng(0).poisson(np.exp(0.3 + 0.25 * full.x + 0.3 * full.z))
+    fit = gpreg.fit("poisson(k) ~ x + z", data, **QUICK | {"chains": 4, "draws": 40})
+    assert_allclose(fit.draws["x"].groupby("chain").mean(), 0.25, atol=0.2)
+
+
 def test_a_prior_on_the_linear_regression_asks_for_it():
     data = hidden(lambda z, w, e, rng: e, 60)[0]
     fit = gpreg.fit("y ~ x + z", data, priors={"mi(x).sd": 1.0}, **QUICK)

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design import Design, Rows
+from gpreg.design.arrays import Response
 from gpreg.errors import DataError
 from gpreg.families import Family
 from gpreg.imputation import CovariateModels
@@ -45,6 +46,18 @@ def _is_linear_parameter(column: str, key: str) -> bool:
     """A prior on a parameter of a column's linear regression asks for that regression."""
     term = f"mi({column})"
     return str(key).startswith(term) and not key.startswith(f"{term}.missing.")
+
+
+def towards_response(family: Family, response: Response, values: Floats, eta: Floats) -> Floats:
+    """Incomplete rows' η, moved roughly as their imputed values will move it.
+
+    `values` are the family's parameters.
+    """
+    steps = np.linspace(-12, 12, 49)[:, None]
+    etas = eta + steps * family.amplitude / 4
+    heights = family.compile(response).pointwise(np.tile(values, (len(steps), 1)), etas)
+    best = np.argmax(np.nan_to_num(heights, nan=-np.inf) - np.square(steps) / 2, axis=0)
+    return etas[best, np.arange(eta.size)]
 
 
 def imputed_inputs(

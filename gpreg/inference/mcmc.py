@@ -14,6 +14,7 @@ from gpreg.inference.convergence import LEAST_ESS, MOST_RHAT, Convergence, diagn
 from gpreg.inference.emulation import Emulation, emulate
 from gpreg.inference.gathering import Gathered, component_count
 from gpreg.inference.guide import Guide
+from gpreg.inference.incomplete import towards_response
 from gpreg.inference.marginal import marginal_for
 from gpreg.inference.modes import find_modes, voiced
 from gpreg.inference.objective import covariance_at
@@ -111,11 +112,18 @@ class Sampler:
         )
         surrogate = Surrogate.exact(problem)
         if not problem.family.gaussian:
+            incomplete = problem.missing.any(axis=1) & (cases is not problem)
             if cases is not problem:
-                marginal = marginal_for(problem, plan, integrate=True)
+                marginal = marginal_for(problem.discounting(incomplete), plan, integrate=True)
             marginal(best)
             # Until there are draws: η at its mode, and the family's parameters near theirs.
             eta = marginal.offset + marginal.solver.mean()[0]
+            if incomplete.any():
+                own_values = problem.space.values(best)[problem.family_slots]
+                response = problem.response.take(incomplete)
+                eta[incomplete] = towards_response(
+                    problem.family, response, own_values, eta[incomplete]
+                )
             own = problem.space.free >= problem.family_slots.start
             noise = np.random.default_rng(0).standard_normal((3 * own.sum() + 1, own.size))
             thetas = best + own * noise * np.sqrt(self.modes.scales[0].diagonal()) / 2

@@ -197,6 +197,12 @@ class Problem:
         other.fixed_prior = self.fixed_prior + np.diag(ridge)
         return other
 
+    def discounting(self, rows: Mask) -> Problem:
+        """With these rows telling next to nothing, as a gap's starting value may be far out."""
+        other, weights = copy(self), self.response.weights
+        other.response = replace(self.response, weights=np.where(rows, 1e-4 * weights, weights))
+        return other
+
     def complete_cases(self) -> Problem:
         """Without the incomplete rows, unless too few would be left."""
         complete = np.flatnonzero(~self.missing.any(axis=1))
