@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := .venv-release/bin/uv
-CYTHON_SOURCES := $(wildcard gpreg/_cython/*.pyx gpreg/_cython/*.pxd)
+CYTHON_SOURCES := $(wildcard gpreg/_cython/*/*.pyx gpreg/_cython/*/*.pxd)
 
 .PHONY: demo test test-memory test-oldest test-install dist lint calibration docs benchmark build clean
 
@@ -27,7 +27,7 @@ test-memory: .venv/installed
 	mkdir -p build/checked
 	rm -rf build/checked/gpreg build/checked/tests
 	cp -Rp gpreg tests benchmarks setup.py pyproject.toml README.md LICENSE build/checked
-	rm -f build/checked/gpreg/_cython/*.so
+	find build/checked/gpreg -name '*.so' -delete
 	cd build/checked && $(abspath $(BIN))/python tests/checked_build.py -q build_ext --inplace
 	cd build/checked && PYTHONPATH=$$PWD PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
 	    LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
@@ -91,7 +91,8 @@ build: .venv/installed
 	touch $@
 
 clean:
-	rm -rf .venv .venv-* build dist output *.egg-info gpreg/_cython/*.so
+	rm -rf .venv .venv-* build dist output *.egg-info
+	find gpreg -name '*.so' -delete
 
 # The peers live in environments of their own; see benchmarks/README.md. One is created unless
 # its variable already names an interpreter, or ARGS has --no-peers.

@@ -21,7 +21,7 @@ SHARED = "gpreg._cython._shared"
 
 extensions = [
     Extension(
-        f"gpreg._cython.{source.stem}",
+        ".".join(source.with_suffix("").parts),
         [source.as_posix()],
         include_dirs=[np.get_include()],
         library_dirs=[str(Path(np.get_include()).parents[1] / "random" / "lib")],
@@ -30,7 +30,7 @@ extensions = [
         extra_compile_args=FLAGS + SANITIZER,
         extra_link_args=SANITIZER,
     )
-    for source in sorted(Path("gpreg/_cython").glob("*.pyx"))
+    for source in sorted(Path("gpreg/_cython").rglob("*.pyx"))
 ]
 
 if __name__ == "__main__":  # cythonize's worker processes may import this file

@@ -15,7 +15,7 @@ from benchmarks import simulated
 from benchmarks.isolated import Figures
 from benchmarks.measure import timed
 from benchmarks.with_gpreg import follow_ups
-from gpreg.results.effects import effect_labels
+from gpreg.results.terms.effects import effect_labels
 
 LENGTHSCALES = (0.002, 0.02, 0.2, 2, 100)  # the inputs' range is 1
 

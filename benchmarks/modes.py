@@ -17,10 +17,10 @@ from scipy.ndimage import maximum_filter
 from scipy.special import expit
 
 import gpreg
-from gpreg.inference.ascent import ascend
-from gpreg.inference.marginal import marginal_for
-from gpreg.inference.objective import LogPosterior, rough_covariance
-from gpreg.inference.starts import first_demand
+from gpreg.marginal.ascent import ascend
+from gpreg.marginal.likelihood import marginal_for
+from gpreg.marginal.objective import LogPosterior, rough_covariance
+from gpreg.marginal.starts import first_demand
 
 METHODS = ("mcmc", "map", "reml")
 LAYOUTS = {

@@ -11,9 +11,9 @@ import pandas as pd
 from gpreg._types import Integers
 from gpreg.errors import DataError
 from gpreg.results import Results
-from gpreg.results.checks import check_choice
-from gpreg.results.criteria import frequencies
-from gpreg.results.elpd import standard_error, warn_if_unreliable
+from gpreg.results.arguments import check_choice
+from gpreg.results.comparing.criteria import frequencies
+from gpreg.results.comparing.elpd import standard_error, warn_if_unreliable
 
 
 def compare(fits: Mapping[Any, Results], criterion: str = "loo") -> pd.DataFrame:

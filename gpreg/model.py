@@ -15,19 +15,19 @@ from gpreg.design import build_design
 from gpreg.errors import ConvergenceWarning, FormulaError, check_count, suggest, warn
 from gpreg.formula import parse
 from gpreg.formula.spec import Spec
-from gpreg.inference.gcv import minimise_gcv
-from gpreg.inference.mcmc import Settings, sample
-from gpreg.inference.optimising import optimise
-from gpreg.inference.parallel import blas_threads, cores_allowed, count_jobs
-from gpreg.inference.penalised.fitting import fit_penalised, fit_wide, penalised_term, wide_term
-from gpreg.inference.posterior import Posterior
-from gpreg.inference.prior_draws import draw_parameters, draw_responses
-from gpreg.inference.problem import Priors, Problem
-from gpreg.inference.starts import first_demand
+from gpreg.marginal.starts import first_demand
+from gpreg.mcmc.sampler import Settings, sample
+from gpreg.optimise.gcv import minimise_gcv
+from gpreg.optimise.maximum import optimise
+from gpreg.optimise.penalised.fitting import fit_penalised, fit_wide, penalised_term, wide_term
+from gpreg.parallel import blas_threads, cores_allowed, count_jobs
+from gpreg.posterior.posterior import Posterior
+from gpreg.problem.prior_draws import draw_parameters, draw_responses
+from gpreg.problem.problem import Priors, Problem
 from gpreg.results import Results
 from gpreg.results.notebook import display
-from gpreg.results.responses import response_frame
-from gpreg.results.subjects import group_counts
+from gpreg.results.predictions.responses import response_frame
+from gpreg.results.terms.subjects import group_counts
 
 METHODS = ("mcmc", "map", "ml", "reml", "gcv")
 Arguments = ParamSpec("Arguments")

@@ -12,7 +12,7 @@ from gpreg.design import build_design
 from gpreg.errors import FormulaError, suggest
 from gpreg.formula import parse
 from gpreg.model import fit
-from gpreg.results.checks import check_alpha
+from gpreg.results.arguments import check_alpha
 
 
 def sensitivity(

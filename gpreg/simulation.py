@@ -14,9 +14,9 @@ from gpreg._types import Seed
 from gpreg.design import Design, build_design
 from gpreg.errors import DataError, FormulaError
 from gpreg.formula import parse
-from gpreg.inference.prior_draws import draw_responses
-from gpreg.inference.problem import Problem
-from gpreg.results.responses import labelled
+from gpreg.problem.prior_draws import draw_responses
+from gpreg.problem.problem import Problem
+from gpreg.results.predictions.responses import labelled
 
 TINY = 1e-100  # the spread of a stand-in response, so that no bound on sigma follows from it
 

@@ -15,13 +15,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpreg._types import Floats, Seed
-from gpreg.design.table import Table
+from gpreg.design.data.source import DataSource
 from gpreg.errors import DataError, FormulaError
 from gpreg.formula import parse
 from gpreg.formula.spec import ResponseSpec
 from gpreg.formula.tokens import quote, tokenize
-from gpreg.inference.problem import Priors
 from gpreg.model import fit
+from gpreg.problem.problem import Priors
 from gpreg.results import Results
 
 __all__ = ["GPClassifier", "GPRegressor"]
@@ -70,7 +70,7 @@ class _FormulaEstimator(BaseEstimator):
         """X under the names that the formula uses. A frame keeps its factors, dates and index."""
         is_dict = isinstance(X, Mapping) and not issparse(X)  # a dok_array is a dict too
         if is_dict or narwhals.dependencies.is_into_dataframe(X):
-            X = Table(X).to_pandas()
+            X = DataSource(X).to_pandas()
         else:
             gaps = self.missing == "drop" or self.__sklearn_tags__().input_tags.allow_nan
             finite = "allow-nan" if gaps else True
@@ -203,7 +203,7 @@ class GPClassifier(ClassifierMixin, _FormulaEstimator):
         if response.family == "ordinal":
             if narwhals.dependencies.is_into_series(y):  # an ordered categorical keeps its order
                 column = narwhals.from_native(y, series_only=True).alias("y").to_frame()
-                labels = Table(column.to_native()).to_pandas()["y"].array
+                labels = DataSource(column.to_native()).to_pandas()["y"].array
             self.results_ = self._fit(formula, frame, response, labels)
         elif classes.size == 2:
             self.results_ = self._fit(formula, frame, response, labels)

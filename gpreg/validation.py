@@ -11,12 +11,12 @@ import pandas as pd
 
 from gpreg._types import Floats, Integers, Mask, Seed
 from gpreg.design import Design, build_design
-from gpreg.design.table import Table
+from gpreg.design.data.source import DataSource
 from gpreg.errors import DataError, check_count, warn
 from gpreg.formula import parse
-from gpreg.inference.parallel import blas_threads, count_jobs, run_all, streams
 from gpreg.model import fit
-from gpreg.results import criteria
+from gpreg.parallel import blas_threads, count_jobs, run_all, streams
+from gpreg.results.comparing import criteria
 from gpreg.results.notebook import display
 
 
@@ -85,7 +85,7 @@ def cross_validate(
     warning, and without `group` it is never held out.
     """
     check_count("folds", folds, 2)
-    n_jobs, table = count_jobs(n_jobs), Table(data)
+    n_jobs, table = count_jobs(n_jobs), DataSource(data)
     if isinstance(data, Mapping | pd.DataFrame):  # so that the design's index holds positions
         data = pd.DataFrame(data).reset_index(drop=True)
     reading = {key: options[key] for key in ("missing", "weights", "context") if key in options}
@@ -118,7 +118,7 @@ def cross_validate(
     return _gather(scores, fold, units, counts)
 
 
-def _groups(table: Table, group: str, used: Integers) -> Integers:
+def _groups(table: DataSource, group: str, used: Integers) -> Integers:
     if not isinstance(group, str):
         raise DataError("group= must be the name of a column of the data.")
     codes = pd.factorize(table.read_ids([group])[group][used])[0]

@@ -12,7 +12,7 @@ from pandas.testing import assert_frame_equal
 from threadpoolctl import threadpool_info
 
 import gpreg
-from gpreg.inference.parallel import run_all
+from gpreg.parallel import run_all
 
 
 @pytest.fixture(scope="module")

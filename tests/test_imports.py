@@ -12,15 +12,20 @@ LAYERS = [  # each may import from itself and from those below it
     "model",
     "results plots",
     "storage",
-    "inference",
+    "conditioning",
+    "mcmc optimise",
+    "posterior",
+    "marginal",
+    "problem",
+    "terms",
+    "missing selection",
     "solvers",
-    "imputation selection",
     "kernels families",
     "priors",
     "design",
     "formula",
     "_cython",
-    "errors _memory _types",
+    "errors parallel _memory _types",
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
 ROOT = Path(gpreg.__file__).parent
@@ -49,8 +54,8 @@ def depth(module):
 
 def test_imports_run_one_way():
     graph = {module: imports(module) for module in FILES}
-    assert "gpreg.inference.problem" in graph["gpreg.model"]
+    assert "gpreg.problem.problem" in graph["gpreg.model"]
     assert [(a, b) for a in graph for b in graph[a] if depth(b) < depth(a)] == []
     # These two hand themselves to helpers, whose annotations name them in turn.
-    graph["gpreg.results.results"] = graph["gpreg.inference.predictor"] = set()
+    graph["gpreg.results.results"] = graph["gpreg.posterior.predictor"] = set()
     TopologicalSorter(graph).prepare()  # raises on any other cycle

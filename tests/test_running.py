@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import gpreg
 from gpreg import _memory, validation
-from gpreg.inference import mcmc
-from gpreg.inference.parallel import Monitor, cores_allowed
+from gpreg.mcmc import sampler
+from gpreg.parallel import Monitor, cores_allowed
 
 FORMULAS = ["y ~ gp(x)", "ordinal(grade) ~ gp(x, kernel='matern12')"]
 PATIENCE = 120  # seconds after which a wait counts as a hang
@@ -137,7 +137,7 @@ def test_a_piped_script_prints_nothing():
     [(True, False, True), (None, True, True), (None, False, False), (False, True, False)],
 )
 def test_the_progress_bar(capsys, monkeypatch, progress, terminal, shown):
-    monkeypatch.setattr("gpreg.inference.parallel.BAR_DELAY", 0)
+    monkeypatch.setattr("gpreg.parallel.BAR_DELAY", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     fit(progress=progress)
     out, err = capsys.readouterr()
@@ -207,9 +207,9 @@ def test_an_extended_run_keeps_every_other_draw_with_its_own_field(monkeypatch):
     rng = np.random.default_rng(0)
     data = {"id": np.arange(200) // 5, "y": rng.random(200) < np.repeat(rng.random(40), 5)}
     formula, options = "binary(y) ~ (1 | id)", {"draws": 500, "seed": 1}
-    monkeypatch.setattr(mcmc.Sampler, "_thinning", lambda self, thin, *_: thin)
+    monkeypatch.setattr(sampler.Sampler, "_thinning", lambda self, thin, *_: thin)
     short = gpreg.fit(formula, data, **options)
-    monkeypatch.setattr(mcmc.Sampler, "_thinning", lambda self, thin, *_: 2)
+    monkeypatch.setattr(sampler.Sampler, "_thinning", lambda self, thin, *_: 2)
     long = gpreg.fit(formula, data, **options)
     assert long.posterior.convergence.thin == 2
     np.testing.assert_array_equal(long.draws.loc[0][:250], short.draws.loc[0][::2])

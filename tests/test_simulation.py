@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from oracle import PLANS, assert_moments, example, planned
 from scipy import stats
 
 import gpreg
+from tests.oracle import PLANS, assert_moments, example, planned
 
 
 @pytest.mark.parametrize("name", ["se", "sum", "two inputs", "two dense"])

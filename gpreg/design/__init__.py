@@ -3,8 +3,8 @@
 from gpreg.design.arrays import GPTerm, NonlinearTerm, Response, Rows
 from gpreg.design.build import build_design
 from gpreg.design.design import Design
+from gpreg.design.expressions.programs import GapProgram, Recipe
 from gpreg.design.gaps import Gap
-from gpreg.design.programs import GapProgram, Recipe
 
 __all__ = [
     "Design",

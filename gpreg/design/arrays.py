@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpreg._types import Floats, Integers, Mask
-from gpreg.design.columns import Column, concatenate
+from gpreg.design.data.columns import Column, concatenate
 from gpreg.formula.spec import KernelSpec
 
 

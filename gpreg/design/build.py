@@ -13,17 +13,17 @@ from gpreg._types import Floats, Mask
 from gpreg.design.aliasing import find_aliased, is_constant
 from gpreg.design.arrays import NonlinearTerm, Response, Rows
 from gpreg.design.candidates import Candidates, refuse_gaps
-from gpreg.design.columns import Columns, check_text_factor, is_missing, to_numbers
+from gpreg.design.data.columns import Columns, check_text_factor, is_missing, to_numbers
+from gpreg.design.data.groups import fill_within, find_subject_level, learn_groups
+from gpreg.design.data.source import DataSource
 from gpreg.design.design import Design
 from gpreg.design.encoder import Encoder
-from gpreg.design.evaluator import Evaluator
-from gpreg.design.factors import Factor, learn_factor, learn_number, single_column, training_rows
-from gpreg.design.groups import fill_within, find_subject_level, learn_groups
+from gpreg.design.expressions.evaluator import Evaluator
+from gpreg.design.expressions.programs import check_programs
+from gpreg.design.factors import Variable, learn_factor, learn_number, single_column, training_rows
 from gpreg.design.imputation import describe_gaps, find_gaps, learn_predictors
 from gpreg.design.linear import Block, plan_blocks
-from gpreg.design.plan import Plan
 from gpreg.design.processes import TermLearner
-from gpreg.design.programs import check_programs
 from gpreg.design.response import (
     Trials,
     checked_values,
@@ -31,8 +31,8 @@ from gpreg.design.response import (
     levels_without_data,
     read_weights,
 )
-from gpreg.design.selection import select_rows
-from gpreg.design.table import Table
+from gpreg.design.right_side import RightSide
+from gpreg.design.usable import select_rows
 from gpreg.errors import DataError, FormulaError, suggest
 from gpreg.formula.spec import NonlinearSpec, Spec
 
@@ -59,8 +59,8 @@ def build_design(
         raise FormulaError(f"missing= cannot be {missing!r}. {suggest(missing, _MISSING)}")
     if not isinstance(weights, str | None):
         raise FormulaError("weights= must be the name of a column of the data.")
-    table = Table(data)
-    plan = Plan(spec, table, weights, context or {})
+    table = DataSource(data)
+    plan = RightSide(spec, table, weights, context or {})
     outcome = Evaluator(spec.response.expression, table.names, context or {})
     outcome_reads = outcome.reads if with_response else ()
     given = spec.response.trials
@@ -82,7 +82,7 @@ def build_design(
     row_trials = trials.evaluate(columns, len(index)) if trials else None
     if row_trials is not None:  # as in R, a row with no trials has no weight
         if with_response and (empty := row_trials == 0).any():
-            successes = Factor(Evaluator(outcome.expression, table.names, context or {}))
+            successes = Variable(Evaluator(outcome.expression, table.names, context or {}))
             checked_values(spec.response, successes.evaluate(columns)[empty, 0], row_trials[empty])
         row_weights = np.where(row_trials == 0, 0, row_weights)
     used, dropped = select_rows(columns, len(index), outcome_reads, row_weights, missing)
@@ -216,8 +216,8 @@ def _find_kept(encoder: Encoder, rows: Rows, *, has_constant: bool) -> Mask:
 
 
 def _learn_nonlinear(
-    term: NonlinearSpec, plan: Plan, columns: Columns, taken: Sequence[str]
-) -> Factor:
+    term: NonlinearSpec, plan: RightSide, columns: Columns, taken: Sequence[str]
+) -> Variable:
     for name in term.parameters:
         if name in taken:
             raise FormulaError(
@@ -233,12 +233,12 @@ def _learn_nonlinear(
             f"{term.label} is not finite at its starting values in {bad.size} row(s), first where "
             f"{where}. Choose other starting values, or correct the data."
         )
-    return Factor(evaluator)
+    return Variable(evaluator)
 
 
 def _learn_factors(
-    plan: Plan, table: Table, columns: Columns, *, has_constant: bool
-) -> tuple[dict[str, Factor], dict[str, Floats]]:
+    plan: RightSide, table: DataSource, columns: Columns, *, has_constant: bool
+) -> tuple[dict[str, Variable], dict[str, Floats]]:
     factors, values = {}, {}
     for key in plan.factors:
         evaluator = plan.evaluators[key]
@@ -255,7 +255,9 @@ def _learn_factors(
     return factors, values
 
 
-def _learn_numbers(plan: Plan, columns: Columns) -> tuple[dict[str, Factor], dict[str, Floats]]:
+def _learn_numbers(
+    plan: RightSide, columns: Columns
+) -> tuple[dict[str, Variable], dict[str, Floats]]:
     numbers, values = {}, {}
     for key in plan.offsets:
         numbers[key], values[key] = learn_number(plan.evaluators[key], columns, "an offset")
@@ -283,5 +285,5 @@ def _term_positions(blocks: Sequence[Block], kept: Mask, start: int) -> dict[str
     return {term: tuple(columns) for term, columns in positions.items()}
 
 
-def _unused_levels(factors: Iterable[Factor]) -> list[str]:
+def _unused_levels(factors: Iterable[Variable]) -> list[str]:
     return [f"{factor.label}[T.{level}]" for factor in factors for level in factor.unused_levels]

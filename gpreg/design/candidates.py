@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from gpreg._types import Floats, Integers
-from gpreg.design.columns import Columns, is_missing
-from gpreg.design.factors import Factor
+from gpreg.design.data.columns import Columns, is_missing
+from gpreg.design.factors import Variable
 from gpreg.design.linear import Block, linear_matrix, plan_blocks
 from gpreg.errors import DataError, FormulaError
 from gpreg.formula.spec import SpikeSlabSpec
@@ -29,7 +29,7 @@ class Candidates:
         cls,
         spec: SpikeSlabSpec,
         keys: Sequence[str],
-        factors: Mapping[str, Factor],
+        factors: Mapping[str, Variable],
         reserved: Collection[str],
     ) -> Candidates:
         terms = [(key,) for key in keys]

@@ -11,14 +11,14 @@ import pandas as pd
 from gpreg._types import Floats
 from gpreg.design.arrays import GPTerm, NonlinearTerm, Response, Rows
 from gpreg.design.candidates import Candidates
-from gpreg.design.columns import Column, concatenate, conform, is_missing, is_time
+from gpreg.design.data.columns import Column, concatenate, conform, is_missing, is_time
+from gpreg.design.data.groups import check_ids, fill_within
+from gpreg.design.data.integers import is_long, to_array
+from gpreg.design.data.source import DataSource
 from gpreg.design.encoder import Encoder
-from gpreg.design.factors import Factor
+from gpreg.design.factors import Variable
 from gpreg.design.gaps import Gap
-from gpreg.design.groups import check_ids, fill_within
-from gpreg.design.integers import is_long, to_array
 from gpreg.design.response import Trials, checked_values, read_weights
-from gpreg.design.table import Table
 from gpreg.errors import DataError
 from gpreg.formula.spec import Spec
 
@@ -41,7 +41,7 @@ class Design:
     dropped: dict[str, int]  # rows left out, by reason
     weights: str | None  # the name of the column
     encoder: Encoder
-    response_factor: Factor | None  # None when it was built without a response
+    response_factor: Variable | None  # None when it was built without a response
     trials: Trials | None = None  # of a binomial response
     gaps: tuple[Gap, ...] = ()  # each after its parents
     nonlinear: tuple[NonlinearTerm, ...] = ()
@@ -72,7 +72,7 @@ class Design:
 
     def encode(self, new: Any) -> Rows:
         """The covariates of new rows."""
-        table = Table(new)
+        table = DataSource(new)
         return self.encoder.encode(*self._covariates(table), len(table.index))
 
     def encode_together(self, *frames: Any) -> list[Rows]:
@@ -80,7 +80,7 @@ class Design:
 
         Rows without an id are matched by their order, so each pair is one unseen subject.
         """
-        tables = [Table(frame) for frame in frames]
+        tables = [DataSource(frame) for frame in frames]
         parts, subjects = [self._covariates(table) for table in tables], self.encoder.subjects
         for _, ids in parts:
             subjects = {group: each.extended(ids) for group, each in subjects.items()}
@@ -93,7 +93,7 @@ class Design:
         Unseen ids become further levels of their groupings.
         """
         assert self.response_factor is not None
-        table, new = Table(observed), self.encode_response(observed)
+        table, new = DataSource(observed), self.encode_response(observed)
         used = ~np.isnan(new.values) & (new.weights != 0)
         used &= True if new.trials is None else new.trials != 0
         if not used.any():
@@ -157,7 +157,7 @@ class Design:
         """The response of new rows, NaN where it is missing, with any weights they have."""
         if self.response_factor is None:
             raise DataError("This design was built without a response.")
-        table = Table(new)
+        table = DataSource(new)
         columns = self._read(table, self.response_factor.evaluator.reads)
         values = self.response_factor.evaluate(columns)[:, 0]
         weights = np.ones(values.size)
@@ -175,16 +175,16 @@ class Design:
         """A binomial response's trials in new rows: 1 if they lack the column. Otherwise None."""
         if self.trials is None:
             return None
-        table, reads = Table(new), self.trials.reads
+        table, reads = DataSource(new), self.trials.reads
         if not set(reads) <= set(table.names):
             return np.ones(len(table.index))
         return self.trials.evaluate(self._read(table, reads), len(table.index))
 
     def index_of(self, new: Any) -> pd.Index:
         """The index that results for these rows are to have."""
-        return Table(new).index
+        return DataSource(new).index
 
-    def _covariates(self, table: Table) -> tuple[dict[str, Column], dict[str, Column]]:
+    def _covariates(self, table: DataSource) -> tuple[dict[str, Column], dict[str, Column]]:
         """The covariates and the ids of new rows. An optional column that is absent is all gaps."""
         encoder, absent = self.encoder, np.full(len(table.index), np.nan)
         present = [name for name in encoder.auxiliary if name in table.names]
@@ -205,7 +205,7 @@ class Design:
                 columns[name] = conform(filled[len(self.rows) :], self.columns[name], name)
         return columns, ids
 
-    def _read(self, table: Table, names: Sequence[str]) -> dict[str, Column]:
+    def _read(self, table: DataSource, names: Sequence[str]) -> dict[str, Column]:
         labels = {name for name in names if isinstance(self.columns[name], pd.Categorical)}
         columns = table.read([name for name in names if name not in labels])
         columns |= table.read_ids([name for name in names if name in labels])

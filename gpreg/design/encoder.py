@@ -9,10 +9,10 @@ import numpy as np
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design.arrays import Rows
 from gpreg.design.candidates import Candidates
-from gpreg.design.columns import Columns, is_missing, to_numbers
-from gpreg.design.factors import Factor
+from gpreg.design.data.columns import Columns, is_missing, to_numbers
+from gpreg.design.data.groups import Subjects
+from gpreg.design.factors import Variable
 from gpreg.design.gaps import GapCoding
-from gpreg.design.groups import Subjects
 from gpreg.design.linear import Block, linear_matrix
 from gpreg.design.processes import Codes, TermCoding
 
@@ -23,7 +23,7 @@ class Predictors:
 
     linear: tuple[int, ...]
     inputs: tuple[tuple[str, int], ...]  # a GP's label and one of its inputs
-    factors: dict[str, Factor]
+    factors: dict[str, Variable]
     blocks: tuple[Block, ...]
     kept: Mask  # over all of those
     names: tuple[str, ...]  # of the kept ones
@@ -48,14 +48,14 @@ class Predictors:
 class Encoder:
     """Factors are known by their expression's text."""
 
-    factors: dict[str, Factor]  # of the linear terms, random effects and `by`
+    factors: dict[str, Variable]  # of the linear terms, random effects and `by`
     blocks: tuple[Block, ...]
     intercept: bool
     kept: Mask  # over the intercept and the blocks' columns: those that are not aliased
-    numbers: dict[str, Factor]  # of the offsets and GP inputs
+    numbers: dict[str, Variable]  # of the offsets and GP inputs
     offsets: tuple[str, ...]
     inputs: dict[str, TermCoding]  # for each GP label
-    nonlinear: dict[str, Factor]  # for each nl() label, at the starting values
+    nonlinear: dict[str, Variable]  # for each nl() label, at the starting values
     codings: dict[str, GapCoding]  # for each gap's column, in the order of `Design.gaps`
     predictors: tuple[Predictors, ...] = ()  # for each gap
     subjects: dict[tuple[str, ...], Subjects] = field(default_factory=dict)  # by their id columns
@@ -177,7 +177,7 @@ class Encoder:
             inputs=inputs,
         )
 
-    def _fill(self, factor: Factor, values: Floats, columns: Columns) -> Floats:
+    def _fill(self, factor: Variable, values: Floats, columns: Columns) -> Floats:
         """A factor's values, with placeholders in the rows that lack only what can be imputed."""
         reads: Sequence[str] = factor.evaluator.reads
         waiting = np.isnan(values[:, 0])

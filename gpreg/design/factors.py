@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats, Mask
-from gpreg.design.columns import (
+from gpreg.design.data.columns import (
     Column,
     Columns,
     is_boolean,
@@ -19,8 +19,8 @@ from gpreg.design.columns import (
     to_codes,
     to_numbers,
 )
-from gpreg.design.evaluator import Evaluator
-from gpreg.design.transforms import Basis, Coded, make_contrasts
+from gpreg.design.expressions.evaluator import Evaluator
+from gpreg.design.expressions.transforms import Coded, Spline, make_contrasts
 from gpreg.errors import DataError, FormulaError
 
 
@@ -39,7 +39,7 @@ class Coding:
 
 
 @dataclass(frozen=True)
-class Factor:
+class Variable:
     """An expression with its training state. Categorical when it has `levels`."""
 
     evaluator: Evaluator
@@ -70,15 +70,15 @@ class Factor:
         array = self._numbers(value, lenient=True)
         return np.where(undefined[:, None] | np.isinf(array), np.nan, array)
 
-    def _numbers(self, value: Column | Basis | Coded, *, lenient: bool) -> Floats:
-        column = value.values if isinstance(value, Basis | Coded) else value
+    def _numbers(self, value: Column | Spline | Coded, *, lenient: bool) -> Floats:
+        column = value.values if isinstance(value, Spline | Coded) else value
         if self.levels:
             array = to_codes(column, self.levels, self.label, lenient=lenient)
         else:
             array = to_numbers(column, self.label)
         return array.reshape(len(array), -1)
 
-    def to_array(self, value: Column | Basis | Coded, columns: Columns) -> Floats:
+    def to_array(self, value: Column | Spline | Coded, columns: Columns) -> Floats:
         """The evaluator's value on `columns`, which have no gaps, as finite numbers."""
         array = self._numbers(value, lenient=False)
         check_finite(array, self.evaluator, columns)
@@ -103,27 +103,27 @@ class Factor:
         return Coding(matrix.to_numpy(dtype=np.float64), suffixes)
 
 
-def learn_factor(evaluator: Evaluator, columns: Columns) -> tuple[Factor, Floats]:
+def learn_factor(evaluator: Evaluator, columns: Columns) -> tuple[Variable, Floats]:
     """A linear factor, numeric or categorical as its training values are, and those values."""
     columns, observed = training_rows(evaluator, columns)
     value = evaluator(columns)
-    if isinstance(value, Basis):
-        factor = Factor(evaluator, tuple(f"[{field}]" for field in value.fields))
+    if isinstance(value, Spline):
+        factor = Variable(evaluator, tuple(f"[{field}]" for field in value.fields))
     elif isinstance(value, Coded):
         factor = _categorical(evaluator, value)
     elif isinstance(value, pd.Categorical) and is_factor(value):
         factor = _categorical(evaluator, Coded(value))
     elif is_boolean(value) and not evaluator.of_format_1:
-        factor = Factor(evaluator, levels=(False, True), is_logical=True)
+        factor = Variable(evaluator, levels=(False, True), is_logical=True)
     else:
-        factor = Factor(evaluator)
+        factor = Variable(evaluator)
     return _learnt(factor, factor.to_array(value, columns), observed)
 
 
-def learn_number(evaluator: Evaluator, columns: Columns, role: str) -> tuple[Factor, Floats]:
+def learn_number(evaluator: Evaluator, columns: Columns, role: str) -> tuple[Variable, Floats]:
     """A factor that must be one number for each row, and its training values."""
     columns, observed = training_rows(evaluator, columns)
-    factor = Factor(evaluator)
+    factor = Variable(evaluator)
     column = single_column(evaluator(columns), evaluator, role)
     return _learnt(factor, factor.to_array(column, columns), observed)
 
@@ -142,7 +142,7 @@ def training_rows(evaluator: Evaluator, columns: Columns) -> tuple[Columns, Mask
     return own, observed
 
 
-def _learnt(factor: Factor, values: Floats, observed: Mask) -> tuple[Factor, Floats]:
+def _learnt(factor: Variable, values: Floats, observed: Mask) -> tuple[Variable, Floats]:
     return replace(factor, example=values[0].copy()), _spread(values, observed)
 
 
@@ -155,8 +155,8 @@ def _spread(values: Floats, observed: Mask) -> Floats:
     return spread
 
 
-def single_column(value: Column | Basis | Coded, evaluator: Evaluator, role: str) -> Column:
-    if isinstance(value, Basis | Coded):
+def single_column(value: Column | Spline | Coded, evaluator: Evaluator, role: str) -> Column:
+    if isinstance(value, Spline | Coded):
         raise FormulaError(f"{evaluator.expression.text} can be a linear term, but not {role}.")
     return value
 
@@ -172,14 +172,14 @@ def check_finite(values: Floats, evaluator: Evaluator, columns: Columns) -> None
     )
 
 
-def _categorical(evaluator: Evaluator, value: Coded) -> Factor:
+def _categorical(evaluator: Evaluator, value: Coded) -> Variable:
     seen = dict.fromkeys(observed_levels(value.values))
     declared = value.values.categories.tolist() if value.levels is None else value.levels
     if isinstance(declared, str) or not _are_distinct(declared):
         raise FormulaError(f"In {evaluator.expression.text}, levels= must list different values.")
     levels = tuple(level for level in declared if level in seen)
     unused = tuple(level for level in declared if level not in seen)
-    return Factor(evaluator, ("",), levels or tuple(declared), unused, value.contrasts)
+    return Variable(evaluator, ("",), levels or tuple(declared), unused, value.contrasts)
 
 
 def _are_distinct(levels: Sequence[Any]) -> bool:

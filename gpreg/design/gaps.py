@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats, Integers
-from gpreg.design.columns import Column, is_missing, take, to_codes, to_numbers
+from gpreg.design.data.columns import Column, is_missing, take, to_codes, to_numbers
 
 _MICROSECONDS = 86_400e6  # in a day
 

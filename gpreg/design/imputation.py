@@ -13,7 +13,8 @@ import pandas as pd
 from gpreg._types import Floats
 from gpreg.design.aliasing import find_aliased, is_constant
 from gpreg.design.arrays import GPTerm, Rows
-from gpreg.design.columns import (
+from gpreg.design.curves import Curve
+from gpreg.design.data.columns import (
     Column,
     Columns,
     clean,
@@ -25,15 +26,14 @@ from gpreg.design.columns import (
     to_factor,
     to_numbers,
 )
-from gpreg.design.curves import Curve
-from gpreg.design.domains import Domain, evident_domain, is_used_as_factor
+from gpreg.design.data.integers import is_long
 from gpreg.design.encoder import Encoder, Predictors
-from gpreg.design.evaluator import FORMAT_1, Evaluator
+from gpreg.design.expressions.domains import Domain, evident_domain, is_used_as_factor
+from gpreg.design.expressions.evaluator import FORMAT_1, Evaluator
 from gpreg.design.factors import learn_factor
 from gpreg.design.gaps import Gap, GapCoding
-from gpreg.design.integers import is_long
 from gpreg.design.linear import plan_blocks
-from gpreg.design.plan import Plan
+from gpreg.design.right_side import RightSide
 from gpreg.errors import DataError, FormulaError
 from gpreg.formula.expression import Expression
 from gpreg.formula.spec import ImputedSpec
@@ -42,7 +42,7 @@ _RESERVED = ("Intercept", "sd")  # parameters of a covariate's model
 
 
 def find_gaps(
-    plan: Plan, columns: Columns, subject_level: Mapping[str, tuple[str, ...]]
+    plan: RightSide, columns: Columns, subject_level: Mapping[str, tuple[str, ...]]
 ) -> dict[str, GapCoding]:
     """The columns to impute, each after those that it is `given`.
 
@@ -69,7 +69,11 @@ def find_gaps(
 
 
 def learn_predictors(
-    plan: Plan, encoder: Encoder, rows: Rows, coefficients: Sequence[str], gps: Sequence[GPTerm]
+    plan: RightSide,
+    encoder: Encoder,
+    rows: Rows,
+    coefficients: Sequence[str],
+    gps: Sequence[GPTerm],
 ) -> tuple[Predictors, ...]:
     """For each gap, its complete predictors and any columns that bound it."""
     found = _complete_predictors(plan, encoder, rows, coefficients, gps)
@@ -81,7 +85,11 @@ def learn_predictors(
 
 
 def _complete_predictors(
-    plan: Plan, encoder: Encoder, rows: Rows, coefficients: Sequence[str], gps: Sequence[GPTerm]
+    plan: RightSide,
+    encoder: Encoder,
+    rows: Rows,
+    coefficients: Sequence[str],
+    gps: Sequence[GPTerm],
 ) -> tuple[Predictors, ...]:
     """Gaps without `given=` share theirs."""
     gaps = encoder.codings.keys()
@@ -117,7 +125,7 @@ def _complete_predictors(
     return tuple(chosen.get(name, default) for name in gaps)
 
 
-def describe_gaps(plan: Plan, encoder: Encoder, rows: Rows) -> tuple[Gap, ...]:
+def describe_gaps(plan: RightSide, encoder: Encoder, rows: Rows) -> tuple[Gap, ...]:
     names = list(encoder.codings)
     gaps = []
     for v, (name, coding) in enumerate(encoder.codings.items()):
@@ -148,13 +156,13 @@ def describe_gaps(plan: Plan, encoder: Encoder, rows: Rows) -> tuple[Gap, ...]:
     return tuple(gaps)
 
 
-def _is_plain(plan: Plan, name: str) -> bool:
+def _is_plain(plan: RightSide, name: str) -> bool:
     inputs = [key for label in plan.inputs for key in plan.input_keys(label)]
     readers = (each for each in plan.every_evaluator if name in each.reads)
     return name not in plan.reads(inputs) and all(each.expression.column for each in readers)
 
 
-def _check_curves(plan: Plan, gaps: Sequence[str]) -> None:
+def _check_curves(plan: RightSide, gaps: Sequence[str]) -> None:
     for label, inputs in plan.inputs.items():
         keys = (key for each in inputs if isinstance(each, Curve) for key in each.keys)
         if name := next((name for name in plan.reads(keys) if name in gaps), None):
@@ -164,7 +172,7 @@ def _check_curves(plan: Plan, gaps: Sequence[str]) -> None:
             )
 
 
-def _given_gaps(plan: Plan, name: str, gaps: Sequence[str]) -> list[str]:
+def _given_gaps(plan: RightSide, name: str, gaps: Sequence[str]) -> list[str]:
     """The gaps among the terms that a column is given."""
     found = []
     for term in plan.given[name]:
@@ -179,7 +187,7 @@ def _given_gaps(plan: Plan, name: str, gaps: Sequence[str]) -> list[str]:
     return found
 
 
-def _coding(plan: Plan, name: str, column: Column) -> GapCoding:
+def _coding(plan: RightSide, name: str, column: Column) -> GapCoding:
     observed = column[~is_missing(column)]
     if len(observed) == 0:
         raise DataError(f"The column {name!r} is missing in every row that has a response.")
@@ -207,7 +215,7 @@ def _coding(plan: Plan, name: str, column: Column) -> GapCoding:
     return replace(coding, placeholder=placeholder)
 
 
-def _is_indicator(plan: Plan, name: str, observed: Column, values: Floats) -> bool:
+def _is_indicator(plan: RightSide, name: str, observed: Column, values: Floats) -> bool:
     """Whether numbers stand for two classes, so that no other value is to be imputed.
 
     Two values other than 0 and 1 must both recur, and bounds in mi() declare a continuous column.
@@ -219,7 +227,7 @@ def _is_indicator(plan: Plan, name: str, observed: Column, values: Floats) -> bo
     return distinct.size == 2 and (distinct.tolist() == [0, 1] or counts.min() > 2)
 
 
-def _holds_numbers(plan: Plan, name: str, column: Column) -> bool:
+def _holds_numbers(plan: RightSide, name: str, column: Column) -> bool:
     """Whether a column is numbers or times, or text that the formula reads as numbers."""
     if not isinstance(column, pd.Categorical):
         return True
@@ -262,7 +270,7 @@ def _check_limits(
             )
 
 
-def _domain(plan: Plan, mark: ImputedSpec, coding: GapCoding, observed: Floats) -> Domain:
+def _domain(plan: RightSide, mark: ImputedSpec, coding: GapCoding, observed: Floats) -> Domain:
     bounded = mark.lower is not None or mark.upper is not None
     if coding.levels:
         if bounded:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpreg._types import Floats
-from gpreg.design.factors import Coding, Factor
+from gpreg.design.factors import Coding, Variable
 from gpreg.errors import FormulaError
 from gpreg.formula.terms import MAX_INTERACTIONS
 
@@ -55,7 +55,7 @@ def linear_matrix(
 
 def plan_blocks(
     terms: Sequence[tuple[str, ...]],
-    factors: Mapping[str, Factor],
+    factors: Mapping[str, Variable],
     *,
     has_constant: bool,
     reserved: Collection[str],
@@ -83,7 +83,7 @@ def plan_blocks(
     return blocks
 
 
-def _check_width(label: str, factors: Sequence[Factor]) -> None:
+def _check_width(label: str, factors: Sequence[Variable]) -> None:
     cells = prod(len(factor.levels or factor.suffixes) for factor in factors)
     if len(factors) > 1 and cells > MAX_INTERACTIONS and not factors[0].evaluator.of_format_1:
         raise FormulaError(
@@ -93,7 +93,7 @@ def _check_width(label: str, factors: Sequence[Factor]) -> None:
 
 
 def _scopes(
-    term: tuple[str, ...], factors: Mapping[str, Factor], spanned: set[frozenset[str]]
+    term: tuple[str, ...], factors: Mapping[str, Variable], spanned: set[frozenset[str]]
 ) -> list[_Scope]:
     """The pieces of a term that are not yet `spanned`, which gains them.
 

@@ -9,12 +9,12 @@ import numpy as np
 from gpreg._types import Floats, Integers
 from gpreg.design.aliasing import is_constant
 from gpreg.design.arrays import GPTerm
-from gpreg.design.columns import Columns, is_time
 from gpreg.design.curves import Curve
-from gpreg.design.factors import Coding, Factor
-from gpreg.design.groups import Subjects
+from gpreg.design.data.columns import Columns, is_time
+from gpreg.design.data.groups import Subjects
+from gpreg.design.factors import Coding, Variable
 from gpreg.design.linear import Block, Part, plan_blocks
-from gpreg.design.plan import Plan
+from gpreg.design.right_side import RightSide
 from gpreg.errors import DataError, FormulaError, warn
 from gpreg.formula.kernels import check_input_count
 from gpreg.formula.spec import GPSpec, RandomSpec
@@ -59,9 +59,9 @@ class TermCoding:
 class TermLearner:
     """Resolves terms against the training values of their expressions."""
 
-    plan: Plan
+    plan: RightSide
     columns: Columns
-    factors: Mapping[str, Factor]
+    factors: Mapping[str, Variable]
     values: Mapping[str, Floats]  # of the factors
     numbers: Mapping[str, Floats]
     subjects: Mapping[tuple[str, ...], Subjects]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpreg._types import Floats
 from gpreg.design.aliasing import is_constant
-from gpreg.design.columns import (
+from gpreg.design.data.columns import (
     Column,
     Columns,
     is_boolean,
@@ -18,9 +18,9 @@ from gpreg.design.columns import (
     to_factor,
     to_numbers,
 )
-from gpreg.design.evaluator import Evaluator
-from gpreg.design.factors import Factor, check_finite, single_column
-from gpreg.design.transforms import Coded
+from gpreg.design.expressions.evaluator import Evaluator
+from gpreg.design.expressions.transforms import Coded
+from gpreg.design.factors import Variable, check_finite, single_column
 from gpreg.errors import DataError, suggest, warn
 from gpreg.formula.expression import Expression
 from gpreg.formula.spec import ResponseSpec
@@ -30,7 +30,7 @@ _MAX_IMPLIED_LEVELS = 50
 
 def learn_response(
     spec: ResponseSpec, evaluator: Evaluator, columns: Columns, trials: Floats | None
-) -> tuple[Factor, Floats]:
+) -> tuple[Variable, Floats]:
     """How to encode the response, and its training values."""
     value = evaluator(columns)
     column = (
@@ -38,7 +38,7 @@ def learn_response(
     )
     if isinstance(column, np.ndarray):
         check_finite(column, evaluator, columns)
-    factor = Factor(evaluator, levels=_LEVEL_FINDERS.get(spec.family, _no_levels)(spec, column))
+    factor = Variable(evaluator, levels=_LEVEL_FINDERS.get(spec.family, _no_levels)(spec, column))
     values = factor.to_array(column, columns)[:, 0]
     values = checked_values(spec, values, trials)
     if trials is not None:
@@ -97,19 +97,19 @@ class Trials:
     ) -> None:
         if isinstance(given, Expression) and given.column not in names:
             given = context.get(given.text, given)
-        self._source: Factor | float
+        self._source: Variable | float
         if isinstance(given, Expression):
-            self._source = Factor(Evaluator(given, names, context))
+            self._source = Variable(Evaluator(given, names, context))
         elif isinstance(given, Real):
             self._source = float(given)
         else:
             raise DataError("The trials of binomial() must be a column of the data or one number.")
-        self.reads = self._source.evaluator.reads if isinstance(self._source, Factor) else ()
+        self.reads = self._source.evaluator.reads if isinstance(self._source, Variable) else ()
 
     def evaluate(self, columns: Columns, n: int) -> Floats:
         """NaN where a column has a gap."""
         source = self._source
-        if isinstance(source, Factor):
+        if isinstance(source, Variable):
             name, trials = repr(source.label), source.evaluate(columns)[:, 0]
         else:
             name, trials = "the formula", np.full(n, source)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpreg._cython.likelihoods import Likelihood
+from gpreg._cython.likelihoods.categorical import Likelihood
 from gpreg._types import Floats
 from gpreg.design.arrays import Response
 from gpreg.priors import Distribution, Parameter

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import betainc, betaln, xlogy
 
-from gpreg._cython.likelihoods import Likelihood
+from gpreg._cython.likelihoods.categorical import Likelihood
 from gpreg._types import Floats
 from gpreg.design.arrays import Response
 from gpreg.families.categorical import Thresholded

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpreg._cython.likelihoods import Likelihood
+from gpreg._cython.likelihoods.categorical import Likelihood
 from gpreg._types import Floats
 from gpreg.design.arrays import Response
 from gpreg.families.base import Family, contiguous

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpreg._cython.links import Probit
+from gpreg._cython.likelihoods.links import Probit
 from gpreg._types import Floats
 from gpreg.design.arrays import Response
 from gpreg.families.base import Family, noise_scale

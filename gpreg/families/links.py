@@ -7,9 +7,15 @@ from dataclasses import dataclass, replace
 from math import log
 from statistics import NormalDist
 
-from gpreg._cython import likelihoods
-from gpreg._cython.links import Link, Logit, Probit
-from gpreg._cython.shaped_links import ExtremeValue, Gumbel, Mirrored, StudentT, SymmetricPower
+from gpreg._cython.likelihoods import categorical
+from gpreg._cython.likelihoods.links import Link, Logit, Probit
+from gpreg._cython.likelihoods.shaped_links import (
+    ExtremeValue,
+    Gumbel,
+    Mirrored,
+    StudentT,
+    SymmetricPower,
+)
 from gpreg.families.base import degrees_of_freedom
 from gpreg.priors import Distribution, Parameter
 
@@ -21,8 +27,8 @@ class LinkSpec:
     quantile: Callable[[float], float]  # about F⁻¹ at the shape's start
     shape: tuple[Parameter, ...] = ()
     log_concave: bool = True
-    binomial: type[likelihoods.Binomial] = likelihoods.Binomial
-    ordinal: type[likelihoods.Ordinal] = likelihoods.Ordinal
+    binomial: type[categorical.Binomial] = categorical.Binomial
+    ordinal: type[categorical.Ordinal] = categorical.Ordinal
 
 
 def _logit(p: float) -> float:
@@ -46,8 +52,8 @@ _LINKS = {
         Logit,
         _LOGISTIC,
         _logit,
-        binomial=likelihoods.LogitBinomial,
-        ordinal=likelihoods.LogitOrdinal,
+        binomial=categorical.LogitBinomial,
+        ordinal=categorical.LogitOrdinal,
     ),
     "probit": LinkSpec(Probit, _NORMAL, _probit),
     "cloglog": LinkSpec(Gumbel, _LOGISTIC, _gumbel),

@@ -7,8 +7,8 @@ from abc import abstractmethod
 import numpy as np
 from scipy.special import betainc, gammainc, gammaincc, logsumexp
 
-from gpreg._cython import numeric_likelihoods
-from gpreg._cython.likelihoods import Likelihood
+from gpreg._cython.likelihoods import numeric
+from gpreg._cython.likelihoods.categorical import Likelihood
 from gpreg._types import Floats
 from gpreg.design.arrays import Response
 from gpreg.families.base import Family, contiguous
@@ -19,7 +19,7 @@ LEAST_ETA = -700.0  # stands for log 0
 
 
 class _LogLinear(Family):
-    _likelihood: type[numeric_likelihoods.Numeric]
+    _likelihood: type[numeric.Numeric]
 
     def __init__(self, response: Response, offset: Floats) -> None:
         # The overall rate for each unit of exp(offset), at the average offset
@@ -62,7 +62,7 @@ def _poisson_draws(rate: Floats, rng: np.random.Generator) -> Floats:
 
 
 class Poisson(_Counts):
-    _likelihood = numeric_likelihoods.Poisson
+    _likelihood = numeric.Poisson
 
     def parameters(self, intercept: bool) -> list[Parameter]:
         return []
@@ -87,7 +87,7 @@ class Poisson(_Counts):
 class NegativeBinomial(_Counts):
     """The variance is μ + dispersion · μ²: statsmodels' alpha, and 1/theta in R."""
 
-    _likelihood = numeric_likelihoods.NegativeBinomial
+    _likelihood = numeric.NegativeBinomial
 
     def parameters(self, intercept: bool) -> list[Parameter]:
         return [Parameter("dispersion", "family", "", 0.3, Distribution("halfcauchy"), lower=0.0)]
@@ -115,7 +115,7 @@ class NegativeBinomial(_Counts):
 class Gamma(_LogLinear):
     """The variance is μ²/shape."""
 
-    _likelihood = numeric_likelihoods.Gamma
+    _likelihood = numeric.Gamma
 
     def parameters(self, intercept: bool) -> list[Parameter]:
         # Centred on a coefficient of variation of ½, with heavy tails on both sides

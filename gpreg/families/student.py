@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpreg._cython import numeric_likelihoods
-from gpreg._cython.likelihoods import Likelihood
-from gpreg._cython.shaped_links import StudentT
+from gpreg._cython.likelihoods import numeric
+from gpreg._cython.likelihoods.categorical import Likelihood
+from gpreg._cython.likelihoods.shaped_links import StudentT
 from gpreg._types import Floats
 from gpreg.design.arrays import Response
 from gpreg.families.base import Family, contiguous, degrees_of_freedom, noise_scale
@@ -35,7 +35,7 @@ class Student(Family):
 
     def compile(self, response: Response) -> Likelihood:
         y, weights = contiguous(response.values), contiguous(response.weights)
-        return numeric_likelihoods.Student(y, weights)
+        return numeric.Student(y, weights)
 
     def starting_eta(self, response: Response, offset: Floats) -> Floats:
         """The first step is then least squares, without the gross outliers."""

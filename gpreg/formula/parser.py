@@ -10,7 +10,7 @@ from gpreg.errors import FormulaError, check_context
 from gpreg.formula.groups import Bar, group_text, split_bar
 from gpreg.formula.imputed import merge_marks
 from gpreg.formula.kernels import describe_kernel
-from gpreg.formula.reader import Offset, Reader, gp_label
+from gpreg.formula.reader import OffsetSpec, Reader, gp_label
 from gpreg.formula.spec import (
     Atom,
     GPSpec,
@@ -63,7 +63,7 @@ def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
             )
         elif isinstance(pieces[0], GPSpec):
             gps.append(pieces[0])
-        elif isinstance(pieces[0], Offset):
+        elif isinstance(pieces[0], OffsetSpec):
             offsets.append(pieces[0].expression)
         elif isinstance(pieces[0], NonlinearSpec):
             nonlinear.append(pieces[0])

@@ -32,11 +32,11 @@ class _Wrapper(NamedTuple):
     options: tuple[str, ...]
 
 
-class Offset(NamedTuple):
+class OffsetSpec(NamedTuple):
     expression: Expression
 
 
-Special = GPSpec | NonlinearSpec | SpikeSlabSpec | Offset
+Special = GPSpec | NonlinearSpec | SpikeSlabSpec | OffsetSpec
 _LINKS = ("logit", "probit", "cloglog", "t", "splogit", "spprobit", "gev")
 _WRAPPERS = {
     "binary": _Wrapper(_LINKS, ("link", "event")),
@@ -172,9 +172,9 @@ class Reader:
         options = read_options(call, SPIKE_SLAB_OPTIONS, self.context)
         return read_spike_slab(tuple(map(self._atom, call.args)), options)
 
-    def offset(self, call: ast.Call) -> Offset:
+    def offset(self, call: ast.Call) -> OffsetSpec:
         read_options(call, (), self.context)
-        return Offset(self._expression(self._only_argument(call)))
+        return OffsetSpec(self._expression(self._only_argument(call)))
 
     def _gp_input(self, node: ast.expr) -> Atom | CurveSpec:
         if called_name(node) == "curve" and isinstance(node, ast.Call):

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpreg._cython.grouped import Effects, Masked
-from gpreg._cython.kernels import Kernel
+from gpreg._cython.kernels.grouped import Effects, Masked
+from gpreg._cython.kernels.kernel import Kernel
 from gpreg._types import Floats
 
 
 @dataclass(frozen=True)
-class Factor:
+class FactorLayout:
     """One named kernel. Inputs that share a slot are next to each other."""
 
     name: str
@@ -21,10 +21,10 @@ class Factor:
 
 
 @dataclass(frozen=True)
-class Summand:
+class ProductLayout:
     """A product of factors, times sd² if it has an sd."""
 
-    factors: tuple[Factor, ...]
+    factors: tuple[FactorLayout, ...]
     sd_slot: int | None
 
 
@@ -32,7 +32,7 @@ class Summand:
 class KernelLayout:
     """A sum of products of factors, on inputs from which `centre` has been taken."""
 
-    summands: tuple[Summand, ...]
+    summands: tuple[ProductLayout, ...]
     centre: Floats  # of every column: the inputs, then any multiplier, then any group's codes
     by: bool = False
     grouped: bool = False
@@ -76,7 +76,7 @@ class KernelLayout:
         return sds + [(slot, 1) for line in lines for slot in set(line.slots)]
 
     @property
-    def factors(self) -> tuple[Factor, ...]:
+    def factors(self) -> tuple[FactorLayout, ...]:
         return tuple(factor for summand in self.summands for factor in summand.factors)
 
     @property
@@ -105,4 +105,4 @@ class KernelLayout:
             raise ValueError("This kernel is not a product over its inputs.")
         factors = tuple(replace(factor, slots=(factor.slots[q],)) for factor in self.factors)
         sd_slot = self.summands[0].sd_slot if q == 0 else None
-        return KernelLayout((Summand(factors, sd_slot),), self.centre[q : q + 1])
+        return KernelLayout((ProductLayout(factors, sd_slot),), self.centre[q : q + 1])

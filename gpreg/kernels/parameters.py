@@ -18,7 +18,7 @@ from gpreg._types import Floats
 from gpreg.design.arrays import GPTerm
 from gpreg.errors import FormulaError
 from gpreg.formula.spec import KernelFactor
-from gpreg.kernels.layout import Factor, KernelLayout, Summand
+from gpreg.kernels.layout import FactorLayout, KernelLayout, ProductLayout
 from gpreg.priors.distributions import Distribution
 from gpreg.priors.parameter import Parameter
 
@@ -79,7 +79,7 @@ def _random_effects(term: GPTerm, z: Floats, amplitude: float) -> list[Parameter
 
 def _summands(
     term: GPTerm, x: Floats, first_slot: int, amplitude: float
-) -> tuple[tuple[Summand, ...], list[Parameter]]:
+) -> tuple[tuple[ProductLayout, ...], list[Parameter]]:
     factors = [factor for product in term.kernel for factor in product]
     for factor in factors:
         _check(term, factor)
@@ -120,7 +120,9 @@ def _summands(
         for factor, label in zip(factors, labels, strict=True)
     ]
     summands = tuple(
-        Summand(tuple(Factor(factors[f].name, slots[f], shape_slots[f]) for f in product), sd_slot)
+        ProductLayout(
+            tuple(FactorLayout(factors[f].name, slots[f], shape_slots[f]) for f in product), sd_slot
+        )
         for product, sd_slot in zip(products, sd_slots, strict=True)
     )
     return summands, _with_full_names(term, groups)

@@ -18,8 +18,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy.linalg.lapack import dpstrf
 
-from gpreg._cython.joint_prior import JointPrior
-from gpreg._cython.reference_prior import ReferencePrior
+from gpreg._cython.priors.joint_prior import JointPrior
+from gpreg._cython.priors.reference_prior import ReferencePrior
 from gpreg._types import Floats
 from gpreg.errors import DataError, FormulaError
 from gpreg.kernels.layout import KernelLayout

@@ -18,8 +18,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from gpreg._types import Floats, Seed
-from gpreg.inference.parallel import streams
-from gpreg.results.mixture import evenly
+from gpreg.parallel import streams
+from gpreg.results.predictions.mixture import evenly
 
 FIT = "#1f5fa8"
 DATA = "#444444"

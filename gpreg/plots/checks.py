@@ -12,12 +12,12 @@ from scipy.special import ndtri
 from gpreg._types import Floats, Integers, Seed
 from gpreg.design.arrays import Response
 from gpreg.plots import canvas
-from gpreg.results import mixture as mix
-from gpreg.results.criteria import frequencies, level_limits
-from gpreg.results.prediction import Prediction, has_column_per_level
+from gpreg.results.comparing.criteria import frequencies, level_limits
+from gpreg.results.predictions import mixture as mix
+from gpreg.results.predictions.prediction import Prediction, has_column_per_level
 
 if TYPE_CHECKING:
-    from gpreg.inference.posterior import Mixture
+    from gpreg.posterior.posterior import Mixture
     from gpreg.results.results import Results
 
 REPLICATES = 200

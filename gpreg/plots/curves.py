@@ -16,11 +16,11 @@ from gpreg._types import Floats, Integers
 from gpreg.errors import DataError, NotAvailableError, check_count
 from gpreg.plots import canvas
 from gpreg.plots.resolution import resolved
-from gpreg.results import grids, roles
-from gpreg.results import mixture as mix
-from gpreg.results.checks import check_alpha, check_choice
-from gpreg.results.prediction import Prediction, has_column_per_level, kept_terms
-from gpreg.results.subjects import Subjects
+from gpreg.results.arguments import check_alpha, check_choice
+from gpreg.results.predictions import mixture as mix
+from gpreg.results.predictions.prediction import Prediction, has_column_per_level, kept_terms
+from gpreg.results.terms import grids, roles
+from gpreg.results.terms.subjects import SubjectIndex
 
 if TYPE_CHECKING:
     from gpreg.results.results import Results
@@ -40,7 +40,7 @@ def plot_curves(
     check_alpha(alpha)
     check_count("count", count, 1)
     design = fit.posterior.design
-    everyone = Subjects.of(design, "plot('curves')", group)
+    everyone = SubjectIndex.of(design, "plot('curves')", group)
     shown = _chosen(everyone, subjects, count)
     codes = everyone.codes(design.rows)
 
@@ -95,7 +95,7 @@ def plot_curves(
     return figure
 
 
-def _chosen(everyone: Subjects, subjects: Any, count: int) -> Integers:
+def _chosen(everyone: SubjectIndex, subjects: Any, count: int) -> Integers:
     if subjects is None:
         return mix.evenly(len(everyone.levels), count)
     several = isinstance(subjects, Iterable) and not isinstance(subjects, str)
@@ -105,7 +105,7 @@ def _chosen(everyone: Subjects, subjects: Any, count: int) -> Integers:
     return codes
 
 
-def _axis_column(everyone: Subjects, along: str | None) -> str:
+def _axis_column(everyone: SubjectIndex, along: str | None) -> str:
     """By default a number that varies within subjects, and that the most terms read."""
     design = everyone.design
     terms = [everyone.gp.term, *design.term_columns]

@@ -19,13 +19,18 @@ from gpreg.plots import canvas
 from gpreg.plots import terms as special
 from gpreg.plots.inclusion import plot_inclusion
 from gpreg.plots.resolution import resolved
-from gpreg.results import grids, roles
-from gpreg.results import mixture as mix
-from gpreg.results.checks import check_alpha
-from gpreg.results.curve import Curve
-from gpreg.results.effects import Effect, effect_labels, find_effect
-from gpreg.results.prediction import Prediction, has_column_per_level, kept_terms, mean_function
-from gpreg.results.subjects import random_effects
+from gpreg.results.arguments import check_alpha
+from gpreg.results.predictions import mixture as mix
+from gpreg.results.predictions.prediction import (
+    Prediction,
+    has_column_per_level,
+    kept_terms,
+    mean_function,
+)
+from gpreg.results.terms import grids, roles
+from gpreg.results.terms.curve import TermCurve
+from gpreg.results.terms.effects import Effect, effect_labels, find_effect
+from gpreg.results.terms.subjects import random_effects
 
 if TYPE_CHECKING:
     from gpreg.results.results import Results
@@ -119,7 +124,9 @@ def _term_panels(
     if not effect.inputs:
         return
     frame = pd.concat([grids.fill(effect.template, each.points()) for each in shown])
-    for grid, band in _split(shown, Curve(fit.posterior, frame, effect.parts(frame)).band(alpha)):
+    for grid, band in _split(
+        shown, TermCurve(fit.posterior, frame, effect.parts(frame)).band(alpha)
+    ):
         if grid.discrete == (False, False):
             yield partial(_surface, fit, grid, band[..., 0], f"effect of {label}", True)
             yield partial(_surface, fit, grid, band[..., 1], f"uncertainty (sd) of {label}", False)

@@ -14,9 +14,9 @@ from scipy.ndimage import gaussian_filter1d
 
 from gpreg._types import Floats, Integers
 from gpreg.plots import canvas
-from gpreg.results.checks import check_alpha
-from gpreg.results.imputed import ImputedColumn, find_column, require_imputed
-from gpreg.results.mixture import evenly
+from gpreg.results.arguments import check_alpha
+from gpreg.results.predictions.mixture import evenly
+from gpreg.results.terms.imputed import ImputedColumn, find_column, require_imputed
 
 if TYPE_CHECKING:
     from gpreg.results.results import Results

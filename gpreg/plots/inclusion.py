@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from gpreg.plots import canvas
 from gpreg.plots.path import plot_path
-from gpreg.results.checks import check_alpha
-from gpreg.results.inclusion import MOST_SHOWN, SELECTED_ABOVE, leading, require_averaged
-from gpreg.results.relevance import is_sparse
+from gpreg.results.arguments import check_alpha
+from gpreg.results.terms.inclusion import MOST_SHOWN, SELECTED_ABOVE, leading, require_averaged
+from gpreg.results.terms.relevance import is_sparse
 
 if TYPE_CHECKING:
     from gpreg.results.results import Results

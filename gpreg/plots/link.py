@@ -13,9 +13,9 @@ from gpreg._types import Floats
 from gpreg.errors import NotAvailableError
 from gpreg.plots import canvas
 from gpreg.plots.parameters import PRIOR_DRAWS, prior_and_posterior, prior_legend
-from gpreg.results import mixture as mix
-from gpreg.results.checks import check_alpha
-from gpreg.results.prediction import has_column_per_level
+from gpreg.results.arguments import check_alpha
+from gpreg.results.predictions import mixture as mix
+from gpreg.results.predictions.prediction import has_column_per_level
 
 if TYPE_CHECKING:
     from gpreg.results.results import Results

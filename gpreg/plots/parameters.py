@@ -13,12 +13,12 @@ from matplotlib.patches import Patch
 from gpreg._types import Floats
 from gpreg.errors import NotAvailableError
 from gpreg.plots import canvas
-from gpreg.results.checks import check_choice
+from gpreg.results.arguments import check_choice
 from gpreg.results.estimates import require_draws
-from gpreg.results.mixture import evenly
+from gpreg.results.predictions.mixture import evenly
 
 if TYPE_CHECKING:
-    from gpreg.inference.posterior import Posterior
+    from gpreg.posterior.posterior import Posterior
     from gpreg.results.results import Results
 
 MOST_TRACES = 12

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from gpreg.plots import canvas
-from gpreg.results.relevance import CRITERIA, require_path
+from gpreg.results.terms.relevance import CRITERIA, require_path
 
 if TYPE_CHECKING:
     from gpreg.results.results import Results

@@ -11,7 +11,7 @@ from scipy.interpolate import interpn
 
 from gpreg._types import Floats
 from gpreg.plots import canvas
-from gpreg.results.grids import Grid
+from gpreg.results.terms.grids import Grid
 
 TOLERANCE = 0.02  # of the range of the heights
 MOST_POINTS = {1: 800, 2: 50}  # along a curve, which is about two to a pixel, and a surface's side

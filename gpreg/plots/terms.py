@@ -13,9 +13,9 @@ from gpreg._types import Floats
 from gpreg.design.curves import Curve
 from gpreg.plots import canvas
 from gpreg.plots.resolution import resolved
-from gpreg.results import grids
-from gpreg.results.effects import Effect
-from gpreg.results.mixture import evenly
+from gpreg.results.predictions.mixture import evenly
+from gpreg.results.terms import grids
+from gpreg.results.terms.effects import Effect
 
 if TYPE_CHECKING:
     from gpreg.design import Design

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpreg._cython import densities
+from gpreg._cython.priors import densities
 from gpreg._types import Floats
 from gpreg.errors import FormulaError
 

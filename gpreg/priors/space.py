@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpreg._cython.priors import ParameterMap
+from gpreg._cython.priors.parameter_map import ParameterMap
 from gpreg._types import Floats
 from gpreg.errors import FormulaError
 from gpreg.priors.parameter import Parameter

@@ -11,13 +11,13 @@ from scipy.special import ndtri
 
 from gpreg._types import Floats
 from gpreg.errors import NotAvailableError
-from gpreg.inference.convergence import diagnose
-from gpreg.results.checks import check_alpha
+from gpreg.posterior.convergence import diagnose
+from gpreg.results.arguments import check_alpha
 from gpreg.results.levels import Levels
 from gpreg.results.origins import Origins
 
 if TYPE_CHECKING:
-    from gpreg.inference.posterior import Optimum, Posterior
+    from gpreg.posterior.posterior import Optimum, Posterior
 
 
 def require_draws(posterior: Posterior, what: str) -> Floats:

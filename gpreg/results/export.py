@@ -8,13 +8,13 @@ import numpy as np
 
 from gpreg._memory import require_room_for_draws
 from gpreg._types import Floats, Integers
-from gpreg.results.criteria import frequencies
-from gpreg.results.elpd import reduce_rows
+from gpreg.results.comparing.criteria import frequencies
+from gpreg.results.comparing.elpd import reduce_rows
 from gpreg.results.estimates import require_draws
-from gpreg.results.inclusion import leading
+from gpreg.results.terms.inclusion import leading
 
 if TYPE_CHECKING:
-    from gpreg.inference.posterior import Posterior
+    from gpreg.posterior.posterior import Posterior
     from gpreg.results.results import Results
 
 # The rows × draws of a group, and the operations for all the draws, above which they are thinned.

@@ -16,13 +16,13 @@ import pandas as pd
 
 from gpreg._types import Floats, Integers
 from gpreg.design.arrays import GPTerm, Rows
-from gpreg.inference.parallel import blas_threads
-from gpreg.results.criteria import frequencies
-from gpreg.results.prediction import Prediction
+from gpreg.parallel import blas_threads
+from gpreg.results.comparing.criteria import frequencies
+from gpreg.results.predictions.prediction import Prediction
 
 if TYPE_CHECKING:
     from gpreg.design import Design
-    from gpreg.inference.posterior import Posterior
+    from gpreg.posterior.posterior import Posterior
 
 BASELINE_ROWS = 200  # that stand for all the rows, in how a curve's average varies
 JOINT_ROWS, FEWEST_ROWS = 400, 40  # for all the curves together, and for each

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from gpreg._types import Floats
-from gpreg.inference.problem import Problem
+from gpreg.problem.problem import Problem
 
 STEP = 1e-6  # of a central difference along a row of a root
 

@@ -10,18 +10,20 @@ import numpy as np
 import pandas as pd
 
 from gpreg._memory import require_room_for_draws
+from gpreg.conditioning import condition
 from gpreg.errors import check_count, warn
-from gpreg.inference.conditioning import condition
-from gpreg.results import criteria, elpd, export, grids, imputed, inclusion, relevance
-from gpreg.results.borrowing import Borrowed
-from gpreg.results.checks import check_choice
-from gpreg.results.contrast import contrast
-from gpreg.results.effects import Effect, find_effect
+from gpreg.results import export
+from gpreg.results.arguments import check_choice
+from gpreg.results.comparing import criteria, elpd
 from gpreg.results.estimates import Estimates, draw_index, require_draws, require_optimum
-from gpreg.results.imputed import ImputedColumn
 from gpreg.results.notebook import display
-from gpreg.results.prediction import Prediction, kept_terms, new_weights
-from gpreg.results.subjects import ranef
+from gpreg.results.predictions.borrowing import Borrowed
+from gpreg.results.predictions.contrast import contrast
+from gpreg.results.predictions.prediction import Prediction, kept_terms, new_weights
+from gpreg.results.terms import grids, imputed, inclusion, relevance
+from gpreg.results.terms.effects import Effect, find_effect
+from gpreg.results.terms.imputed import ImputedColumn
+from gpreg.results.terms.subjects import ranef
 from gpreg.storage import write_fit
 
 if TYPE_CHECKING:
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
 
     from gpreg._types import Floats, Seed
     from gpreg.design import Design
-    from gpreg.inference.posterior import Posterior
+    from gpreg.posterior.posterior import Posterior
     from gpreg.results.tables import Summary
     from gpreg.selection import Averaged
 

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpreg.inference.convergence import diagnose
-from gpreg.results import criteria, inclusion, relevance
-from gpreg.results.subjects import group_counts
+from gpreg.posterior.convergence import diagnose
+from gpreg.results.comparing import criteria
 from gpreg.results.tables import WIDTH, Summary, text_table
+from gpreg.results.terms import inclusion, relevance
+from gpreg.results.terms.subjects import group_counts
 
 if TYPE_CHECKING:
     from statsmodels.iolib.table import SimpleTable
 
-    from gpreg.inference.posterior import Posterior
+    from gpreg.posterior.posterior import Posterior
     from gpreg.results.results import Results
 
 METHODS = {

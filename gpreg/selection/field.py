@@ -13,7 +13,7 @@ from itertools import pairwise
 import numpy as np
 
 from gpreg._types import Floats, Integers
-from gpreg.kernels.layout import Factor, KernelLayout, Summand
+from gpreg.kernels.layout import FactorLayout, KernelLayout, ProductLayout
 from gpreg.priors import Parameter
 
 NEIGHBOURS, EXACT_UP_TO = 16, 48
@@ -23,7 +23,7 @@ BLOCK_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
-class Factors:
+class FieldFactors:
     """g[order[i]] = slopes[ℓ, i] · g[neighbours[i]] + spreads[ℓ, i] × noise[i]"""
 
     order: np.ndarray
@@ -89,12 +89,14 @@ def lengthscale_grid(parameter: Parameter) -> tuple[Floats, Floats]:
     return np.sqrt(edges[:-1] * edges[1:]), np.log(np.diff(parameter.prior.cdf(edges)))
 
 
-def factorise(geometry: Geometry, kernel: str, lengthscale: Parameter) -> Factors:
+def factorise(geometry: Geometry, kernel: str, lengthscale: Parameter) -> FieldFactors:
     k, (lengthscales, log_masses) = len(geometry.points), lengthscale_grid(lengthscale)
     m = k + k % 2 if k <= EXACT_UP_TO else NEIGHBOURS  # the sampler takes them in pairs
     order = np.random.default_rng(0).permutation(k)
     neighbours, real = _predecessors(geometry, order, m), np.arange(m) < np.arange(k)[:, None]
-    compiled = KernelLayout((Summand((Factor(kernel, (0,)),), 1),), np.zeros(1)).compile()
+    compiled = KernelLayout(
+        (ProductLayout((FactorLayout(kernel, (0,)),), 1),), np.zeros(1)
+    ).compile()
 
     def correlation(distances: Floats, scale: float) -> Floats:
         values, origin = np.array([scale, 1.0]), np.zeros((1, 1))
@@ -117,7 +119,7 @@ def factorise(geometry: Geometry, kernel: str, lengthscale: Parameter) -> Factor
             slopes[place, part] = own
             spreads[place, part] = np.sqrt(matrix[:, m, m] - np.vecdot(own, matrix[:, m, :m]))
     indices = order.astype(np.intc), neighbours.astype(np.intc)
-    return Factors(*indices, slopes, spreads, np.sqrt(shared), lengthscales, log_masses)
+    return FieldFactors(*indices, slopes, spreads, np.sqrt(shared), lengthscales, log_masses)
 
 
 def _predecessors(geometry: Geometry, order: Integers, m: int) -> Integers:

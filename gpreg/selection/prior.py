@@ -18,7 +18,7 @@ from gpreg.design.aliasing import is_constant
 from gpreg.errors import DataError, FormulaError
 from gpreg.families import Family
 from gpreg.priors import Distribution, Parameter
-from gpreg.selection.field import Factors, Geometry, directions, factorise
+from gpreg.selection.field import FieldFactors, Geometry, directions, factorise
 
 MOST_ACTIVE = 1000  # columns in one model
 MOST_STRUCTURED = 50_000  # units, since finding their neighbours takes quadratic time
@@ -99,7 +99,7 @@ class SpikeSlab:
         return (rows.inputs[self.label] - self.centres) / self.scales
 
     @cached_property
-    def factors(self) -> Factors | None:
+    def factors(self) -> FieldFactors | None:
         if self.geometry is None:
             return None
         return factorise(self.geometry, self.spec.kernel, self.parameters[3])

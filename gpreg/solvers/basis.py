@@ -9,9 +9,9 @@ from math import factorial, pi, prod
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
-from gpreg._cython.chebyshev import Chebyshev, nodes_needed
-from gpreg._cython.expansion import Expansion
-from gpreg._cython.tabulated import Tabulated
+from gpreg._cython.solvers.chebyshev import Chebyshev, nodes_needed
+from gpreg._cython.solvers.expansion import Expansion
+from gpreg._cython.solvers.tabulated import Tabulated
 from gpreg._types import Floats, Integers, Mask, Matrix
 from gpreg.solvers.process import Process, distinct_rows
 

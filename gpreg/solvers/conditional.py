@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from gpreg._cython.solver import Solver
+from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats, Integers, Matrix
 from gpreg.solvers.plan import Plan
-from gpreg.solvers.structure import Factors
+from gpreg.solvers.structures.base import SolvedColumns
 
 
 def mean_coefficients(solver: Solver, width: int) -> Floats:
@@ -92,7 +92,7 @@ class Conditional:
         if not self.plan.structure:
             return []
         diagonal, spread, solved = self._site_terms
-        factors, nugget = Factors(spread, solved), self.plan.nugget
+        factors, nugget = SolvedColumns(spread, solved), self.plan.nugget
         slopes = self.plan.structure.slopes(self.solver, nugget, diagonal, values, factors, factors)
         return [
             sum(slopes[slot] * values[slot] / power for slot, power in each.layout.amplitudes)
@@ -137,7 +137,9 @@ class Conditional:
                 _outer_products(residuals, spread),
                 _outer_products(self.sites.solved(residuals), solved),
             )
-            factors = [Factors(*map(np.asfortranarray, side)) for side in zip(*pairs, strict=True)]
+            factors = [
+                SolvedColumns(*map(np.asfortranarray, side)) for side in zip(*pairs, strict=True)
+            ]
             gradient -= self.plan.structure.slopes(
                 self.solver, self.plan.nugget, diagonal, values, *factors
             )

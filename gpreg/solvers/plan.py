@@ -10,14 +10,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from gpreg._cython.observations import Observations
-from gpreg._cython.sites import Sites
-from gpreg._cython.solver import Solver
+from gpreg._cython.solvers.covariance import Covariance
+from gpreg._cython.solvers.observations import Observations
+from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats, Integers, Matrix
 from gpreg.solvers.basis import Basis, Polynomials
 from gpreg.solvers.process import Process
-from gpreg.solvers.structure import Structure
-from gpreg.solvers.summary import Summary, sparse_hstack, summarise
+from gpreg.solvers.statistics import Statistics, sparse_hstack, summarise
+from gpreg.solvers.structures.base import Structure
 
 CHUNK_CELLS = 500_000
 SPARSE_FROM = 100  # columns
@@ -112,7 +112,7 @@ class Plan:
         """Whether a summary of the rows is much smaller than they are."""
         return 4 * self.site_count <= len(self.fixed)
 
-    def stream(self, weights: Floats, response: Floats) -> Summary:
+    def stream(self, weights: Floats, response: Floats) -> Statistics:
         """The summary of these observations, without holding Φ. The last is kept."""
         key = self.bases, self.structure, self.fixed, weights, response
         if self.memo and all(a is b for a, b in zip(self.memo[0], key, strict=True)):
@@ -123,7 +123,7 @@ class Plan:
             gram = np.zeros((shape[1], shape[1]), order="F")
             gram[split:, split:] = others.T @ (weights[:, None] * others)
             gram[:split, :split], gram[split:, :split] = tensor.gram(weights, others)
-            summary = Summary(np.zeros(shape, order="F"), gram)
+            summary = Statistics(np.zeros(shape, order="F"), gram)
         else:
             summary = summarise(self.chunks(), self.site, shape, weights, response)
         self.memo[:] = key, summary
@@ -150,14 +150,14 @@ class Plan:
 
     def compile(self, rows: Observations | None = None) -> Solver:
         expansions = [basis.compile(self.tolerance) for basis in self.bases]
-        sites = self.structure.compile(self.nugget) if self.structure else Sites()
+        sites = self.structure.compile(self.nugget) if self.structure else Covariance()
         return Solver(rows or self.compile_rows(), expansions, sites, self.fixed_prior)
 
-    def summarise(self, weights: Floats, response: Floats) -> Summary:
+    def summarise(self, weights: Floats, response: Floats) -> Statistics:
         """One pass over the rows, after which solvers for these observations need no other."""
         rows = self.compile_rows()
         rows.observe(weights, response)
-        return Summary(*rows.summary())
+        return Statistics(*rows.summary())
 
     def operations(self, columns: float | None = None) -> float:
         """Roughly the floating-point work for one θ, with so many basis columns in use."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from gpreg._types import Floats
-from gpreg.inference.integration import Integrator
-from gpreg.inference.optimum import Optimum
-from gpreg.inference.penalised.problem import Selection, SparseProblem
-from gpreg.inference.posterior import Posterior
-from gpreg.inference.predictor import Predictor
-from gpreg.inference.problem import Problem
+from gpreg.optimise.penalised.problem import Selection, SparseProblem
+from gpreg.posterior.integration import Integrator
+from gpreg.posterior.optimum import Optimum
+from gpreg.posterior.posterior import Posterior
+from gpreg.posterior.predictor import Predictor
+from gpreg.problem.problem import Problem
 from gpreg.storage.archive import Record, require, shaped
 
 MAY_VANISH = ("sd", "variance", "selection")  # kinds of parameter

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpreg.formula.penalty import TUNINGS
-from gpreg.solvers.choice import SOLVERS
-from gpreg.solvers.state_space import ORDERS
+from gpreg.solvers.planner import SOLVERS
+from gpreg.solvers.structures.state_space import ORDERS
 from gpreg.storage.archive import Record
 
 LARGEST_INT = int(np.iinfo(np.intc).max)

@@ -10,8 +10,8 @@ from typing import Any
 
 from gpreg.design import Design
 from gpreg.errors import FormulaError, check_context, warn
-from gpreg.inference.parallel import blas_threads
-from gpreg.inference.posterior import Posterior
+from gpreg.parallel import blas_threads
+from gpreg.posterior.posterior import Posterior
 from gpreg.storage import archive
 from gpreg.storage.archive import FAULTS, Record, StorageError
 from gpreg.storage.consistency import check_fit

@@ -12,7 +12,7 @@ from dataclasses import is_dataclass, replace
 from typing import Any
 
 from gpreg.design import Design
-from gpreg.design.evaluator import Evaluator
+from gpreg.design.expressions.evaluator import Evaluator
 from gpreg.design.response import Trials
 from gpreg.errors import FormulaError
 from gpreg.formula import parse, spec

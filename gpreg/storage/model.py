@@ -11,13 +11,13 @@ import numpy as np
 
 from gpreg._types import Floats
 from gpreg.design import Design, build_design
-from gpreg.inference.penalised.fitting import penalised_term
-from gpreg.inference.penalised.path import no_penalty
-from gpreg.inference.penalised.penalties import Penalty
-from gpreg.inference.penalised.problem import Selection, SparseProblem
-from gpreg.inference.posterior import Posterior
-from gpreg.inference.problem import Problem
+from gpreg.optimise.penalised.fitting import penalised_term
+from gpreg.optimise.penalised.path import no_penalty
+from gpreg.optimise.penalised.penalties import Penalty
+from gpreg.optimise.penalised.problem import Selection, SparseProblem
+from gpreg.posterior.posterior import Posterior
 from gpreg.priors import Distribution, Parameter
+from gpreg.problem.problem import Problem
 from gpreg.storage.archive import Record
 from gpreg.storage.formula import context_of, decode_formula, encode_formula
 from gpreg.storage.values import decode_frame, encode_frame

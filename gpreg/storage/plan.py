@@ -7,16 +7,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpreg.inference.problem import Problem
-from gpreg.solvers.balanced import Balanced
+from gpreg.problem.problem import Problem
 from gpreg.solvers.basis import Basis, Polynomials, Table
-from gpreg.solvers.blocks import Blocks
-from gpreg.solvers.choice import MOST_BYTES, fits_in_memory, nests
-from gpreg.solvers.nearest import Nearest
 from gpreg.solvers.plan import Plan
+from gpreg.solvers.planner import MOST_BYTES, fits_in_memory, nests
 from gpreg.solvers.process import Process
-from gpreg.solvers.state_space import StateSpace
-from gpreg.solvers.structure import Structure
+from gpreg.solvers.structures.balanced import Balanced
+from gpreg.solvers.structures.base import Structure
+from gpreg.solvers.structures.blocks import Blocks
+from gpreg.solvers.structures.state_space import StateSpace
+from gpreg.solvers.structures.vecchia import Vecchia
 from gpreg.storage.archive import Record, require, shaped
 
 
@@ -72,7 +72,7 @@ def _encode_structure(structure: Structure) -> Record:
     terms = [each.label for each in structure.processes]
     if isinstance(structure, StateSpace):
         return {"kind": "state_space", "terms": terms, "order": structure.order}
-    if isinstance(structure, Nearest):
+    if isinstance(structure, Vecchia):
         cells = {"scales": structure.scales, "cells": structure.cells, "reach": structure.reach}
         return {"kind": "vecchia", "terms": terms, **cells}
     assert isinstance(structure, Blocks)
@@ -101,7 +101,7 @@ def _decode_structure(record: Record, processes: dict[str, Process], problem: Pr
         case {"kind": "vecchia", "cells": cells, "reach": reach} if alone:
             suits = first.layout.is_plain and not first.moving.any()
             if suits and (reach > 0 or cells <= len(first.x)):
-                return Nearest(held, shaped(record["scales"], first.layout.dimension), cells, reach)
+                return Vecchia(held, shaped(record["scales"], first.layout.dimension), cells, reach)
     raise ValueError(f"the solver {record['kind']!r} does not suit {', '.join(record['terms'])}")
 
 

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpreg.inference.ascent import Peak
-from gpreg.inference.convergence import Convergence
-from gpreg.inference.imputing import Imputations
-from gpreg.inference.integration import Integrator
-from gpreg.inference.optimum import Optimum
-from gpreg.inference.posterior import Posterior
-from gpreg.inference.predictor import Predictor, SiteData, Spread
-from gpreg.inference.problem import Problem
+from gpreg.marginal.ascent import Peak
+from gpreg.posterior.convergence import Convergence
+from gpreg.posterior.imputations import Imputations
+from gpreg.posterior.integration import Integrator
+from gpreg.posterior.optimum import Optimum
+from gpreg.posterior.posterior import Posterior
+from gpreg.posterior.predictor import Predictor, SiteData, Spread
+from gpreg.problem.problem import Problem
 from gpreg.selection import Averaged
 from gpreg.solvers.plan import Plan
 from gpreg.storage.archive import Record, shaped

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from gpreg.design.evaluator import FORMAT_1
-from gpreg.design.selection import columns_in_use
+from gpreg.design.expressions.evaluator import FORMAT_1
+from gpreg.design.usable import columns_in_use
 from gpreg.formula.spec import Wildcard
 from gpreg.formula.tokens import Token, join, quote, tokenize, without_marks
 from gpreg.storage.archive import Record

@@ -1,5 +1,0 @@
-from gpreg._types import Floats
-
-class Following:
-    count: int
-    def __init__(self, slots: Floats, logged: Floats, table: Floats, slopes: Floats) -> None: ...

@@ -1,7 +1,0 @@
-from gpreg._cython.kernels import Kernel
-
-class Masked(Kernel):
-    def __init__(self, inner: Kernel, by: bool, grouped: bool) -> None: ...
-
-class Effects(Kernel):
-    def __init__(self, first: int, inputs: int) -> None: ...

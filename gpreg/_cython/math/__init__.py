@@ -1,0 +1,1 @@
+"""Linear algebra, vector functions and other arithmetic."""

@@ -1,0 +1,7 @@
+from typing import Any
+
+from gpreg._cython.likelihoods.categorical import Likelihood
+from gpreg._cython.mcmc.latent import LatentTarget
+
+class EnsembleTarget(LatentTarget):
+    def __init__(self, repeated: Likelihood, *arguments: Any) -> None: ...

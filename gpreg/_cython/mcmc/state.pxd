@@ -1,0 +1,20 @@
+from gpreg._cython.solvers.solver cimport Solver
+
+
+# Adds columns × (values[slots] − centre) to a vector over the rows.
+cdef class Shift:
+    cdef double[::1, :] columns
+    cdef const int[::1] slots
+    cdef const double[::1] centre
+    cdef int count
+
+    cdef void add(self, const double* values, double* out) noexcept nogil
+
+
+# All that depends on one θ. The solver observes its `response`, which leaves out `offset`.
+cdef class State:
+    cdef Solver solver
+    cdef double[::1] values, offset, eta
+    cdef double prior, likelihood  # log densities of θ, and of a latent chain's rows
+    cdef double marginal  # the log density of θ under Gaussian observations
+    cdef double excess  # what the true likelihood adds to that

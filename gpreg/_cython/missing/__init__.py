@@ -1,0 +1,1 @@
+"""Updates of missing values and their models."""

@@ -1,0 +1,47 @@
+from collections.abc import Callable, Sequence
+
+from gpreg._cython.likelihoods.categorical import Likelihood
+from gpreg._cython.math.program import Program
+from gpreg._cython.missing.absorber import Absorber
+from gpreg._cython.missing.covariates import Covariates
+from gpreg._cython.solvers.solver import Solver
+from gpreg._types import Floats, Integers, Mask
+
+class Wiring:
+    def __init__(
+        self,
+        program: Program,
+        gap: int,
+        width: int,
+        centres: Floats,
+        scales: Floats,
+        known: Floats,
+        fixed: Sequence[int],
+        sampled: Sequence[int],
+        expansions: Sequence[int],
+        dense: Sequence[int],
+        absorber: Absorber | None,
+    ) -> None: ...
+
+class Batch:
+    def __init__(
+        self,
+        wiring: Wiring,
+        first: int,
+        starts: Integers,
+        rows: Integers,
+        likelihood_of: Callable[[Integers], Likelihood | None],
+    ) -> None: ...
+
+class Imputer:
+    record_size: int
+    def __init__(
+        self,
+        covariates: Covariates,
+        batches: Sequence[Batch],
+        solvers: Sequence[Solver],
+        basis: Floats,
+        site_inputs: Floats,
+        missing: Mask,
+        family_slot: int,
+    ) -> None: ...

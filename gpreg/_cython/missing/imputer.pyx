@@ -1,0 +1,341 @@
+"""Given the curves, each unit's missing value is a choice among candidates.
+
+The covariate models propose candidates that reach every mode, a program gives the terms' inputs
+at each, and the likelihood of the unit's rows weighs them.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, isfinite
+from numpy.random.c_distributions cimport random_standard_uniform
+
+import numpy as np
+
+from gpreg._cython.missing.absorber cimport Absorber
+from gpreg._cython.solvers.expansion cimport Expansion
+from gpreg._cython.kernels.kernel cimport Points
+from gpreg._cython.likelihoods.categorical cimport Likelihood
+from gpreg._cython.math.linalg cimport axpy
+from gpreg._cython.math.program cimport Cases, Program
+from gpreg._cython.solvers.solver cimport Solver
+from gpreg._cython.mcmc.state cimport State
+from gpreg._cython.math.vector cimport vexp
+
+
+@cython.final
+cdef class Wiring:
+    """Where the outputs of one gap's program go. Each output is first less its `centres`."""
+
+    cdef Program program
+    cdef int gap, width, linear
+    cdef const double[::1] centres
+    # For each linear column: its scale, the part of its coefficient that the known offset holds,
+    # and its place among the fixed effects and among the sampled coefficients, or −1.
+    cdef const double[::1] scales, known
+    cdef const int[::1] fixed, sampled
+    cdef const int[::1] expansions  # the output at which each expansion's inputs start, or −1
+    cdef const int[::1] dense  # the output for each column of the sites' inputs, or −1
+    cdef bint moves_sites
+    cdef Absorber absorber  # None unless some subject's rows all share one missing value
+
+    def __init__(
+        self, Program program, int gap, int width, centres, scales, known, fixed, sampled,
+        expansions, dense, Absorber absorber,
+    ):
+        self.program, self.gap, self.width, self.linear = program, gap, width, len(scales)
+        self.centres, self.scales, self.known = centres, scales, known
+        self.fixed, self.sampled, self.expansions, self.dense = [
+            np.array(each, np.intc) for each in (fixed, sampled, expansions, dense)
+        ]
+        self.moves_sites = any([output >= 0 for output in dense])
+        self.absorber = absorber
+
+
+@cython.final
+cdef class Batch:
+    """Units that are weighed together. A unit's points are its rows, once for each candidate."""
+
+    cdef Wiring wiring
+    cdef int first, units, size
+    cdef const int[::1] starts, rows, point_rows, point_candidates
+    cdef Likelihood likelihood  # of the points; None for a Gaussian response
+
+    def __init__(self, Wiring wiring, int first, starts, rows, likelihood_of):
+        """Unit `first + u` has rows[starts[u]:starts[u + 1]]."""
+        self.wiring, self.first, self.starts, self.rows = wiring, first, starts, rows
+        self.units, self.size = len(starts) - 1, wiring.width * len(rows)
+        lengths = np.repeat(np.diff(starts), wiring.width)
+        candidates = np.repeat(np.arange(lengths.size, dtype=np.intc), lengths)
+        within = np.arange(self.size) - (np.cumsum(lengths) - lengths)[candidates]
+        self.point_candidates = candidates
+        self.point_rows = point_rows = rows[starts[candidates // wiring.width] + within]
+        self.likelihood = likelihood_of(point_rows)
+
+
+@cython.final
+cdef class Imputer:
+    def __init__(
+        self, Covariates covariates, batches, solvers, basis, site_inputs, missing, int family_slot
+    ):
+        """`basis` and `site_inputs` are the arrays that the `solvers` read.
+
+        The batches that move sites come last, since the others rely on the solver's factors.
+        """
+        cdef Batch batch
+        self.covariates, self.batches, self.family_slot = covariates, tuple(batches), family_slot
+        self.batch_addresses = np.array([id(each) for each in self.batches], np.intp)
+        self.basis, self.site_inputs = basis, site_inputs
+        self.incomplete = np.flatnonzero(missing.any(axis=1)).astype(np.intc)
+        self.cells = np.flatnonzero(missing.T)
+        self.record_size = covariates.parameter_count + len(self.cells) + len(self.incomplete)
+        size = outputs = width = rows = 0
+        self.white = None
+        for batch in self.batches:
+            if batch.wiring.absorber is not None and self.white is None:
+                self.white = np.empty(solvers[0].noise_size)
+            size = max(size, batch.size)
+            outputs = max(outputs, batch.wiring.program.outputs)
+            if batch.wiring.moves_sites:
+                width, rows = max(width, batch.wiring.width), max(rows, len(batch.rows))
+        self.mover = MovingInputs([each.sites for each in solvers], width, rows) if rows else None
+        self.candidates, self.log_weights, self.points, self.eta, self.terms = np.empty((5, size))
+        self.present, self.precisions = np.empty((2, size))
+        self.outputs, self.inputs = np.empty((2, size * outputs))
+        self.chosen, self.sites = np.empty((2, size), np.intc)
+
+    cdef void sweep(
+        self, void* state, const double* noise, Offset offset, bitgen_t* rng, bint adapting
+    ) noexcept nogil:
+        cdef Py_ssize_t b
+        cdef void* batch
+        cdef bint begun = False
+        if self.white is not None:
+            (<State> state).solver.to_prior(noise, &self.white[0])
+        for b in range(self.batch_addresses.shape[0]):
+            batch = <void*> self.batch_addresses[b]
+            self.covariates.propose(
+                rng, (<Batch> batch).wiring.gap, (<Batch> batch).first, (<Batch> batch).units,
+                &self.candidates[0], &self.log_weights[0],
+            )
+            self.predict(batch, state, offset)
+            if (<Batch> batch).wiring.moves_sites:
+                if not begun:
+                    self.mover.begin(
+                        <void*> (<State> state).solver.sites, &(<State> state).values[0],
+                        &(<State> state).solver.field[0],
+                    )
+                    begun = True
+                self.move_field(batch, state, rng)
+            if (<Batch> batch).wiring.absorber is not None:
+                self.absorb(batch, state)
+            self.choose(batch, state, rng)
+            self.rewrite(batch, state, offset)
+        self.covariates.update(rng, adapting)
+
+    cdef void predict(self, void* batch, void* state, Offset offset) noexcept nogil:
+        """η at each point, with the field as it is. It is not finite where a term is undefined."""
+        cdef void* wiring = <void*> (<Batch> batch).wiring
+        cdef void* term
+        cdef int i, j, t, u, rows, first, n = (<Batch> batch).size, width = (<Wiring> wiring).width
+        cdef int outputs = (<Wiring> wiring).program.outputs
+        cdef const double* values = &(<State> state).values[0]
+        cdef const double* coefficients = &(<State> state).solver.coefficients[0]
+        cdef double* out = &self.outputs[0]
+        cdef double* terms = &self.terms[0]
+        cdef double slope, centre
+        for i in range(n):
+            self.points[i] = self.candidates[(<Batch> batch).point_candidates[i]]
+        (<Wiring> wiring).program.run(
+            values + offset.nonlinear_slot,
+            Cases(
+                &(<Batch> batch).point_rows[0], n, &self.covariates.completed[0, 0],
+                self.covariates.completed.shape[0], (<Wiring> wiring).gap, &self.points[0],
+            ),
+            out, n,
+        )
+        for j in range(outputs - 2):
+            centre = (<Wiring> wiring).centres[j]
+            for i in range(n):
+                out[i + j * n] -= centre
+        for i in range(n):  # the offsets and the nl() terms
+            terms[i] = out[i + (outputs - 2) * n] + out[i + (outputs - 1) * n]
+        for t in range((<Wiring> wiring).expansions.shape[0]):
+            term = <void*> (<State> state).solver.expansion_addresses[t]
+            j = (<Wiring> wiring).expansions[t]
+            if j >= 0:
+                (<Expansion> term).evaluate(coefficients, Points(out + j * n, n, n), terms)
+            coefficients += (<Expansion> term).count
+        for j in range((<Wiring> wiring).linear):
+            slope = (<Wiring> wiring).known[j]
+            if (<Wiring> wiring).fixed[j] >= 0:
+                slope += coefficients[(<Wiring> wiring).fixed[j]] / (<Wiring> wiring).scales[j]
+            if (<Wiring> wiring).sampled[j] >= 0:
+                slope += values[offset.linear.slots[(<Wiring> wiring).sampled[j]]]
+            axpy(n, slope, out + j * n, terms)
+        for u in range((<Batch> batch).units):
+            first = width * (<Batch> batch).starts[u]
+            rows = (<Batch> batch).starts[u + 1] - (<Batch> batch).starts[u]
+            for j in range(first, first + rows):
+                centre = (<State> state).eta[(<Batch> batch).point_rows[j]] - terms[j]
+                for i in range(width):
+                    self.eta[j + i * rows] = centre + terms[j + i * rows]
+
+    cdef void move_field(self, void* batch, void* state, bitgen_t* rng) noexcept nogil:
+        """For a batch of one unit: draw the field at each candidate, and add that to η."""
+        cdef void* wiring = <void*> (<Batch> batch).wiring
+        cdef void* solver = <void*> (<State> state).solver
+        cdef int i, j, q, row, output, n = (<Batch> batch).size
+        cdef int rows = (<Batch> batch).rows.shape[0]
+        cdef double value
+        for j in range(rows):
+            row = (<Batch> batch).rows[j]
+            self.sites[j] = (<Solver> solver).rows.site[row]
+            self.present[j] = (<Solver> solver).field[self.sites[j]]
+            self.precisions[j] = (<Solver> solver).scale * (<Solver> solver).rows.weights[row]
+            if (<Wiring> wiring).absorber is not None:  # the guide must not depend on the effects
+                self.precisions[j] = 0
+            self.mover.remove(self.sites[j])
+        for i in range(n):
+            j, row = i % rows, (<Batch> batch).point_rows[i]
+            self.eta[i] -= self.present[j]
+            self.terms[i] = (
+                (<Solver> solver).rows.response[row] + (<State> state).offset[row] - self.eta[i]
+            )
+            for q in range(self.site_inputs.shape[1]):
+                output, value = (<Wiring> wiring).dense[q], self.site_inputs[self.sites[j], q]
+                if output >= 0 and i >= rows:
+                    if isfinite(self.outputs[i + output * n]):
+                        value = self.outputs[i + output * n]
+                    else:
+                        self.log_weights[i // rows] = -INFINITY
+                self.mover.candidates[i, q] = value
+        self.mover.weigh(
+            rng, (<Wiring> wiring).width, rows, &self.present[0], &self.terms[0],
+            &self.precisions[0], &self.log_weights[0],
+        )
+        axpy(n, 1, &self.mover.fields[0], &self.eta[0])
+
+    cdef void absorb(self, void* batch, void* state) noexcept nogil:
+        cdef int u, width = (<Batch> batch).wiring.width
+        cdef const int* starts = &(<Batch> batch).starts[0]
+        for u in range((<Batch> batch).units):
+            (<Batch> batch).wiring.absorber.absorb(
+                <void*> (<State> state).solver, &self.white[0], (<Batch> batch).first + u,
+                starts[u + 1] - starts[u], &self.eta[width * starts[u]],
+                &self.log_weights[width * u],
+            )
+
+    cdef void choose(self, void* batch, void* state, bitgen_t* rng) noexcept nogil:
+        """Pick each unit's candidate, and note the chosen point of each of its rows."""
+        cdef void* solver = <void*> (<State> state).solver
+        cdef int i, k = 0, u, row, rows, start, n = (<Batch> batch).size
+        cdef int width = (<Batch> batch).wiring.width
+        cdef double miss, top, left
+        cdef double* weights = &self.log_weights[0]
+        for i in range(n):
+            if not isfinite(self.eta[i]):
+                weights[(<Batch> batch).point_candidates[i]] = -INFINITY
+                self.eta[i] = (<State> state).eta[(<Batch> batch).point_rows[i]]
+        if (<Batch> batch).likelihood is None:
+            for i in range(n):
+                row = (<Batch> batch).point_rows[i]
+                miss = (<Solver> solver).rows.response[row] + (<State> state).offset[row]
+                miss -= self.eta[i]
+                self.terms[i] = (
+                    -0.5 * (<Solver> solver).scale * (<Solver> solver).rows.weights[row] * miss**2
+                )
+        else:
+            (<Batch> batch).likelihood.evaluate(
+                &(<State> state).values[self.family_slot], &self.eta[0], &self.terms[0], NULL, NULL
+            )
+        for i in range(n):
+            weights[(<Batch> batch).point_candidates[i]] += self.terms[i]
+        for u in range((<Batch> batch).units):
+            top = -INFINITY
+            for k in range(u * width, (u + 1) * width):
+                top = weights[k] if weights[k] > top else top
+            for k in range(u * width, (u + 1) * width):  # NaN fails the comparison, too
+                weights[k] = weights[k] - top if weights[k] - top > -100 else -100
+            if not isfinite(top):
+                weights[u * width] = 0
+        vexp(weights, weights, (<Batch> batch).units * width)
+        for u in range((<Batch> batch).units):
+            left = 0
+            for k in range(width):
+                left += weights[u * width + k]
+            left *= random_standard_uniform(rng)
+            for k in range(width - 1, -1, -1):
+                left -= weights[u * width + k]
+                if left < 0:
+                    break
+            self.covariates.assign(
+                (<Batch> batch).wiring.gap, (<Batch> batch).first + u,
+                self.candidates[u * width + k],
+            )
+            start = (<Batch> batch).starts[u]
+            rows = (<Batch> batch).starts[u + 1] - start
+            for i in range(rows):
+                self.chosen[start + i] = width * start + k * rows + i
+            if (<Batch> batch).wiring.moves_sites:
+                self.mover.insert(k, rows, &self.sites[0])
+            if k and (<Batch> batch).wiring.absorber is not None:
+                (<Batch> batch).wiring.absorber.commit(
+                    solver, &self.white[0], (<Batch> batch).first + u, k
+                )
+
+    cdef void rewrite(self, void* batch, void* state, Offset offset) noexcept nogil:
+        """Copy the chosen points into η, the offset, Φ and the sites."""
+        cdef void* wiring = <void*> (<Batch> batch).wiring
+        cdef void* term
+        cdef int i, j, t, u, row, old, new, first = 0, n = (<Batch> batch).size
+        cdef int rows = (<Batch> batch).rows.shape[0], outputs = (<Wiring> wiring).program.outputs
+        cdef const double* out = &self.outputs[0]
+        for j in range(outputs - 2):
+            for i in range(rows):
+                self.inputs[i + j * rows] = out[self.chosen[i] + j * n]
+        for t in range((<Wiring> wiring).expansions.shape[0]):
+            term = <void*> (<State> state).solver.expansion_addresses[t]
+            j = (<Wiring> wiring).expansions[t]
+            if j >= 0:
+                (<Expansion> term).fill(
+                    Points(&self.inputs[j * rows], rows, rows), &(<Batch> batch).rows[0],
+                    &self.basis[0, first], self.basis.shape[0],
+                )
+            first += (<Expansion> term).capacity
+        for u in range((<Batch> batch).units):
+            for i in range((<Batch> batch).starts[u], (<Batch> batch).starts[u + 1]):
+                row, new = (<Batch> batch).rows[i], self.chosen[i]
+                old = i + ((<Wiring> wiring).width - 1) * (<Batch> batch).starts[u]
+                (<State> state).eta[row] = self.eta[new]
+                offset.known[row] += out[new + (outputs - 2) * n] - out[old + (outputs - 2) * n]
+                for j in range((<Wiring> wiring).linear):
+                    offset.known[row] += (
+                        (<Wiring> wiring).known[j] * (out[new + j * n] - out[old + j * n])
+                    )
+                    if (<Wiring> wiring).fixed[j] >= 0:
+                        self.basis[row, first + (<Wiring> wiring).fixed[j]] = (
+                            out[new + j * n] / (<Wiring> wiring).scales[j]
+                        )
+                    if (<Wiring> wiring).sampled[j] >= 0:
+                        offset.linear.columns[row, (<Wiring> wiring).sampled[j]] = out[new + j * n]
+                if (<Wiring> wiring).moves_sites:
+                    (<State> state).solver.field[self.sites[i]] = self.mover.fields[new]
+                    for j in range(self.site_inputs.shape[1]):
+                        self.site_inputs[self.sites[i], j] = self.mover.candidates[new, j]
+
+    cdef void record(self, void* state, double* out) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef const double* completed = &self.covariates.completed[0, 0]
+        self.covariates.report(out)
+        out += self.covariates.parameter_count
+        for i in range(self.cells.shape[0]):
+            out[i] = completed[self.cells[i]]
+        out += self.cells.shape[0]
+        for i in range(self.incomplete.shape[0]):
+            out[i] = (<State> state).eta[self.incomplete[i]]
+
+    cdef void scale_weights(self, void* state, double factor) noexcept nogil:
+        cdef int i
+        cdef double* weights = &(<State> state).solver.rows.weights[0]
+        for i in range(self.incomplete.shape[0]):
+            weights[self.incomplete[i]] *= factor
+        (<State> state).solver.rows.weigh()

@@ -1,0 +1,1 @@
+"""Prior densities, and the map from θ to parameters."""

@@ -1,5 +1,0 @@
-from gpreg._cython.joint_prior import JointPrior
-from gpreg.kernels.reference import Reference
-
-class ReferencePrior(JointPrior):
-    def __init__(self, reference: Reference) -> None: ...

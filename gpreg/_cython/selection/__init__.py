@@ -1,0 +1,1 @@
+"""Updates of the spike and slab."""

@@ -1,0 +1,14 @@
+import numpy as np
+
+from gpreg._cython.likelihoods.categorical import Likelihood
+
+class Augmentation:
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        codes: np.ndarray,
+        frequencies: np.ndarray,
+        levels: int,
+        logit: bool,
+        ordinal: bool,
+    ) -> None: ...

@@ -1,0 +1,1 @@
+"""The Gaussian posterior of η given θ."""

@@ -1,0 +1,27 @@
+from gpreg._cython.kernels.kernel cimport Points
+
+
+# A term written as Φa, with fixed columns Φ and coefficients a = L u for white noise u.
+# Which columns are in use, and L, depend on the parameters.
+cdef class Expansion:
+    cdef readonly int capacity  # its columns in Φ
+    cdef readonly int count  # those in use
+    cdef int[::1] columns  # which they are, increasing
+    cdef readonly bint too_small  # the last `select` wanted more than its capacity
+
+    # Choose the columns and L for data of this total precision. False if L does not exist.
+    cdef bint select(self, const double* values, double precision) noexcept nogil
+
+    # M = M L, for M of rows × count. `scratch` is as large as M.
+    cdef void scale_columns(
+        self, double* matrix, int rows, Py_ssize_t ld, double* scratch
+    ) noexcept nogil
+
+    # x = L x for b"N", L' x for b"T" and L⁻¹ x for b"I".
+    cdef void apply(self, char op, double* x) noexcept nogil
+
+    # out += the term at these points, given the coefficients in use. NaN where it has no columns.
+    cdef void evaluate(self, const double* coefficients, Points x, double* out) noexcept nogil
+
+    # Write all its columns at point i into row rows[i] of Φ; zeros where it has none.
+    cdef void fill(self, Points x, const int* rows, double* basis, Py_ssize_t ld) noexcept nogil

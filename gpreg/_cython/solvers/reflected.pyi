@@ -1,0 +1,13 @@
+from collections.abc import Sequence
+
+from gpreg._cython.solvers.covariance import Covariance
+from gpreg._cython.solvers.dense import Dense
+from gpreg._types import Floats, Integers
+
+class Reflected(Covariance):
+    def __init__(self, inner: Dense, cohorts: Sequence[Integers]) -> None: ...
+    def reflected(self, matrix: Floats) -> Floats: ...
+    def merge(self, merged: Floats, widths: Integers) -> None: ...
+    def add_gradient(
+        self, values: Floats, left: Floats, right: Floats, gradient: Floats
+    ) -> None: ...

@@ -1,0 +1,183 @@
+"""Take further rows into a fit, while θ keeps its estimate or its draws."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from gpreg._types import Floats
+from gpreg.design import Design
+from gpreg.errors import DataError, NotAvailableError
+from gpreg.marginal.ascent import ascend
+from gpreg.marginal.criterion import HEADROOM, Criterion, in_place_of
+from gpreg.marginal.likelihood import marginal_for
+from gpreg.mcmc import sampler
+from gpreg.mcmc.chains import Phase, Position, Trace
+from gpreg.mcmc.draws import PooledDraws, component_count
+from gpreg.mcmc.proposal import Proposal
+from gpreg.mcmc.surrogate import Surrogate
+from gpreg.mcmc.target import TargetSpec
+from gpreg.optimise.plug_in import posterior_at
+from gpreg.parallel import Monitor, blas_threads
+from gpreg.posterior.optimum import Optimum
+from gpreg.posterior.posterior import Posterior
+from gpreg.problem.problem import Problem
+from gpreg.solvers.plan import Plan
+from gpreg.solvers.planner import Demand
+from gpreg.solvers.process import total_variance
+
+SWEEPS = 3  # at each θ, for a latent η and the missing values to forget the last one
+SETTLING = 10  # draws of θ that a chain passes through before it records
+ADAPTING = (30, 80)  # draws of θ in each round of fitting the surrogate
+IMPOSSIBLE = "The observed rows are impossible at the fitted parameters. Refit with them instead."
+
+
+def condition(posterior: Posterior, observed: Any) -> Posterior:
+    if posterior.averaged:
+        raise NotAvailableError(
+            "condition() cannot update a fit with spike_slab(), since new rows change which "
+            "columns are selected. Refit with them instead."
+        )
+    design = posterior.design.extended(observed)
+    with blas_threads(1):
+        problem = posterior.problem.extended(design)
+        if posterior.optimum:
+            updated = _at_estimates(posterior, posterior.optimum, problem)
+        else:
+            updated = _along_draws(posterior, problem)
+    remarks = (*posterior.remarks, _remark(posterior, design))
+    return replace(updated, method=posterior.method, remarks=remarks)
+
+
+def _remark(posterior: Posterior, design: Design) -> str:
+    def count(number: int, noun: str) -> str:
+        return f"{number:,} {noun}{'s' * (number != 1)}"
+
+    before = posterior.design
+    added = {
+        new.group.name: len(new.group.levels) - len(old.group.levels)
+        for old, new in zip(before.gps, design.gps, strict=True)
+        if old.group and new.group
+    }
+    parts = [count(len(design.rows) - len(before.rows), "further row")]
+    parts += [f"{count(number, 'new level')} of {name}" for name, number in added.items() if number]
+    kept = "estimates" if posterior.optimum else "draws"
+    return f"Conditioned on {', with '.join(parts)}. The hyperparameters keep the fit's {kept}."
+
+
+def _signal_to_noise(posterior: Posterior, problem: Problem, values: Floats) -> float:
+    """Taking the further rows to be as precise, for their weights, as those before."""
+    growth = problem.response.weights.sum() / posterior.problem.response.weights.sum()
+    variance = total_variance(problem.processes, values)
+    return float(variance * growth * np.median(posterior.fit.precisions()))
+
+
+class _GivenTheta:
+    """A criterion as a function of the fixed effects that it holds, which come after `kept`."""
+
+    def __init__(self, criterion: Criterion, kept: Floats) -> None:
+        self.criterion, self.kept = criterion, kept
+
+    def __call__(self, theta: Floats) -> float:
+        return self.criterion(np.append(self.kept, theta))
+
+    def gradient(self) -> Floats:
+        return self.criterion.gradient()[self.kept.size :]
+
+
+def _at_estimates(posterior: Posterior, optimum: Optimum, problem: Problem) -> Posterior:
+    if problem.missing.any():
+        raise DataError(
+            f"A fit by method={optimum.method!r} cannot impute the missing values in the observed "
+            "rows. Leave those rows out, or fit with method='mcmc'."
+        )
+    old, peak, size = optimum.plan, optimum.peak, problem.space.free.size
+    theta, gamma = np.split(peak.theta, [size])
+    values, planner = problem.space.values(theta), problem.planner(old.tolerance)
+    plan = planner.plan(Demand(values, _signal_to_noise(posterior, problem, values), HEADROOM))
+    criterion = Criterion(problem, in_place_of(old, plan), optimum.method)
+    while True:
+        given = _GivenTheta(criterion, theta)
+        if given(gamma) == -np.inf:
+            raise DataError(IMPOSSIBLE)
+        if gamma.size:
+            gamma = ascend(given, gamma, peak.covariance[size:, size:], 1e-8).theta
+        peak = replace(peak, theta=np.append(theta, gamma), value=given(gamma))
+        if not (larger := criterion.enlarged(planner)):
+            original = optimum.original or optimum
+            return posterior_at(problem, criterion, optimum.method, peak, original)
+        criterion = larger
+
+
+def _along_draws(posterior: Posterior, problem: Problem) -> Posterior:
+    """One chain passes through the draws of θ: all of them if each is cheap, else evenly spaced."""
+    assert posterior.draws is not None and posterior.convergence
+    plan = _plan_for_draws(posterior, problem, np.concatenate(posterior.draws))
+    chains, length, _ = posterior.draws.shape
+    exact = problem.family.gaussian and not problem.covariates
+    stride = (
+        1
+        if exact and not plan.structure
+        else ceil(chains * length / min(component_count(plan), 500))
+    )
+    path = _thetas(problem, np.concatenate(posterior.draws[:, ::stride]))
+
+    position = Position(np.random.default_rng(0), path[0])
+    if problem.family.gaussian:
+        recipe = TargetSpec(problem, plan, Surrogate.exact(problem))
+    else:
+        recipe, position = _adapted(problem, plan, path, position)
+    gathered = PooledDraws(recipe, [_follow(recipe, path, position, adapting=False)])
+    draws, imputed = (
+        each.reshape(chains, len(path) // chains, each.shape[2])
+        for each in (gathered.draws, gathered.imputed)
+    )
+    checks = posterior.convergence
+    checks = replace(
+        checks, ess_bulk=np.minimum(checks.ess_bulk, len(path)), thin=checks.thin * stride
+    )
+    return Posterior(problem, "mcmc", gathered.predictor(), draws, imputed, checks)
+
+
+def _thetas(problem: Problem, values: Floats) -> Floats:
+    """θ from reported values, whose cutpoints may have absorbed the centring of the columns."""
+    values, linear = values.copy(), problem.linear
+    values[:, linear.moved_cutpoints] -= values[:, : linear.centres.size] @ linear.centres[:, None]
+    return problem.space.theta(values)
+
+
+def _plan_for_draws(posterior: Posterior, problem: Problem, values: Floats) -> Plan:
+    """It resolves as many of the draws' length-scales as a sampler's plan must."""
+    ratio = _signal_to_noise(posterior, problem, np.median(values, axis=0))
+    demand, old = sampler.demand_of_draws(problem, values, ratio), posterior.fit.plan
+    return replace(problem.planner(old.tolerance).plan(demand), nugget=old.nugget)
+
+
+def _adapted(
+    problem: Problem, plan: Plan, path: Floats, position: Position
+) -> tuple[TargetSpec, Position]:
+    """Fit a surrogate at η's mode, and then to short runs, which also tune the step size."""
+    marginal = marginal_for(problem, plan, integrate=True)
+    if marginal(np.median(path, axis=0)) == -np.inf:
+        raise DataError(IMPOSSIBLE)
+    mode = marginal.offset + marginal.solver.mean()[0]
+    some = [path[np.arange(count) * len(path) // count] for count in ADAPTING]
+    etas = np.tile(mode, (len(some[0]), 1))
+    surrogate = Surrogate.fitted(problem, problem.space.values(some[0]), etas)
+    for thetas in some:
+        trace = _follow(TargetSpec(problem, plan, surrogate), thetas, position, adapting=True)
+        assert trace.draws.etas is not None
+        values, position = problem.space.values(trace.draws.thetas), trace.end
+        surrogate = Surrogate.fitted(problem, values, trace.draws.etas)
+    return TargetSpec(problem, plan, surrogate), position
+
+
+def _follow(recipe: TargetSpec, path: Floats, position: Position, adapting: bool) -> Trace:
+    """The guide proposes nothing here, and only offers other places to start."""
+    guide = Proposal.at_modes(path[:1], 1e-2 * np.eye(path.shape[1])[None], np.zeros(1))
+    sweeps = 1 if adapting else SWEEPS
+    leg = Phase(recipe, guide, None, 0.0, Monitor(), adapting, SETTLING, len(path), sweeps, 1, path)
+    return leg(position)

@@ -1,0 +1,1 @@
+"""Users' frames, read into the few kinds of column that gpreg works with."""

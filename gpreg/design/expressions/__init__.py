@@ -1,0 +1,1 @@
+"""A formula's expressions, interpreted on columns or compiled to programs."""

@@ -1,1 +1,0 @@
-"""From a design to a posterior: modes, Markov chains, optimisation and the predictor."""

@@ -1,0 +1,1 @@
+"""The likelihood of θ with η integrated out, and the search for its modes."""

@@ -1,0 +1,284 @@
+"""The likelihood of the parameters with η integrated out, exactly or by Laplace's method."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from math import log, pi, sqrt
+
+import numpy as np
+from scipy.linalg.blas import dsymv
+from scipy.special import ndtri
+
+from gpreg._cython.solvers.solver import Solver
+from gpreg._types import Floats
+from gpreg.marginal.one_sided import find_kink
+from gpreg.parallel import stop_if_abandoned
+from gpreg.problem.problem import Problem
+from gpreg.solvers.conditional import Conditional, mean_coefficients
+from gpreg.solvers.plan import Plan
+from gpreg.solvers.process import total_variance
+
+STEP = 1e-4  # of the central differences taken on the rows' likelihood
+
+
+class Marginal(ABC):
+    """Call it with θ for the log likelihood; `gradient` and the attributes then describe that θ.
+
+    The fixed effects are integrated out if `integrate`, and otherwise maximised.
+    """
+
+    weights: Floats  # the solver observes `response` − offset with these precisions
+    response: Floats
+    theta: Floats
+    in_relevances: Floats  # after `gradient`: the derivative in 1/ℓ² for each of `lengthscales`
+    _last: float | None = None  # the value at θ, which searches often ask for twice
+
+    def __init__(self, problem: Problem, plan: Plan, integrate: bool) -> None:
+        self.problem, self.plan, self.integrate = problem, plan, integrate
+        self.solver = self._compile()
+        self.observed, self.base_offset = problem.response, problem.offset
+        self._varying_offset = problem.compile_offset()
+        self.lengthscales = np.flatnonzero(problem.kinds == "lengthscale")
+        self.kink = find_kink(problem.space)
+
+    def __call__(self, theta: Floats, shift: Floats | None = None) -> float:
+        """`shift` adds to the offset. −∞ where a factorisation fails."""
+        if shift is None and self._last and np.array_equal(theta, self.theta):
+            return self._last
+        self.theta, values = theta, self.problem.space.values(theta)
+        offset = self.offset_for(values)
+        value = self.at(values, offset if shift is None else offset + shift)
+        self._last = value if shift is None else None
+        return value
+
+    def offset_for(self, values: Floats) -> Floats:
+        return self._varying_offset(values) if self.problem.offset_varies else self.base_offset
+
+    def at(self, values: Floats, offset: Floats) -> float:
+        stop_if_abandoned()
+        self.values, self.offset, self._last = values, offset, None
+        value = self._fit()
+        if not np.isfinite(value):
+            return -np.inf
+        solver = self.solver
+        if self.integrate:
+            value += (solver.fixed * log(2 * pi) - solver.fixed_log_determinant) / 2
+        return value - solver.log_determinant / 2
+
+    def gradient(self) -> tuple[Floats, Floats]:
+        """In θ, and in the offset."""
+        conditional = Conditional(self.plan, self.solver, self.integrate)
+        in_values, in_theta, in_offset = self._derivatives(conditional)
+        self.in_relevances, scales = in_values[self.lengthscales], self.values[self.lengthscales]
+        in_values[self.lengthscales] *= -2 * (1 / scales) ** 3
+        if self.problem.offset_slots.size:
+            in_values[self.problem.offset_slots] = (
+                self.problem.offset_slopes(self.values) @ in_offset
+            )
+        return self.problem.space.pull(self.theta, in_values) + in_theta, in_offset
+
+    def scores(self) -> Floats:
+        """The derivative of each row's log likelihood at the conditional mean of η."""
+        residuals = self.response - self.offset - self.solver.mean()[0]
+        return self.solver.scale * self.weights * residuals
+
+    def standardised_residuals(self) -> Floats:
+        """About standard normal, if the model is right."""
+        return self.scores() / np.sqrt(self.solver.scale * self.weights)
+
+    def signal_to_noise(self) -> float:
+        """The processes' variance times the rows' total precision."""
+        variance = total_variance(self.problem.processes, self.values)
+        return float(variance * self.solver.scale * self.weights.sum())
+
+    def _compile(self) -> Solver:
+        return self.plan.compile()
+
+    @abstractmethod
+    def _fit(self) -> float:
+        """Condition the solver; return the log likelihood plus log prior at η's mode."""
+
+    @abstractmethod
+    def _derivatives(self, conditional: Conditional) -> tuple[Floats, Floats | float, Floats]:
+        """The gradient in the values, any further part of it in θ, and that in the offset."""
+
+
+def _gaussian_evidence(marginal: Marginal, constant: float) -> float:
+    sigma, solver = marginal.values[-1], marginal.solver
+    if not solver.condition(marginal.values, sigma**-2):
+        return -np.inf
+    return constant - marginal.weights.size * log(sigma) - solver.quadratic / 2
+
+
+class GaussianMarginal(Marginal):
+    def __init__(self, problem: Problem, plan: Plan, integrate: bool) -> None:
+        super().__init__(problem, plan, integrate)
+        self.weights, self.response = self.observed.weights, self.observed.values
+        self.constant = float(np.log(self.weights / (2 * pi)).sum()) / 2
+        centred = self.response - self.base_offset
+        self.summary = plan.summarise(self.weights, centred)
+        self.solver.rows.observe(self.weights, centred, self.summary)
+
+    def _fit(self) -> float:
+        if self.offset is not self.base_offset:
+            self.solver.rows.observe(self.weights, self.response - self.offset)
+        return _gaussian_evidence(self, self.constant)
+
+    def _derivatives(self, conditional: Conditional) -> tuple[Floats, float, Floats]:
+        fitted, coefficients = self.solver.mean()
+        residuals = self.response - self.offset - fitted
+        scores = self.solver.scale * self.weights * residuals
+        unexplained = residuals.size - conditional.freedom()
+        gradient = conditional.gradient(self.values, coefficients)
+        gradient[-1] = (scores @ residuals - unexplained) / self.values[-1]
+        return gradient, 0.0, scores
+
+
+class SummarisedMarginal(Marginal):
+    """For a Gaussian response, whose summary says all that the rows do."""
+
+    def _compile(self) -> Solver:
+        self.weights, self.response = self.problem.response.weights, self.problem.response.values
+        self.summary = self.plan.stream(self.weights, self.problem.centred)
+        self.constant = float(np.log(self.weights / (2 * pi)).sum()) / 2
+        return self.plan.compile_summarised(self.weights, self.problem.centred)
+
+    def _fit(self) -> float:
+        return _gaussian_evidence(self, self.constant)
+
+    def scores(self) -> Floats:
+        residuals = self.problem.centred - self.plan.times(
+            mean_coefficients(self.solver, self.plan.width)
+        )
+        if self.plan.structure:
+            residuals -= self.solver.site_values[self.plan.site]
+        return self.solver.scale * self.weights * residuals
+
+    def _derivatives(self, conditional: Conditional) -> tuple[Floats, float, Floats]:
+        contrast, solver = (
+            np.append(mean_coefficients(self.solver, self.plan.width), -1),
+            self.solver,
+        )
+        within = contrast @ dsymv(solver.scale, self.summary.gram, contrast, lower=1)
+        between = self.summary.means @ contrast + solver.site_values
+        squares = within + solver.site_precisions @ between**2
+        gradient = conditional.gradient(self.values, contrast[self.solver.active])
+        gradient[-1] = (squares - self.weights.size + conditional.freedom()) / self.values[-1]
+        return gradient, 0.0, np.zeros(0)
+
+
+class LaplaceMarginal(Marginal):
+    def __init__(self, problem: Problem, plan: Plan, integrate: bool) -> None:
+        super().__init__(problem, plan, integrate)
+        self.likelihood = problem.family.compile(self.observed)
+        self.eta: Floats | None = None  # the last mode, from which the next search starts
+
+    def _rows(self, eta: Floats, values: Floats | None = None) -> tuple[float, Floats, Floats]:
+        """The log likelihood, its derivatives, and the floored curvatures."""
+        own = (self.values if values is None else values)[self.problem.family_slots]
+        rows, first, second = self.likelihood.derivatives(own, eta)
+        return float(rows.sum()), first, np.maximum(-second, self.problem.least_curvature)
+
+    def standardised_residuals(self) -> Floats:
+        """Randomised quantile residuals (Dunn and Smyth 1996)."""
+        assert self.eta is not None
+        own = self.values[None, self.problem.family_slots]
+        (below,), (up_to,) = self.problem.family.cdf(self.observed, self.eta[None], own)
+        levels = below + (up_to - below) * np.random.default_rng(0).random(below.size)
+        return ndtri(levels.clip(1e-9, 1 - 1e-9))
+
+    def _expand_at(self, eta: Floats) -> bool:
+        """Condition on the pseudo-observations of a second-order expansion."""
+        _, first, self.weights = self._rows(eta)
+        self.response = eta + first / self.weights
+        self.solver.rows.observe(self.weights, self.response - self.offset)
+        return self.solver.condition(self.values)
+
+    def _fit(self) -> float:
+        """Newton's method on ψ = log p(y | offset + f) − ½ α'f, where α = K⁻¹ f."""
+        start = self.eta
+        if start is None:
+            start = self.problem.family.starting_eta(self.observed, self.offset)
+        f, alpha = np.zeros((2, start.size))
+        psi, first, _ = self._rows(self.offset)
+        # The basis moves a little with the weights, and ψ by the square root of its error.
+        slack = 10 * self.plan.tolerance + sqrt(self.plan.tolerance)
+        accuracy = 1e-3 * self.plan.tolerance
+        stale, last, gain = True, False, np.inf
+        for _ in range(200):
+            stop_if_abandoned()
+            if stale:
+                if not self._expand_at(start):
+                    return -np.inf
+                mean = self.solver.mean()[0]
+                step = mean - f
+                alpha_step = self.weights * (self.response - self.offset - mean) - alpha
+            else:  # the old factor serves, at a fraction of the cost
+                step = self.solver.covariance_times(first - alpha)[0]
+                alpha_step = first - alpha - self.weights * step
+            previous, gain = gain, abs(float((first - alpha) @ step))
+            # From an impossible point, which a bounded link allows, any step is taken.
+            for length in 0.5 ** np.arange(40):
+                trial, trial_alpha = f + length * step, alpha + length * alpha_step
+                value, trial_first, _ = self._rows(self.offset + trial)
+                value -= trial_alpha @ trial / 2
+                if value >= psi - slack:
+                    break
+            else:
+                return -np.inf
+            f, alpha, psi, first = trial, trial_alpha, value, trial_first
+            start = self.offset + f
+            if last:
+                self.eta = start
+                return psi
+            last = gain < accuracy
+            stale = last or length < 1 or gain > previous / 4 or psi == -np.inf
+        return -np.inf
+
+    def _derivatives(self, conditional: Conditional) -> tuple[Floats, Floats, Floats]:
+        """Besides the explicit terms, the mode moves, and with it the log determinant."""
+        assert self.eta is not None
+        eta, variances = self.eta, conditional.variances()
+        step = STEP * min(self.problem.family.unit, 30 / sqrt(self.weights.max()))
+        slopes = (self._rows(eta + step)[2] - self._rows(eta - step)[2]) / (2 * step)
+        tilt = -variances * slopes / 2  # ∂(−½ log det)/∂η
+        tilt = self._through_true_curvature(tilt)
+        moved, moved_coefficients = self.solver.covariance_times(tilt)
+        coefficients = self.solver.mean()[1]
+        gradient = conditional.gradient(self.values, coefficients, (tilt, moved_coefficients))
+
+        space = self.problem.space
+        in_theta = np.zeros(self.theta.size)
+        for j in np.flatnonzero(space.free >= self.problem.family_slots.start):
+            centre = self.theta.copy()
+            if (kink := self.kink) and j == kink.coordinate and abs(centre[j] - kink.at) < 2 * STEP:
+                centre[j] = kink.at + 2 * STEP * kink.side(centre)
+            for sign in (1, -1):
+                theta = centre.copy()
+                theta[j] += sign * STEP
+                value, first, weights = self._rows(eta, space.values(theta))
+                in_theta[j] += sign * (value - variances @ weights / 2 + moved @ first) / (2 * STEP)
+        return gradient, in_theta, self._rows(eta)[1] + tilt - self.weights * moved
+
+    def _through_true_curvature(self, tilt: Floats) -> Floats:
+        """The t for which C t = (C⁻¹ − D)⁻¹ tilt, where D is what the floor added to the curvature.
+
+        The mode moves by the true curvature, but the solver's covariance C has the floored one.
+        """
+        assert self.eta is not None
+        if self.problem.family.log_concave:
+            return tilt
+        own = self.values[self.problem.family_slots]
+        added, out = self.weights + self.likelihood.derivatives(own, self.eta)[2], tilt
+        for _ in range(50):
+            last, out = out, tilt + added * self.solver.covariance_times(out)[0]
+            if np.abs(out - last).max() <= 1e-6 * np.abs(tilt).max():
+                return out
+        return tilt  # the mode is about to split in two
+
+
+def marginal_for(problem: Problem, plan: Plan, integrate: bool) -> Marginal:
+    if problem.summarises(plan):
+        return SummarisedMarginal(problem, plan, integrate)
+    kind = GaussianMarginal if problem.family.gaussian else LaplaceMarginal
+    return kind(problem, plan, integrate)

@@ -1,0 +1,256 @@
+"""Find the posterior's modes in θ, and a plan that is accurate around them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from gpreg._types import Floats
+from gpreg.errors import ConvergenceWarning, DataError, FormulaError, warn
+from gpreg.marginal.ascent import Peak, ascend
+from gpreg.marginal.likelihood import marginal_for
+from gpreg.marginal.objective import (
+    WORTH_KEEPING,
+    Climbable,
+    LogPosterior,
+    climbed,
+    covariance_at,
+    highest,
+    new_peak,
+)
+from gpreg.marginal.one_sided import across
+from gpreg.marginal.other_scales import Suggestion, suggestions
+from gpreg.marginal.starts import COSTLY, first_demand, screened_starts, typical_starts
+from gpreg.marginal.vecchia_check import verified
+from gpreg.problem.problem import Problem
+from gpreg.solvers.plan import Plan
+from gpreg.solvers.planner import Demand, Planner
+from gpreg.solvers.structures.base import Structure
+from gpreg.solvers.structures.blocks import Blocks
+from gpreg.solvers.structures.vecchia import Vecchia
+
+LARGE_DENSE, MANY_EVALUATIONS = 700, 500  # from which a checked approximation may pay
+WORRYING = 0.3  # posterior sds of error in an approximation
+TRIFLING, BEYOND_MEMORY = 3e5, 1e15  # operations for one θ
+CAUTIOUS_STEP = 0.5  # in θ, from a suggested scale: a longer one can leap a narrow mode
+ObjectiveFor = Callable[[Plan], Climbable]
+
+
+@dataclass(frozen=True)
+class Modes:
+    peaks: list[Peak]  # best first
+    plan: Plan
+    objective: Climbable  # under that plan
+    screened: bool = False  # whether the starts came from a sample of the rows
+    verified: Structure | None = None  # in place of an unchecked approximation
+    doubts: tuple[str, ...] = ()  # reasons to distrust them, as sentences
+
+    def starts(self) -> list[tuple[Floats, Floats]]:
+        return [(peak.theta, peak.covariance) for peak in self.peaks]
+
+
+def find_modes(
+    problem: Problem, planner: Planner, headroom: float, criterion: ObjectiveFor | None = None
+) -> Modes:
+    """With the objective left at the best. The plan serves length-scales `headroom` times shorter.
+
+    Climbs from typical values are on the posterior, whose prior keeps them off plateaus. Climbs
+    from better starts are on the `criterion`, if there is one.
+    """
+
+    def posterior(plan: Plan) -> Climbable:
+        return LogPosterior(marginal_for(problem, plan, integrate=True))
+
+    informed = _Search(problem, planner, headroom, criterion or posterior)
+    plan = planner.plan(first_demand(problem))
+    if screened := screened_starts(problem, plan):
+        search, starts = informed, screened.starts
+        if plan.bases or isinstance(plan.structure, Vecchia):
+            values = problem.space.values(starts[0][0])
+            plan = planner.plan(Demand(values, screened.signal_to_noise, headroom))
+    else:
+        search, starts = replace(informed, objective_for=posterior), typical_starts(problem)
+    modes = search.climb(plan, starts)
+    if not modes.peaks:
+        raise DataError(
+            "The posterior is not finite at any starting point. Check that fixed values and "
+            "priors are on the data's scale."
+        )
+    if kink := modes.objective.marginal.kink:
+        best = modes.peaks[0]
+        other = new_peak(modes.objective, across(kink, best.theta), best.covariance, modes.peaks)
+        modes = replace(modes, peaks=highest([*modes.peaks, other]))
+    modes = search.settle(modes)
+    if found := _suggestions(modes):
+        if search is not informed and criterion:
+            search, modes = informed, informed.climb_again(modes, modes.plan)
+        modes = search.explore(modes, found)
+    if planner.solver in ("auto", "vecchia"):
+        modes = search.verify(modes)
+    modes.objective(modes.peaks[0].theta)
+    return replace(modes, screened=bool(screened))
+
+
+def voiced(doubts: tuple[str, ...]) -> tuple[str, ...]:
+    """Warn of each, and return them for the summary's notes."""
+    for doubt in doubts:
+        warn(doubt, ConvergenceWarning)
+    return doubts
+
+
+def _suggestions(modes: Modes) -> list[Suggestion]:
+    finite = np.isfinite(modes.objective(modes.peaks[0].theta))
+    return suggestions(modes.objective.marginal) if finite else []
+
+
+@dataclass(frozen=True)
+class _Search:
+    problem: Problem
+    planner: Planner
+    headroom: float
+    objective_for: ObjectiveFor
+
+    def climb(self, plan: Plan, starts: Sequence[tuple[Floats, Floats]]) -> Modes:
+        objective = self.objective_for(plan)
+        return Modes(climbed(objective, starts), plan, objective)
+
+    def climb_again(self, modes: Modes, plan: Plan) -> Modes:
+        new = self.climb(plan, modes.starts())
+        return replace(modes, peaks=new.peaks or modes.peaks, plan=plan, objective=new.objective)
+
+    def settle(self, modes: Modes) -> Modes:
+        """Modes found at the edge of what a plan resolves are climbed again under a larger one."""
+        for peak in modes.peaks:
+            if larger := self._larger(modes, peak.theta):
+                return self.settle(self.climb_again(modes, larger))
+        return modes
+
+    def _larger(self, modes: Modes, theta: Floats) -> Plan | None:
+        """A plan that resolves θ, if the present one does not."""
+        marginal = modes.objective.marginal
+        if not np.isfinite(marginal(theta)):
+            return None
+        demand = Demand(marginal.values, marginal.signal_to_noise(), self.headroom)
+        if self.planner.suffices(modes.plan, demand) and not marginal.solver.too_small:
+            return None
+        return self.planner.plan(demand, outgrown=modes.plan)
+
+    def explore(self, modes: Modes, found: list[Suggestion]) -> Modes:
+        """Climb from each suggestion, and look at the residuals again whenever that pays."""
+        tried = set()
+        while suggestion := next((each for each in found if each.key not in tried), None):
+            tried.add(suggestion.key)
+            if not self._is_worth(TRIFLING, modes, suggestion):
+                continue
+            height = modes.peaks[0].value
+            try:
+                modes = self._with_trial(modes, suggestion)
+            except (DataError, FormulaError):  # no plan of the solver's can resolve that scale
+                if self._is_worth(BEYOND_MEMORY, modes, suggestion):
+                    modes = replace(modes, doubts=(*modes.doubts, self._doubt(suggestion)))
+            if modes.peaks[0].value > height + 1:
+                found = _suggestions(modes)
+        return modes
+
+    def _with_trial(self, modes: Modes, suggestion: Suggestion) -> Modes:
+        """The trial has a plan of its own, which is kept only if it finds a mode worth keeping."""
+        larger = self._larger(modes, suggestion.starts[0])
+        if not self._is_worth((larger or modes.plan).operations(), modes, suggestion):
+            return modes
+        trial = Modes([], larger, self.objective_for(larger)) if larger else modes
+        start = max(suggestion.starts, key=trial.objective)
+        peak = new_peak(trial.objective, start, suggestion.covariance, modes.peaks, CAUTIOUS_STEP)
+        if peak is None:
+            return modes
+        trial = self.settle(replace(trial, peaks=[peak]))
+        peaks = highest([*modes.peaks, trial.peaks[0]])
+        if not any(each is trial.peaks[0] for each in peaks):
+            return modes
+        if trial.plan is modes.plan:
+            return replace(modes, peaks=peaks)
+        trial.objective(peaks[0].theta)
+        values = self.problem.space.values(np.array([each.theta for each in peaks]))
+        shortest = np.where(self.problem.kinds == "lengthscale", values.min(axis=0), values[0])
+        ratio = trial.objective.marginal.signal_to_noise()
+        plan = self.planner.plan(Demand(values[0], ratio, self.headroom, shortest))
+        return self.settle(self.climb_again(replace(modes, peaks=peaks), plan))
+
+    def _is_worth(self, operations: float, modes: Modes, suggestion: Suggestion) -> bool:
+        """The costlier each step of a climb, the stronger the sign that it asks for.
+
+        A costly one must overcome the prior of its scale, even where the criterion has no prior.
+        """
+        if suggestion.evidence < np.log(operations / TRIFLING) / 2:
+            return False
+        best, space = modes.peaks[0].theta, self.problem.space
+        there = np.where(np.isin(space.free, suggestion.slots), suggestion.starts[0], best)
+        if operations < 5 * COSTLY:
+            cost = modes.objective.log_prior(best) - modes.objective.log_prior(there)
+            return 2 * suggestion.evidence > cost - WORTH_KEEPING / 2
+        cost = space.log_prior(best, True)[0] - space.log_prior(there, True)[0]
+        return suggestion.evidence > cost and not self._loses_on_patches(best, suggestion)
+
+    def _loses_on_patches(self, best: Floats, suggestion: Suggestion) -> bool:
+        """Whether a few neighbourhoods already show that the suggested scale is the worse.
+
+        That is common: real detail seldom repays a length-scale that must carry the whole curve.
+        """
+        if not suggestion.patches:
+            return False
+        sample = self.problem.sample_of(suggestion.patches())
+        plan = replace(sample.planner(0.0), solver="dense").plan(first_demand(sample))
+        likelihood = LogPosterior(marginal_for(sample, plan, integrate=True), prior=False)
+        moved = np.isin(sample.space.free, suggestion.slots)
+        start = max(suggestion.starts, key=likelihood)
+        halfway = (start + best)[moved].mean() / 2
+        height = likelihood(best) - WORTH_KEEPING / 2
+        # The climb is in the scale and the size of this one process, and in the noise.
+        free = (start != best) / (10 + 100 * (sample.kinds[sample.space.free] == "sigma"))
+
+        def is_decided(theta: Floats, value: float) -> bool:
+            return bool(value > height or theta[moved].mean() > halfway)
+
+        end = ascend(likelihood, start, np.diag(free), 0.3, is_decided, CAUTIOUS_STEP)
+        return end.value < height
+
+    def _doubt(self, suggestion: Suggestion) -> str:
+        slot = suggestion.slots[0]
+        name = self.problem.parameters[slot].name
+        value = self.problem.space.values(suggestion.starts[0])[slot]
+        return (
+            f"A higher mode may have been missed: the residuals suggest that {name} is near "
+            f"{value:.3g}, which solver={self.planner.solver!r} cannot resolve on these rows."
+        )
+
+    def verify(self, modes: Modes) -> Modes:
+        """Check the approximation in use, or one that might spare a sampler a dense matrix."""
+        structure, marginal, best = modes.plan.structure, modes.objective.marginal, modes.peaks[0]
+        nearest = structure if isinstance(structure, Vecchia) else None
+        if (
+            isinstance(structure, Blocks)
+            and len(structure.processes) == 1
+            and self.planner.evaluations >= MANY_EVALUATIONS
+            and structure.count >= LARGE_DENSE
+        ):
+            modes.objective(best.theta)
+            ratio = marginal.signal_to_noise()
+            nearest = Vecchia.holding(structure.processes[0], marginal.values, ratio)
+        if not nearest:
+            return modes
+        spread = partial(covariance_at, modes.objective, best)
+        may_be_exact = self.planner.solver == "auto"
+        plan, error = verified(self.problem, modes.plan, nearest, best.theta, spread, may_be_exact)
+        assert plan.structure
+        self.planner.settle(plan.structure)
+        modes = replace(modes, verified=plan.structure)
+        if error > WORRYING:
+            doubt = (
+                f"Vecchia's approximation differs from a better one by {error:.2g} posterior sds, "
+                "and no closer one is affordable."
+            )
+            modes = replace(modes, doubts=(*modes.doubts, doubt))
+        same = str(plan) == str(modes.plan) and plan.operations() == modes.plan.operations()
+        return modes if same else self.climb_again(modes, plan)

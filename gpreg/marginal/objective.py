@@ -1,0 +1,107 @@
+"""The log posterior of θ as something to climb, and the peaks found on it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from gpreg._types import Floats
+from gpreg.marginal.ascent import LONGEST_STEP, Objective, Peak, curvature, invert_curvature
+from gpreg.marginal.likelihood import Marginal
+from gpreg.marginal.one_sided import ascend_side, away_from
+from gpreg.problem.problem import Problem
+
+WORTH_KEEPING = 8.0  # a mode this far below the best, in log density, is dropped
+TOLERANCE = 0.01
+OFFSET_KINDS = ("coefficient", "nonlinear")
+
+
+class Climbable(Objective, Protocol):
+    marginal: Marginal
+
+    def log_prior(self, theta: Floats) -> float:
+        """The part that the parameters' own priors make."""
+
+
+class LogPosterior:
+    """The objective: a marginal likelihood, with the prior and its Jacobian as options."""
+
+    def __init__(self, marginal: Marginal, prior: bool = True, jacobian: bool = True) -> None:
+        self.marginal, self.prior, self.jacobian = marginal, prior, jacobian
+        self.space = marginal.problem.space
+        self.joint_prior = marginal.problem.joint_prior() if marginal.problem.reference else None
+
+    def __call__(self, theta: Floats, shift: Floats | None = None) -> float:
+        self.theta = theta
+        value, self.prior_gradient = 0.0, np.zeros(theta.size)
+        if self.prior:
+            value, self.prior_gradient = self.space.log_prior(theta, self.jacobian)
+            value += self._joint(theta)
+        return value + self.marginal(theta, shift) if value > -np.inf else -np.inf
+
+    def log_prior(self, theta: Floats) -> float:
+        return self.space.log_prior(theta, self.jacobian)[0] if self.prior else 0.0
+
+    def _joint(self, theta: Floats) -> float:
+        return self.joint_prior(self.space.values(theta)) if self.joint_prior else 0.0
+
+    def gradient(self) -> Floats:
+        gradient, self.offset_gradient = self.marginal.gradient()
+        if self.prior and self.joint_prior:
+            for j, step in enumerate(1e-3 * np.eye(self.theta.size)):
+                change = self._joint(self.theta + step) - self._joint(self.theta - step)
+                gradient[j] += change / 2e-3 if np.isfinite(change) else 0
+        return gradient + self.prior_gradient
+
+
+def covariance_at(objective: Climbable, peak: Peak) -> Floats:
+    steps = np.clip(np.sqrt(peak.covariance.diagonal()) / 4, 1e-4, 0.1)
+    steps = away_from(objective.marginal.kink, peak.theta, steps)
+    return invert_curvature(curvature(objective, peak.theta, steps), least=0.25)
+
+
+def rough_covariance(problem: Problem) -> Floats:
+    """Every row informs the family's parameters and the coefficients, but not a kernel's."""
+    kinds = problem.kinds[problem.space.free]
+    shares = np.select(
+        [kinds == "sigma", kinds == "cutpoint", np.isin(kinds, OFFSET_KINDS)], [2.0, 0.25, 4.0]
+    )
+    return np.diag(1 / (4 + problem.offset.size * shares))
+
+
+def new_peak(
+    objective: Climbable,
+    theta: Floats,
+    covariance: Floats,
+    known: Sequence[Peak],
+    longest: float = LONGEST_STEP,
+) -> Peak | None:
+    """The top of a climb from θ, unless that leads to one of the known peaks."""
+    kink, tolerance = objective.marginal.kink, max(TOLERANCE, objective.marginal.plan.tolerance)
+
+    def is_known(at: Floats, value: float) -> bool:
+        return any(
+            value < peak.value + 0.5
+            and (kink is None or kink.side(at) == kink.side(peak.theta))
+            and (at - peak.theta) @ np.linalg.solve(peak.covariance, at - peak.theta) < 4
+            for peak in known
+        )
+
+    new = ascend_side(objective, kink, theta, covariance, tolerance, is_known, longest)
+    return new if np.isfinite(new.value) and not is_known(new.theta, new.value) else None
+
+
+def highest(peaks: Sequence[Peak | None]) -> list[Peak]:
+    """Those worth keeping, best first."""
+    ranked = sorted(filter(None, peaks), key=lambda peak: -peak.value)
+    return [peak for peak in ranked if peak.value > ranked[0].value - WORTH_KEEPING]
+
+
+def climbed(objective: Climbable, starts: Sequence[tuple[Floats, Floats]]) -> list[Peak]:
+    """The peaks above these starts, each of which is a θ and a covariance."""
+    peaks: list[Peak] = []
+    for theta, covariance in starts:
+        peaks = highest([*peaks, new_peak(objective, theta, covariance, peaks)])
+    return peaks

@@ -1,0 +1,1 @@
+"""Markov chains over θ and the rest of the state."""

@@ -1,0 +1,133 @@
+"""Turn the chains' traces into draws in the data's units, and into a predictor."""
+
+from __future__ import annotations
+
+from copy import deepcopy
+from dataclasses import replace
+from math import ceil
+
+import numpy as np
+
+from gpreg._types import Floats, Integers, Mask
+from gpreg.mcmc.chains import Trace, pooled, strided
+from gpreg.mcmc.representatives import herd
+from gpreg.mcmc.target import TargetSpec
+from gpreg.posterior.imputations import Imputations, completed_gaps
+from gpreg.posterior.integration import Integrator
+from gpreg.posterior.nugget import with_hidden_noise
+from gpreg.posterior.predictor import Predictor, SiteData
+from gpreg.selection import Averaged
+from gpreg.solvers.plan import Plan
+
+# Of θ, each of which costs every prediction a factorisation: the most, and what they may cost.
+MOST_THETAS, THETA_OPERATIONS = 125, 3e9
+
+
+def component_count(plan: Plan) -> int:
+    """How many draws to predict from. With a structure each costs a factorisation and holds a
+    value for every site, and without one each still costs a pass over the rows."""
+    if plan.structure:
+        return int(np.clip(min(2e7 / plan.site_count, 1e11 / plan.operations()), 24, 500))
+    return max(int(1e8 / len(plan.fixed)), 500)
+
+
+class PooledDraws:
+    """`draws` is (chain, draw, parameter), and `imputed` (chain, draw, missing value)."""
+
+    def __init__(self, recipe: TargetSpec, traces: list[Trace]) -> None:
+        self.recipe, self.traces = recipe, traces
+        problem, shape = recipe.problem, (len(traces), len(traces[0].draws.thetas))
+        self.coefficients = pooled(traces, "coefficients")
+        values = problem.space.values(pooled(traces, "thetas"))
+        values = problem.linear.report(values, self.coefficients[:, recipe.plan.basis_columns :])
+        self.imputations, self.imputed = None, np.zeros((*shape, 0))
+        if problem.covariates:
+            self.imputations = Imputations.unpack(problem, pooled(traces, "imputations"))
+            listed = len(problem.covariates.parameters)
+            values[:, problem.covariate_slots] = self.imputations.parameters[:, :listed]
+            self.imputed = self.imputations.values.reshape(*shape, problem.missing.sum())
+        self.averaged = None
+        if problem.spike_slab:
+            visited = [trace.visited for trace in traces if trace.visited]
+            self.averaged = Averaged.of(problem.spike_slab, visited)
+            own, heads = problem.selection_slots, np.concatenate([each.heads for each in visited])
+            values[:, own] = heads[:, 1 : 1 + own.stop - own.start]
+            problem.linear.uncentre(values, self.averaged.slopes @ problem.spike_slab.centres)
+        reported = with_hidden_noise(problem, recipe.plan, values)
+        self.draws = reported.reshape(*shape, values.shape[1])
+        # Then σ stands in for the nugget, unless the structure is to be conditioned without noise.
+        self.drops_nugget = reported is not values and traces[0].draws.fields is None
+
+    def judged(self) -> tuple[Floats, Mask]:
+        """The draws whose convergence counts, and which of them ought to vary.
+
+        After the parameters come spike_slab()'s few largest coefficients. Its model size is
+        discrete, so the data may leave it only one value.
+        """
+        problem, averaged = self.recipe.problem, self.averaged
+        free = np.array([each.fixed is None for each in problem.parameters], bool)
+        if averaged is None:
+            return self.draws, free
+        size = problem.selection_slots.start
+        free[size] = np.ptp(self.draws[..., size]) > 0
+        largest = averaged.draws(averaged.watched)
+        return np.dstack([self.draws, largest]), np.append(free, np.ones(largest.shape[2], bool))
+
+    def predictor(self) -> Predictor | Integrator:
+        problem, plan = self.recipe.problem, replace(self.recipe.plan)  # without its matrices
+        kept = strided(self.traces)
+        values, coefficients = np.concatenate(self.draws)[kept], self.coefficients[kept]
+        if problem.unchanging and plan.structure:
+            kept, values, coefficients = self._at_few_thetas(kept.size)
+        imputations = self.imputations.take(kept) if self.imputations else None
+        sites = self._sites(values, coefficients, imputations) if plan.structure else None
+        if imputations:
+            problem = imputations.typical(problem)
+            plan = problem.adopt(plan)
+        scales = pooled(self.traces, "scales")[kept]
+        if self.drops_nugget:
+            plan, scales = replace(plan, nugget=0.0), values[:, -1] ** -2
+        basis, weights = coefficients[:, : plan.basis_columns], self.recipe.surrogate.weights
+        slopes = self.averaged.slopes[kept] if self.averaged else None
+        predictor = Predictor(problem, plan, values, basis, weights, scales, sites, slopes=slopes)
+        return Integrator(predictor, imputations) if imputations else predictor
+
+    def _at_few_thetas(self, count: int) -> tuple[Integers, Floats, Floats]:
+        """Runs of components that share a drawn θ, with fresh coefficients in opposite pairs."""
+        problem, plan, thetas = self.recipe.problem, self.recipe.plan, pooled(self.traces, "thetas")
+        distinct = int(np.clip(THETA_OPERATIONS / plan.operations(), 50, MOST_THETAS))
+        chosen = herd(thetas, min(distinct, ceil(count / 2)))
+        pairs, values = ceil(count / chosen.size / 2), problem.space.values(thetas[chosen])
+        runs = np.zeros((chosen.size, 2 * pairs, plan.width))
+        solver, rng = self.recipe.solver(), deepcopy(self.traces[0].end.rng)
+        for own, scale, out in zip(
+            values, pooled(self.traces, "scales")[chosen], runs, strict=True
+        ):
+            solver.condition(own, scale)
+            noise = rng.standard_normal((pairs, plan.width))
+            out[:, solver.active] = solver.coefficient_draws(np.vstack([noise, -noise]))
+        coefficients = runs.reshape(chosen.size * 2 * pairs, plan.width)
+        fixed = coefficients[:, plan.basis_columns :]
+        values = problem.linear.report(values.repeat(2 * pairs, axis=0), fixed)
+        kept = chosen.repeat(2 * pairs)
+        values[:, -1] = np.concatenate(self.draws)[kept, -1]  # σ as reported
+        return kept, values, coefficients
+
+    def _sites(
+        self, values: Floats, coefficients: Floats, imputations: Imputations | None
+    ) -> SiteData:
+        problem, plan, surrogate = self.recipe.problem, self.recipe.plan, self.recipe.surrogate
+        if self.traces[0].draws.fields is None:
+            offsets = problem.offset[None]
+            if problem.offset_varies:
+                offsets = np.array(list(map(problem.compile_offset(), values)))
+            responses = surrogate.response - offsets
+            return SiteData.observed(problem, plan, surrogate.weights, responses, coefficients)
+        inputs, structure = None, plan.structure
+        if imputations and structure and structure.moving.size:
+            gaps = [completed_gaps(problem, each)[structure.moving] for each in imputations.values]
+            rows = problem.rows.take(np.tile(structure.moving, len(gaps)))
+            rows = problem.design.complete(rows, np.concatenate(gaps))
+            inputs = np.hstack([process.inputs(rows) for process in structure.processes])
+            inputs = inputs.reshape(len(gaps), structure.moving.size, -1)
+        return SiteData(pooled(self.traces, "fields"), None, inputs=inputs)

@@ -1,0 +1,89 @@
+"""Connect the covariate models and the formula's programs to one chain's solvers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gpreg._cython.likelihoods.categorical import Likelihood
+from gpreg._cython.missing.absorber import Absorber
+from gpreg._cython.missing.covariates import Covariates
+from gpreg._cython.missing.imputer import Batch, Imputer, Wiring
+from gpreg._cython.solvers.solver import Solver
+from gpreg._types import Integers
+from gpreg.design.expressions.programs import gap_program
+from gpreg.mcmc.own_effects import own_effects
+from gpreg.problem.problem import Problem
+from gpreg.solvers.plan import Plan
+
+BATCH_UNITS = 128
+
+
+def compile_imputer(
+    problem: Problem, plan: Plan, covariates: Covariates, solvers: Sequence[Solver]
+) -> Imputer:
+    """It will write to the plan's arrays."""
+    gaps = sorted(range(len(problem.design.gaps)), key=lambda v: _moves_sites(problem, plan, v))
+    return Imputer(
+        covariates,
+        [batch for v in gaps for batch in _batches(problem, plan, v)],
+        solvers,
+        plan.matrix,
+        plan.structure.inputs if plan.structure else np.zeros((0, 0)),
+        problem.missing,
+        problem.family_slots.start,
+    )
+
+
+def _moves_sites(problem: Problem, plan: Plan, gap: int) -> bool:
+    """Whether the structure reads the gap."""
+    design, held = problem.design, plan.structure.processes if plan.structure else ()
+    return any(design.gaps[gap].name in design.term_columns[each.term] for each in held)
+
+
+def _batches(problem: Problem, plan: Plan, gap: int) -> Iterator[Batch]:
+    def likelihood_of(rows: Integers) -> Likelihood | None:
+        family = problem.family
+        return None if family.gaussian else family.compile(problem.response.take(rows))
+
+    assert problem.covariates
+    starts, rows = problem.covariates.units[gap]
+    moves_sites = _moves_sites(problem, plan, gap)  # then the field is drawn afresh at them
+    effects = own_effects(plan, starts, rows, problem.covariates.widths[gap], not moves_sites)
+    wiring = _wiring(problem, plan, gap, effects.absorber if effects else None)
+    # The sites of a block depend on one another, so they move one unit at a time.
+    size = 1 if moves_sites or (effects and effects.share_blocks) else BATCH_UNITS
+    for first in range(0, starts.size - 1, size):
+        own = starts[first : first + size + 1]
+        yield Batch(wiring, first, own - own[0], rows[own[0] : own[-1]], likelihood_of)
+
+
+def _wiring(problem: Problem, plan: Plan, gap: int, absorber: Absorber | None) -> Wiring:
+    assert problem.covariates
+    recipe, linear = gap_program(problem.design, gap, problem.rows, problem.ranges), problem.linear
+    columns = list(recipe.linear)
+    centres, starts = [linear.centres[columns]], {}
+    layouts = {process.label: process.layout for process in problem.processes}
+    for label in recipe.inputs:
+        starts[label] = sum(map(len, centres))
+        centres.append(layouts[label].centre)
+    fixed = {j: k for k, j in enumerate(linear.integrated.tolist())}
+    sampled = {j: k for k, j in enumerate(linear.sampled.tolist())}
+    return Wiring(
+        recipe.compile(),
+        gap,
+        problem.covariates.widths[gap],
+        np.concatenate(centres),
+        np.array([linear.scales[fixed[j]] if j in fixed else 1.0 for j in columns]),
+        linear.known[columns],
+        [fixed.get(j, -1) for j in columns],
+        [sampled.get(j, -1) for j in columns],
+        [starts.get(basis.process.label, -1) for basis in plan.bases],
+        [
+            starts[process.label] + q if process.label in starts else -1
+            for process in (plan.structure.processes if plan.structure else ())
+            for q in range(process.x.shape[1])
+        ],
+        absorber,
+    )

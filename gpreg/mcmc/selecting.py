@@ -1,0 +1,119 @@
+"""Start and compile the spike and slab's sampler."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpreg._cython.likelihoods.links import Probit
+from gpreg._cython.mcmc.offset import Offset
+from gpreg._cython.selection.active import ActiveSet
+from gpreg._cython.selection.augmentation import Augmentation
+from gpreg._cython.selection.inclusion import InclusionField
+from gpreg._cython.selection.selector import Selector
+from gpreg._types import Floats, Integers
+from gpreg.priors import ParameterSpace
+from gpreg.problem.problem import Problem
+from gpreg.selection.prior import MOST_ACTIVE
+
+MOST_PILOT = 100  # columns
+GRAM_UP_TO = 4000  # columns, for X'WX to be computed whole
+
+
+class Selecting:
+    """What all the chains share."""
+
+    def __init__(self, problem: Problem) -> None:
+        assert problem.spike_slab
+        self.problem, self.prior = problem, problem.spike_slab
+        self.fixed = problem.columns.shape[1]
+        self.x = np.empty((len(problem.rows), self.fixed + self.prior.scales.size), order="F")
+        self.x[:, : self.fixed] = problem.columns
+        self.x[:, self.fixed :] = self.prior.standardise(problem.rows)
+        self.factors, self.gram = self.prior.factors, None
+        if self.x.shape[1] <= GRAM_UP_TO and problem.response.link != "logit":
+            weighted = self.x * np.sqrt(problem.response.weights)[:, None]
+            self.gram = np.ascontiguousarray(weighted.T @ weighted)
+        self.slab, self.level = (ParameterSpace([each]) for each in self.prior.parameters[1:3])
+
+    @cached_property
+    def pilot(self) -> tuple[Integers, Floats]:
+        """Columns and coefficients from forward selection, for a Gaussian response.
+
+        Without them the search for θ's mode would take all of their effect for noise.
+        """
+        problem, p = self.problem, self.fixed
+        if not problem.family.gaussian:
+            return np.zeros(0, np.intp), np.zeros(0)
+        roots, starts = np.sqrt(problem.response.weights), self.prior.candidates.starts
+        x, y = self.x * roots[:, None], (problem.response.values - problem.offset) * roots
+        basis, n = np.linalg.qr(x[:, :p])[0], y.size
+        left, norms = y - basis @ (basis.T @ y), np.einsum("ij,ij->j", x, x)
+        spare, path = norms - np.square(basis.T @ x).sum(axis=0), []
+        single = np.zeros(norms.size, bool)
+        single[p + starts[:-1][np.diff(starts) == 1]] = True
+        scores = [n * np.log(left @ left + 1e-300)]
+        for size in range(1, min((n - p) // 4, MOST_PILOT) + 1):
+            if not (usable := np.flatnonzero(single & (spare > 1e-6 * norms))).size:
+                break
+            path.append(usable[np.argmax((left @ x)[usable] ** 2 / spare[usable])])
+            new = x[:, path[-1]] - basis @ (basis.T @ x[:, path[-1]])
+            new /= np.linalg.norm(new)
+            basis, left = np.column_stack([basis, new]), left - new * (new @ left)
+            spare -= np.square(new @ x)
+            penalty = size * (np.log(n) + 2 * np.log(self.prior.units))  # the extended BIC's
+            scores.append(n * np.log(left @ left + 1e-300) + penalty)
+        chosen = np.array(path[: np.argmin(scores)], np.intp)
+        return chosen - p, np.linalg.lstsq(x[:, np.r_[:p, chosen]], y)[0][p:]
+
+    def piloted(self) -> Problem:
+        """The problem with the pilot's effect known."""
+        if not self.problem.family.gaussian:
+            return self.problem
+        columns, coefficients = self.pilot
+        return self.problem.shifted(self.x[:, self.fixed + columns] @ coefficients)
+
+    def operations(self) -> float:
+        """Roughly the work of one sweep."""
+        rows, width = self.x.shape
+        passes = 30 if self.problem.response.link == "logit" else 5
+        wandering = 0 if self.problem.family.gaussian else 3e6
+        return width * (passes * rows + (12_000 if self.factors else 2000)) + 5e4 + wandering
+
+    def compile(self, offset: Offset, state: Any) -> Selector:
+        problem, response = self.problem, self.problem.response
+        theta, columns, coefficients, field = state
+        logit, augmentation = response.link == "logit", None
+        if not problem.family.gaussian:
+            augmentation = Augmentation(
+                problem.family.compile(response),
+                response.values.astype(np.intc),
+                response.weights.astype(np.intc),
+                len(response.levels),
+                logit,
+                response.family == "ordinal",
+            )
+        starts = (self.fixed + self.prior.candidates.starts).astype(np.intc)
+        return Selector(
+            ActiveSet(
+                self.x, self.gram, starts, problem.fixed_prior, response.weights, logit,
+                MOST_ACTIVE, columns,
+            ),
+            InclusionField(Probit(), self.level.compile(), self.prior.units, self.factors, field),
+            augmentation,
+            self.slab.compile(),
+            offset,
+            np.ascontiguousarray(response.values),
+            problem.family_slots.start,
+            problem.family.gaussian and not problem.processes and not problem.offset_varies,
+            theta,
+            coefficients,
+        )  # fmt: skip
+
+    def start(self, rng: np.random.Generator) -> Any:
+        """A chain's first state."""
+        grid = int(self.factors.log_masses.argmax()) if self.factors else 0
+        field = self.level.start.sum(), 0.0, grid, rng.standard_normal(self.prior.units)
+        return self.slab.start.sum(), *self.pilot, field

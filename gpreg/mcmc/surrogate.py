@@ -1,0 +1,156 @@
+"""The Gaussian observations that chains condition on: the data, or stand-ins for them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gpreg._cython.mcmc.surrogate import SurrogateData
+from gpreg._types import Floats
+from gpreg.problem.problem import Problem
+
+DRAWS_TO_CURVE = 25  # on one side of a kink, for a quadratic dependence rather than a line
+# The surrogate follows a process's sd if that moves the log precision by this much, over the
+# square root of the number of values that the precision acts on.
+LEAST_EFFECT = 0.7
+# The sd of a link's noise, against the typical sd of a process. Below it, η does not grow.
+LINK_NOISE = 0.85
+
+
+class Feature(NamedTuple):
+    """A parameter or its log, clipped to an interval, and squared about any `vertex`."""
+
+    slot: int
+    logged: bool
+    lower: float = -np.inf
+    upper: float = np.inf
+    vertex: float = np.nan
+    floor: float = 0.0  # added in quadrature before the log
+
+    def of(self, values: Floats) -> Floats:
+        x = values[:, self.slot]
+        x = np.clip(np.log(np.hypot(x, self.floor)) if self.logged else x, self.lower, self.upper)
+        return x if np.isnan(self.vertex) else np.square(x - self.vertex)
+
+
+@dataclass(frozen=True)
+class Surrogate:
+    """η is observed as response + slopes (x, c − 1), with precisions weights × exp(rates'x)/c².
+
+    x holds the features of the parameters, less `centre`. Where classes are nearly separated, η
+    as a whole grows with the processes' sds, by the factor c = exp(growth'x).
+    """
+
+    weights: Floats
+    response: Floats
+    features: tuple[Feature, ...]
+    centre: Floats
+    rates: Floats
+    growth: Floats
+    slopes: Floats
+
+    @classmethod
+    def exact(cls, problem: Problem) -> Surrogate:
+        response, none = problem.response, np.zeros(0)
+        slopes = np.zeros((response.values.size, 0))
+        return cls(response.weights, response.values, (), none, none, none, slopes)
+
+    @classmethod
+    def fitted(
+        cls, problem: Problem, values: Floats, etas: Floats, wide: bool = False
+    ) -> Surrogate:
+        """Match the likelihood's first two derivatives in η, on average over these draws.
+
+        That gives the best Gaussian in the variational sense. The working response η + ℓ′/w hardly
+        varies with η, so regressing it on the parameters needs few draws.
+
+        A `wide` one suits importance sampling. Its precisions are the slopes of −ℓ′ on η, which
+        match the posterior's variances, as expectation propagation does.
+        """
+        likelihood = problem.family.compile(problem.response)
+        scores, curvatures = np.empty((2, *etas.shape))
+        for k, (own, eta) in enumerate(zip(values[:, problem.family_slots], etas, strict=True)):
+            _, scores[k], curvatures[k] = likelihood.derivatives(own, eta)
+        scores, curvatures = np.nan_to_num(scores), -np.nan_to_num(curvatures)
+        floor = problem.least_curvature
+        level = np.log(np.maximum(curvatures, floor).sum(axis=1))
+
+        features = _features(problem, values, level, LEAST_EFFECT / np.sqrt(_dimension(problem)))
+        x = np.reshape([each.of(values) for each in features], (-1, len(values))).T
+        centre, kinds = x.mean(axis=0), problem.kinds[[each.slot for each in features]]
+        x, cuts = x - centre, kinds == "cutpoint"
+        rates = np.zeros(len(features))
+        rates[~cuts] = _regress(x[:, ~cuts], level - level.mean())
+        # The share of the rows that lie near a threshold, and so their curvature, falls as 1/c.
+        growing = (kinds == "sd") & problem.family.thresholded
+        growth, rates = np.clip(-rates, 0, 1) * growing, rates * ~growing
+
+        # From here on η is in units of c.
+        sizes, scales = np.exp(x @ growth)[:, None], np.exp(x @ rates)[:, None]
+        etas, scores = etas / sizes, scores * sizes / scales
+        x = ((x + cuts * centre) / sizes)[:, ~growing]
+        middle = x.mean(axis=0)
+        weights = (curvatures * sizes**2 / scales).mean(axis=0)
+        if wide:
+            spread = etas - etas.mean(axis=0)
+            spread -= (x - middle) @ _regress(x - middle, spread)
+            slope = -np.einsum("ij,ij->j", scores, spread) / np.square(spread).sum(axis=0)
+            weights = np.clip(np.nan_to_num(slope), weights / 10, weights)
+        weights = np.maximum(weights, floor)
+        working = etas + scores / weights
+        slopes = np.zeros((len(features) + 1, etas.shape[1]))
+        slopes[:-1][~growing] = own = _regress(x - middle, working - working.mean(axis=0))
+        slopes[-1] = working.mean(axis=0) - middle @ own
+        response = slopes[-1] + (cuts * centre) @ slopes[:-1]
+        return cls(weights, response, features, centre, rates, growth, slopes.T)
+
+    def compile_following(self) -> SurrogateData:
+        slots, logged, *shapes = np.reshape(self.features, (-1, 6)).T
+        table = np.array([*shapes, self.centre, self.rates, self.growth])
+        return SurrogateData(slots, logged, table, self.slopes)
+
+
+def _dimension(problem: Problem) -> float:
+    """Roughly how many values the data inform: a couple of dozen, and one or more a subject."""
+    return 20 + sum(each.x[:, -1].max() + 1 for each in problem.processes if each.layout.grouped)
+
+
+def _features(problem: Problem, values: Floats, level: Floats, least: float) -> tuple[Feature, ...]:
+    """Cutpoints shift the pseudo-observations; other parameters bend and rescale them."""
+    features, grouped = [], {each.term for each in problem.processes if each.layout.grouped}
+    for slot in problem.space.free.tolist():
+        parameter = problem.parameters[slot]
+        whole = Feature(slot, parameter.lower >= 0 and parameter.kind != "cutpoint")
+        if growing := parameter.kind == "sd" and problem.family.thresholded:
+            whole = whole._replace(floor=LINK_NOISE * parameter.start)
+        x = whole.of(values)
+        if not np.ptp(x):
+            continue
+        if parameter.kind == "cutpoint":
+            features.append(whole)
+        elif slot >= problem.family_slots.start:
+            edges = [x.min() - 2 * x.std(), x.max() + 2 * x.std()]
+            if parameter.kink is not None:
+                kink = np.log(parameter.kink) if whole.logged else parameter.kink
+                edges[1:1] = [kink] if x.min() < kink < x.max() else []
+            for low, high in pairwise(edges):
+                side, piece = x[(x > low) & (x < high)], whole._replace(lower=low, upper=high)
+                features.append(piece)
+                if np.unique(side).size >= DRAWS_TO_CURVE:
+                    features.append(piece._replace(vertex=side.mean()))
+        elif growing and parameter.term in grouped:
+            # Whatever these draws show, a subject's curve can turn to noise of any size.
+            features.append(whole)
+        elif parameter.kind == "sd" and abs(np.cov(x, level)[0, 1]) > least * x.std():
+            clipped = whole._replace(lower=x.min() - x.std(), upper=x.max() + x.std())
+            features.append(whole if growing else clipped)
+    return tuple(features)
+
+
+def _regress(x: Floats, y: Floats) -> Floats:
+    """Least squares on centred columns, ignoring directions in which the draws hardly vary."""
+    scales = np.maximum(x.std(axis=0), 1e-300)
+    return (np.linalg.pinv(x / scales, rcond=1e-3) / scales[:, None]) @ y

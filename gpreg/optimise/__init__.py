@@ -1,0 +1,1 @@
+"""Point estimates: ML, MAP, REML, GCV and penalised fits."""

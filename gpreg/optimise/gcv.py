@@ -1,0 +1,80 @@
+"""Generalised cross-validation for a Gaussian response."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpreg._types import Floats
+from gpreg.errors import FormulaError
+from gpreg.marginal.criterion import Criterion
+from gpreg.marginal.likelihood import Marginal
+from gpreg.optimise.maximum import optimise
+from gpreg.optimise.plug_in import posterior_at
+from gpreg.posterior.posterior import Posterior
+from gpreg.problem.problem import Problem
+from gpreg.solvers.conditional import Conditional
+
+REACH = 5.0  # in θ from the REML estimate: GCV has spurious minima where the fit interpolates
+MOST_PARAMETERS = 50
+
+
+def gcv_score(marginal: Marginal) -> tuple[float, float]:
+    """n RSS / (n − edf)² and RSS / (n − edf), where the marginal was last evaluated."""
+    solver, n = marginal.solver, marginal.weights.size
+    squares = np.sum(marginal.scores() ** 2 / marginal.weights) / solver.scale**2
+    left = n - Conditional(marginal.plan, solver, integrate=True).freedom()
+    left = max(left - marginal.problem.offset_slots.size, 1e-6)
+    return float(n * squares / left**2), float(squares / left)
+
+
+def minimise_gcv(problem: Problem) -> Posterior:
+    """The minimum of GCV that lies downhill from the REML estimate.
+
+    GCV sees only the ratios of the sds to σ, so σ² is then set to RSS / (n − edf).
+    """
+    from scipy.optimize import Bounds, minimize
+
+    if not problem.family.gaussian:
+        raise FormulaError("method='gcv' needs a Gaussian response. Use method='reml'.")
+    problem = problem.for_optimiser("gcv")
+    if problem.space.free.size > MOST_PARAMETERS:
+        raise FormulaError(
+            f"GCV cannot choose {problem.space.free.size:,} parameters. Use ard=False, "
+            "method='reml', or a penalty with tune='gcv'."
+        )
+    first = optimise(problem, "reml").optimum
+    assert first
+    problem, plan, theta = first.problem, first.plan, first.peak.theta
+    space, planner = problem.space, problem.planner(plan.tolerance)
+    scaled = [pair for process in problem.processes for pair in process.layout.amplitudes]
+    slots, powers = np.transpose([*scaled, (len(problem.parameters) - 1, 2)])
+    scalable = np.isin(slots, space.free).all()
+    reach = np.full(theta.size, REACH)
+    reach[-1:] *= not scalable  # σ stays put
+    bounds = Bounds(theta - reach, theta + reach)
+
+    def loss(at: Floats) -> float:
+        marginal = criterion.marginal
+        return float(np.log(gcv_score(marginal)[0] + 1e-300)) if marginal(at) > -np.inf else 1e3
+
+    criterion = Criterion(problem, plan, "gcv")
+    while True:
+        if reach.any():
+            options = {"eps": 1e-4, "ftol": 1e-10, "gtol": 1e-6}
+            theta = minimize(loss, theta, method="L-BFGS-B", bounds=bounds, options=options).x
+        marginal = criterion.marginal
+        marginal(theta)
+        if not (larger := criterion.enlarged(planner)):
+            break
+        criterion = larger
+    score, variance = gcv_score(marginal)
+    if scalable:
+        values = marginal.values.copy()
+        variance = max(variance, (2 * problem.parameters[-1].lower) ** 2)
+        values[slots] *= (variance / values[-1] ** 2) ** (1 / powers)
+        theta = space.theta(values)
+    peak = replace(first.peak, theta=theta, value=criterion(theta))
+    remark = f"GCV score {score:.5g}. Standard errors come from the likelihood's curvature."
+    return replace(posterior_at(problem, criterion, "gcv", peak), remarks=(remark,))

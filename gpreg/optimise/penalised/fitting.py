@@ -1,0 +1,142 @@
+"""From a problem with a penalised or very wide term to its posterior."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpreg.errors import DataError, FormulaError
+from gpreg.formula.penalty import has_relevances
+from gpreg.formula.spec import GPSpec, Spec
+from gpreg.marginal.ascent import Peak
+from gpreg.marginal.criterion import HEADROOM, Criterion, in_place_of
+from gpreg.optimise.maximum import BASIS_TOLERANCE, nugget_as_noise, refuse_saturation
+from gpreg.optimise.penalised import tuning
+from gpreg.optimise.penalised.path import empty, no_penalty, prepare, trace, unpenalised
+from gpreg.optimise.penalised.penalties import Penalty
+from gpreg.optimise.penalised.problem import MOST_ERRORS, Selection, SparseProblem
+from gpreg.optimise.penalised.surface import Point, Surface
+from gpreg.optimise.plug_in import posterior_at
+from gpreg.posterior.posterior import Posterior
+from gpreg.problem.problem import Problem
+from gpreg.problem.separation import refuse_separation
+from gpreg.solvers.planner import Demand
+
+DEFAULT_TUNING = "bic"
+PATH_LENGTH = 20
+POLISH = 1e-7
+WIDE = 200  # length-scales in a term, above which a dense quasi-Newton search is too costly
+
+
+def penalised_term(spec: Spec) -> GPSpec | None:
+    terms = [term for term in spec.gps if term.penalty]
+    if len(terms) > 1:
+        raise FormulaError(
+            f"Only one term can have a penalty, unlike {terms[0].label} and {terms[1].label}. "
+            "Put their inputs in one gp()."
+        )
+    return terms[0] if terms else None
+
+
+def wide_term(problem: Problem) -> str | None:
+    """The label of a term with so many length-scales that only a sparse search will do."""
+    for gp in problem.design.gps:
+        if gp.ard and has_relevances(gp.kernel) and len(set(gp.scales)) > WIDE:
+            return gp.term
+    return None
+
+
+def fit_wide(problem: Problem, term: str, method: str) -> Posterior:
+    """Maximum likelihood, whose optimum leaves most relevances at their bound of zero."""
+    problem = problem.for_optimiser(method)
+    refuse_saturation(problem, method)
+    refuse_separation(problem)
+    surface = Surface(SparseProblem(problem, term, penalised=False), method)
+    penalty = no_penalty(surface.problem.slots.size)
+    point = surface.solve(unpenalised(surface, empty(surface)), penalty, POLISH)
+    return _posterior(surface, point, penalty)
+
+
+def fit_penalised(
+    problem: Problem, term: GPSpec, method: str | None, rng: np.random.Generator, n_jobs: int | None
+) -> Posterior:
+    assert term.penalty
+    spec, tune = term.penalty, _tuning(problem, term, method)
+    sparse = SparseProblem(problem.for_optimiser("map"), term.label, penalised=True)
+    surface, starts = prepare(sparse)
+    penalty, gain = starts.penalty(spec), max(starts.pilot.height - starts.empty.height, 5)
+    # From a charge that no input notices to one above all that they explain: far above, where
+    # shrinking w and raising the sd avoids most of it.
+    most = 2 * gain if penalty.at(1).cusp else 2 * gain**1.5
+    lams = penalty.grid(0.1 / sparse.count, most / sparse.count, PATH_LENGTH)
+    lams = np.union1d(lams, spec.lams) if len(spec.lams) < 2 else np.array(spec.lams)
+    points = trace(surface, starts, penalty, lams)
+    if len(spec.lams) != 1:  # no criterion can be trusted with a saturated fit
+        kept = [k for k, point in enumerate(points) if not surface.saturated(point)] or [-1]
+        lams, points = lams[kept], [points[k] for k in kept]
+
+    if tune == "cv":
+        scores, errors = tuning.cross_validate(sparse, spec, lams, rng, n_jobs)
+    else:
+        scores, errors = tuning.scores(surface, points, tune), np.zeros(lams.size)
+    if len(spec.lams) == 1:
+        chosen = int(np.searchsorted(lams, spec.lams[0]))
+    else:
+        chosen = tuning.choose(surface, points, tune, scores)
+    penalty = penalty.at(lams[chosen])
+    points[chosen] = surface.solve(points[chosen], penalty, POLISH)
+    relevances = np.array([point.w for point in points])
+    selection = Selection(penalty, lams, relevances, tune, scores, errors, chosen)
+    surface.problem.selection = selection
+    return replace(_posterior(surface, points[chosen], penalty), method="penalised")
+
+
+def _tuning(problem: Problem, term: GPSpec, method: str | None) -> str:
+    """The criterion for λ, once it is known that this model can be fitted."""
+    assert term.penalty
+    if method in ("mcmc", "reml") or problem.reference:
+        given = "priors='reference'" if problem.reference else f"method={method!r}"
+        raise FormulaError(
+            f"{term.label} has a penalty, so it is fitted by penalised maximum likelihood and not "
+            f"with {given}. Leave that out, or remove the penalty."
+        )
+    if problem.missing.any():
+        raise DataError(
+            f"A penalised fit cannot impute missing covariates. Use missing='drop' to leave out "
+            f"the {problem.missing.any(axis=1).sum():,} incomplete rows, or fill in the gaps."
+        )
+    if method == "gcv" and term.penalty.tune not in (None, "gcv"):
+        raise FormulaError(f"method='gcv' contradicts tune={term.penalty.tune!r}. Leave one out.")
+    tune = "gcv" if method == "gcv" else term.penalty.tune
+    if tune == "gcv" and not problem.family.gaussian:
+        raise FormulaError("GCV needs a Gaussian response. Use tune='cv' or tune='bic'.")
+    if problem.family.gaussian:
+        refuse_saturation(problem, "ml")
+    return tune or ("bic" if len(term.penalty.lams) == 1 else DEFAULT_TUNING)
+
+
+def _posterior(surface: Surface, point: Point, penalty: Penalty) -> Posterior:
+    """Given the support, with the penalty's curvature counted as a prior's would be."""
+    method, marginal = surface.method, surface.whole
+    surface.log_likelihood(marginal, point)
+    problem = surface.problem.on_support(point.w, penalty)
+    planner, old = problem.planner(BASIS_TOLERANCE), surface.plan
+    plan = planner.plan(Demand(marginal.values, marginal.signal_to_noise(), HEADROOM))
+    criterion = Criterion(problem, in_place_of(old, plan), method)
+    theta, fixed = problem.space.theta(marginal.values), marginal.solver.fixed
+    if criterion.held and fixed:
+        theta = np.append(theta, marginal.solver.mean()[1][-fixed:] / criterion.unit)
+    peak = Peak(theta, criterion(theta), 0.01 * np.eye(theta.size), point.converged)
+    while larger := criterion.enlarged(planner):
+        criterion, peak = larger, replace(peak, value=larger(theta))
+    criterion, peak = nugget_as_noise(problem, criterion, method, peak)
+    remarks = ["Standard errors take the selected inputs as given, so they are too small."]
+    if penalty.screened:
+        remarks.append(
+            f"All the inputs together would interpolate the noise, so the penalty chose among the "
+            f"{penalty.allowed.sum()} that a stepwise search picked."
+        )
+    if point.support.size > MOST_ERRORS:
+        remarks.append("With so many inputs in use, their length-scales are taken as known.")
+    return replace(posterior_at(problem, criterion, method, peak), remarks=tuple(remarks))

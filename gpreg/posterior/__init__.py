@@ -1,0 +1,1 @@
+"""What a fit knows, and its predictions of η."""

@@ -1,0 +1,287 @@
+"""The chosen terms at some rows, under each component of a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gpreg._cython.solvers.expansion import Expansion
+from gpreg._memory import require_room_for_covariance
+from gpreg._types import Floats, Integers, Matrix
+from gpreg.design.arrays import Rows
+from gpreg.solvers.basis import Basis
+from gpreg.solvers.process import distinct_rows
+from gpreg.solvers.statistics import sparse_hstack
+from gpreg.solvers.structures.blocks import gaussian_draws
+
+if TYPE_CHECKING:
+    from gpreg.posterior.predictor import Predictor
+
+WORTH_ALL_SITES = 400  # rows
+
+
+class _Outside(NamedTuple):
+    """The rows that a basis does not contain."""
+
+    basis: Basis
+    span: slice
+    rows: Integers
+    x: Floats
+
+
+class Evaluation:
+    """The rows are followed by those of the baseline, whose mean is subtracted from the others."""
+
+    def __init__(
+        self, fit: Predictor, rows: Rows, terms: Collection[str] | None, baseline: Rows | None
+    ) -> None:
+        self.fit, self.size, self.terms = fit, len(rows), terms
+        self.rows = rows if baseline is None else Rows.stack([rows, baseline])
+        self.outside: list[_Outside] = []
+        columns, coefficients, roots = zip(*self._parts(), strict=True)
+        self.matrix: Matrix = (sparse_hstack if fit.plan.is_sparse else np.hstack)(columns)
+        self.coefficients, self.root = np.hstack(coefficients), np.hstack(roots)
+        self.nonlinear = self.candidates = None
+        if (own := fit.problem.design.candidates) and self._wanted(own.label):
+            self.candidates = self.contrast(np.ascontiguousarray(self.rows.inputs[own.label].T))
+        if self._nonlinear_labels:
+            self.nonlinear = fit.problem.nonlinear_values(
+                fit.values, self.rows, self._nonlinear_labels
+            )
+
+        structure, self.site, self.field, self.query = fit.plan.structure, None, None, None
+        self.held = (
+            [each for each in structure.processes if self._wanted(each.term)] if structure else []
+        )
+        if structure and fit.sites and self.held:
+            if len(self.held) == len(structure.processes) and self._at_sites():
+                self.site = structure.site[self.rows.source]
+            if self.site is not None and fit.sites.weights is None:
+                self.field = fit.sites.values[:, self.site]
+            else:
+                labels = [process.label for process in self.held]
+                self.tie, first = distinct_rows(*(each.inputs(self.rows) for each in self.held))
+                self.query = structure.query(self.rows.take(first), labels, fit.plan.nugget)
+
+    def _wanted(self, label: str) -> bool:
+        return self.terms is None or label in self.terms
+
+    @property
+    def _nonlinear_labels(self) -> list[str]:
+        return [
+            term.label for term in self.fit.problem.design.nonlinear if self._wanted(term.label)
+        ]
+
+    def _at_sites(self) -> bool:
+        """Whether these are training rows, with the inputs that they had in the fit."""
+        problem, source = self.fit.problem, self.rows.source
+        if source is None or not isinstance(problem.used, slice) or problem.missing[source].any():
+            return False
+        return all(np.array_equal(each.x[source], each.inputs(self.rows)) for each in self.held)
+
+    def _parts(self) -> Iterator[tuple[Matrix, Floats, Floats]]:
+        """Columns, their coefficients in each component, and how those vary within one."""
+        fit, rows, count = self.fit, self.rows, len(self.fit.values)
+        problem, spread = fit.problem, fit.spread
+        moves = spread.parameters if spread else fit.values[:0]
+        slots = [j for j in range(rows.linear.shape[1]) if self._wanted(problem.parameters[j].term)]
+        yield rows.linear[:, slots], fit.values[:, slots], moves[:, slots]
+        if self._wanted("offset"):
+            yield rows.offset[:, None], np.ones((count, 1)), np.zeros((len(moves), 1))
+        if spread and self._nonlinear_labels:
+            own = np.r_[problem.nonlinear_slots]
+            slopes = problem.nonlinear_slopes(fit.values[0], own, rows, self._nonlinear_labels)
+            yield slopes.T, np.zeros((count, own.size)), moves[:, own]
+        if spread and problem.linear.moved_cutpoints:
+            # The cutpoints vary with the linear terms' level, so that part of the spread cancels.
+            level = moves[:, slots] @ problem.linear.centres[slots, None]
+            yield np.ones((len(rows), 1)), np.zeros((count, 1)), -level
+        for basis, span in zip(fit.plan.bases, fit.plan.spans, strict=True):
+            if self._wanted(basis.process.term):
+                x = basis.process.inputs(rows)
+                moves_basis = (spread.basis if spread else fit.basis[:0])[:, span]
+                used = np.flatnonzero(fit.basis[:, span].any(axis=0) | moves_basis.any(axis=0))
+                columns = basis.sparse_columns(x) if fit.plan.is_sparse else basis.columns(x)
+                yield columns[:, used], fit.basis[:, span][:, used], moves_basis[:, used]
+                if (beyond := np.flatnonzero(~basis.contains(x))).size:
+                    self.outside.append(_Outside(basis, span, beyond, x[beyond]))
+
+    @property
+    def linear_in_coefficients(self) -> bool:
+        """Whether a component's coefficients settle η, apart from extrapolation."""
+        return not (self.query or self.fit.spread)
+
+    def contrast(self, matrix: Floats) -> Floats:
+        """The rows' columns, less the mean of the baseline's."""
+        if matrix.shape[-1] == self.size:
+            return matrix
+        return matrix[..., : self.size] - matrix[..., self.size :].mean(axis=-1, keepdims=True)
+
+    def known(self, components: Integers | slice) -> Floats:
+        """All but the extrapolations and what the structure has to condition on."""
+        means = self.contrast(self.coefficients[components] @ self.matrix.T)
+        if self.candidates is not None and self.fit.slopes is not None:
+            means += self.fit.slopes[components] @ self.candidates
+        for part in (self.nonlinear, self.field):
+            if part is not None:
+                means += self.contrast(part[components])
+        return means
+
+    def mean_known(self) -> Floats:
+        parts = [part.mean(axis=0) for part in (self.nonlinear, self.field) if part is not None]
+        mean = self.contrast(sum(parts, self.matrix @ self.coefficients.mean(axis=0)))
+        if self.candidates is not None and self.fit.slopes is not None:
+            mean += self.fit.slopes.mean(axis=0) @ self.candidates
+        return mean
+
+    def mean_structure(self) -> Floats:
+        """What `mean_known` leaves out of the structure."""
+        fit = self.fit
+        assert fit.sites
+        total = sum(
+            self._ask(run.start, fit.sites.values[run].sum(axis=0, keepdims=True), False)[0]
+            for run in fit.runs
+        )
+        return self.contrast(np.ravel(total)[self.tie] / len(fit.values))
+
+    def _ask(self, k: int, observed: Floats, variance: bool) -> tuple[Floats, Floats | None]:
+        """The structure's conditional means and variance at the rows' distinct inputs."""
+        fit = self.fit
+        assert self.query and fit.sites
+        if fit.sites.inputs is not None:
+            self.query.move_sites(fit.sites.inputs[k])
+        return self.query.condition(fit.values[k], fit.site_noise(k), observed, variance)
+
+    def extrapolations(self) -> Iterator[tuple[Integers, Floats, Floats]]:
+        """For each basis, the rows beyond it and every component's mean and variance there."""
+        fit = self.fit
+        for basis, span, rows, x in self.outside:
+            yield (
+                rows,
+                *basis.extrapolate(
+                    fit.plan.tolerance, fit.values, fit.precisions(), fit.basis[:, span], x
+                ),
+            )
+
+    def moments(self, variance: bool) -> tuple[Floats, Floats | None]:
+        """(components, rows) each. The variances are None if zero or not wanted."""
+        fit, means = self.fit, self.known(slice(None))
+        if self.linear_in_coefficients and not self.outside:
+            return means, None
+        if self.site is not None and self._worth_all_sites:
+            at_sites, left = fit.site_moments
+            means += at_sites.take(self.site, axis=1)
+            return means, left.take(self.site, axis=1) if variance else None
+        variances = np.zeros_like(means)
+        for rows, mean, spread in self.extrapolations():
+            added = np.zeros((len(means), len(self.rows)))
+            added[:, rows] = mean
+            means += self.contrast(added)
+            variances[:, rows[rows < self.size]] += spread[:, rows < self.size]
+        if any(each.rows[-1] >= self.size for each in self.outside):
+            variances += [self._baseline_beyond(k) for k in range(len(means))]
+        for run in () if self.linear_in_coefficients else fit.runs:
+            mean, loadings, own = self._conditional(np.r_[run], variance)
+            means[run] += self.contrast(mean)
+            if variance:
+                variances[run] += own + np.square(self.contrast(loadings)).sum(axis=0)
+        return means, np.maximum(variances, 0) if variance else None
+
+    def _baseline_beyond(self, k: int) -> Floats:
+        """What extrapolating the baseline's mean b adds to var(f − b): var b − 2 cov(f, b)."""
+        with_mean = np.zeros(len(self.rows))
+        for (_, _, explained, rows), (basis, _, _, x) in zip(
+            self._beyond(k), self.outside, strict=True
+        ):
+            base = rows >= self.size
+            prior = basis.process.layout.compile().matrix(self.fit.values[k], x, x[base])
+            with_mean[rows] += (prior - explained @ explained[base].T).sum(axis=1)
+        with_mean /= len(self.rows) - self.size
+        return with_mean[self.size :].mean() - 2 * with_mean[: self.size]
+
+    @property
+    def _worth_all_sites(self) -> bool:
+        """For training rows: whether to condition at every site, once for all chunks and calls."""
+        fit = self.fit
+        plain = not (fit.spread or self.outside or len(self.rows) > self.size)
+        fixed = fit.sites is not None and fit.sites.inputs is None
+        return plain and fixed and self.size >= WORTH_ALL_SITES
+
+    def loadings(self) -> Floats:
+        """For an optimised fit: how η varies with each row of the coefficients' root."""
+        return self.contrast(self._conditional(np.zeros(1, np.intp), variance=True)[1])
+
+    def _conditional(self, run: Integers, variance: bool) -> tuple[Floats, Floats, Floats | float]:
+        """For components of one run: the structure's mean in each, how η varies with the
+        coefficients, and the variance left."""
+        fit, count, k = self.fit, len(self.rows), run[0]
+        loadings = self.root @ self.matrix.T if variance else np.zeros((0, count))
+        if fit.spread and variance:
+            for expansion, used, explained, rows in self._beyond(k):
+                loadings[:, rows] += expansion.whiten(fit.spread.basis[:, used]) @ explained.T
+        if not (self.query and fit.sites):
+            return np.zeros((run.size, count)), loadings, 0.0
+        observed = [fit.sites.values[run]]
+        if variance and fit.sites.root is not None:
+            observed.append(fit.sites.root)
+        if centred := variance and count > self.size:
+            # cov(f(x), the baseline's mean) is the prior's, less what the sites explain of it.
+            at_sites, at_rows = self._covariance_with_baseline(k)
+            observed.append(at_sites[None])
+        means, own = self._ask(k, np.vstack(observed), variance)
+        means, own = means.take(self.tie, axis=1), None if own is None else own[self.tie]
+        loadings += means[run.size : run.size + len(loadings)]
+        if own is not None and centred:
+            shared = at_rows - means[-1]
+            own = (own + shared[self.size :].mean() - 2 * shared)[: self.size]
+        return means[: run.size], loadings, 0.0 if own is None else own
+
+    def _covariance_with_baseline(self, k: int) -> tuple[Floats, Floats]:
+        """The prior covariance of the baseline's mean with the sites, and with the rows."""
+        fit, structure = self.fit, self.fit.plan.structure
+        assert structure and fit.sites
+        sites = structure.inputs
+        if fit.sites.inputs is not None:
+            sites = sites.copy()
+            sites[structure.site[structure.moving]] = fit.sites.inputs[k]
+        total = np.zeros(len(sites) + len(self.rows))
+        for process, span in zip(structure.processes, structure.spans, strict=True):
+            if process in self.held:
+                x, kernel = process.inputs(self.rows), process.layout.compile()
+                points = np.vstack([sites[:, span], x])
+                for part in np.array_split(np.arange(len(points)), len(points) // 20_000 + 1):
+                    total[part] += kernel.matrix(fit.values[k], points[part], x[self.size :]).mean(
+                        axis=1
+                    )
+        return total[: len(sites)], total[len(sites) :]
+
+    def _beyond(self, k: int) -> Iterator[tuple[Expansion, Integers, Floats, Integers]]:
+        """For each basis that rows lie beyond: its columns in use, and cov(f there, u)."""
+        fit = self.fit
+        for (basis, span, rows, x), expansion in zip(self.outside, self._expansions, strict=True):
+            used = span.start + expansion.prepare(fit.values[k], fit.precisions()[k])
+            yield expansion, used, basis.white_covariance(expansion, fit.values[k], x), rows
+
+    @cached_property
+    def _expansions(self) -> list[Expansion]:
+        return [each.basis.compile(self.fit.plan.tolerance) for each in self.outside]
+
+    def draws(self, components: Integers, rng: np.random.Generator) -> Floats:
+        """A joint draw of what `known` leaves out, under each of these components of one run."""
+        fit, k, count = self.fit, components[0], components.size
+        values, (run, place) = fit.values[k], np.unique(components, return_inverse=True)
+        require_room_for_covariance(max((each.rows.size for each in self.outside), default=0))
+        means, loadings, _ = self._conditional(run, variance=bool(fit.spread))
+        out = means[place] + rng.standard_normal((count, len(loadings))) @ loadings
+        for (expansion, used, explained, rows), (basis, _, _, x) in zip(
+            self._beyond(k), self.outside, strict=True
+        ):
+            covariance = basis.process.layout.compile().matrix(values, x) - explained @ explained.T
+            out[:, rows] += (expansion.whiten(fit.basis[run][:, used]) @ explained.T)[place]
+            out[:, rows] += gaussian_draws(covariance, count, rng)
+        if self.query:
+            out += self.query.deviations(values, fit.site_noise(k), count, rng)[:, self.tie]
+        return self.contrast(out)

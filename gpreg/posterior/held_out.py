@@ -1,0 +1,164 @@
+"""Each row's log density, with whatever would let the row fit itself integrated out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from gpreg._types import Floats, Integers, Mask
+from gpreg.design.arrays import Response, Rows
+from gpreg.marginal.likelihood import GaussianMarginal
+from gpreg.posterior.imputations import completed_gaps
+from gpreg.posterior.integration import Integrator
+from gpreg.posterior.predictor import Predictor
+from gpreg.problem.problem import Problem
+from gpreg.problem.ties import ties
+from gpreg.solvers.conditional import Conditional, mean_coefficients
+
+MOST_DRAWS = 400  # of the hyperparameters
+FEWEST_DRAWS = 50  # with very many rows, no one row moves them, and this many are enough
+CELLS = 4_000_000  # densities held at once
+OPERATIONS = 1e10  # for all the draws
+DENSE_COMPLETIONS = 50  # each costs a dense fit n² in every component
+
+# A draw's position, some rows, and their residuals and variances of η given its θ.
+Moments = tuple[int, slice, Floats, Floats]
+
+
+def single_cases(problem: Problem) -> Response:
+    """The training response, with one case of each row that has a frequency."""
+    response = problem.design.response
+    if problem.family.gaussian:
+        return response
+    return replace(response, weights=np.ones_like(response.weights))
+
+
+def given_others(model: Predictor | Integrator, count: int | None) -> tuple[Floats, Mask]:
+    """log p(yᵢ | the other rows, θ) for a Gaussian response, as (draws of θ, rows).
+
+    With residual r, noise variance s and leverage h = var(ηᵢ | y) / s, the residual without the
+    row is r / (1 − h), and has variance s / (1 − h). The mask marks the rows that alone determine
+    a coefficient with a flat prior. They have no such density, and get the response's overall one.
+    """
+    fit = model.fit if isinstance(model, Integrator) else model
+    problem, response = fit.problem, fit.problem.response
+    affordable = min(CELLS / len(problem.rows), OPERATIONS / (fit.plan.operations() + 1))
+    count = count or int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS))
+    chosen = fit.evenly(min(count, len(fit.values)))
+    lone = _lone_rows(fit)
+    out = np.full((chosen.size, len(problem.rows)), np.nan)
+    moments = _streamed_moments if problem.summarises(fit.plan) else _moments
+    for draw, rows, residuals, variances in moments(model, chosen):
+        precisions = fit.scales[chosen[draw]] * response.weights[rows]
+        left = np.maximum(1 - precisions * variances, 1e-14)
+        out[draw, rows] = (
+            np.log(precisions * left / (2 * np.pi)) - precisions * residuals**2 / left
+        ) / 2
+    failed = np.isnan(out[:, 0])
+    if failed.any():  # a draw that could not be factorised repeats another, to keep its place
+        out[failed] = np.resize(out[~failed], (failed.sum(), out.shape[1]))
+    family = problem.family
+    z = (response.values[lone] - family.level) / family.amplitude
+    out[:, lone] = -0.5 * (z**2 + np.log(2 * np.pi * family.amplitude**2))
+    counted = _counted_as(problem)
+    return out[:, counted], lone[counted]
+
+
+def _moments(model: Predictor | Integrator, chosen: Integers) -> Iterator[Moments]:
+    fit = model.fit if isinstance(model, Integrator) else model
+    problem, marginal = fit.problem, GaussianMarginal(fit.problem, fit.plan, integrate=True)
+    for draw, k in enumerate(chosen):
+        if isinstance(model, Integrator):
+            filled = problem.completed(completed_gaps(problem, model.imputations.values[k]))
+            marginal = GaussianMarginal(filled, filled.adopt(fit.plan), integrate=True)
+        values = fit.values[k]
+        offset = marginal.offset_for(values)
+        if problem.spike_slab:
+            offset = offset + fit.selected_effect(k)
+        if marginal.at(values, offset) > -np.inf:
+            residuals = marginal.response - offset - marginal.solver.mean()[0]
+            variances = Conditional(marginal.plan, marginal.solver, True).variances()
+            yield draw, slice(None), residuals, variances
+
+
+def _streamed_moments(fit: Predictor | Integrator, chosen: Integers) -> Iterator[Moments]:
+    """The same in few passes over the rows, for a plan that does not hold Φ."""
+    assert isinstance(fit, Predictor)
+    problem, plan = fit.problem, fit.plan
+    solver = plan.compile_summarised(fit.weights, problem.centred)
+    cells = chosen.size * (plan.width + 1) * (plan.width + plan.site_count)
+    for batch in np.array_split(np.arange(chosen.size), min(cells // (8 * CELLS) + 1, chosen.size)):
+        states = {}
+        for draw in batch.tolist():
+            if solver.condition(fit.values[chosen[draw]], fit.scales[chosen[draw]]):
+                mean = mean_coefficients(solver, plan.width)
+                states[draw] = mean, solver.site_values, Conditional(plan, solver, True).spread()
+        for rows, columns in plan.chunks():
+            site = plan.site[rows]
+            for draw, (mean, field, spread) in states.items():
+                fitted = columns @ mean + (field[site] if plan.structure else 0)
+                yield draw, rows, problem.centred[rows] - fitted, spread.variances(columns, site)
+
+
+def _lone_rows(fit: Predictor) -> Mask:
+    flat = fit.plan.fixed_prior.diagonal()[:-1] == 0
+    return np.asarray(np.square(np.linalg.qr(fit.plan.fixed[:, flat])[0]).sum(axis=1) > 1 - 1e-9)
+
+
+def _counted_as(problem: Problem) -> Integers | slice:
+    """Each training row's place among those that count: exact copies are left out together."""
+    return problem.used if isinstance(problem.used, slice) else ties(problem.design.rows)[0]
+
+
+def over_gaps(model: Integrator, most: int) -> Iterator[tuple[Integers, Floats]]:
+    """The incomplete rows in chunks, with log ∫ p(yᵢ | ηₛ(x)) p(x) dx in up to `most` draws s.
+
+    x comes from the covariate models alone, since its posterior has already seen yᵢ.
+    """
+    fit = model.fit.take(model.fit.evenly(min(most, len(model.fit.values))))
+    problem, size = fit.problem, len(fit.values)
+    rows, cases = problem.design.rows, single_cases(problem)
+    incomplete = np.flatnonzero(np.isnan(rows.gaps).any(axis=1))
+    step = max(CELLS // (100 * size), 1)
+    for start in range(0, incomplete.size, step):
+        chunk = incomplete[start : start + step]
+        unseen = replace(rows.take(chunk), source=None)
+        versions = list(
+            model.completions(unseen, DENSE_COMPLETIONS if fit.plan.structure else None)
+        )
+        mixture = fit.mixture(Rows.stack(versions), None, None, variance=True)
+        eta = mixture.mean
+        if mixture.variance is not None:
+            # Golden-ratio scores, which are spread evenly over both draws and completions.
+            steps = np.arange(1, size * len(versions) + 1).reshape(size, -1)
+            scores = ndtri(steps * 0.6180339887498949 % 1).repeat(chunk.size, axis=1)
+            eta += scores * np.sqrt(mixture.variance)
+        if problem.family.gaussian:
+            noise = mixture.values[:, None] ** 2 / cases.weights[chunk]
+            density = _bridged(cases.values[chunk], eta.reshape(size, -1, chunk.size), noise)
+        else:
+            response = cases.take(np.tile(chunk, len(versions)))
+            density = problem.family.log_density(response, eta, mixture.values)
+        yield chunk, log_mean_exp(np.moveaxis(density.reshape(size, -1, chunk.size), 1, 0))
+
+
+def _bridged(y: Floats, eta: Floats, noise: Floats) -> Floats:
+    """Gaussian log densities about η (draws, completions, rows), each reaching its neighbours.
+
+    With little noise, y would otherwise fall between two completions and seem impossible.
+    """
+    eta = np.sort(eta, axis=1)
+    padded = np.pad(eta, ((0, 0), (2, 2), (0, 0)), mode="edge")
+    variance = np.maximum(noise, (padded[:, 4:] - padded[:, :-4]) ** 2 / 4)
+    return -0.5 * ((y - eta) ** 2 / variance + np.log(2 * np.pi * variance))
+
+
+def log_mean_exp(values: Floats) -> Floats:
+    """Along the first axis."""
+    top = np.maximum(values.max(axis=0), np.finfo(float).min)
+    shifted = values - top
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.exp(shifted, out=shifted).mean(axis=0))

@@ -1,0 +1,265 @@
+"""What a fit knows, whichever method made it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gpreg._types import Floats, Integers, Mask
+from gpreg.design import Design
+from gpreg.design.arrays import Rows
+from gpreg.errors import NotAvailableError
+from gpreg.families import Family
+from gpreg.marginal.likelihood import GaussianMarginal
+from gpreg.parallel import blas_threads
+from gpreg.posterior import held_out
+from gpreg.posterior.convergence import Convergence
+from gpreg.posterior.imputations import completed_gaps
+from gpreg.posterior.integration import Integrator
+from gpreg.posterior.optimum import Optimum
+from gpreg.posterior.predictor import Mixture, Predictor
+from gpreg.posterior.variational import variational_predictor
+from gpreg.priors.parameter import Parameter
+from gpreg.problem.prior_draws import draw_parameters
+from gpreg.problem.problem import Problem
+from gpreg.selection import Averaged
+from gpreg.solvers.conditional import Conditional
+from gpreg.solvers.structures.state_space import StateSpace
+from gpreg.solvers.structures.vecchia import Vecchia
+
+DEVIANCE_DRAWS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    problem: Problem
+    method: str
+    model: Predictor | Integrator
+    draws: Floats | None = None  # (chains, draws, parameters)
+    imputed: Floats | None = None  # (chains, draws, missing values), gap by gap
+    convergence: Convergence | None = None
+    optimum: Optimum | None = None
+    remarks: tuple[str, ...] = ()
+    averaged: Averaged | None = None  # the coefficients of spike_slab()
+    plain_reports: bool = False  # as in format 1: see storage/migrations/reports.py
+
+    @property
+    def design(self) -> Design:
+        return self.problem.design
+
+    @property
+    def family(self) -> Family:
+        return self.problem.family
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return self.problem.parameters
+
+    @property
+    def family_slots(self) -> slice:
+        return self.problem.family_slots
+
+    @property
+    def fit(self) -> Predictor:
+        return self.model.fit if isinstance(self.model, Integrator) else self.model
+
+    @property
+    def imputations(self) -> tuple[Floats, ...]:
+        """For each gap: (chains, draws, rows at which it is missing)."""
+        if self.imputed is None or not self.problem.covariates:
+            return ()
+        return tuple(np.split(self.imputed, self.problem.missing.sum(axis=0).cumsum()[:-1], axis=2))
+
+    @property
+    def reported(self) -> Integers:
+        """All but the parameters that the formula itself fixes."""
+        return np.flatnonzero([each.name not in self.problem.pinned for each in self.parameters])
+
+    @property
+    def uses_priors(self) -> bool:
+        return self.method in ("mcmc", "map", "penalised")
+
+    @property
+    def prior_text(self) -> dict[str, str]:
+        return self.problem.prior_text()
+
+    @property
+    def solver(self) -> str:
+        return str(self.fit.plan)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.problem.notes(), *self.remarks)
+
+    @property
+    def components(self) -> int:
+        return len(self.fit.values)
+
+    @property
+    def chunk_rows(self) -> int:
+        """How many rows to predict at once."""
+        plan = self.fit.plan
+        width = plan.row_entries if plan.is_sparse else plan.width
+        if isinstance(plan.structure, StateSpace | Vecchia):  # each call passes over all the sites
+            return max(4096, 10_000_000 // (width + 20))
+        return int(np.clip(10_000_000 // (width + 1), 512, 4096))
+
+    @property
+    def has_rates(self) -> bool:
+        """Whether the mean response is exp(η), which the upper tail of η can swamp."""
+        return self.design.response.link == "log" and not self.plain_reports
+
+    @property
+    def for_responses(self) -> Posterior:
+        """The approximation from which to predict the response or its mean, as opposed to η."""
+        laplace = self.optimum and self.problem.processes
+        return self._variational if laplace and self.has_rates else self
+
+    @cached_property
+    @blas_threads(1)
+    def _variational(self) -> Posterior:
+        assert self.optimum
+        return replace(self, model=variational_predictor(self.optimum, self.fit))
+
+    def trouble(self) -> str | None:
+        """Why the fit should not be trusted, if it did not converge."""
+        if self.optimum and not self.optimum.peak.converged:
+            return (
+                "The optimiser stopped before it reached a maximum. The data may not determine "
+                "every parameter; method='mcmc' averages over those instead."
+            )
+        names = [each.name for each in self.parameters]
+        names += [self.averaged.names[j] for j in self.averaged.watched] if self.averaged else []
+        if self.convergence and (problems := self.convergence.problems(names)):
+            return (
+                f"The chains have not converged: {' and '.join(problems)}. "
+                "Ask for more draws, or simplify the model."
+            )
+        return None
+
+    def prior_draws(self, rng: np.random.Generator, size: int) -> Floats:
+        """NaN where the prior is improper."""
+        return draw_parameters(self.problem, rng, size)
+
+    @blas_threads(1)
+    def predictor(
+        self,
+        rows: Rows,
+        terms: Collection[str] | None = None,
+        baseline: Rows | None = None,
+        variance: bool = True,
+    ) -> Mixture:
+        """The sum of the labelled terms at each row, less its mean over the baseline's rows."""
+        return self.model.mixture(rows, terms, baseline, variance)
+
+    @blas_threads(1)
+    def mean_predictor(self, rows: Rows, terms: Collection[str] | None = None) -> Floats:
+        return self.model.mean(rows, terms)
+
+    @blas_threads(1)
+    def predictor_draws(
+        self,
+        rows: Rows,
+        rng: np.random.Generator,
+        size: int,
+        terms: Collection[str] | None = None,
+        baseline: Rows | None = None,
+    ) -> tuple[Floats, Floats]:
+        """Joint draws over the rows, and the family's parameters that go with each."""
+        return self.model.draws(rows, rng, size, terms, baseline)
+
+    @blas_threads(1)
+    def given_others(self, count: int | None = None) -> tuple[Floats, Mask]:
+        """A Gaussian response's exact leave-one-out log densities, at evenly spaced draws of θ."""
+        model = self.model if self.problem.covariates else self._at_draws
+        return held_out.given_others(model, count)
+
+    @property
+    def pointwise_stride(self) -> int:
+        """The rows' log densities can be had at the first of every so many draws of a chain."""
+        assert self.draws is not None
+        values = self._at_draws.values
+        strides = range(1, self.draws.shape[1] + 1)
+        shape = len(self.draws), len(values) // len(self.draws), values.shape[1]
+        return next(s for s in strides if np.array_equal(self.draws[:, ::s], values.reshape(shape)))
+
+    @property
+    def _at_draws(self) -> Predictor:
+        """For what reads only the parameters, where the components have few distinct θ."""
+        if self.draws is None or not self.problem.unchanging:
+            return self.fit
+        values = np.concatenate(self.draws)
+        return replace(self.fit, values=values, scales=values[:, -1] ** -2)
+
+    @blas_threads(1)
+    def over_gaps(
+        self, reduce: Callable[[Floats], Floats], draws: int
+    ) -> list[tuple[Integers, Floats]]:
+        """Chunks of incomplete rows, each with `reduce` of its log densities (draws, rows)."""
+        if not isinstance(self.model, Integrator):
+            return []
+        return [(rows, reduce(part)) for rows, part in held_out.over_gaps(self.model, draws)]
+
+    @cached_property
+    def _centre(self) -> Floats:
+        return np.median(
+            self.fit.values if self.draws is None else np.concatenate(self.draws), axis=0
+        )
+
+    @blas_threads(1)
+    def edf(self) -> dict[str, float]:
+        """Each process's share of the hat matrix's trace, at the parameters' estimates."""
+        return self._freedom
+
+    @cached_property
+    def _freedom(self) -> dict[str, float]:
+        plan, values = self.fit.plan, self._centre
+        if self.problem.summarises(plan):
+            solver = plan.compile_summarised(self.fit.weights, self.fit.problem.centred)
+        else:
+            solver = plan.compile()
+            solver.rows.observe(self.fit.weights, np.zeros_like(self.fit.weights))
+        held = plan.structure.processes if plan.structure else ()
+        labels = [each.label for each in (*(basis.process for basis in plan.bases), *held)]
+        if not labels or not solver.condition(values, float(np.median(self.fit.scales))):
+            return dict.fromkeys(labels, np.nan)
+        conditional = Conditional(plan, solver, integrate=True)
+        freedom = conditional.basis_freedom() + conditional.structure_freedom(values)
+        return dict(zip(labels, freedom, strict=True))
+
+    @blas_threads(1)
+    def marginal_deviance(self) -> tuple[float, float]:
+        """With the processes integrated out: its posterior mean, and its value at the medians."""
+        if not self.family.gaussian:
+            raise NotAvailableError(
+                "dic(kind='marginal') needs a Gaussian response; use 'conditional'."
+            )
+        if self.averaged:
+            raise NotAvailableError(
+                "With spike_slab() there is no one model to plug in to dic(kind='marginal'); "
+                "use 'conditional'."
+            )
+        fit = self._at_draws
+        plan = fit.plan.without_fixed_effects()
+        typical = GaussianMarginal(fit.problem, plan, integrate=False)
+
+        def deviance(values: Floats, marginal: GaussianMarginal) -> float:
+            problem, rows = marginal.problem, marginal.problem.rows
+            offset = rows.offset + rows.linear @ values[: rows.linear.shape[1]]
+            if problem.design.nonlinear:
+                offset = offset + problem.nonlinear_values(values[None], rows)[0]
+            return -2 * marginal.at(values, offset)
+
+        def marginal_of(component: int) -> GaussianMarginal:
+            if not isinstance(self.model, Integrator):
+                return typical
+            gaps = completed_gaps(fit.problem, self.model.imputations.values[component])
+            problem = fit.problem.completed(gaps)
+            return GaussianMarginal(problem, problem.adopt(plan).without_fixed_effects(), False)
+
+        chosen = fit.evenly(min(DEVIANCE_DRAWS, len(fit.values)))
+        mean = np.mean([deviance(fit.values[k], marginal_of(k)) for k in chosen])
+        return float(mean), deviance(self._centre, typical)

@@ -1,0 +1,66 @@
+"""A Gaussian for η that can be averaged through a log link, which Laplace's cannot.
+
+Where counts are zero, the likelihood is flat at the mode and falls steeply above it. Laplace's
+method sees only the flat part, so half of its Gaussian lies at rates that the data rule out. The
+variational Gaussian (Opper and Archambeau 2009) takes each row's slope and curvature on average
+over itself instead. For a Poisson response its mean rates add up to the counts.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import exprel
+
+from gpreg._types import Floats
+from gpreg.marginal.likelihood import STEP
+from gpreg.posterior.optimum import Optimum
+from gpreg.posterior.predictor import Predictor
+from gpreg.posterior.spread import coefficient_root, predictor_at
+from gpreg.solvers.conditional import Conditional, mean_coefficients
+
+MOST_STEPS = 200
+TOLERANCE = 1e-3  # of the change in η that is still to come, on average over the rows' leverage
+LONGEST_STEP = 2.0  # in η, as a guard against overflow
+LEAST_CURVATURE = 1e-300
+
+
+def variational_predictor(optimum: Optimum, laplace: Predictor) -> Predictor:
+    """With θ at its estimate.
+
+    At a distance d from the mode, a row's curvature is taken to be W exp(cd). That is exact for a
+    Poisson response (c = 1) and a gamma one (c = −1), and matches three derivatives of a negative
+    binomial. Its average over N(d, v) is its value at the `reach` d + cv/2, and so is the slope's.
+    """
+    problem, plan = optimum.problem, replace(optimum.plan)
+    values = problem.space.values(optimum.peak.theta[: problem.space.free.size])
+    offset, mode = problem.compile_offset()(values), laplace.mean(problem.rows, None)
+    slope, curvature, c = _expansion(optimum, mode)
+    solver, mean, reach = plan.compile(), mode, np.zeros_like(mode)
+    for _ in range(MOST_STEPS):
+        weights = np.maximum(curvature * np.exp(c * reach), problem.least_curvature)
+        response = mean - offset + (slope - curvature * reach * exprel(c * reach)) / weights
+        solver.rows.observe(weights, response)
+        if not solver.condition(values):
+            return laplace
+        mean, last = offset + solver.mean()[0], mean
+        variance = Conditional(plan, solver, integrate=True).variances()
+        short = mean - mode + c * variance / 2 - reach
+        if np.average(np.abs(short) + np.abs(mean - last), weights=weights * variance) < TOLERANCE:
+            break
+        # More curvature means less variance, so a full step would overshoot by about this factor.
+        reach += np.clip(short / (1 + c**2 * variance / 2), -LONGEST_STEP, LONGEST_STEP)
+    coefficients, root = mean_coefficients(solver, plan.width), coefficient_root(plan, solver)
+    values = problem.linear.report(values, coefficients[plan.basis_columns :])
+    return predictor_at(optimum, plan, solver, weights, response, values, coefficients, root)
+
+
+def _expansion(optimum: Optimum, mode: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each row's slope of the log likelihood, its curvature W, and c = d log W / dη."""
+    problem = optimum.problem
+    likelihood, own = problem.family.compile(problem.response), optimum.values[problem.family_slots]
+    _, slope, second = likelihood.derivatives(own, mode)
+    curvature = np.maximum(-second, LEAST_CURVATURE)
+    above = np.maximum(-likelihood.derivatives(own, mode + STEP)[2], LEAST_CURVATURE)
+    return slope, curvature, np.log(above / curvature) / STEP

@@ -1,0 +1,89 @@
+"""Draws from the prior, and of responses given the parameters."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpreg._types import Floats
+from gpreg.priors import ParameterSpace
+from gpreg.problem.problem import Problem
+from gpreg.solvers.planner import Demand
+
+SIMULATION_TOLERANCE = 1e-9
+FIELD_CELLS = 4_000_000  # of spike_slab()'s inclusion field, drawn at once
+
+
+def draw_parameters(
+    problem: Problem, rng: np.random.Generator, size: int, stand_ins: bool = False
+) -> Floats:
+    """(size, parameters), with NaN where the prior is improper.
+
+    With `stand_ins`, a coefficient whose prior is flat is drawn from a normal on the data's scale.
+    """
+    parameters, linear = problem.parameters, problem.linear
+    flat = np.array([each.prior is None and each.fixed is None for each in parameters], bool)
+    proper = [
+        replace(each, fixed=each.start) if improper or each.kind == "covariate" else each
+        for each, improper in zip(parameters, flat, strict=True)
+    ]
+    values = ParameterSpace(proper).sample(rng, size)
+    coefficients = values[:, : linear.centres.size]
+    for slot in np.flatnonzero(flat[: linear.centres.size] & stand_ins):
+        coefficients[:, slot] += parameters[slot].scale * rng.standard_normal(size)
+    # Default priors describe the level at the covariates' means.
+    shift = coefficients @ linear.centres
+    values[:, linear.moved_cutpoints] += shift[:, None]
+    if linear.level_prior:
+        values[:, 0] = rng.normal(linear.level_prior.loc, linear.level_prior.scale, size)
+    if linear.has_intercept and flat[0]:
+        values[:, 0] -= shift
+        if not linear.level_prior:  # the stand-in is centred on the response's level
+            values[:, 0] -= _known_level(problem)
+        flat[0] = not linear.level_prior
+    flat[: linear.centres.size] &= not stand_ins
+    values[:, flat] = np.nan
+    if problem.spike_slab:
+        own = values[:, problem.selection_slots]
+        step = max(1, FIELD_CELLS // problem.spike_slab.units)
+        for part in np.split(own, range(step, size, step)):
+            part[:, 0] = problem.spike_slab.draw_included(part, rng).sum(axis=1)
+    if problem.covariates:
+        values[:, problem.covariate_slots] = problem.covariates.draw_parameters(rng, size)
+    return values
+
+
+def _known_level(problem: Problem) -> float:
+    """The average of the offset and of the linear terms whose coefficients are fixed."""
+    rows = problem.design.rows
+    fixed = [each.fixed or 0.0 for each in problem.parameters[: rows.linear.shape[1]]]
+    known = rows.offset + rows.linear @ fixed
+    return float(np.average(known, weights=problem.design.response.weights))
+
+
+def draw_responses(problem: Problem, values: Floats, rng: np.random.Generator) -> Floats:
+    """A response for every row, and fresh processes, under each parameter vector."""
+    rows, response = problem.design.rows, problem.design.response
+    eta = rows.offset + values[:, : rows.linear.shape[1]] @ rows.linear.T
+    if problem.design.nonlinear:
+        eta += problem.nonlinear_values(values, rows)
+    if problem.spike_slab:
+        eta += problem.spike_slab.draw_effects(values[:, problem.selection_slots], rows, rng)
+    for own in problem.processes:
+        process = replace(own, x=own.inputs(rows), moving=np.zeros(len(rows), bool))
+        planner = replace(
+            problem.planner(SIMULATION_TOLERANCE), processes=(process,), fixed=rows.linear[:, :0]
+        )
+        planner = replace(planner, solver="auto")
+        for each, out in zip(values, eta, strict=True):
+            plan = planner.plan(Demand(each, 1.0, headroom=2))
+            for basis in plan.bases:
+                expansion = basis.compile(plan.tolerance)
+                used = expansion.prepare(each, 0.0)
+                out += plan.matrix[:, used] @ expansion.colour(rng.standard_normal(used.size))
+            if plan.structure:
+                sites = plan.structure.compile(plan.nugget)
+                out += sites.prior_draw(each, rng.standard_normal(sites.prior_size))[plan.site]
+    own_values = values[:, problem.family_slots]
+    return problem.family.sample(eta, own_values, response.weights, rng, response.trials)

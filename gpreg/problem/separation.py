@@ -1,0 +1,93 @@
+"""Separated classes and cells of zero counts, for which the likelihood has no maximum."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gpreg._types import Floats, Integers
+from gpreg.errors import DataError
+from gpreg.problem.problem import Problem
+
+MOST_ROWS = 2000  # tried first: if a sample's classes overlap, so do everyone's
+
+
+def refuse_separation(problem: Problem) -> None:
+    """Raise if the linear terms, or a line in one process's inputs, separate the classes."""
+    family, response = problem.family, problem.response
+    if not family.discrete:
+        return
+    rows, codes = _cases(problem)
+    linear = problem.columns[rows]
+    if linear.size and problem.linear.moved_cutpoints:  # which stand in for an intercept
+        linear = np.column_stack([np.ones(codes.size), linear])
+    candidates = [("the linear terms", linear)] if linear.size else []
+    for process in problem.processes:
+        # Many inputs separate any few rows, and the process's prior then does its job.
+        plain = process.layout.is_plain and process.x.std(axis=0).all()
+        few = plain and 10 * process.x.shape[1] <= response.values.size
+        if family.thresholded and few and _has_free_sd(problem, process.label):
+            x = process.x[rows] / process.x.std(axis=0)
+            candidates.append((f"the inputs of {process.label}", np.hstack([linear, x])))
+    step = -(-codes.size // MOST_ROWS)
+    for position, (name, x) in enumerate(candidates):
+        completely = position > 0 or not linear.size
+        levels = max(len(response.levels), 2)
+        # A sample that lacks a class or a factor's level says nothing about it.
+        telling = step > 1 and _rank(x[::step], codes[::step]) == _rank(x, codes)
+        strides = (step, 1) if telling else (1,)
+        if all(_separates(x[::k], codes[::k], levels, completely) for k in strides):
+            cause = f"The classes of {response.name} are separated by {name}"
+            if not family.thresholded:
+                cause = f"{response.name} is 0 in every row of a group that {name} can single out"
+            raise DataError(
+                f"{cause}, so the likelihood has no maximum. Use method='map' or the default "
+                "'mcmc', whose priors keep the estimates finite."
+            )
+
+
+def _cases(problem: Problem) -> tuple[Integers, Integers]:
+    """Rows, and a class for each. A row that is harmed whichever way η moves has both classes."""
+    y, trials = problem.response.values, problem.response.trials
+    if problem.family.categorical:
+        return np.arange(y.size), y.astype(np.intp)
+    rows, codes = np.nonzero(np.column_stack([y < (np.inf if trials is None else trials), y > 0]))
+    return rows, codes
+
+
+def _rank(x: Floats, codes: np.ndarray) -> int:
+    """How many directions of the coefficients and cutpoints these rows bear on."""
+    return int(np.linalg.matrix_rank(x.T @ x, hermitian=True)) + np.unique(codes).size
+
+
+def _has_free_sd(problem: Problem, label: str) -> bool:
+    return any(
+        each.term == label and each.kind == "sd" and each.fixed is None
+        for each in problem.parameters
+    )
+
+
+def _separates(x: Floats, codes: np.ndarray, levels: int, completely: bool) -> bool:
+    """Whether some direction of the coefficients and cutpoints harms no row and helps one.
+
+    If `completely`, it must help every row.
+    """
+    from scipy.optimize import linprog
+
+    if levels > 2:  # renumber, as an unobserved level's cutpoint may move freely
+        codes = np.unique(codes, return_inverse=True)[1]
+        levels = codes.max() + 1
+    cutpoints = np.eye(levels - 1)[:, : levels - 1 if levels > 2 else 0]
+    above, below = codes > 0, codes < levels - 1
+    margins = np.vstack(
+        [
+            np.hstack([x[above], -cutpoints[codes[above] - 1]]),
+            np.hstack([-x[below], cutpoints[codes[below]]]),
+        ]
+    )
+    if completely:
+        result = linprog(
+            np.zeros(margins.shape[1]), -margins, -np.ones(len(margins)), bounds=(None, None)
+        )
+        return bool(result.status == 0)
+    result = linprog(-margins.sum(axis=0), -margins, np.zeros(len(margins)), bounds=(-1, 1))
+    return bool(result.status == 0 and result.fun < -1e-6)

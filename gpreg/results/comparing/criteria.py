@@ -1,0 +1,203 @@
+"""How well a model fits: residuals, scores and information criteria."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpreg._types import Floats, Integers
+from gpreg.design.arrays import Response
+from gpreg.errors import DataError
+from gpreg.posterior.held_out import log_mean_exp
+from gpreg.results.predictions import mixture as mix
+from gpreg.results.predictions.prediction import Prediction, noise_variance, observation_variance
+
+if TYPE_CHECKING:
+    from gpreg.posterior.posterior import Mixture, Posterior
+
+STEP = 1e-5  # of a finite difference, as a share of the way
+
+
+class Deviance(NamedTuple):
+    """The posterior mean of the deviance, and that less pD: the deviance at a central estimate."""
+
+    mean: float
+    plug_in: float
+
+    @property
+    def effective_parameters(self) -> float:
+        return self.mean - self.plug_in
+
+    @property
+    def dic(self) -> float:
+        return 2 * self.mean - self.plug_in
+
+
+def frequencies(posterior: Posterior, response: Response) -> Floats:
+    """How many observations each row stands for. A Gaussian row's weight is a precision."""
+    return np.ones_like(response.weights) if posterior.family.gaussian else response.weights
+
+
+def level_limits(probabilities: Floats, codes: Floats) -> tuple[Floats, Floats]:
+    """P(Y < y) and P(Y ≤ y) for each row's observed level."""
+    observed = np.arange(codes.size), codes.astype(int)
+    upper = probabilities.cumsum(axis=1)[observed]
+    return upper - probabilities[observed], upper
+
+
+def residuals(posterior: Posterior, fitted: Prediction) -> Floats:
+    """y minus its mean; for categories P(Y < y) − P(Y > y), which is y − p for two of them."""
+    response = posterior.design.response
+    if posterior.family.categorical:
+        below, through = level_limits(fitted.probabilities, response.values)
+        return below + through - 1
+    return posterior.family.observed(response) - fitted.predicted().to_numpy()
+
+
+def plug_in_deviance(posterior: Posterior, fitted: Prediction, estimates: Floats) -> float:
+    """The deviance at the mean linear predictor and the estimates of the family's parameters."""
+    values = estimates[None, posterior.family_slots]
+    density = posterior.family.log_density(posterior.design.response, fitted.linear[None], values)
+    return float(-2 * density.sum())
+
+
+def conditional_deviance(posterior: Posterior, fitted: Prediction, estimates: Floats) -> Deviance:
+    family = posterior.family
+
+    def mean_log_density(mixture: Mixture, rows: Integers) -> Floats:
+        response = posterior.design.response.take(rows)
+        if not family.gaussian:
+            return mix.expectation(mixture, lambda *at: family.log_density(response, *at))
+        # E log N(y; η, s²) = log N(y; E η, s²) − var η / 2s²
+        density = family.log_density(response, mixture.mean, mixture.values)
+        if mixture.variance is not None:
+            density = density - 0.5 * mixture.variance / noise_variance(mixture, response.weights)
+        return density.mean(axis=0)
+
+    mean = float(-2 * fitted.map(mean_log_density).sum())
+    own = posterior.parameters[posterior.family_slots]
+    dispersions = 0 if family.thresholded else sum(each.fixed is None for each in own)
+    if dispersions and posterior.design.gps:
+        return Deviance(mean, mean - dispersions - _freedom(posterior, fitted))
+    return Deviance(mean, plug_in_deviance(posterior, fitted, estimates))
+
+
+def _freedom(posterior: Posterior, fitted: Prediction) -> float:
+    """−Σ cov(η, ∂ log p/∂η): for a Gaussian response, the mean of the hat matrix's trace.
+
+    It is η's part of pD, to second order. But it takes each η with its own draw of the dispersion.
+    Where a process can stand in for the noise, the mean of the one does not go with the median of
+    the other, and plugging in the two makes pD negative.
+    """
+    family, centre = posterior.family, fitted.linear
+
+    def of_rows(mixture: Mixture, rows: Integers) -> Floats:
+        response = posterior.design.response.take(rows)
+        if family.gaussian:
+            products = (mixture.mean - centre[rows]) * (mixture.mean - response.values)
+            products += 0 if mixture.variance is None else mixture.variance
+            return (products / noise_variance(mixture, response.weights)).mean(axis=0)
+
+        def towards_centre(eta: Floats, values: Floats) -> Floats:
+            moved = family.log_density(response, eta + STEP * (centre[rows] - eta), values)
+            return (moved - family.log_density(response, eta, values)) / STEP
+
+        return mix.expectation(mixture, towards_centre)
+
+    return float(fitted.map(of_rows).sum())
+
+
+def explained(posterior: Posterior, fitted: Prediction, estimates: Floats) -> float:
+    """The share of a constant model's deviance that the fit removes: R² for a Gaussian response."""
+    response = posterior.design.response
+    y, weights = response.values, response.weights
+    if posterior.family.categorical:
+        counts = np.bincount(y.astype(int), weights)
+        counts = counts[counts > 0]
+        null = -2 * counts @ np.log(counts / counts.sum())
+        return float(1 - plug_in_deviance(posterior, fitted, estimates) / null)
+    if not posterior.family.gaussian:
+        values = estimates[None, posterior.family_slots]
+        best = -2 * posterior.family.saturated(response, values).sum()
+        null = _null_deviance(posterior, values) - best
+        left = plug_in_deviance(posterior, fitted, estimates) - best
+        return float(1 - left / null) if null > 1e-9 else np.nan
+    total = weights @ (y - np.average(y, weights=weights)) ** 2
+    return float(1 - weights @ residuals(posterior, fitted) ** 2 / total)
+
+
+def _null_deviance(posterior: Posterior, values: Floats) -> float:
+    """Of the best constant beside any offset, with the family's parameters held at `values`."""
+    from scipy.optimize import minimize_scalar
+
+    family, design = posterior.family, posterior.design
+    start = family.level + design.rows.offset - design.rows.offset.mean()
+
+    def deviance(shift: float) -> float:
+        eta = start + shift * family.amplitude
+        return min(-2 * family.log_density(design.response, eta[None], values).sum(), 1e100)
+
+    return float(minimize_scalar(deviance, bracket=(0, 0.01), options={"xtol": 1e-5}).fun)
+
+
+def score(posterior: Posterior, prediction: Prediction, response: Response) -> pd.Series:
+    """Averages over the rows that have a response, a prediction and a positive weight."""
+    table = row_scores(posterior, prediction, response)
+    usable = table.notna().all(axis=1).to_numpy()
+    if not usable.any():
+        raise DataError(
+            f"No row has both {response.name!r} and every covariate, so none is scored."
+        )
+    weights = frequencies(posterior, response)[usable]
+    return pd.Series(np.average(table[usable], axis=0, weights=weights), table.columns)
+
+
+def row_scores(posterior: Posterior, prediction: Prediction, response: Response) -> pd.DataFrame:
+    """Of one case of each row; NaN where there is nothing to score."""
+    known = np.isfinite(response.values) & (response.weights > 0)
+    if response.trials is not None:
+        known &= response.trials > 0
+    precisions = np.where(known & posterior.family.gaussian, response.weights, 1.0)
+    response = replace(response, weights=precisions)
+    if posterior.family.categorical:
+        scores = _level_scores(prediction, response)
+    else:
+        scores = {
+            "mse": (posterior.family.observed(response) - prediction.predicted().to_numpy()) ** 2,
+            "log_score": log_predictive(posterior, prediction, response),
+        }
+    table = pd.DataFrame(scores, prediction.index)
+    table.loc[~known | table.isna().any(axis=1).to_numpy()] = np.nan
+    return table
+
+
+def log_predictive(posterior: Posterior, prediction: Prediction, response: Response) -> Floats:
+    """The log of each row's density, averaged over the posterior."""
+
+    def gaussian(mixture: Mixture, rows: Integers) -> Floats:
+        variance = observation_variance(mixture, response.weights[rows])
+        error = response.values[rows] - mixture.mean
+        return log_mean_exp(-0.5 * (error**2 / variance + np.log(2 * np.pi * variance)))
+
+    def other(mixture: Mixture, rows: Integers) -> Floats:
+        return log_mean_exp(
+            mix.at_points(mixture, partial(posterior.family.log_density, response.take(rows)))
+        )
+
+    return prediction.map(gaussian if posterior.family.gaussian else other)[:, 0]
+
+
+def _level_scores(prediction: Prediction, response: Response) -> dict[str, Floats]:
+    probabilities = prediction.probabilities
+    observed = response.values[:, None] == np.arange(probabilities.shape[1])
+    with np.errstate(divide="ignore"):
+        log_score = np.log((probabilities * observed).sum(axis=1))
+    return {
+        "pe": ((observed - probabilities) ** 2).mean(axis=1),
+        "error_rate": (probabilities.argmax(axis=1) != response.values).astype(float),
+        "log_score": log_score,
+    }

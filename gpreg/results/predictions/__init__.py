@@ -1,0 +1,1 @@
+"""Predictions of the response, with their intervals and draws."""

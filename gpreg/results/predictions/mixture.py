@@ -1,0 +1,159 @@
+"""Means, quantiles and expectations of the Gaussian mixture that is each row's posterior.
+
+Nothing here is random, and no row's result depends on the rows beside it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from gpreg._types import Floats, Integers
+
+if TYPE_CHECKING:
+    from gpreg.posterior.posterior import Mixture
+
+# Of the linear predictor (S, n) and the family's parameters (S, k); gives (S, n) or (S, n, J).
+Function: TypeAlias = Callable[[Floats, Floats], Floats]
+
+STATISTICS = ["mean", "se", "lower", "upper"]  # of a band
+POINTS = 2000  # equally likely points that stand in for a mixture of fewer components
+BLOCK = 100_000  # points evaluated at once, so that temporaries stay in the processor's cache
+NODES = np.linspace(-8.0, 8.0, 97)  # the trapezoid rule, which copes with a link that is a step
+NODE_WEIGHTS = np.exp(-0.5 * NODES**2) / np.exp(-0.5 * NODES**2).sum()
+
+
+def evenly(count: int, most: int) -> Integers:
+    """At most `most` evenly spaced positions among `count`."""
+    size = min(count, most)
+    return (2 * np.arange(size) + 1) * count // (2 * size)
+
+
+def take(
+    mixture: Mixture, components: Integers | slice = slice(None), rows: slice = slice(None)
+) -> Mixture:
+    return replace(
+        mixture,
+        mean=mixture.mean[components, rows],
+        variance=None if mixture.variance is None else mixture.variance[components, rows],
+        values=mixture.values[components],
+    )
+
+
+def thin(mixture: Mixture, most: int) -> Mixture:
+    return take(mixture, evenly(len(mixture.mean), most))
+
+
+def blocks(mixture: Mixture, points: int = POINTS) -> Iterator[tuple[slice, Mixture]]:
+    """The mixture, a few rows at a time."""
+    components, count = mixture.mean.shape
+    step = max(BLOCK // max(components, points), 1)
+    for start in range(0, count, step):
+        rows = slice(start, min(start + step, count))
+        yield rows, take(mixture, rows=rows)
+
+
+@cache
+def _scores(components: int, each: int) -> Floats:
+    """Stratified normal scores (each, S): every component gets one from each of `each` strata."""
+    # Golden-ratio ranks spread the places within a stratum evenly along a chain.
+    places = np.argsort(np.argsort(np.arange(components) * 0.6180339887498949 % 1))
+    return ndtri((np.arange(each)[:, None] + (places + 0.5) / components) / each)
+
+
+def _spread(mixture: Mixture, scores: Floats) -> tuple[Floats, Floats]:
+    """The linear predictor at each score of each component, and the family's values to match."""
+    if mixture.variance is None:
+        eta = np.tile(mixture.mean, (len(scores), 1))
+    else:
+        eta = mixture.mean + scores[:, :, None] * np.sqrt(mixture.variance)
+        eta = eta.reshape(scores.size, -1)
+    return eta, np.tile(mixture.values, (len(scores), 1))
+
+
+def equal_points(mixture: Mixture, points: int) -> tuple[Floats, Floats]:
+    """About so many equally likely linear predictors, and the family's values to match."""
+    components = len(mixture.mean)
+    return _spread(mixture, _scores(components, max(points // components, 1)))
+
+
+def at_points(mixture: Mixture, function: Function, points: int = POINTS) -> Floats:
+    """The function at about `points` equally likely points of the mixture, along the first axis."""
+    return function(*equal_points(mixture, points))
+
+
+def expectation(mixture: Mixture, function: Function) -> Floats:
+    if len(mixture.mean) > 1:
+        return at_points(mixture, function).mean(axis=0)
+    return np.tensordot(NODE_WEIGHTS, function(*_spread(mixture, NODES[:, None])), 1)
+
+
+def points_in_expectation(mixture: Mixture) -> int:
+    return POINTS if len(mixture.mean) > 1 else NODES.size
+
+
+def interval(points: Floats, alpha: float) -> Floats:
+    """Equal-tailed limits (2, ...) of equally likely points, from one sort along the first axis."""
+    ordered = np.moveaxis(points, 0, -1).copy()
+    ordered.sort()
+    last = len(points) - 1
+    places = np.clip(np.array([alpha / 2, 1 - alpha / 2]) * len(points) - 0.5, 0, last)
+    below = places.astype(int)
+    low, high = ordered[..., below], ordered[..., np.minimum(below + 1, last)]
+    return np.moveaxis(low + (places - below) * (high - low), -1, 0)
+
+
+def gaussian_interval(mean: Floats, variance: Floats, alpha: float) -> Floats:
+    """Equal-tailed limits (2, n) of a mixture of Gaussians."""
+    sd = np.sqrt(np.maximum(variance, 1e-24 * variance.max(axis=0)))
+    return np.stack([_lower_quantile(mean, sd, alpha / 2), -_lower_quantile(-mean, sd, alpha / 2)])
+
+
+def _lower_quantile(mean: Floats, sd: Floats, level: float) -> Floats:
+    """Newton's method from the moment-matched Gaussian, kept inside a shrinking bracket."""
+    own = mean + ndtri(level) * sd
+    low, high = own.min(axis=0), own.max(axis=0)
+    scale = np.sqrt(mean.var(axis=0) + (sd**2).mean(axis=0))
+    x = np.clip(mean.mean(axis=0) + ndtri(level) * scale, low, high)
+    rows = np.flatnonzero(high > low)
+    for _ in range(60):
+        if not rows.size:
+            break
+        at, width = x[rows], sd[:, rows]
+        z = (at - mean[:, rows]) / width
+        excess = ndtr(z).mean(axis=0) - level
+        density = (np.exp(-0.5 * z * z) / width).mean(axis=0) / np.sqrt(2 * np.pi)
+        low[rows] = np.where(excess < 0, at, low[rows])
+        high[rows] = np.where(excess < 0, high[rows], at)
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            newton = at - excess / density
+        inside = (newton >= low[rows]) & (newton <= high[rows])
+        x[rows] = np.where(inside, newton, 0.5 * (low[rows] + high[rows]))
+        rows = rows[np.abs(x[rows] - at) > 1e-4 * scale[rows]]
+    return x
+
+
+def linear_band(mixture: Mixture, alpha: float) -> Floats:
+    """The linear predictor's mean, standard deviation, lower and upper limit, as (4, n)."""
+    mean, variance = mixture.mean, mixture.variance
+    spread = mean.var(axis=0)
+    limits = interval(mean, alpha)
+    if variance is not None:
+        spread += variance.mean(axis=0)
+        smooth = variance.max(axis=0) > 0
+        limits[:, smooth] = gaussian_interval(mean[:, smooth], variance[:, smooth], alpha)
+    return np.vstack([mean.mean(axis=0), np.sqrt(spread), limits])
+
+
+def function_band(
+    mixture: Mixture, function: Function, alpha: float, points: int = POINTS
+) -> Floats:
+    """The function's mean, standard deviation, lower and upper limit, as (4, n, ...)."""
+    values = at_points(mixture, function, points)
+    mean = values.mean(axis=0) if len(mixture.mean) > 1 else expectation(mixture, function)
+    return np.stack([mean, values.std(axis=0), *interval(values, alpha)])

@@ -1,0 +1,322 @@
+"""Predictions for any number of rows, in bounded memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from gpreg._types import Floats, Integers, Mask
+from gpreg.design import Design, Rows
+from gpreg.design.data.source import DataSource
+from gpreg.design.response import read_weights
+from gpreg.errors import NotAvailableError
+from gpreg.posterior.integration import Integrator
+from gpreg.results.arguments import check_alpha, check_choice, find_label
+from gpreg.results.predictions import mixture as mix
+from gpreg.results.predictions.quantiles import response_interval
+from gpreg.results.predictions.rates import highest_rate, rate_moments
+from gpreg.results.predictions.responses import labelled, response_frame
+
+if TYPE_CHECKING:
+    from gpreg.posterior.posterior import Mixture, Posterior
+
+CHUNK_CELLS = 2_000_000  # components × rows asked of the posterior at once
+NOISY_COMPONENTS = 500  # enough for a quantile once the noise has smoothed each component
+STATISTICS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
+
+
+def has_column_per_level(posterior: Posterior) -> bool:
+    """Whether the mean response is a probability for each level, rather than one number."""
+    return any(own.kind == "cutpoint" for own in posterior.parameters[posterior.family_slots])
+
+
+def mean_function(posterior: Posterior) -> mix.Function:
+    family = posterior.family
+    return family.probabilities if has_column_per_level(posterior) else family.mean
+
+
+def noise_variance(mixture: Mixture, weights: Floats) -> Floats:
+    """σ²/w for a Gaussian response, as (S, n)."""
+    return mixture.values[:, :1] ** 2 / weights
+
+
+def observation_variance(mixture: Mixture, weights: Floats) -> Floats:
+    noise = noise_variance(mixture, weights)
+    return noise if mixture.variance is None else noise + mixture.variance
+
+
+def kept_terms(posterior: Posterior, exclude: str | Iterable[str] | None) -> list[str] | None:
+    """The labels that `exclude` leaves in, or None for all of them."""
+    if exclude is None:
+        return None
+    design = posterior.design
+    labels = dict.fromkeys([*design.term_labels, "offset"])
+    if design.intercept:
+        labels["Intercept"] = None
+    named = [exclude] if isinstance(exclude, str) else exclude
+    excluded = {find_label(label, labels) for label in named}
+    return [label for label in labels if label not in excluded]
+
+
+def new_weights(design: Design, new: Any) -> Floats | None:
+    """The weights of new rows, if they have the column; 1 where it gives no positive one."""
+    table = DataSource(new)
+    if design.weights is None or design.weights not in table.names:
+        return None
+    weights = read_weights(table.read([design.weights])[design.weights], design.weights)
+    return np.where(weights > 0, weights, 1.0)
+
+
+class Prediction:
+    """The posterior at some rows. A row with a gap that the fit has no model for gets NaN.
+
+    `terms` and `baseline` are as in `Posterior.predictor`. `trials` are a binomial response's.
+    With `linear_scale`, `map` and `draw` are to describe η itself, and not the response.
+    """
+
+    def __init__(
+        self,
+        posterior: Posterior,
+        rows: Rows,
+        index: pd.Index,
+        weights: Floats | None = None,
+        terms: Collection[str] | None = None,
+        baseline: Rows | None = None,
+        trials: Floats | None = None,
+        linear_scale: bool = False,
+    ) -> None:
+        self._posterior, self._linear_scale = posterior, linear_scale
+        self._rows = rows if terms is None else _fill_unused(posterior, rows, terms)
+        self._weights = np.ones(len(rows)) if weights is None else weights
+        self._trials = trials
+        self._terms = terms
+        self._baseline = baseline
+        self.index = index
+        # Small mixtures, since a dense fit pays a factorisation per component for each.
+        self._kept: dict[bool, Mixture] = {}
+        arrays = (self._rows.linear, self._rows.offset[:, None], *self._rows.inputs.values())
+        self._complete = np.flatnonzero(np.all([np.isfinite(a).all(axis=1) for a in arrays], 0))
+
+    def __repr__(self) -> str:
+        return f"<gpreg prediction for {len(self.index):,} rows; see .summary_frame()>"
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The mean response with its standard deviation and interval, and a new row's interval.
+
+        For an ordinal response each of the six columns holds a column per level, and describes
+        the event that a row falls in that level. For a binomial one all six are proportions of the
+        row's trials, which count as 1 if the new rows lack their column.
+        """
+        check_alpha(alpha)
+        family = self._posterior.family
+        describe = self._event_frame if family.categorical else self._number_frame
+        describe = self._gaussian_frame if family.gaussian else describe
+        columns = pd.Index(STATISTICS)
+        if has_column_per_level(self._posterior):
+            columns = pd.MultiIndex.from_product([range(len(columns)), range(len(self._levels))])
+            columns = columns.set_levels([STATISTICS, self._levels])  # in order, not alphabetical
+
+        def table(mixture: Mixture, rows: Integers) -> Floats:
+            return np.moveaxis(describe(mixture, rows, alpha), 0, 1).reshape(rows.size, -1)
+
+        return pd.DataFrame(self.map(table, len(columns)), self.index, columns)
+
+    def predicted(self, which: str = "mean") -> pd.Series | pd.DataFrame:
+        check_choice("which", which, ("mean", "linear", "cumulative", "class"))
+        family = self._posterior.family
+        if which == "linear" or (which == "mean" and family.gaussian):
+            return pd.Series(self.linear, self.index, name=which)
+        if which == "mean" and not has_column_per_level(self._posterior):
+            return pd.Series(self._mean, self.index, name=which)
+        if not family.categorical:
+            raise NotAvailableError(f"which={which!r} needs a binary() or ordinal() response.")
+        if which == "class":
+            codes = np.full(len(self.index), np.nan)
+            codes[self._complete] = self.probabilities[self._complete].argmax(axis=1)
+            return pd.Series(
+                labelled(self._posterior.design.response, codes), self.index, name=which
+            )
+        table = self.probabilities
+        if which == "cumulative":
+            table = np.minimum(table.cumsum(axis=1), 1.0)
+        return pd.DataFrame(table, self.index, self._levels)
+
+    def sample(self, rng: np.random.Generator, size: int) -> pd.DataFrame:
+        """Joint draws of the response, draws × rows."""
+        family = self._posterior.family
+        weights = self._weights[self._complete]
+        trials = None if self._trials is None else self._trials[self._complete]
+        draws = self.draw(rng, size, lambda eta, own: family.sample(eta, own, weights, rng, trials))
+        return response_frame(self._posterior.design.response, draws, self.index)
+
+    def draw(self, rng: np.random.Generator, size: int, function: mix.Function) -> Floats:
+        """Joint draws (size, n) of a function of the linear predictor."""
+        draws = np.full((size, len(self.index)), np.nan)
+        if self._complete.size:
+            rows = self._rows.take(self._complete)
+            joint = self._source.predictor_draws(rows, rng, size, self._terms, self._baseline)
+            draws[:, self._complete] = function(*joint)
+        return draws
+
+    @cached_property
+    def linear(self) -> Floats:
+        """The posterior mean of the linear predictor, with no baseline subtracted."""
+        eta = np.full(len(self.index), np.nan)
+        for rows in self._chunks(self._posterior.chunk_rows):
+            eta[rows] = self._posterior.mean_predictor(self._rows.take(rows), self._terms)
+        return eta
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        """The predictive probability of each level, as (n, J)."""
+        return self._expected(self._posterior.family.probabilities, len(self._levels))
+
+    @cached_property
+    def _mean(self) -> Floats:
+        if self._posterior.has_rates:
+            return self.map(lambda mixture, rows: self._rate_moments(mixture, rows, 1))[:, 0]
+        return self._expected(self._posterior.family.mean, 1)[:, 0]
+
+    def band(
+        self,
+        mixture: Mixture,
+        rows: Integers,
+        mean: mix.Function,
+        alpha: float,
+        points: int = mix.POINTS,
+    ) -> Floats:
+        """`mix.function_band` of the mean response, for a block that `map` hands out."""
+        parts = mix.blocks(mixture, points)
+        band = np.hstack([mix.function_band(part, mean, alpha, points) for _, part in parts])
+        if self._posterior.has_rates:
+            band[:2] = self._rate_moments(mixture, rows, 2)
+            band[3] = np.maximum(band[3], band[0])  # a very skewed rate's mean is in its far tail
+        return band
+
+    def _rate_moments(self, mixture: Mixture, rows: Integers, count: int) -> Floats:
+        highest = self._highest_rate + self._rows.offset[rows]
+        return rate_moments(self._posterior, mixture, highest, count)
+
+    @cached_property
+    def _highest_rate(self) -> float:
+        return highest_rate(self._posterior)
+
+    @property
+    def _source(self) -> Posterior:
+        return self._posterior if self._linear_scale else self._posterior.for_responses
+
+    def map(self, function: Callable[[Mixture, Integers], Floats], width: int = 1) -> Floats:
+        """`function(mixture, positions)` over small blocks of rows, gathered as (n, width)."""
+        result = np.full((len(self.index), width), np.nan)
+        for chunk, mixture in self._mixtures():
+            for block, part in mix.blocks(mixture, mix.points_in_expectation(mixture)):
+                result[chunk[block]] = function(part, chunk[block]).reshape(-1, width)
+        return result
+
+    def _expected(self, function: mix.Function, width: int) -> Floats:
+        return self.map(lambda mixture, _: mix.expectation(mixture, function), width)
+
+    def _chunks(self, size: int, rows: Integers | None = None) -> list[Integers]:
+        rows = self._complete if rows is None else rows
+        return [rows[at : at + size] for at in range(0, rows.size, size)]
+
+    @cached_property
+    def _integrated(self) -> Mask:
+        """The new rows with a gap. Their mixtures are larger, and may be of any shape."""
+        model = self._posterior.model
+        if isinstance(model, Integrator) and self._rows.source is None:
+            return model.open_rows(self._rows, self._terms)
+        return np.zeros(len(self._rows), bool)
+
+    @property
+    def _cells_per_row(self) -> int:
+        return self._posterior.components
+
+    def _mixtures(self) -> Iterator[tuple[Integers, Mixture]]:
+        size = min(CHUNK_CELLS // self._cells_per_row + 1, self._posterior.chunk_rows)
+        model, integrated = self._posterior.model, self._integrated[self._complete]
+        for kind in np.unique(integrated).tolist():
+            repeats = model.repeats if kind and isinstance(model, Integrator) else 1
+            chunks = self._chunks(max(size // repeats, 1), self._complete[integrated == kind])
+            if len(chunks) == 1 and kind not in self._kept:
+                self._kept[kind] = self._mixture(chunks[0])
+            for rows in chunks:
+                yield rows, self._kept.get(kind) or self._mixture(rows)
+
+    def _mixture(self, rows: Integers) -> Mixture:
+        return self._source.predictor(self._rows.take(rows), self._terms, self._baseline)
+
+    def _gaussian_frame(self, mixture: Mixture, rows: Integers, alpha: float) -> Floats:
+        band = mix.linear_band(mixture, alpha)
+        integrated = self._integrated[rows[0]]
+        few = mixture if integrated else mix.thin(mixture, NOISY_COMPONENTS)
+        variance = observation_variance(few, self._weights[rows])
+        limits = mix.gaussian_interval(few.mean - few.mean.mean(axis=0) + band[0], variance, alpha)
+        if integrated and self._baseline is None:  # the very number that predict() gives
+            band[0] = self.linear[rows]
+        # With next to no noise, Monte Carlo error could put these inside the mean's limits.
+        return np.vstack([band, np.minimum(limits[0], band[2]), np.maximum(limits[1], band[3])])
+
+    def _event_frame(self, mixture: Mixture, rows: Integers, alpha: float) -> Floats:
+        band = self.band(mixture, rows, mean_function(self._posterior), alpha)
+        return np.stack([*band, band[0] > 1 - alpha / 2, band[0] > alpha / 2])
+
+    def _number_frame(self, mixture: Mixture, rows: Integers, alpha: float) -> Floats:
+        family = self._posterior.family
+        band = self.band(mixture, rows, family.mean, alpha)
+        trials = None if self._trials is None else self._trials[rows]
+        scale = 1.0 if trials is None else np.where(trials > 0, trials, np.nan)
+        typical = scale * family.mean(np.median(mixture.mean, axis=0)[None], mixture.values[:1])[0]
+        response = replace(
+            self._posterior.design.response,
+            values=typical,
+            weights=self._weights[rows],
+            trials=trials,
+        )
+        limits = response_interval(family, response, mixture, alpha, self._integrated[rows[0]])
+        limits /= scale
+        if not family.discrete and response.link == "identity":
+            limits = np.array([np.minimum(limits[0], band[2]), np.maximum(limits[1], band[3])])
+        return np.vstack([band, limits])
+
+    @property
+    def _levels(self) -> pd.Index:
+        return pd.Index(self._posterior.design.response.levels)
+
+
+def joint_draws(parts: Sequence[Prediction], rng: np.random.Generator, size: int) -> list[Floats]:
+    """Of the linear predictor, for predictions of the same terms that differ in their baselines."""
+    first = parts[0]
+    if len(parts) == 1:
+        return [first.draw(rng, size, lambda eta, _: eta)]
+    pieces = [rows for part in parts for rows in (part._rows, part._baseline) if rows is not None]
+    rows = Rows.stack(pieces)
+    whole = Prediction(
+        first._posterior, rows, pd.RangeIndex(len(rows)), terms=first._terms, linear_scale=True
+    )
+    ends = np.cumsum([len(piece) for piece in pieces])[:-1]
+    draws = np.split(whole.draw(rng, size, lambda eta, _: eta), ends, axis=1)
+    pairs = zip(draws[::2], draws[1::2], strict=True)
+    return [own - baseline.mean(axis=1, keepdims=True) for own, baseline in pairs]
+
+
+def _fill_unused(posterior: Posterior, rows: Rows, terms: Collection[str]) -> Rows:
+    """The rows with a training row's values for the terms left out, whose gaps do not matter."""
+    design = posterior.design
+    linear = rows.linear.copy()
+    for label, columns in design.linear_terms.items():
+        if label not in terms:
+            linear[:, columns] = design.rows.linear[0, columns]
+    owners = {gp.label: gp.term for gp in design.gps}
+    inputs = rows.inputs | {
+        label: np.tile(x[0], (len(rows), 1))
+        for label, x in design.rows.inputs.items()
+        if owners.get(label, label) not in terms
+    }
+    offset = rows.offset if "offset" in terms else np.zeros(len(rows))
+    return replace(rows, linear=linear, offset=offset, inputs=inputs)

@@ -1,0 +1,50 @@
+"""The mean and sd of exp(η), which is the mean response under a log link."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr
+
+from gpreg._types import Floats
+
+if TYPE_CHECKING:
+    from gpreg.posterior.posterior import Mixture, Posterior
+
+HEADROOM = np.log(10)  # above the highest rate in the data
+
+
+def highest_rate(posterior: Posterior) -> float:
+    """The log of the largest response for each unit of exp(offset)."""
+    design = posterior.design
+    with np.errstate(divide="ignore"):
+        return float(np.max(np.log(design.response.values) - design.rows.offset))
+
+
+def rate_moments(posterior: Posterior, mixture: Mixture, highest: Floats, count: int) -> Floats:
+    """The mean, and then the sd if `count` is 2. `highest` is `highest_rate` plus the offsets.
+
+    Far from the data η can have an sd of 10, and the moments of exp(η) would then come from rates
+    of 1e30 that nobody expects. So a rate counts as at most ten times the larger of the data's
+    highest and the row's own exp(E η).
+    """
+    m, v = mixture.mean, mixture.variance
+    top = HEADROOM + np.maximum(highest, m.mean(axis=0))
+    with np.errstate(over="ignore", invalid="ignore"):
+        if posterior.optimum and not posterior.problem.processes:  # as in any GLM
+            se = np.zeros_like(m) if v is None else np.sqrt(v)
+            return np.vstack([np.exp(m), np.exp(m) * se])[:count]
+        moments = np.array([_capped(k, m, v, top).mean(axis=0) for k in range(1, count + 1)])
+        moments[1:] = np.sqrt(np.maximum(moments[1:] - moments[0] ** 2, 0))
+    return moments
+
+
+def _capped(k: int, mean: Floats, variance: Floats | None, top: Floats) -> Floats:
+    """E exp(k min(η, top)) for a Gaussian η: the parts below the top and above it."""
+    if variance is None:
+        return np.exp(k * np.minimum(mean, top))
+    sd = np.sqrt(np.maximum(variance, 1e-200))
+    z = (top - mean) / sd
+    below = np.exp(k * mean + k * k * variance / 2 + log_ndtr(z - k * sd))
+    return np.asarray(below + np.exp(k * top) * ndtr(-z))

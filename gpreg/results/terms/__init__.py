@@ -1,0 +1,1 @@
+"""What a fit says of each of its terms."""

@@ -1,0 +1,92 @@
+"""A term or its derivative at some points: joint draws, and pointwise or simultaneous bands."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from gpreg._memory import require_room_for_draws
+from gpreg._types import Floats, Integers
+from gpreg.results.arguments import check_alpha
+from gpreg.results.predictions import mixture as mix
+from gpreg.results.predictions.prediction import Prediction, joint_draws
+
+if TYPE_CHECKING:
+    from gpreg.posterior.posterior import Posterior
+
+BAND_DRAWS = (1000, 10_000)  # from MCMC, where each may cost a factorisation, and from an optimum
+
+
+@dataclass(frozen=True)
+class CurvePart:
+    """The curve at some of its points: a prediction less a constant, or differences of one."""
+
+    points: Integers
+    prediction: Prediction
+    constant: float = 0.0
+    weights: Floats | None = None  # (k, points), on a prediction at k × points rows
+
+    def combine(self, eta: Floats) -> Floats:
+        if self.weights is None:
+            return eta - self.constant
+        return np.asarray(
+            (eta.reshape(*eta.shape[:-1], *self.weights.shape) * self.weights).sum(-2)
+        )
+
+
+@dataclass(frozen=True)
+class TermCurve:
+    posterior: Posterior
+    points: pd.DataFrame
+    parts: list[CurvePart]
+
+    def draws(self, rng: np.random.Generator, size: int) -> pd.DataFrame:
+        require_room_for_draws(size, len(self.points))
+        draws = np.empty((size, len(self.points)))
+        etas = joint_draws([part.prediction for part in self.parts], rng, size)
+        for part, eta in zip(self.parts, etas, strict=True):
+            draws[:, part.points] = part.combine(eta)
+        return pd.DataFrame(draws, pd.RangeIndex(size, name="draw"), self.points.index)
+
+    def band(self, alpha: float) -> Floats:
+        """The mean, standard deviation and limits of a curve that is not differenced, as (n, 4)."""
+        band = np.empty((len(self.points), 4))
+        for part in self.parts:
+            own = part.prediction.map(lambda mixture, _: mix.linear_band(mixture, alpha).T, 4)
+            band[part.points] = own - part.constant * np.array([1, 0, 1, 1])
+        return band
+
+    def table(
+        self, alpha: float, simultaneous: bool, rng: np.random.Generator, size: int | None
+    ) -> pd.DataFrame:
+        check_alpha(alpha)
+        differenced = any(part.weights is not None for part in self.parts)
+        if differenced or simultaneous:
+            draws = self.draws(rng, size or BAND_DRAWS[self.posterior.draws is None]).to_numpy()
+            errors = draws - draws.mean(axis=0)
+        band = self._band_from(errors, alpha) if differenced else self.band(alpha)
+        if simultaneous:
+            band[:, 2:] = _simultaneous_limits(band, errors, alpha)
+        points = self.points.rename(columns={name: f"{name}_input" for name in mix.STATISTICS})
+        return pd.concat([points, pd.DataFrame(band, points.index, mix.STATISTICS)], axis=1)
+
+    def _band_from(self, errors: Floats, alpha: float) -> Floats:
+        (part,) = self.parts
+        mean, se = part.combine(part.prediction.linear), errors.std(axis=0)
+        if self.posterior.draws is None:
+            return np.column_stack(
+                [mean, se, *mean + np.outer(ndtri([alpha / 2, 1 - alpha / 2]), se)]
+            )
+        return np.column_stack([mean, se, *mean + mix.interval(errors, alpha)])
+
+
+def _simultaneous_limits(band: Floats, errors: Floats, alpha: float) -> Floats:
+    """mean ± c·se, where c is the 1 − alpha quantile of a draw's largest standardised error."""
+    mean, se, lower, upper = band.T
+    largest = np.abs(errors[:, se > 0] / se[se > 0]).max(axis=1, initial=0)
+    reach = np.quantile(largest, 1 - alpha) * se
+    return np.column_stack([np.minimum(lower, mean - reach), np.maximum(upper, mean + reach)])

@@ -1,0 +1,1 @@
+"""The ways to hold processes at their distinct inputs."""

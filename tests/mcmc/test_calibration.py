@@ -1,0 +1,271 @@
+"""The samplers are calibrated for every response and solver."""
+
+from dataclasses import replace
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import gpreg
+from gpreg.mcmc import sampler
+from tests.mcmc.calibration import (
+    KEPT,
+    Case,
+    calibrate,
+    categories,
+    gamma,
+    gaussian,
+    gev,
+    levels_on_z,
+    matern12,
+    miscalibrated,
+    negbin,
+    of_the_subject,
+    plain,
+    poisson,
+    power,
+    regression_on_z,
+    se,
+    simulate,
+    student,
+    successes,
+    t,
+)
+
+QUICK, LONG = 50, 1000  # simulated fits for each case
+
+
+def gp_priors(column):
+    return {
+        f"gp({column}).lengthscale": stats.lognorm(0.4, scale=1.2),
+        f"gp({column}).sd": stats.gamma(4, scale=0.3),
+    }
+
+
+MEAN = {"Intercept": stats.norm(0.3, 0.8), "z": stats.norm(-0.2, 0.6)} | gp_priors("x")
+NOISE = {"sigma": stats.lognorm(0.5, scale=0.5)}
+CUTPOINTS = dict.fromkeys(["cutpoint[1|2]", "cutpoint[2|3]"], stats.gamma(3, scale=0.5))
+SKEWED = {"z": stats.gamma(2, loc=-0.8, scale=0.4)}
+LOGIT, PROBIT = categories(plain(stats.logistic)), categories(plain(stats.norm))
+ORDINAL = "ordinal(y, levels=[0, 1, 2, 3])"
+
+RESPONSES = {
+    "gaussian": Case("y ~ z + gp(x)", MEAN | NOISE, gaussian),
+    "logit": Case("binary(y) ~ z + gp(x)", MEAN, LOGIT),
+    "probit": Case("binary(y, link='probit') ~ z + gp(x)", MEAN, PROBIT),
+    "ordinal": Case(f"{ORDINAL} ~ z + gp(x)", MEAN | CUTPOINTS, LOGIT),
+}
+
+POWER = {"link.r": stats.lognorm(0.6)}
+LINKS = {  # the noise, and the prior on its shape
+    "logit": (plain(stats.logistic), {}),
+    "probit": (plain(stats.norm), {}),
+    "cloglog": (plain(stats.gumbel_r), {}),
+    "t": (t, {"link.df": stats.lognorm(0.6, scale=4)}),
+    "splogit": (power(stats.logistic), POWER),
+    "spprobit": (power(stats.norm), POWER),
+    "gev": (gev, {"link.xi": stats.beta(4, 4, loc=-1, scale=2)}),
+}
+
+
+def linked(family, link):
+    noise, priors = LINKS[link]
+    respond, arguments = categories(noise), "y"
+    if family == "binomial":
+        respond, arguments = successes(noise, 4), "y, 4"
+    if family == "ordinal":
+        arguments, priors = "y, levels=[0, 1, 2, 3]", priors | CUTPOINTS
+        respond = categories(plain(stats.gumbel_l)) if link == "cloglog" else respond
+    return Case(f"{family}({arguments}, link='{link}') ~ z + gp(x)", MEAN | priors, respond)
+
+
+def numeric(respond, **priors):
+    return Case(f"{respond.__name__}(y) ~ z + gp(x)", MEAN | priors, respond)
+
+
+NUMERIC = {
+    "poisson": numeric(poisson),
+    "negbin": numeric(negbin, dispersion=stats.lognorm(0.7, scale=0.4)),
+    "gamma": numeric(gamma, shape=stats.lognorm(0.7, scale=3)),
+    "student": numeric(student, **NOISE, nu=stats.lognorm(0.5, scale=5)),
+}
+LINKED = {
+    f"{family}-{link}": linked(family, link)
+    for family in ("binary", "binomial", "ordinal")
+    for link in LINKS
+    if family == "binomial" or link not in ("logit", "probit")
+}
+# Each link and each family once; the other pairs run only with the slow tests.
+QUICKLY_LINKED = (
+    "binary-splogit", "binomial-t", "ordinal-spprobit", "ordinal-gev", "ordinal-cloglog",
+)  # fmt: skip
+
+
+def with_rough_term(case):
+    """A kernel too rough for a basis, beside one that is cheaper on it."""
+    return replace(
+        case,
+        formula=f"{case.formula} + gp(w, kernel='matern12')",
+        priors=case.priors | gp_priors("w"),
+        curves={"x": se, "w": matern12},
+        rows=80,
+    )
+
+
+def with_gaps(case, name, solver="auto"):
+    """Gaps in the GP's input x, or in a further linear covariate."""
+    priors = {
+        f"mi({name}).Intercept": stats.norm(-0.4, 0.4),
+        f"mi({name}).z": stats.norm(0.4, 0.3),
+        f"mi({name}).sd": stats.lognorm(0.3, scale=1),
+    }
+    formula = case.formula
+    if name != "x":
+        formula, priors[name] = f"{formula} + mi({name}, given='z')", stats.norm(0.5, 0.7)
+    gaps = case.gaps | {name: regression_on_z(name)}
+    options = {"solver": solver}
+    return replace(case, formula=formula, priors=case.priors | priors, gaps=gaps, options=options)
+
+
+def with_incomplete_factor(case):
+    priors = {}
+    for level in "bc":
+        priors[f"g[T.{level}]"] = stats.norm(0, 1.2)
+        priors[f"mi(g)[{level}].Intercept"] = stats.norm(0, 0.5)
+        priors[f"mi(g)[{level}].z"] = stats.norm(0, 0.5)
+    formula, gaps = f"{case.formula} + mi(g, given='z')", {"g": levels_on_z("g", list("abc"))}
+    return replace(case, formula=formula, priors=case.priors | priors, gaps=gaps)
+
+
+def grouped(left, respond, priors, term, **options):
+    """A mean curve in x, and for each subject a curve in x or random effects."""
+    sd = stats.gamma(4, scale=0.25)
+    own = {
+        "gp(x, group=id)": gp_priors("x, group=id"),
+        "(1 | id)": {"(1 | id).sd": sd},
+        "(1 + w | id)": {
+            "(1 + w | id).sd[Intercept]": sd,
+            "(1 + w | id).sd[w]": sd,
+            "(1 + w | id).cor": stats.beta(3, 2, loc=-1, scale=2),
+        },
+    }
+    curves = ("x",) if term.startswith("gp") else ()
+    formula, priors = f"{left} ~ z + gp(x) + {term}", MEAN | priors | own[term]
+    return Case(formula, priors, respond, options=options, rows=50, subject_curves=curves)
+
+
+def with_subject_gaps(case):
+    priors = {
+        "v": stats.norm(0.5, 0.7),
+        "mi(v).Intercept": stats.norm(-0.4, 0.4),
+        "mi(v).sd": stats.lognorm(0.3, scale=1),
+    }
+    formula, gaps = f"{case.formula} + mi(v, given='1')", {"v": of_the_subject("v")}
+    return replace(case, formula=formula, priors=case.priors | priors, gaps=gaps)
+
+
+GROUPED = {
+    "gaussian-curves": grouped("y", gaussian, NOISE, "gp(x, group=id)", solver="blocks"),
+    "gaussian-slopes": grouped("y", gaussian, NOISE, "(1 + w | id)", solver="blocks"),
+    "logit-curves": grouped("binary(y)", LOGIT, {}, "gp(x, group=id)", solver="blocks"),
+    "logit-intercepts": grouped("binary(y)", LOGIT, {}, "(1 | id)"),
+}
+CASES = {
+    **GROUPED,
+    "gaussian-imputed-subject": with_subject_gaps(GROUPED["gaussian-slopes"]),
+    "gaussian-imputed-curves": with_gaps(
+        replace(GROUPED["gaussian-curves"], rows=25), "x", "blocks"
+    ),
+    **{
+        f"{name}-{solver}": replace(case, options={"solver": solver})
+        for name, case in RESPONSES.items()
+        for solver in ("basis", "dense")
+    },
+    "gaussian-both": with_rough_term(RESPONSES["gaussian"]),
+    "ordinal-both": with_rough_term(RESPONSES["ordinal"]),
+    "gaussian-skewed-prior": Case("y ~ z + gp(x)", MEAN | NOISE | SKEWED, gaussian, rows=12),
+    "logit-skewed-prior": Case("binary(y) ~ z + gp(x)", MEAN | SKEWED, LOGIT),
+    **{
+        f"{name}-imputed-{solver}": with_gaps(RESPONSES[name], "x", solver)
+        for name in ("gaussian", "ordinal")
+        for solver in ("basis", "dense")
+    },
+    "gaussian-imputed-linear": with_gaps(RESPONSES["gaussian"], "v"),
+    "ordinal-imputed-linear": with_gaps(RESPONSES["ordinal"], "v"),
+    "gaussian-imputed-factor": with_incomplete_factor(RESPONSES["gaussian"]),
+    **NUMERIC,
+    **{name: LINKED[name] for name in QUICKLY_LINKED},
+}
+WITH_CANDIDATES = {
+    "logit-curves": GROUPED["logit-curves"],
+    "ordinal-slopes": grouped(ORDINAL, LOGIT, CUTPOINTS, "(1 + w | id)", solver="blocks"),
+    "poisson-intercepts": grouped("poisson(y)", poisson, {}, "(1 | id)", solver="blocks"),
+    "logit-imputed-curves": with_gaps(replace(GROUPED["logit-curves"], rows=25), "x", "blocks"),
+}
+SLOW_CASES = {
+    "logit-imputed-subject": with_subject_gaps(GROUPED["logit-intercepts"]),
+    "logit-imputed-curves": with_gaps(GROUPED["logit-curves"], "x", "blocks"),
+    **{name: case for name, case in LINKED.items() if name not in QUICKLY_LINKED},
+    **{
+        f"{name}-dense": replace(case, options={"solver": "dense"})
+        for name, case in NUMERIC.items()
+    },
+    "binomial-imputed": with_gaps(LINKED["binomial-splogit"], "x"),
+    "student-imputed": with_gaps(NUMERIC["student"], "x"),
+}
+
+
+@pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", CASES)
+def test_ranks_are_uniform(name, replicates):
+    assert calibrate(CASES[name], replicates, seed=[crc32(name.encode()), replicates]) == {}
+
+
+@pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", WITH_CANDIDATES)
+def test_ranks_are_uniform_when_blocks_hold_candidates(name, replicates, monkeypatch):
+    monkeypatch.setattr(sampler, "POORLY_GUIDED", 9)
+    seed = [crc32(name.encode()), replicates]
+    assert calibrate(WITH_CANDIDATES[name], replicates, seed=seed) == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SLOW_CASES)
+def test_ranks_are_uniform_in_further_combinations(name):
+    assert calibrate(SLOW_CASES[name], LONG, seed=crc32(name.encode())) == {}
+
+
+@pytest.mark.slow
+def test_ranks_are_uniform_for_counts_with_a_subjects_missing_value():
+    case = with_subject_gaps(WITH_CANDIDATES["poisson-intercepts"])
+    assert calibrate(case, LONG, seed=5) == {}
+
+
+@pytest.mark.parametrize("name", ["gaussian-both", "ordinal-both"])
+def test_the_mixed_cases_use_both_solvers(name):
+    case = CASES[name]
+    data = simulate(case, np.random.default_rng(0))[0]
+    plan = str(gpreg.Model(case.formula, data, priors=case.priors)).partition("starting with")[2]
+    assert "basis" in plan and "state space" in plan
+
+
+def test_a_fit_of_the_wrong_model_fails():
+    wrong = replace(CASES["gaussian-basis"], curves={"x": matern12})
+    assert calibrate(wrong, QUICK, seed=0)
+
+
+def test_a_fit_of_the_wrong_covariate_model_fails():
+    case = CASES["gaussian-imputed-linear"]
+    shifted = {"v": lambda z, truth, rng: regression_on_z("v")(z, truth, rng) + 1}
+    assert calibrate(replace(case, gaps=shifted), QUICK, seed=0)
+
+
+@pytest.mark.parametrize(
+    ("shift", "spread", "symptom"), [(1, 1, "location"), (0, 0.3, "width"), (0, 3, "width")]
+)
+def test_the_rank_test_names_the_fault(shift, spread, symptom):
+    rng = np.random.default_rng(0)
+    below = rng.normal(shift, spread, (QUICK, KEPT)) < rng.normal(size=(QUICK, 1))
+    assert ("a", symptom) in miscalibrated(pd.DataFrame({"a": below.sum(axis=1)}), rng)

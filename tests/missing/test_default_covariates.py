@@ -1,0 +1,281 @@
+"""The default covariate model: its updates against answers known otherwise, and whole fits."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import gpreg
+from gpreg.errors import DataError, FormulaError
+from gpreg.missing import defaults
+from gpreg.missing.basis import Basis
+from gpreg.missing.mixture import Prior
+from gpreg.missing.spread import Spread
+from gpreg.missing.support import Support
+from tests.missing.test_covariates import NAN, agrees, build, gap, run
+
+pytestmark = pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
+QUICK = {"draws": 300, "chains": 2, "seed": 1, "n_jobs": 1}
+
+
+def basis(*bends):
+    firsts, seconds, knots = zip(*bends, strict=True)
+    indices = [np.array(each, np.intc) for each in (firsts, seconds, [0] * len(bends))]
+    count = len(bends)
+    return Basis(*indices[:2], np.array(knots), np.zeros(count), indices[2], np.ones(count, bool))
+
+
+def by_hand(models, slot, support, bends, theta, gate_theta, rate):
+    """Give a gap two components, a lump, a curve and a spread, which so few rows would not get."""
+    pilot = models._pilots[slot]
+    slopes = np.ones(len(pilot.model.sources) - 1)
+    curve = defaults._equation(pilot.model, bends, np.append(slopes, [np.inf] * len(bends)), 0)
+    gate = defaults._equation(pilot.model, bends, np.append(slopes, [0.5] * len(bends)), 2)
+    models._pilots[slot] = replace(
+        pilot,
+        support=support,
+        curve=replace(curve, rate=rate),
+        spread=Spread(np.zeros(1), np.array([[0.25]]), np.array([[0.5]])),
+        gate=replace(gate, rate=rate),
+        components=2,
+        prior=Prior(0.2, 0.7, 3.0, np.array([1.0, 3.0])),
+        theta=np.array(theta, float),
+        gate_mode=(np.array(gate_theta, float), 0.6 * np.eye(gate.count)),
+        latent_limits=(-40.0, 40.0),
+    )
+
+
+def mixture_density(x, support, curve, offsets, sds, logits):
+    """Of a value x that is in no lump, written out afresh. The last axis is the components'."""
+
+    def latent(value):
+        excess = np.maximum(value - support.lower, 1e-300)
+        return support.lower + np.log(np.expm1(excess)) - support.centre
+
+    chances, normal = special.softmax(logits, axis=-1)[..., :2], stats.norm(curve + offsets, sds)
+    if support.whole:
+        return np.sum(chances * (normal.cdf(latent(x + 0.5)) - normal.cdf(latent(x - 0.5))), -1)
+    return np.sum(chances * normal.pdf(latent(x)) / -np.expm1(-x), axis=-1)
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_the_chain_matches_importance_sampling_from_the_prior(whole):
+    z = np.array([-1.5, -0.6, 0.1, 0.5, 1.5])
+    x = np.array([0, 1, 3, 2, NAN]) + (not whole) * np.array([0, -0.3, 0.2, 0.1, 0])
+    inner = (1, np.inf) if whole else (1e-12, np.inf)
+    support = Support(0.5 * whole, np.inf, inner, whole, np.zeros(1), centre=2.0)
+    models = build([gap("x", x, ["z"], flexible=True)], z)
+    by_hand(models, 0, support, basis((1, 1, NAN), (1, 1, 0.2)), np.zeros(9), np.zeros(8), 1.0)
+    theta, values = run(models, 20000, lambda _, x: -0.5 * (x - 1) ** 2)
+
+    rng, count, z = np.random.default_rng(0), 400_000, (z - z.mean()) / z.std()
+    design = np.column_stack([np.ones(5), z, z**2, abs(z - 0.2)])
+    beta = rng.normal(0, [3, 1, 0.2, 0.2], (count, 4))
+    beta[:, 0] = rng.normal(0, 1.2, count)  # nearer the posterior, which the weights undo
+    weights = stats.norm.pdf(beta[:, 0], 0, 3) / stats.norm.pdf(beta[:, 0], 0, 1.2)
+    beta[:, 2:] /= abs(rng.normal(size=(count, 1)))
+    offsets, sds = rng.normal(0, 0.7, (count, 2)), np.sqrt([1, 3] / rng.gamma(3, size=(count, 2)))
+    gamma = rng.normal(0, np.sqrt(2), count)
+    gate = np.pad(rng.normal(0, [3, 1, 0.5, 0.5], (count, 2, 4)), ((0, 0), (1, 0), (0, 0)))
+    for value, row in zip(x, design, strict=True):
+        own = sds * np.exp(0.25 * 3 * np.tanh(row[1] / 3) * gamma[:, None])
+        curve, logits = (beta @ row)[:, None], gate @ row
+        if value == 0:
+            weights *= special.softmax(logits, axis=1)[:, 2]
+        elif value > 0:
+            weights *= mixture_density(value, support, curve, offsets, own, logits)
+    source = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    latent = rng.normal(curve + offsets, own)[np.arange(count), source % 2]
+    imputed = support.lower + np.logaddexp(0, 2 + latent - support.lower)
+    imputed = np.where(source == 2, 0, np.floor(imputed + 0.5 + 1e-9) if whole else imputed)
+    log_weights = np.log(weights + 1e-300) - 0.5 * (imputed - 1) ** 2
+
+    pairs = [
+        (values[:, 4, 0], imputed),
+        (values[:, 4, 0] == 0, imputed == 0),
+        (theta[:, 1], beta[:, 1]),
+        (np.arctan(theta[:, 2]), np.arctan(beta[:, 2])),
+        (theta[:, 4], offsets[:, 0]),
+        (theta[:, 6], np.log(sds[:, 0])),
+        (theta[:, 7], np.log(sds[:, 1])),
+        (theta[:, 8], gamma),
+        (theta[:, 14], gate[:, 2, 1]),
+    ]
+    for drawn, reference in pairs:
+        agrees(drawn, reference, log_weights, 0.08)
+
+
+@pytest.mark.parametrize("observed", [0.0, 1.7])
+def test_a_curved_child_informs_its_parent_as_quadrature_says(observed):
+    z = np.array([0.8, -1, 0.3, 2])
+    gaps = [
+        gap("x", [NAN, -1, 1, 0.5], ["z"]),
+        gap("w", [observed, 0.4, 3, 1.1], ["z"], parents=[0], flexible=True),
+    ]
+    models = build(gaps, z, {"mi(x).Intercept": 0, "mi(x).z": 0, "mi(x).sd": 1})
+    support = Support(0, np.inf, (1e-12, np.inf), False, np.zeros(1), centre=1.0)
+    beta, gate = np.array([0, 0.2, 0.5, -0.4, 1, 0.8]), np.array([0.3, 0, 1, -0.5, 1.5, 1])
+    # The components are alike, since the child's class is held with its parameters.
+    theta = [*beta, 0, 0, -0.7, -0.7, 1]
+    bends = basis((2, 2, NAN), (2, 2, 0.3), (1, 2, NAN))
+    by_hand(models, 1, support, bends, theta, [0] * 6 + [*gate], 0.0)
+    rng, chain = np.random.default_rng(0), models.compile()
+    kept = [(chain.sweep(rng), chain.values[0, 0]) for _ in range(6000)]
+    parameters, values = map(np.array, zip(*kept, strict=True))
+
+    grid, seen = np.linspace(-6, 6, 2001), np.array([-1, 1, 0.5])
+    u, v = (grid - seen.mean()) / seen.std(), np.full(2001, (z[0] - z.mean()) / z.std())
+    design = np.column_stack([u**0, v, u, u**2, abs(u - 0.3), u * v])
+    logits = np.column_stack([0 * u, 0 * u, design @ gate])
+    sd = np.exp(-0.7 + 0.75 * np.tanh(v[0] / 3))
+    evidence = special.softmax(logits, axis=1)[:, 2]
+    if observed:
+        evidence = mixture_density(observed, support, (design @ beta)[:, None], 0, sd, logits)
+    density = stats.norm.logpdf(grid) + np.log(evidence + 1e-300)
+    agrees(values, grid, density, 0.06)
+    new = models.complete(np.array([[NAN, observed]]), [z[:1, None]] * 2, parameters[:1000])
+    agrees(new[:, 0, 0], grid, density, 0.06)
+
+
+def hidden(draw, rows=400):
+    """Gaps that depend on z, and the values that they hide."""
+    rng = np.random.default_rng(0)
+    z, w, e = rng.normal(size=(3, rows))
+    x = draw(z, w, e, rng).astype(float)
+    data = pd.DataFrame({"x": x, "z": z, "w": w, "y": 0.7 * x + 0.5 * z + rng.normal(size=rows)})
+    gone = rng.random(rows) < special.expit(1.5 * z - 0.5)
+    return data.assign(x=data.x.mask(gone)), data
+
+
+@pytest.mark.parametrize(
+    "draw", [lambda z, w, e, rng: z**2 + 0.3 * e, lambda z, w, e, rng: z * w + 0.3 * e]
+)
+def test_curves_and_interactions_leave_the_slopes_right(draw):
+    data, full = hidden(draw)
+    fit, right = (gpreg.fit("y ~ x + z + w", each, **QUICK) for each in (data, full))
+    assert_allclose(fit.params[:4], right.params[:4], atol=0.1)
+    assert np.abs(fit.imputed["mean"].to_numpy() - full.x[data.x.isna()]).mean() < 0.35
+
+
+@pytest.mark.parametrize(
+    ("draw", "trait"),
+    [
+        (lambda z, w, e, rng: np.exp(e), lambda x: x > 0),
+        (lambda z, w, e, rng: -np.exp(e), lambda x: x < 0),
+        (lambda z, w, e, rng: rng.beta(0.7, 0.7, z.size), lambda x: (x > 0) & (x < 1)),
+        (lambda z, w, e, rng: rng.poisson(np.exp(0.4 * z)), lambda x: (x >= 0) & (x % 1 == 0)),
+        (lambda z, w, e, rng: rng.integers(1, 6, z.size), lambda x: np.isin(x, range(1, 6))),
+        (lambda z, w, e, rng: (rng.logistic(z) > 0) * np.exp(e), lambda x: x == 0),
+        (lambda z, w, e, rng: np.minimum(e, 0.8), lambda x: x == 0.8),
+        (lambda z, w, e, rng: 2 * np.sign(rng.logistic(z)) + 0.3 * e, lambda x: abs(x) > 1),
+    ],
+)
+def test_imputed_values_are_like_the_hidden_ones_in_old_and_new_rows(draw, trait, tmp_path):
+    data, full = hidden(draw)
+    gpreg.fit("y ~ x + z", data, **QUICK).save(tmp_path / "fit.gpreg")
+    fit, gone = gpreg.load(tmp_path / "fit.gpreg"), data.x.isna()
+    rows = fit.posterior.design.encode(data[gone])
+    new = np.array([each.gaps for each in fit.posterior.model.completions(rows)])
+    share = trait(full.x[gone]).mean()
+    for values in (fit.imputed_draws.to_numpy(), new):
+        exact = trait(full.x).all() and abs(full.x).min() < 1.01
+        assert trait(values).mean() == pytest.approx(share, abs=0 if exact else 0.06)
+
+
+def test_an_offset_does_not_predict_the_gaps():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    time = rng.exponential(1 / (0.15 * np.exp(0.7 * x)))
+    data = {"x": np.where(np.arange(2000) < 1000, NAN, x), "t": time.clip(0, 6), "k": time < 6}
+    fit = gpreg.fit("poisson(k * 1) ~ offset(log(t)) + x", data, **QUICK)
+    assert fit.params["x"] == pytest.approx(0.7, abs=0.08)
+
+
+def test_a_huge_count_in_an_incomplete_row_leads_no_chain_astray():
+    data, full = hidden(lambda z, w, e, rng: np.exp(0.4 * z + 0.6 * e), 300)
+    full.loc[data.z[data.x.isna()].idxmax(), "x"] = 16
+    data["k"] = np.random.default_rng(0).poisson(np.exp(0.3 + 0.25 * full.x + 0.3 * full.z))
+    fit = gpreg.fit("poisson(k) ~ x + z", data, **QUICK | {"chains": 4, "draws": 40})
+    assert_allclose(fit.draws["x"].groupby("chain").mean(), 0.25, atol=0.2)
+
+
+def test_a_prior_on_the_linear_regression_asks_for_it():
+    data = hidden(lambda z, w, e, rng: e, 60)[0]
+    fit = gpreg.fit("y ~ x + z", data, priors={"mi(x).sd": 1.0}, **QUICK)
+    given = gpreg.fit("y ~ mi(x, given='z') + z", data, priors={"mi(x).sd": 1.0}, **QUICK)
+    assert_allclose(fit.params, given.params)
+
+
+def censored(transform):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=400)
+    x, limit = transform(0.5 * z + 0.8 * rng.normal(size=400)), rng.choice([0.3, 0.8], 400)
+    y = x + z + rng.normal(0, 0.5, 400)
+    return pd.DataFrame({"x": np.where(x < limit, NAN, x), "z": z, "limit": limit, "y": y})
+
+
+def test_a_bound_from_a_column_gives_a_truncated_posterior():
+    data = censored(np.positive)[:40]
+    data.loc[data.x.isna().idxmax(), "limit"] = NAN
+    fixed = {"Intercept": 0, "x": 1, "sigma": 1, "mi(x).Intercept": 0, "mi(x).sd": 1}
+    fit = gpreg.fit("y ~ mi(x, given='1', upper=limit)", data, priors=fixed, seed=1, n_jobs=1)
+    gone, sd = data[data.x.isna()], np.sqrt(0.5)
+    right = stats.truncnorm(-np.inf, (gone.limit.fillna(np.inf) - gone.y / 2) / sd, gone.y / 2, sd)
+    assert_allclose(fit.imputed["mean"], right.mean(), atol=0.05)
+    new = fit.predict({"x": [NAN] * 3, "limit": [0.5, -1, NAN]})
+    assert_allclose(new, stats.truncnorm.mean(-np.inf, [0.5, -1, np.inf]), atol=0.03)
+
+
+@pytest.mark.parametrize("transform", [np.positive, np.exp])
+def test_values_below_a_detection_limit_leave_the_slopes_right(transform, tmp_path):
+    data = censored(transform)
+    gpreg.fit("y ~ mi(x, upper=limit) + .", data, **QUICK).save(tmp_path / "fit.gpreg")
+    fit = gpreg.load(tmp_path / "fit.gpreg")
+    assert_allclose(fit.params[:3], [0, 1, 1], atol=0.12)
+    assert (fit.imputed_draws.to_numpy() <= data.limit[data.x.isna()].to_numpy()).all()
+    assert (fit.imputed_draws.to_numpy().min() > 0) == (transform is np.exp)
+    low, high = fit.predict({"x": [NAN] * 2, "z": [0, 0], "limit": [0.3, 3]})
+    assert low < 0.4 and high > low + 0.3
+    mirrored = gpreg.fit("y ~ mi(x, lower=limit) + z", -data, **QUICK)
+    assert_allclose(mirrored.params[:3], [0, 1, 1], atol=0.12)
+
+
+def subjects():
+    """v is recorded on a subject's first row only, so nothing shows that it is constant."""
+    rng, id = np.random.default_rng(0), np.arange(120) // 4
+    v = rng.normal(size=30)[id]
+    recorded = np.where((id % 3 > 0) & (np.arange(120) % 4 == 0), v, NAN)
+    return pd.DataFrame({"id": id, "v": recorded, "y": v + rng.normal(0, 0.3, 120)}), v
+
+
+@pytest.mark.parametrize("more", ["", "+ (1 | id)"])
+def test_group_gives_each_subject_one_value(more, tmp_path):
+    data, v = subjects()
+    gpreg.fit(f"y ~ mi(v, group=id) {more}", data, **QUICK).save(tmp_path / "fit.gpreg")
+    fit = gpreg.load(tmp_path / "fit.gpreg")
+    assert len(fit.imputed) == 40 and (fit.completed(1, 0)[0].groupby("id").v.nunique() == 1).all()
+    assert_allclose(fit.imputed["mean"], v[data.id % 3 == 0], atol=0.5)
+    known, unseen = fit.predict({"id": [1, 99], "v": [NAN, NAN]})
+    assert known == pytest.approx(v[4], abs=0.2) and unseen == pytest.approx(v.mean(), abs=0.3)
+    further = fit.condition({"id": [99, 99], "v": [NAN, 2.0], "y": [2.0, 2.1]})
+    assert len(further.imputed) == 40
+
+
+@pytest.mark.parametrize(
+    ("right", "error", "message"),
+    [
+        ("mi(u, group=id)", DataError, "varies within 30"),
+        ("mi(v, group=nobody)", DataError, "no column 'nobody'"),
+        ("mi(v, upper=nothing)", DataError, "no column 'nothing'"),
+        ("mi(v, upper=day)", DataError, "same type"),
+        ("mi(v, upper=u) + mi(u)", FormulaError, "it is imputed"),
+        ("mi(v, lower=u, upper=u)", DataError, "no room"),
+    ],
+)
+def test_unusable_groups_and_bounds_are_refused(right, error, message):
+    data = subjects()[0].assign(u=np.arange(120.0), day=pd.Timestamp("2020-01-01"))
+    with pytest.raises(error, match=message):
+        gpreg.fit(f"y ~ {right}", data, **QUICK)

@@ -1,0 +1,218 @@
+"""The solvers for large data, against the dense one on data small enough for both."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import gpreg
+from gpreg.marginal import modes, objective
+from gpreg.solvers import plan, planner
+
+KERNELS = ["matern12", "matern32", "matern52"]
+
+
+def series(n=150, seed=0):
+    rng = np.random.default_rng(seed)
+    t, z = rng.uniform(0, 10, n).round(2), rng.normal(size=n)
+    f = np.sin(t) + 0.5 * z
+    frame = {"t": t, "z": z, "u": rng.uniform(size=n), "w": rng.uniform(0.5, 2, n)}
+    return pd.DataFrame(frame | {"y": f + rng.normal(0, 0.3, n), "event": f > rng.logistic(size=n)})
+
+
+def surface(n, seed=0):
+    rng = np.random.default_rng(seed)
+    a, b = rng.uniform(size=(2, n))
+    f = np.sin(5 * a) * np.cos(4 * b)
+    y, event = f + rng.normal(0, 0.3, n), 2 * f > rng.logistic(size=n)
+    return pd.DataFrame({"a": a, "b": b, "y": y, "event": event})
+
+
+def worst_shift(fit, exact, new):
+    """Of the means and the sds, in posterior sds."""
+    ours, theirs = (each.get_prediction(new).summary_frame() for each in (fit, exact))
+    return ((ours - theirs)[["mean", "mean_se"]].abs().max(axis=1) / theirs["mean_se"]).max()
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("lengthscale", [0.003, 1, 3000])
+def test_state_space_is_exact(kernel, lengthscale):
+    priors = {"gp(t).lengthscale": lengthscale, "gp(t).sd": 1.3, "sigma": 0.4}
+    formula, options = f"y ~ z + gp(t, kernel='{kernel}')", {"priors": priors, "weights": "w"}
+    fit, exact = (
+        gpreg.fit(formula, series(), method="reml", solver=solver, **options)
+        for solver in ("state_space", "dense")
+    )
+    new = pd.DataFrame({"t": [5.003, -2, series().t[0], 1e4, 10.1, 5.003], "z": 0.3})
+    assert fit.llf == pytest.approx(exact.llf, abs=1e-5)
+    assert worst_shift(fit, exact, new) < 1e-4
+    assert_allclose(fit.effect("gp(t)")["se"], exact.effect("gp(t)")["se"], rtol=1e-3)
+    assert_allclose(fit.posterior.edf()["gp(t)"], exact.posterior.edf()["gp(t)"], atol=1e-4)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("left", ["y", "binary(event)"])
+def test_state_space_finds_the_dense_optimum(kernel, left):
+    formula = f"{left} ~ z + gp(t, kernel='{kernel}')"
+    fit, exact = (
+        gpreg.fit(formula, series(), method="map", solver=each) for each in ("state_space", "dense")
+    )
+    assert_allclose(fit.params, exact.params, rtol=0.01, atol=1e-3)
+    assert_allclose(fit.bse, exact.bse, rtol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("solver", "formula", "data"),
+    [
+        ("state_space", "y ~ z + gp(t, kernel='matern32') + gp(u)", series(80)),
+        ("state_space", "binary(event) ~ z + gp(t, kernel='matern52')", series(80)),
+        ("vecchia", "y ~ gp(a, b, kernel='matern32', ard=False)", surface(40)),
+        ("vecchia", "binary(event) ~ gp(a, b, kernel='matern32', ard=False)", surface(40)),
+    ],
+)
+def test_posteriors_agree_with_the_dense_solver(solver, formula, data):
+    priors = {f"gp({'a, b' if 'a' in data else 't'}).sd": stats.lognorm(0.4)}
+    fit, exact = (
+        gpreg.fit(formula, data, solver=each, seed=1, priors=priors) for each in (solver, "dense")
+    )
+    assert (abs(fit.params - exact.params) < 0.2 * exact.bse).all()
+    assert worst_shift(fit, exact, data.head(10)) < 0.25
+
+
+@pytest.mark.parametrize(
+    ("solver", "formula", "data"),
+    [
+        ("state_space", "y ~ gp(t, kernel='matern32')", series()),
+        ("vecchia", "y ~ gp(a, b, kernel='matern32')", surface(150)),
+    ],
+)
+def test_joint_draws_have_the_dense_covariance(solver, formula, data):
+    new = pd.DataFrame({"t": [3, 3.2, 11, 11.5], "a": [0.5, 0.53, 3, 3.1], "b": 0.5})
+    fit, exact = (gpreg.fit(formula, data, method="map", solver=each) for each in (solver, "dense"))
+    ours, theirs = (each.sample_predictive(new, seed=1, size=6000) for each in (fit, exact))
+    assert_allclose(ours.std(), theirs.std(), rtol=0.06)
+    assert_allclose(ours.corr(), theirs.corr(), atol=0.07)
+
+
+@pytest.mark.parametrize("left", ["y", "binary(event)"])
+def test_vecchia_stays_near_the_dense_fit(left, monkeypatch):
+    monkeypatch.setattr(modes, "verified", lambda problem, plan, *_: (plan, 0.0))  # unrefined
+    formula, data = f"{left} ~ gp(a, b, kernel='matern32', ard=False)", surface(1400)
+    fit = gpreg.fit(formula, data, method="ml", solver="vecchia")
+    exact = gpreg.fit(formula, data, method="ml", solver="dense")
+    assert "1,024 nodes" in fit.posterior.solver
+    assert (abs(fit.params - exact.params) < 0.3 * exact.bse).all()
+    assert worst_shift(fit, exact, surface(200, seed=1)) < 0.15
+
+
+def test_auto_chooses_by_size():
+    rng = np.random.default_rng(0)
+    data = dict(zip("aby", rng.normal(size=(3, 30_000)), strict=True))
+    for right, name in [
+        ("gp(a, kernel='matern32') + gp(b)", r"basis .* \+ state space"),
+        ("gp(a) + gp(b)", r"with basis"),
+    ]:
+        assert pd.Series([repr(gpreg.Model(f"y ~ {right}", data))]).str.contains(name).all()
+
+
+@pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("right", "solver"),
+    [
+        ("gp(a, b)", "basis"),
+        ("gp(a) + gp(b)", "basis"),
+        ("gp(a) + (1 | g)", "blocks"),
+        ("gp(a) + (1 | g) + (1 + b | h)", "basis"),
+        ("(1 | g) + (1 | h)", "blocks"),
+    ],
+)
+def test_streamed_summaries_are_those_of_the_whole_matrix(right, solver, monkeypatch):
+    monkeypatch.setattr(plan, "CHUNK_CELLS", 1)
+    rng = np.random.default_rng(0)
+    data = surface(2500).assign(g=rng.integers(300, size=2500), h=rng.integers(120, size=2500))
+    own = gpreg.fit(f"y ~ a + {right}", data, solver=solver, method="map").posterior.fit.plan
+    assert own.is_sparse == ("| h" in right)
+    weights, response = rng.uniform(size=(2, 2500))
+    whole = np.column_stack([own.matrix, response])
+    means, gram = own.stream(weights, response)
+    if own.structure:
+        members = (own.site == np.arange(own.site_count)[:, None]) * weights
+        assert_allclose(means, members @ whole / members.sum(axis=1)[:, None], atol=1e-10)
+        whole = whole - means[own.site]
+    assert_allclose(np.tril(gram), np.tril(whole.T * weights @ whole), atol=1e-8)
+    vector = rng.normal(size=own.width)
+    assert_allclose(own.times(vector), own.matrix @ vector, atol=1e-9)
+
+
+@pytest.mark.parametrize("solver", ["blocks", "basis"])
+def test_wide_crossed_effects_agree_with_the_dense_solver(solver):
+    rng = np.random.default_rng(1)
+    g, h = rng.integers(130, size=700), rng.integers(110, size=700)
+    data = surface(700).assign(g=g, h=h)
+    data["y"] += rng.normal(size=130)[g] + rng.normal(size=110)[h] / 2
+    new = data[:20].assign(g=np.arange(120, 140))
+    fast, slow = (
+        gpreg.fit("y ~ a + (1 | g) + (1 | h)", data, method="reml", solver=each)
+        for each in (solver, "dense")
+    )
+    assert fast.posterior.fit.plan.is_sparse
+    assert_allclose(fast.params, slow.params, rtol=0.01)
+    for view in (
+        lambda fit: fit.get_prediction(new).summary_frame(),
+        lambda fit: fit.loo().pointwise,
+        lambda fit: fit.ranef().select_dtypes("number"),
+    ):
+        assert_allclose(view(fast), view(slow), atol=0.01)
+
+
+def rough_or_smooth(rows):
+    rng = np.random.default_rng(2)
+    data = pd.DataFrame(rng.uniform(size=(rows, 4)), columns=list("abcd"))
+    smooth = np.sin(3 * data["a"]) + data["b"] * data["c"] + data["d"]
+    rough = np.sin(40 * data["a"]) * np.sin(30 * data["b"])
+    noise = rng.normal(0, 0.3, rows)
+    return data.assign(smooth=smooth + noise, rough=rough + noise)
+
+
+@pytest.mark.parametrize(
+    ("formula", "approximate"),
+    [("smooth ~ gp(a, b, c, d)", True), ("rough ~ gp(a, b, kernel='matern12')", False)],
+)
+def test_auto_approximates_only_where_that_agrees_with_the_exact_model(formula, approximate):
+    train = rough_or_smooth(800)
+    problem = gpreg.Model(formula, train)._problem
+    search = modes.find_modes(problem, problem.planner(2e-3, 4000), 2.5)
+    assert ("Vecchia" in str(search.plan)) == approximate
+
+    exact = gpreg.Model(formula, train, solver="dense")._problem
+    best = modes.find_modes(exact, exact.planner(2e-3, 4000), 2.5)
+    sds = np.sqrt(objective.covariance_at(best.objective, best.peaks[0]).diagonal())
+    assert_allclose((search.peaks[0].theta - best.peaks[0].theta) / sds, 0, atol=0.2)
+
+
+@pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
+def test_a_fit_on_few_nodes_predicts_as_the_dense_one_and_survives_saving(tmp_path):
+    data = rough_or_smooth(820)
+    train, new, formula = data[:800], data[800:], "smooth ~ gp(a, b, c, d)"
+    fit = gpreg.fit(formula, train, draws=250, chains=2, seed=1)
+    assert fit.posterior.fit.plan.structure.reach == 0
+    ours = fit.get_prediction(new).summary_frame()
+    exact = gpreg.fit(formula, train, method="map").get_prediction(new).summary_frame()
+    assert_allclose((ours["mean"] - exact["mean"]) / exact["mean_se"], 0, atol=0.6)
+    assert_allclose(ours["mean_se"], exact["mean_se"], rtol=0.25)
+    assert fit.sample_predictive(new, seed=0).std().between(0.27, 0.34).all()
+    fit.save(tmp_path / "fit")
+    assert_allclose(gpreg.load(tmp_path / "fit").predict(new), ours["mean"])
+
+
+def test_beyond_memory_an_approximation_is_checked_against_a_finer_one(monkeypatch):
+    """On five inputs, kriging from near nodes alone misjudges the length-scales."""
+    rng = np.random.default_rng(3)
+    data = pd.DataFrame(rng.uniform(size=(2200, 5)), columns=list("abcde"))
+    data["y"] = np.sin(3 * data["a"]) + data["b"] * data["c"] + rng.normal(0, 0.1, 2200)
+    exact = gpreg.fit("y ~ gp(.)", data, method="map", solver="dense")
+    monkeypatch.setattr(planner, "MOST_BYTES", 1e8)
+    fit = gpreg.fit("y ~ gp(.)", data, method="map")
+    assert "Vecchia" in fit.posterior.solver
+    assert_allclose((fit.params - exact.params) / exact.bse, 0, atol=0.3)

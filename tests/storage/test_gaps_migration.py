@@ -1,0 +1,24 @@
+"""Fits that format 1 saved with imputed covariates, whose default model was a normal regression."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import gpreg
+from tests import FIXTURES
+
+EXPECTED = json.loads((FIXTURES / "format1-gaps.json").read_text())
+NEW = pd.DataFrame(EXPECTED["new"]).astype(dict.fromkeys("xvw", float))
+
+
+@pytest.mark.parametrize("name", EXPECTED["fits"])
+def test_it_predicts_as_it_did_even_when_saved_again(name, tmp_path):
+    old, expected = gpreg.load(FIXTURES / f"format1-gaps-{name}.gpreg"), EXPECTED["fits"][name]
+    old.save(tmp_path / "again.gpreg")
+    for fit in (old, gpreg.load(tmp_path / "again.gpreg")):
+        assert fit.params.to_dict() == pytest.approx(expected["params"], rel=1e-9)
+        assert_allclose(fit.predict(NEW), expected["new"], 1e-6)
+        assert_allclose(np.asarray(fit.fittedvalues)[:6], expected["fitted"], 1e-6)
