@@ -4,6 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := .venv-release/bin/uv
 CYTHON_SOURCES := $(wildcard gpreg/_cython/*/*.pyx gpreg/_cython/*/*.pxd)
+MANUAL := README.md CHANGELOG.md LICENSE docs vignettes
 
 .PHONY: demo test test-memory test-oldest test-install dist lint calibration docs benchmark build clean
 
@@ -26,7 +27,7 @@ lint: build
 test-memory: .venv/installed
 	mkdir -p build/checked
 	rm -rf build/checked/gpreg build/checked/tests
-	cp -Rp gpreg tests benchmarks setup.py pyproject.toml README.md LICENSE build/checked
+	cp -Rp gpreg tests benchmarks setup.py pyproject.toml $(MANUAL) build/checked
 	find build/checked/gpreg -name '*.so' -delete
 	cd build/checked && $(abspath $(BIN))/python tests/checked_build.py -q build_ext --inplace
 	cd build/checked && PYTHONPATH=$$PWD PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
@@ -43,7 +44,7 @@ test-oldest: dist
 	    --extra arviz --extra sklearn --output-file build/oldest/versions.txt pyproject.toml
 	$(UV) pip install --python build/oldest/venv --constraints build/oldest/versions.txt \
 	    "$$(echo dist/*.whl)[test]"
-	cp -Rp tests benchmarks pyproject.toml build/oldest
+	cp -Rp tests benchmarks pyproject.toml $(MANUAL) build/oldest
 	cd build/oldest && venv/bin/pytest -n auto $(ARGS)
 
 test-install: dist
