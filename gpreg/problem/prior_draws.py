@@ -9,6 +9,7 @@ import numpy as np
 from gpreg._types import Floats
 from gpreg.priors import ParameterSpace
 from gpreg.problem.problem import Problem
+from gpreg.solvers.plan import Plan
 from gpreg.solvers.planner import Demand
 
 SIMULATION_TOLERANCE = 1e-9
@@ -83,7 +84,8 @@ def draw_responses(problem: Problem, values: Floats, rng: np.random.Generator) -
                 used = expansion.prepare(each, 0.0)
                 out += plan.matrix[:, used] @ expansion.colour(rng.standard_normal(used.size))
             if plan.structure:
-                sites = plan.structure.compile(plan.nugget)
+                # A plan for tied rows leans on their noise for a nugget, and a prior draw has none.
+                sites = plan.structure.compile(Plan.nugget)
                 out += sites.prior_draw(each, rng.standard_normal(sites.prior_size))[plan.site]
     own_values = values[:, problem.family_slots]
     return problem.family.sample(eta, own_values, response.weights, rng, response.trials)
