@@ -25,8 +25,8 @@ from gpreg.parallel import Monitor, blas_threads
 from gpreg.posterior.optimum import Optimum
 from gpreg.posterior.posterior import Posterior
 from gpreg.problem.problem import Problem
+from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
-from gpreg.solvers.planner import Demand
 from gpreg.solvers.process import total_variance
 
 SWEEPS = 3  # at each θ, for a latent η and the missing values to forget the last one

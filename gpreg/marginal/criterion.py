@@ -11,8 +11,9 @@ from gpreg.marginal.likelihood import marginal_for
 from gpreg.marginal.objective import LogPosterior
 from gpreg.problem.problem import Problem
 from gpreg.solvers.conditional import mean_coefficients
+from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
-from gpreg.solvers.planner import Demand, Planner
+from gpreg.solvers.planner import Planner
 
 HEADROOM = 1.5
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpreg._types import Floats
 from gpreg.errors import ConvergenceWarning, DataError, FormulaError, warn
+from gpreg.marginal.approximation_check import verified
 from gpreg.marginal.ascent import Peak, ascend
 from gpreg.marginal.likelihood import marginal_for
 from gpreg.marginal.objective import (
@@ -24,15 +25,12 @@ from gpreg.marginal.objective import (
 from gpreg.marginal.one_sided import across
 from gpreg.marginal.other_scales import Suggestion, suggestions
 from gpreg.marginal.starts import COSTLY, first_demand, screened_starts, typical_starts
-from gpreg.marginal.vecchia_check import verified
 from gpreg.problem.problem import Problem
+from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
-from gpreg.solvers.planner import Demand, Planner
+from gpreg.solvers.planner import Planner
 from gpreg.solvers.structures.base import Structure
-from gpreg.solvers.structures.blocks import Blocks
-from gpreg.solvers.structures.vecchia import Vecchia
 
-LARGE_DENSE, MANY_EVALUATIONS = 700, 500  # from which a checked approximation may pay
 WORRYING = 0.3  # posterior sds of error in an approximation
 TRIFLING, BEYOND_MEMORY = 3e5, 1e15  # operations for one θ
 CAUTIOUS_STEP = 0.5  # in θ, from a suggested scale: a longer one can leap a narrow mode
@@ -68,7 +66,7 @@ def find_modes(
     plan = planner.plan(first_demand(problem))
     if screened := screened_starts(problem, plan):
         search, starts = informed, screened.starts
-        if plan.bases or isinstance(plan.structure, Vecchia):
+        if plan.bases or not plan.has_exact_structure:
             values = problem.space.values(starts[0][0])
             plan = planner.plan(Demand(values, screened.signal_to_noise, headroom))
     else:
@@ -88,7 +86,7 @@ def find_modes(
         if search is not informed and criterion:
             search, modes = informed, informed.climb_again(modes, modes.plan)
         modes = search.explore(modes, found)
-    if planner.solver in ("auto", "vecchia"):
+    if planner.solver == "auto" or not modes.plan.has_exact_structure:
         modes = search.verify(modes)
     modes.objective(modes.peaks[0].theta)
     return replace(modes, screened=bool(screened))
@@ -134,7 +132,7 @@ class _Search:
         if not np.isfinite(marginal(theta)):
             return None
         demand = Demand(marginal.values, marginal.signal_to_noise(), self.headroom)
-        if self.planner.suffices(modes.plan, demand) and not marginal.solver.too_small:
+        if modes.plan.resolves(demand) and not marginal.solver.too_small:
             return None
         return self.planner.plan(demand, outgrown=modes.plan)
 
@@ -228,28 +226,24 @@ class _Search:
     def verify(self, modes: Modes) -> Modes:
         """Check the approximation in use, or one that might spare a sampler a dense matrix."""
         structure, marginal, best = modes.plan.structure, modes.objective.marginal, modes.peaks[0]
-        nearest = structure if isinstance(structure, Vecchia) else None
-        if (
-            isinstance(structure, Blocks)
-            and len(structure.processes) == 1
-            and self.planner.evaluations >= MANY_EVALUATIONS
-            and structure.count >= LARGE_DENSE
-        ):
+        if structure and structure.invites_approximation:
             modes.objective(best.theta)
-            ratio = marginal.signal_to_noise()
-            nearest = Vecchia.holding(structure.processes[0], marginal.values, ratio)
-        if not nearest:
+            demand = Demand(marginal.values, marginal.signal_to_noise())
+            structure = self.planner.approximation_for(structure, demand)
+        if not structure or structure.exact:
             return modes
         spread = partial(covariance_at, modes.objective, best)
         may_be_exact = self.planner.solver == "auto"
-        plan, error = verified(self.problem, modes.plan, nearest, best.theta, spread, may_be_exact)
+        plan, error = verified(
+            self.problem, modes.plan, structure, best.theta, spread, may_be_exact
+        )
         assert plan.structure
         self.planner.settle(plan.structure)
         modes = replace(modes, verified=plan.structure)
         if error > WORRYING:
             doubt = (
-                f"Vecchia's approximation differs from a better one by {error:.2g} posterior sds, "
-                "and no closer one is affordable."
+                f"The approximation, {plan.structure}, differs from a better one by "
+                f"{error:.2g} posterior sds, and no closer one is affordable."
             )
             modes = replace(modes, doubts=(*modes.doubts, doubt))
         same = str(plan) == str(modes.plan) and plan.operations() == modes.plan.operations()

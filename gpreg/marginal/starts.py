@@ -11,9 +11,8 @@ from gpreg._types import Floats
 from gpreg.marginal.likelihood import marginal_for
 from gpreg.marginal.objective import LogPosterior, climbed, covariance_at, rough_covariance
 from gpreg.problem.problem import Problem
+from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
-from gpreg.solvers.planner import Demand
-from gpreg.solvers.structures.vecchia import Vecchia
 
 # Each start multiplies the typical length-scales and noise.
 STARTS = ((1.0, 0.5), (0.25, 0.25), (3.0, 0.8))
@@ -62,7 +61,7 @@ def screened_starts(problem: Problem, plan: Plan) -> Screened | None:
         return None
     sample = problem.sample_of(rows)
     plan = sample.adopt(plan)
-    if isinstance(structure, Vecchia) or (slow and not many_sites):
+    if not plan.has_exact_structure or (slow and not many_sites):
         solver = "auto" if many_sites else "dense"  # a costly basis is no cheaper on few rows
         plan = replace(sample.planner(plan.tolerance), solver=solver).plan(first_demand(sample))
     objective = LogPosterior(marginal_for(sample, plan, integrate=True))

@@ -9,10 +9,8 @@ import numpy as np
 
 from gpreg._cython.missing.absorber import Absorber
 from gpreg._types import Integers, Mask
-from gpreg.solvers.basis import Table
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.process import Process, distinct_rows
-from gpreg.solvers.structures.blocks import Blocks
 
 
 class OwnEffects(NamedTuple):
@@ -27,7 +25,7 @@ def own_effects(
     unit, position = np.full((2, len(plan.fixed)), -1)
     unit[rows] = np.repeat(np.arange(starts.size - 1), np.diff(starts))
     position[rows] = np.arange(rows.size) - starts[unit[rows]]
-    blocks = plan.structure if with_structure and isinstance(plan.structure, Blocks) else None
+    blocks = plan.structure.block_starts if with_structure and plan.structure else None
     row, block, member = np.hstack([np.zeros((3, 0), int), *_bearings(plan, blocks, unit)])
     if not row.size:
         return None
@@ -39,26 +37,26 @@ def own_effects(
     row_starts, own_rows = _listed(holding.ravel(), row, member * (block >= 0))
     shared = held[held >= 0]
     longest = np.diff(row_starts).max()
-    if blocks:
-        longest = np.diff(blocks.starts)[shared].max(initial=longest)
+    if blocks is not None:
+        longest = np.diff(blocks)[shared].max(initial=longest)
     own_starts = np.searchsorted(owners, np.arange(starts.size))
     lists = member_starts, members, row_starts, own_rows, position[own_rows]
     absorber = Absorber(width, longest, own_starts, held, *lists)
     return OwnEffects(absorber, np.unique(shared).size < shared.size)
 
 
-def _bearings(plan: Plan, blocks: Blocks | None, unit: Integers) -> Iterator[Integers]:
+def _bearings(plan: Plan, blocks: Integers | None, unit: Integers) -> Iterator[Integers]:
     """For each term: rows, and the block and site, or −1 and a column, of an effect on each."""
-    if blocks:
-        inside = [_inside_units(each, unit) for each in blocks.processes if each.layout.grouped]
-        rows = np.flatnonzero(np.any(inside, axis=0))
-        site = blocks.site[rows]
-        yield np.stack([rows, np.searchsorted(blocks.starts, site, side="right") - 1, site])
+    if plan.structure and blocks is not None:
+        grouped = (each for each in plan.structure.processes if each.layout.grouped)
+        rows = np.flatnonzero(np.any([_inside_units(each, unit) for each in grouped], axis=0))
+        site = plan.site[rows]
+        yield np.stack([rows, np.searchsorted(blocks, site, side="right") - 1, site])
     for basis, span in zip(plan.bases, plan.spans, strict=True):
-        if isinstance(basis, Table) and basis.process.layout.grouped:
-            rows, size = np.flatnonzero(_inside_units(basis.process, unit)), len(basis.points)
-            columns = span.start + size * basis.process.x[rows, -1:].astype(int) + np.arange(size)
-            yield np.stack([rows.repeat(size), np.full(columns.size, -1), columns.ravel()])
+        rows = np.flatnonzero(basis.process.layout.grouped and _inside_units(basis.process, unit))
+        if (columns := basis.group_columns(rows)) is not None:
+            own = span.start + columns.ravel()
+            yield np.stack([rows.repeat(columns.shape[1]), np.full(own.size, -1), own])
 
 
 def _listed(holding: Integers, items: Integers, rank: Integers) -> tuple[Integers, Integers]:

@@ -25,8 +25,8 @@ from gpreg.parallel import Monitor, run_all, streams
 from gpreg.posterior.convergence import LEAST_ESS, MOST_RHAT, Convergence, diagnose, worst_rhat
 from gpreg.posterior.posterior import Posterior
 from gpreg.problem.problem import Problem
+from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
-from gpreg.solvers.planner import Demand
 
 # The bases' error, as a share of the smallest posterior variance that the data allow.
 GAUSSIAN_TOLERANCE, LATENT_TOLERANCE = 2e-3, 2e-2

@@ -21,7 +21,6 @@ from gpreg.mcmc.selecting import Selecting
 from gpreg.mcmc.surrogate import Surrogate
 from gpreg.problem.problem import Problem
 from gpreg.solvers.plan import Plan
-from gpreg.solvers.structures.blocks import Blocks
 
 FEWEST_CANDIDATES, MOST_CANDIDATES = 16, 32
 CANDIDATE_CELLS = 4_000_000  # rows × candidates
@@ -46,21 +45,16 @@ class TargetSpec:
             self.summary = plan.stream(surrogate.weights, problem.centred)  # once for all chains
         elif not problem.covariates:
             self.summary = plan.summarise(surrogate.weights, self.centred)
-        if (
-            problem.unchanging
-            and self.summary
-            and plan.bases
-            and isinstance(plan.structure, Blocks)
-        ):
+        if problem.unchanging and self.summary and plan.bases and plan.structure:
             last = plan.fixed.shape[1] + 1
             self.merged = plan.structure.merge(self.summary[0], surrogate.weights, last)
 
     def _most_candidates(self) -> int:
-        blocks = self.plan.structure
-        if self.problem.family.gaussian or not (isinstance(blocks, Blocks) and blocks.key):
+        starts = self.plan.structure.block_starts if self.plan.structure else None
+        if self.problem.family.gaussian or starts is None or starts.size <= 2:
             return 1
         pairs = min(MOST_CANDIDATES, CANDIDATE_CELLS // len(self.plan.fixed)) // 2
-        return 2 * pairs if pairs > 1 and np.diff(blocks.starts).max() <= SMALL_BLOCK else 1
+        return 2 * pairs if pairs > 1 and np.diff(starts).max() <= SMALL_BLOCK else 1
 
     def more_candidates(self) -> int:
         return min(max(FEWEST_CANDIDATES, 2 * self.candidates), self._most_candidates())

@@ -12,7 +12,7 @@ from gpreg._cython.solvers.expansion import Expansion
 from gpreg._memory import require_room_for_covariance
 from gpreg._types import Floats, Integers, Matrix
 from gpreg.design.arrays import Rows
-from gpreg.solvers.basis import Basis
+from gpreg.solvers.bases.base import Basis
 from gpreg.solvers.process import distinct_rows
 from gpreg.solvers.statistics import sparse_hstack
 from gpreg.solvers.structures.blocks import gaussian_draws

@@ -27,8 +27,6 @@ from gpreg.problem.prior_draws import draw_parameters
 from gpreg.problem.problem import Problem
 from gpreg.selection import Averaged
 from gpreg.solvers.conditional import Conditional
-from gpreg.solvers.structures.state_space import StateSpace
-from gpreg.solvers.structures.vecchia import Vecchia
 
 DEVIANCE_DRAWS = 500
 
@@ -103,7 +101,7 @@ class Posterior:
         """How many rows to predict at once."""
         plan = self.fit.plan
         width = plan.row_entries if plan.is_sparse else plan.width
-        if isinstance(plan.structure, StateSpace | Vecchia):  # each call passes over all the sites
+        if plan.structure and plan.structure.queries_every_site:
             return max(4096, 10_000_000 // (width + 20))
         return int(np.clip(10_000_000 // (width + 1), 512, 4096))
 

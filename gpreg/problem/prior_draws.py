@@ -9,8 +9,8 @@ import numpy as np
 from gpreg._types import Floats
 from gpreg.priors import ParameterSpace
 from gpreg.problem.problem import Problem
+from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
-from gpreg.solvers.planner import Demand
 
 SIMULATION_TOLERANCE = 1e-9
 FIELD_CELLS = 4_000_000  # of spike_slab()'s inclusion field, drawn at once

@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from gpreg._cython.solvers.covariance import Covariance
+from gpreg._cython.solvers.covariance import NoSites
 from gpreg._cython.solvers.observations import Observations
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats, Integers, Matrix
-from gpreg.solvers.basis import Basis, Polynomials
+from gpreg.solvers.bases.base import Basis
+from gpreg.solvers.demand import Demand
 from gpreg.solvers.process import Process
 from gpreg.solvers.statistics import Statistics, sparse_hstack, summarise
 from gpreg.solvers.structures.base import Structure
@@ -87,25 +88,20 @@ class Plan:
 
     def times(self, coefficients: Floats) -> Floats:
         """Φ times a vector, without holding Φ."""
-        if tensor := self._tensor:
-            own, fixed = np.split(coefficients, [tensor.capacity])
-            parts = (
-                tensor.times(tensor.process.x[rows], own)
-                for rows in self._row_chunks(sum(tensor.sizes))
-            )
-            return np.concatenate(list(parts)) + self.fixed @ fixed
+        own, fixed = np.split(coefficients, [self.basis_columns])
+        if len(self.bases) == 1 and (curve := self.bases[0].times(own)) is not None:
+            return curve + self.fixed @ fixed
         return np.concatenate([part @ coefficients for _, part in self.chunks()])
 
     @property
-    def _tensor(self) -> Polynomials | None:
-        """The only basis, if it is a plain product over two inputs: those have short cuts."""
-        basis = self.bases[0] if len(self.bases) == 1 else None
-        suits = (
-            isinstance(basis, Polynomials)
-            and len(basis.sizes) == 2
-            and basis.process.layout.is_plain
+    def has_exact_structure(self) -> bool:
+        """Or none. A basis keeps its own error below the tolerance, but a structure is checked."""
+        return not self.structure or self.structure.exact
+
+    def resolves(self, demand: Demand) -> bool:
+        return all(basis.resolves(demand, self.tolerance) for basis in self.bases) and (
+            not self.structure or self.structure.resolves(demand)
         )
-        return cast(Polynomials, basis) if suits else None
 
     @property
     def condenses(self) -> bool:
@@ -117,17 +113,24 @@ class Plan:
         key = self.bases, self.structure, self.fixed, weights, response
         if self.memo and all(a is b for a, b in zip(self.memo[0], key, strict=True)):
             return self.memo[1]
-        shape, tensor = (self.site_count, self.width + 1), self._tensor
-        if tensor and not self.structure and self.fixed.shape[1] + 1 < min(tensor.sizes):
-            others, split = np.column_stack([self.fixed, response]), self.basis_columns
-            gram = np.zeros((shape[1], shape[1]), order="F")
-            gram[split:, split:] = others.T @ (weights[:, None] * others)
-            gram[:split, :split], gram[split:, :split] = tensor.gram(weights, others)
-            summary = Statistics(np.zeros(shape, order="F"), gram)
-        else:
-            summary = summarise(self.chunks(), self.site, shape, weights, response)
+        shape = self.site_count, self.width + 1
+        summary = self._summary_of_one_basis(weights, response) or summarise(
+            self.chunks(), self.site, shape, weights, response
+        )
         self.memo[:] = key, summary
         return summary
+
+    def _summary_of_one_basis(self, weights: Floats, response: Floats) -> Statistics | None:
+        """If it is alone, and has a short cut."""
+        if self.structure or len(self.bases) != 1:
+            return None
+        others, split = np.column_stack([self.fixed, response]), self.basis_columns
+        if not (products := self.bases[0].gram(weights, others)):
+            return None
+        gram = np.zeros((self.width + 1,) * 2, order="F")
+        gram[split:, split:] = others.T @ (weights[:, None] * others)
+        gram[:split, :split], gram[split:, :split] = products
+        return Statistics(np.zeros((0, len(gram)), order="F"), gram)
 
     def compile_summarised(self, weights: Floats, response: Floats) -> Solver:
         """A solver without rows, whose cost is free of their number."""
@@ -150,7 +153,7 @@ class Plan:
 
     def compile(self, rows: Observations | None = None) -> Solver:
         expansions = [basis.compile(self.tolerance) for basis in self.bases]
-        sites = self.structure.compile(self.nugget) if self.structure else Covariance()
+        sites = self.structure.compile(self.nugget) if self.structure else NoSites()
         return Solver(rows or self.compile_rows(), expansions, sites, self.fixed_prior)
 
     def summarise(self, weights: Floats, response: Floats) -> Statistics:

@@ -46,6 +46,15 @@ def total_variance(processes: Iterable[Process], values: Floats) -> float:
     return sum(process.largest_variance(values) for process in processes)
 
 
+def nests(process: Process, key: Process) -> bool:
+    """Whether each of its groups, and each unit of its imputed inputs, lies in one of the key's."""
+    if not process.layout.grouped:
+        return False
+    blocks = key.x[:, -1:]
+    parts = [process.x[:, -1:], *(unit[:, None].astype(float) for unit in process.units)]
+    return all(distinct_rows(part)[1].size == distinct_rows(part, blocks)[1].size for part in parts)
+
+
 def distinct_rows(*matrices: Floats | Integers) -> tuple[Integers, Integers]:
     """Number the distinct rows in order of appearance: each row's number, and each one's first."""
     n = len(matrices[0])

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpreg.formula.penalty import TUNINGS
-from gpreg.solvers.planner import SOLVERS
-from gpreg.solvers.structures.state_space import ORDERS
+from gpreg.solvers.registry import SOLVERS
 from gpreg.storage.archive import Record
 
 LARGEST_INT = int(np.iinfo(np.intc).max)
@@ -211,7 +210,7 @@ _STRUCTURE = ByKind(
     {
         "blocks": _TERMS | {"key": OrNull(_TEXT)},
         "balanced": _TERMS | {"key": _TEXT},
-        "state_space": _TERMS | {"order": _one_of(*ORDERS.values())},
+        "state_space": _TERMS | {"order": _whole(1, 3)},
         "vecchia": _TERMS
         | {"scales": _POSITIVES, "cells": _whole(1, LARGEST_INT), "reach": _whole(0, LARGEST_INT)},
     }

@@ -10,7 +10,7 @@ from scipy import stats
 
 import gpreg
 from gpreg.marginal.criterion import Criterion
-from gpreg.solvers.planner import Demand
+from gpreg.solvers.demand import Demand
 from tests.oracle import PLANS, example, numerical_gradient, planned
 
 # A basis keeps its Kullback-Leibler error below 1e-7, and these errors go as its square root.

@@ -16,6 +16,7 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
+from gpreg._cython.objects cimport borrowed, length
 from gpreg._cython.solvers.dense cimport Dense
 from gpreg._cython.solvers.expansion cimport Expansion
 from gpreg._cython.math.linalg cimport axpy, cholesky, dot, gemm, syrk, trmm, trsm, trsv
@@ -35,8 +36,8 @@ cdef void whiten_columns(void* solver, Holding own, double* z) noexcept nogil:
     """Z = Z L, where the members are whole copies of tables."""
     cdef int t, size, j = 0, end = 0
     cdef void* table
-    for t in range((<Solver> solver).expansion_addresses.shape[0]):
-        table = <void*> (<Solver> solver).expansion_addresses[t]
+    for t in range(length(<void*> (<Solver> solver).expansions)):
+        table = borrowed(<void*> (<Solver> solver).expansions, t)
         end += (<Expansion> table).capacity
         while j < own.size and own.members[j] < end:
             size = (<Tabulated> table).size

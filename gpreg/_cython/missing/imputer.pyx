@@ -11,6 +11,7 @@ from numpy.random.c_distributions cimport random_standard_uniform
 import numpy as np
 
 from gpreg._cython.missing.absorber cimport Absorber
+from gpreg._cython.objects cimport borrowed
 from gpreg._cython.solvers.expansion cimport Expansion
 from gpreg._cython.kernels.kernel cimport Points
 from gpreg._cython.likelihoods.categorical cimport Likelihood
@@ -159,7 +160,7 @@ cdef class Imputer:
         for i in range(n):  # the offsets and the nl() terms
             terms[i] = out[i + (outputs - 2) * n] + out[i + (outputs - 1) * n]
         for t in range((<Wiring> wiring).expansions.shape[0]):
-            term = <void*> (<State> state).solver.expansion_addresses[t]
+            term = borrowed(<void*> (<State> state).solver.expansions, t)
             j = (<Wiring> wiring).expansions[t]
             if j >= 0:
                 (<Expansion> term).evaluate(coefficients, Points(out + j * n, n, n), terms)
@@ -293,7 +294,7 @@ cdef class Imputer:
             for i in range(rows):
                 self.inputs[i + j * rows] = out[self.chosen[i] + j * n]
         for t in range((<Wiring> wiring).expansions.shape[0]):
-            term = <void*> (<State> state).solver.expansion_addresses[t]
+            term = borrowed(<void*> (<State> state).solver.expansions, t)
             j = (<Wiring> wiring).expansions[t]
             if j >= 0:
                 (<Expansion> term).fill(

@@ -1,6 +1,6 @@
 # The structured part of the covariance: a Gaussian vector f ~ N(0, K) with one entry for each
 # site (a distinct input, shared by its rows), observed with precisions D. Write K = G G' and
-# P = (K + D⁻¹)⁻¹. The base class has no sites, and builds draws from what its subclasses provide.
+# P = (K + D⁻¹)⁻¹. The base class builds draws from what its subclasses provide.
 cdef class Covariance:
     cdef readonly int count
     cdef readonly int prior_size  # the columns of G

@@ -6,10 +6,11 @@ from libc.string cimport memcpy
 import numpy as np
 
 from gpreg._cython.math.linalg cimport axpy
+from gpreg._cython.objects cimport not_implemented
 
 
 cdef class Covariance:
-    def __init__(self, int count=0, int prior_size=0):
+    def __init__(self, int count, int prior_size):
         self.count, self.prior_size, self.noise_size = count, prior_size, prior_size + count
         self.noise_variance, self.work = np.empty((2, count))
         self.prior_work = np.empty(prior_size)
@@ -17,21 +18,22 @@ cdef class Covariance:
     cdef bint factor(
         self, const double* values, const double* precision, bint draws
     ) noexcept nogil:
-        return True
+        not_implemented(<void*> self, "factor")
+        return False
 
     cdef void solve(self, double* matrix, int columns) noexcept nogil:
-        pass
+        not_implemented(<void*> self, "solve")
 
     cdef void add_gram(self, double* matrix, int columns, double scale, double* out) noexcept nogil:
-        pass
+        not_implemented(<void*> self, "add_gram")
 
     cdef void add_merged_gram(
         self, const int* columns, int count, double scale, double* work, double* out
     ) noexcept nogil:
-        pass
+        not_implemented(<void*> self, "add_merged_gram")
 
     cdef void colour(self, char op, const double* x, double* out) noexcept nogil:
-        pass
+        not_implemented(<void*> self, "colour")
 
     cdef void subtract_noise(self, double* x) noexcept nogil:
         """work = (K + D⁻¹)⁻¹ work, and then x −= D⁻¹ work."""
@@ -110,4 +112,17 @@ cdef class Covariance:
 
     def invert(self):
         """The diagonal of P."""
-        return np.zeros(0)
+        raise NotImplementedError
+
+
+cdef class NoSites(Covariance):
+    """For a model whose terms all have bases: its vectors are empty."""
+
+    def __init__(self):
+        super().__init__(0, 0)
+
+    cdef void solve(self, double* matrix, int columns) noexcept nogil:
+        pass
+
+    cdef void colour(self, char op, const double* x, double* out) noexcept nogil:
+        pass

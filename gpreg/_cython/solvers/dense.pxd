@@ -6,7 +6,6 @@ from gpreg._cython.solvers.covariance cimport Covariance
 # A block's matrices lie at its offset in the flat arrays, unless it shares those of its owner.
 cdef class Dense(Covariance):
     cdef tuple kernels
-    cdef Py_ssize_t[::1] kernel_addresses
     cdef int[::1] wanted  # the kernels that `cross` includes
     cdef const double[::1, :] x
     cdef double nugget

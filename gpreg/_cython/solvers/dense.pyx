@@ -11,6 +11,7 @@ from gpreg._cython.kernels.kernel cimport Kernel
 from gpreg._cython.math.linalg cimport (
     axpy, cholesky, cholesky_inverse, dot, gemm, syrk, trmm, trmv, trsm, trsv,
 )
+from gpreg._cython.objects cimport borrowed, length
 
 cdef int WORTH_COMPARING = 48  # the size of a block whose twins' columns are checked for repeats
 cdef int BLOCKED_INVERSE = 128  # below it, LAPACK inverts more slowly than two BLAS calls do
@@ -22,7 +23,6 @@ cdef class Dense(Covariance):
         """Block b has sites starts[b]:starts[b + 1]. K's diagonal is multiplied by 1 + nugget."""
         super().__init__(len(x), len(x))
         self.kernels, self.x, self.nugget = tuple(kernels), x, nugget
-        self.kernel_addresses = np.array([id(kernel) for kernel in self.kernels], np.intp)
         self.wanted = np.ones(len(self.kernels), np.intc)
         self.starts, self.twins, self.owners = starts, twins, np.array(twins)
         sizes = np.diff(starts).astype(np.intp)
@@ -57,8 +57,8 @@ cdef class Dense(Covariance):
     cdef void gram(self, const double* values, Points x, double* out, Py_ssize_t ld) noexcept nogil:
         cdef Py_ssize_t t, j, n = x.count
         cdef void* kernel
-        for t in range(self.kernel_addresses.shape[0]):
-            kernel = <void*> self.kernel_addresses[t]
+        for t in range(length(<void*> self.kernels)):
+            kernel = borrowed(<void*> self.kernels, t)
             if t == 0:
                 (<Kernel> kernel).gram(values, x, self.nugget, out, ld)
             else:
@@ -75,8 +75,8 @@ cdef class Dense(Covariance):
         cdef Py_ssize_t t, j
         cdef void* kernel
         cdef bint first = True
-        for t in range(self.kernel_addresses.shape[0]):
-            kernel = <void*> self.kernel_addresses[t]
+        for t in range(length(<void*> self.kernels)):
+            kernel = borrowed(<void*> self.kernels, t)
             if self.wanted[t] and first:
                 (<Kernel> kernel).cross(values, a, b, out, ld)
                 first = False
@@ -150,7 +150,7 @@ cdef class Dense(Covariance):
     cdef void whiten(self, char op, double* matrix, int columns) noexcept nogil:
         """M = op(L)⁻¹ M. A column that is the same in a block and its twin is solved once."""
         cdef Py_ssize_t b, j, first, ld = self.count
-        cdef size_t length
+        cdef size_t byte_count
         cdef char* repeats = NULL
         if columns > 3 and self.largest >= WORTH_COMPARING and self.blocks > 1:
             repeats = <char*> malloc(self.blocks * columns)
@@ -159,11 +159,11 @@ cdef class Dense(Covariance):
                 self.whiten_block(op, b, matrix + self.starts[b], columns, ld)
             return
         for b in range(self.blocks - 1, -1, -1):
-            length, first = self.size(b) * sizeof(double), 0
+            byte_count, first = self.size(b) * sizeof(double), 0
             for j in range(columns):
                 repeats[b * columns + j] = self.owners[b] != b and not memcmp(
                     matrix + self.starts[b] + j * ld, matrix + self.starts[self.twins[b]] + j * ld,
-                    length,
+                    byte_count,
                 )
             for j in range(columns + 1):
                 if j == columns or repeats[b * columns + j]:
@@ -279,8 +279,8 @@ cdef class Dense(Covariance):
                 )
             for b in range(self.blocks):
                 x, weight = self.points(b), &self.inverses[self.offsets[b]]
-                for t in range(self.kernel_addresses.shape[0] if copies[b] else 0):
-                    kernel = <void*> self.kernel_addresses[t]
+                for t in range(length(<void*> self.kernels) if copies[b] else 0):
+                    kernel = borrowed(<void*> self.kernels, t)
                     (<Kernel> kernel).adjoint(
                         &values[0], x, self.nugget, weight, x.count, &gradient[0]
                     )

@@ -2,30 +2,31 @@
 
 import numpy as np
 
+from gpreg._cython.objects cimport not_implemented
+
 
 cdef class Expansion:
-    """The base class uses every column as it is, with L = I."""
-
     def __init__(self, int capacity):
         self.capacity = self.count = capacity
         self.columns = np.arange(capacity, dtype=np.intc)
 
     cdef bint select(self, const double* values, double precision) noexcept nogil:
-        return True
+        not_implemented(<void*> self, "select")
+        return False
 
     cdef void scale_columns(
         self, double* matrix, int rows, Py_ssize_t ld, double* scratch
     ) noexcept nogil:
-        pass
+        not_implemented(<void*> self, "scale_columns")
 
     cdef void apply(self, char op, double* x) noexcept nogil:
-        pass
+        not_implemented(<void*> self, "apply")
 
     cdef void evaluate(self, const double* coefficients, Points x, double* out) noexcept nogil:
-        pass
+        not_implemented(<void*> self, "evaluate")
 
     cdef void fill(self, Points x, const int* rows, double* basis, Py_ssize_t ld) noexcept nogil:
-        pass
+        not_implemented(<void*> self, "fill")
 
     def write_columns(self, const double[::1, :] x, double[::1, :] out):
         """Its columns of Φ at these points."""
@@ -60,3 +61,4 @@ cdef class Expansion:
 
     def add_gradient(self, values, left, right, gradient):
         """Add Σ (left right' − I) ⊙ L⁻¹ ∂(L L') L⁻ᵀ to each slot, as in Kernel.gradient."""
+        raise NotImplementedError

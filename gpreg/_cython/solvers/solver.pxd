@@ -7,7 +7,6 @@ cdef class Solver:
     cdef readonly Observations rows
     cdef readonly Covariance sites
     cdef readonly tuple expansions
-    cdef Py_ssize_t[::1] expansion_addresses
     cdef const double[:, ::1] fixed_prior
     cdef readonly int fixed  # the last columns of Φ: the fixed effects
     cdef readonly int count  # the columns in use

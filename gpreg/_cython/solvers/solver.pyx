@@ -14,6 +14,7 @@ import numpy as np
 
 from gpreg._cython.solvers.expansion cimport Expansion
 from gpreg._cython.math.linalg cimport cholesky, dot, gemv, mirror, trmv, trsv
+from gpreg._cython.objects cimport borrowed, length
 
 # A process can imitate a fixed effect so well that what is left of its precision is lost in
 # rounding. This share of that precision is added back.
@@ -32,7 +33,6 @@ cdef class Solver:
     def __init__(self, Observations rows, expansions, Covariance sites, fixed_prior):
         """The fixed effects' log prior is −½ [a, −1]' fixed_prior [a, −1]."""
         self.rows, self.expansions, self.sites = rows, tuple(expansions), sites
-        self.expansion_addresses = np.array([id(each) for each in self.expansions], np.intp)
         self.fixed_prior = fixed_prior
         self.fixed = len(fixed_prior) - 1
         self.noise_size = rows.capacity + sites.noise_size
@@ -50,8 +50,8 @@ cdef class Solver:
         cdef bint merged = self.sites.is_merged
         self.scale = scale
         self.too_small = False
-        for t in range(self.expansion_addresses.shape[0]):
-            term = <void*> self.expansion_addresses[t]
+        for t in range(length(<void*> self.expansions)):
+            term = borrowed(<void*> self.expansions, t)
             if not (<Expansion> term).select(values, scale * self.rows.total_weight):
                 return False
             self.too_small |= (<Expansion> term).too_small
@@ -87,8 +87,8 @@ cdef class Solver:
         mirror(ld, system, ld)
         for side in range(2):
             first = 0
-            for t in range(self.expansion_addresses.shape[0]):
-                term = <void*> self.expansion_addresses[t]
+            for t in range(length(<void*> self.expansions)):
+                term = borrowed(<void*> self.expansions, t)
                 (<Expansion> term).scale_columns(system + first * ld, ld, ld, &self.scratch[0])
                 first += (<Expansion> term).count
             if side == 0:
@@ -120,8 +120,8 @@ cdef class Solver:
     cdef void apply_roots(self, char op, double* x) noexcept nogil:
         cdef Py_ssize_t t
         cdef void* term
-        for t in range(self.expansion_addresses.shape[0]):
-            term = <void*> self.expansion_addresses[t]
+        for t in range(length(<void*> self.expansions)):
+            term = borrowed(<void*> self.expansions, t)
             (<Expansion> term).apply(op, x)
             x += (<Expansion> term).count
 

@@ -21,7 +21,7 @@ from gpreg.optimise.plug_in import posterior_at
 from gpreg.posterior.posterior import Posterior
 from gpreg.problem.problem import Problem
 from gpreg.problem.separation import refuse_separation
-from gpreg.solvers.planner import Demand
+from gpreg.solvers.demand import Demand
 
 DEFAULT_TUNING = "bic"
 PATH_LENGTH = 20

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import starmap
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,20 +17,8 @@ from gpreg.priors import Distribution, Parameter, ParameterSpace
 from gpreg.problem.problem import Problem
 from gpreg.solvers.planner import Planner
 from gpreg.solvers.process import Process
-from gpreg.solvers.structures.blocks import Blocks
 
 MOST_ERRORS = 200  # length-scales, beyond which their curvature is too costly to take
-
-
-@dataclass(frozen=True)
-class _ExactPlanner(Planner):
-    term: str = ""  # gets no basis, as a basis is tied to a set of inputs
-
-    def _expansion(self, process: Process, *demands: Any) -> Any:  # type: ignore[override]
-        return None if process.term == self.term else super()._expansion(process, *demands)
-
-    def _candidates(self, *arguments: Any) -> Any:  # type: ignore[override]
-        return (each for each in super()._candidates(*arguments) if isinstance(each, Blocks))
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,16 +105,8 @@ class SparseProblem(Problem):
         return float(weights.size if self.family.gaussian else weights.sum())
 
     def planner(self, tolerance: float, evaluations: int = 1) -> Planner:
-        return _ExactPlanner(
-            self.processes,
-            self.columns,
-            self.fixed_prior,
-            self.solver,
-            tolerance,
-            0,
-            False,
-            self.term,
-        )
+        options = self.fixed_prior, self.solver, tolerance, 0, False
+        return Planner(self.processes, self.columns, *options, switchable=self.term)
 
     def on_inputs(self, inputs: Integers) -> list[Process]:
         """The processes, without the columns of the term's other inputs."""

@@ -8,10 +8,10 @@ covariance plus the noise and S for the shared one, the subjects' contrasts have
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,10 @@ from gpreg._cython.solvers.reflected import Reflected
 from gpreg._types import Floats, Integers
 from gpreg.design.arrays import Rows
 from gpreg.solvers.process import Process, distinct_rows
-from gpreg.solvers.structures.base import Query
-from gpreg.solvers.structures.blocks import Blocks, gaussian_draws
+from gpreg.solvers.structures.base import Query, Request, Structure
+from gpreg.solvers.structures.blocks import Blocks, by_group, gaussian_draws, nest_in
+
+MOST_COHORTS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,47 @@ def _multiplied(process: Process, x: Floats) -> Floats:
 class Balanced(Blocks):
     """The processes that have no groups are the shared ones."""
 
-    def suits(self, weights: Floats) -> bool:
+    kind = "balanced"
+    solvers: ClassVar = {}  # solver="blocks" allows it
+
+    @classmethod
+    def candidates(cls, request: Request) -> Iterator[Structure]:
+        """For subjects on a few grids: with all the other curves, the plain ones or the levels'."""
+        others = [each for each in request.processes if not each.layout.grouped]
+        if request.weights is None or not others:
+            return
+        plain = [each for each in others if not each.layout.by]
+        by_level = [each for each in others if each.layout.by and not each.x[:, -1].all()]
+        choices = [others, *(some for some in (plain, by_level) if 0 < len(some) < len(others))]
+        for blocks in by_group(request):
+            if len({each.group for each in blocks.processes}) > 1:
+                continue
+            if np.sum(blocks.twins == np.arange(blocks.twins.size)) > MOST_COHORTS:
+                continue
+            for shared in choices:
+                held = request.ordered([*blocks.processes, *shared])
+                if request.is_met_by(held):
+                    balanced = request.remembered(cls(held, blocks.key))
+                    if len(balanced.cohorts) <= MOST_COHORTS and balanced._suits(request.weights):
+                        yield balanced
+
+    @classmethod
+    def restore(
+        cls,
+        record: dict[str, Any],
+        held: tuple[Process, ...],
+        values: Floats,
+        weights: Floats | None,
+    ) -> Structure | None:
+        own, balanced = [each for each in held if each.layout.grouped], cls(held, record["key"])
+        suits = weights is not None and nest_in(own, record["key"]) and balanced._suits(weights)
+        return balanced if suits else None
+
+    @property
+    def block_starts(self) -> None:
+        return None
+
+    def _suits(self, weights: Floats) -> bool:
         totals = np.bincount(self.site, weights)
         alike = all((totals[sites] == totals[sites[0]]).all() for sites in self.cohort_sites)
         return alike and all(len(self.cohorts_of(each)) == 1 for each in self.shared)

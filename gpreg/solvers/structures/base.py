@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -15,9 +15,36 @@ from gpreg._cython.solvers.covariance import Covariance
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats, Integers
 from gpreg.design.arrays import Rows
+from gpreg.solvers.demand import Demand
 from gpreg.solvers.process import Process
 
 STEP = 1e-5  # relative, of a difference in a parameter
+MOST_BYTES = 4e9  # that one solver may hold
+AnyStructure = TypeVar("AnyStructure", bound="Structure")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the planner asks of each kind of structure. The processes left over get bases."""
+
+    solver: str
+    demand: Demand
+    processes: list[Process]  # that a structure may hold, those with the widest bases first
+    required: list[Process]  # the first of those, which have no basis
+    weights: Floats | None  # of the rows, if they never change
+    order: tuple[Process, ...]  # all of them, as the model has them
+    known: dict[object, Structure]
+
+    def remembered(self, structure: AnyStructure) -> AnyStructure:
+        """An equal one from an earlier plan, since numbering the sites is a pass over the rows."""
+        key = structure.kind, structure.processes, *structure.record().values()
+        return cast(AnyStructure, self.known.setdefault(key, structure))
+
+    def ordered(self, held: Collection[Process]) -> tuple[Process, ...]:
+        return tuple(each for each in self.order if each in held)
+
+    def is_met_by(self, held: Collection[Process]) -> bool:
+        return all(each in held for each in self.required)
 
 
 class SolvedColumns(NamedTuple):
@@ -54,7 +81,57 @@ class Query(ABC):
 class Structure(ABC):
     """The sum of some processes, as one Gaussian vector with an entry for each site."""
 
+    kind: ClassVar[str]  # its name in a saved file
+    solvers: ClassVar[dict[str, str]] = {}  # the values of solver= that name it, and their needs
+    exact: ClassVar[bool] = True  # if not, it is a last resort, and is checked at the mode
+    allows_unused_inputs: ClassVar[bool] = False  # whether `slopes` holds at ℓ = ∞
+    queries_every_site: ClassVar[bool] = False  # whether a few new rows cost as much as many
     processes: tuple[Process, ...]
+
+    @classmethod
+    @abstractmethod
+    def candidates(cls, request: Request) -> Iterator[Structure]:
+        """Those of its kind that the request's solver allows, each with the required processes."""
+
+    @abstractmethod
+    def record(self) -> dict[str, Any]:
+        """What a saved file needs besides its kind and its processes."""
+
+    @classmethod
+    @abstractmethod
+    def restore(
+        cls,
+        record: dict[str, Any],
+        held: tuple[Process, ...],
+        values: Floats,
+        weights: Floats | None,
+    ) -> Structure | None:
+        """None if the record does not suit these processes. `weights` are as in a request."""
+
+    def is_like(self, other: Structure) -> bool:
+        """Whether it would be saved as the other would."""
+        mine, theirs = self.record(), other.record()
+        return self.kind == other.kind and all(np.array_equal(mine[k], theirs[k]) for k in mine)
+
+    def resolves(self, demand: Demand) -> bool:
+        return self.exact
+
+    def exact_form(self) -> Structure:
+        """Against which an approximation is checked."""
+        return self
+
+    def finer(self) -> Structure:
+        """Against which it is checked where the exact form is too large."""
+        return self
+
+    def variants(self) -> Sequence[Structure]:
+        """Itself and others that may be more accurate, the cheapest first."""
+        return [self]
+
+    @property
+    def invites_approximation(self) -> bool:
+        """Whether, though affordable, it costs a long run more than checking a cheaper one does."""
+        return False
 
     @property
     @abstractmethod
@@ -115,6 +192,15 @@ class Structure(ABC):
             power = -2 if slot in lengthscales else 1
             out[slot] = (there - here) / (moved[slot] ** power - values[slot] ** power)
         return out
+
+    @property
+    def block_starts(self) -> Integers | None:
+        """Where each block's sites start, and the last's end, if it compiles to a `Dense`."""
+        return None
+
+    def merge(self, means: Floats, weights: Floats, last: int) -> tuple[Floats, Integers] | None:
+        """The sites' means in a form with many zeros, for its compiled form's `merge`."""
+        return None
 
     def screening_rows(self, count: int) -> Integers:
         """About so many rows, whose posterior is a good place to start from."""

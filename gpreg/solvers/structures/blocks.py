@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
@@ -17,13 +17,54 @@ from gpreg._cython.solvers.solver import Solver
 from gpreg._memory import require_room_for_covariance
 from gpreg._types import Floats, Integers
 from gpreg.design.arrays import Rows
-from gpreg.solvers.process import distinct_rows
-from gpreg.solvers.structures.base import Query, SolvedColumns, Structure
+from gpreg.solvers.process import Process, distinct_rows, nests
+from gpreg.solvers.structures.base import MOST_BYTES, Query, Request, SolvedColumns, Structure
+
+LARGE = 700  # sites in one matrix, from which a checked approximation may pay
 
 
 @dataclass(frozen=True, eq=False)
 class Blocks(Structure):
+    kind, allows_unused_inputs = "blocks", True
+    solvers: ClassVar = {
+        "dense": "nothing",
+        "blocks": "a term with group= or a random effect, and a basis for each term not nested "
+        "in it",
+    }
     key: str | None = None  # the process whose groups are the blocks; the others' nest in them
+
+    @classmethod
+    def candidates(cls, request: Request) -> Iterator[Structure]:
+        free = request.processes
+        if request.solver == "dense" and free:
+            yield request.remembered(cls(request.ordered(free)))
+        if request.solver == "auto":  # hold the costliest terms densely, one more at a time
+            for count in range(max(len(request.required), 1), len(free) + 1):
+                if not any(map(_too_many_inputs, free[:count])):
+                    yield request.remembered(cls(request.ordered(free[:count])))
+        yield from (each for each in by_group(request) if request.is_met_by(each.processes))
+
+    def record(self) -> dict[str, Any]:
+        return {"key": self.key}
+
+    @classmethod
+    def restore(
+        cls,
+        record: dict[str, Any],
+        held: tuple[Process, ...],
+        values: Floats,
+        weights: Floats | None,
+    ) -> Structure | None:
+        key = record["key"]
+        return cls(held, key) if key is None or nest_in(held, key) else None
+
+    @property
+    def invites_approximation(self) -> bool:
+        return len(self.processes) == 1 and self.count >= LARGE
+
+    @property
+    def block_starts(self) -> Integers | None:
+        return self.starts
 
     @cached_property
     def _row_blocks(self) -> Integers:
@@ -155,6 +196,25 @@ class Blocks(Structure):
         if self.key:
             return f"blocks ({sizes.size:,}, the largest of size {sizes.max():,})"
         return f"dense ({self.count:,} distinct inputs)"
+
+
+def by_group(request: Request) -> Iterator[Blocks]:
+    """For each process that has groups, the blocks of all those that nest in it."""
+    if request.solver in ("auto", "blocks"):
+        for key in (each for each in request.processes if each.layout.grouped):
+            nested = [each for each in request.processes if nests(each, key)]
+            yield request.remembered(Blocks(request.ordered(nested), key.label))
+
+
+def nest_in(held: Sequence[Process], key: str) -> bool:
+    """Whether they all nest in the one so labelled."""
+    return any(own.label == key and all(nests(each, own) for each in held) for own in held)
+
+
+def _too_many_inputs(process: Process) -> bool:
+    """For one matrix, judged without a pass over all the rows."""
+    most = int(np.sqrt(MOST_BYTES / 24))
+    return len(process.x) > most and distinct_rows(process.x[: 2 * most])[1].size > most
 
 
 class _Query(Query):

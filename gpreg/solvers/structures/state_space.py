@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from gpreg._cython.solvers.markov import Markov
 from gpreg._types import Floats, Integers
 from gpreg.design.arrays import Rows
 from gpreg.solvers.process import Process
-from gpreg.solvers.structures.base import Query, Structure
+from gpreg.solvers.structures.base import Query, Request, Structure
 
 ORDERS = {"matern12": 1, "matern32": 2, "matern52": 3}
 CELLS = 2_000_000  # draws × points held at once
@@ -21,10 +22,37 @@ CELLS = 2_000_000  # draws × points held at once
 
 @dataclass(frozen=True, eq=False)
 class StateSpace(Structure):
+    kind, queries_every_site = "state_space", True
+    solvers: ClassVar = {
+        "state_space": "one plain gp() on one complete input with a matern12, matern32 or matern52 "
+        "kernel, and a basis for each other term"
+    }
     order: int
 
     @classmethod
-    def holding(cls, process: Process, values: Floats) -> StateSpace | None:
+    def candidates(cls, request: Request) -> Iterator[Structure]:
+        for process in request.processes if request.solver in ("auto", "state_space") else ():
+            if request.is_met_by([process]) and (
+                own := cls._holding(process, request.demand.values)
+            ):
+                yield request.remembered(own)
+
+    def record(self) -> dict[str, Any]:
+        return {"order": self.order}
+
+    @classmethod
+    def restore(
+        cls,
+        record: dict[str, Any],
+        held: tuple[Process, ...],
+        values: Floats,
+        weights: Floats | None,
+    ) -> Structure | None:
+        own = cls._holding(held[0], values)
+        return own if own and len(held) == 1 and own.order == record["order"] else None
+
+    @classmethod
+    def _holding(cls, process: Process, values: Floats) -> StateSpace | None:
         layout = process.layout
         if not layout.is_plain or layout.dimension > 1 or len(layout.factors) > 1:
             return None

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from gpreg._cython.solvers.vecchia import Kriging, VecchiaCovariance
 from gpreg._types import Floats, Integers
 from gpreg.design.arrays import Rows
+from gpreg.solvers.demand import Demand
 from gpreg.solvers.process import Process, distinct_rows
-from gpreg.solvers.structures.base import Query, Structure
-from gpreg.solvers.structures.blocks import gaussian_draws
+from gpreg.solvers.structures.base import Query, Request, Structure
+from gpreg.solvers.structures.blocks import Blocks, gaussian_draws
 
 FEWEST_NODES = 1024
 # What the nodes miss is treated as independent between sites. That is harmless while its variance
@@ -51,15 +52,39 @@ class Vecchia(Structure):
     sites. That suits long length-scales, and many inputs, where all nodes are about as near.
     """
 
+    kind, exact, queries_every_site = "vecchia", False, True
+    solvers: ClassVar = {
+        "vecchia": "one plain gp() with complete inputs, and a basis for each other term"
+    }
     scales: Floats  # of the inputs, for measuring nearness
     cells: int
     reach: int = 1  # multiplies the width of the strips, and the neighbours of a new point
 
     @classmethod
-    def holding(cls, process: Process, values: Floats, signal_to_noise: float) -> Vecchia | None:
+    def candidates(cls, request: Request) -> Iterator[Structure]:
+        for process in request.processes[:1] if request.solver in ("auto", "vecchia") else ():
+            if request.is_met_by([process]) and _can_hold(process):
+                yield cls._holding(process, request.demand)
+
+    def record(self) -> dict[str, Any]:
+        return {"scales": self.scales, "cells": self.cells, "reach": self.reach}
+
+    @classmethod
+    def restore(
+        cls,
+        record: dict[str, Any],
+        held: tuple[Process, ...],
+        values: Floats,
+        weights: Floats | None,
+    ) -> Structure | None:
+        own = cls(held, np.asarray(record["scales"], float), record["cells"], record["reach"])
+        suits = len(held) == 1 and _can_hold(held[0]) and own.scales.size == held[0].x.shape[1]
+        return own if suits and (own.reach > 0 or own.cells <= len(held[0].x)) else None
+
+    @classmethod
+    def _holding(cls, process: Process, demand: Demand) -> Vecchia:
         """With enough nodes for these parameters."""
-        if not process.layout.is_plain or process.moving.any():
-            return None
+        values, signal_to_noise = demand.values, demand.signal_to_noise
         kernel, x = process.layout.compile(), process.x
         scales = np.minimum(kernel.scales(values), 100 * np.ptp(x, axis=0))
         shuffled = x[np.random.default_rng(0).permutation(len(x))]
@@ -78,12 +103,15 @@ class Vecchia(Structure):
         reach = max(12 * FEWEST_NODES // cells, 1) if x.shape[1] == 1 else 1
         return cls((process,), scales, min(cells, len(x)), reach)
 
-    def serves(self, other: Vecchia) -> bool:
-        """Whether it has the nodes, and roughly the geometry, of one made for other parameters."""
+    def resolves(self, demand: Demand) -> bool:
+        """Whether it has the nodes, and roughly the geometry, of one made for the demand."""
+        other = self._holding(self.processes[0], demand)
         return other.cells <= self.cells and np.ptp(np.log(other.scales / self.scales)) < 0.7
 
+    def exact_form(self) -> Structure:
+        return Blocks(self.processes)
+
     def variants(self) -> list[Vecchia]:
-        """Itself and others that may be more accurate, the cheapest first."""
         options = [(self.count, reach) for reach in (1, 2, 4, 12)]
         options += [(self.cells, self.reach)] * (self.cells < self.count)
         options += [(cells, 0) for cells in (64 << k for k in range(7)) if 2 * cells < self.count]
@@ -175,6 +203,10 @@ class Vecchia(Structure):
     def __str__(self) -> str:
         nodes = min(self.cells, self.count)
         return f"Vecchia ({nodes:,} nodes for {self.count:,} distinct inputs)"
+
+
+def _can_hold(process: Process) -> bool:
+    return process.layout.is_plain and not process.moving.any()
 
 
 def _farthest_first(points: Floats, count: int) -> Integers:

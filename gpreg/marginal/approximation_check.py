@@ -1,4 +1,4 @@
-"""Check Vecchia's approximation against the exact model or, beyond memory, a finer approximation.
+"""Check an approximate structure against the exact one or, beyond memory, a finer one.
 
 One exact gradient costs as much as a few of the thousands of evaluations that a fit would make.
 """
@@ -19,8 +19,7 @@ from gpreg.problem.problem import Problem
 from gpreg.solvers.conditional import Conditional, mean_coefficients
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.planner import fits_in_memory
-from gpreg.solvers.structures.blocks import Blocks
-from gpreg.solvers.structures.vecchia import Vecchia
+from gpreg.solvers.structures.base import Structure
 
 # In posterior sds: of any parameter, and of the worst prediction.
 MOST_SHIFT, MOST_PREDICTION_SHIFT = 0.07, 0.1
@@ -44,7 +43,7 @@ class _Answers(NamedTuple):
 def verified(
     problem: Problem,
     plan: Plan,
-    nearest: Vecchia,
+    approximation: Structure,
     theta: Floats,
     spread: Callable[[], Floats],
     may_be_exact: bool,
@@ -54,21 +53,21 @@ def verified(
 
     `spread` gives the posterior's covariance in θ.
     """
-    (process,), covariance = nearest.processes, spread()
+    (process,), covariance = approximation.processes, spread()
     sds, free = np.sqrt(covariance.diagonal()), problem.space.free
     shorter = -1.0 * (problem.kinds[free] == "lengthscale") * np.isin(free, [*process.layout.slots])
     towards = covariance @ (shorter / sds)
     rougher = theta + 2.5 * towards / np.sqrt(towards @ (shorter / sds) + 1e-300)
     answers = partial(_answers, problem, theta, rougher, _probes(problem.rows, process.label))
-    dense = replace(plan, structure=Blocks(nearest.processes))
+    dense = replace(plan, structure=approximation.exact_form())
     exact = answers(dense) if fits_in_memory(dense, holds_rows=True) else None
-    variants, closest = nearest.variants(), (np.inf, plan)
+    variants, closest = list(approximation.variants()), (np.inf, plan)
     affordable = WORTHWHILE * dense.operations()
     if not exact:  # each trial costs more than the fit so far, so the one in use goes first
-        variants.sort(key=lambda each: (each.cells, each.reach) != (nearest.cells, nearest.reach))
+        variants.sort(key=lambda each: not each.is_like(approximation))
         affordable = MOST_OPERATIONS
     if not (exact and may_be_exact):
-        affordable = max(affordable, replace(plan, structure=nearest).operations())
+        affordable = max(affordable, replace(plan, structure=approximation).operations())
     for structure in variants:
         trial, finer = (replace(plan, structure=each) for each in (structure, structure.finer()))
         if trial.operations() > affordable:

@@ -1,0 +1,1 @@
+"""The ways to expand a process in fixed columns of Φ."""

@@ -1,0 +1,119 @@
+"""The interface of the processes that are expanded in fixed columns of Φ."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from gpreg._cython.solvers.expansion import Expansion
+from gpreg._types import Floats, Integers, Mask, Matrix
+from gpreg.solvers.demand import Demand
+from gpreg.solvers.process import Process
+
+TAIL_SHARE = 0.02  # of evaluations in which any one basis is taken to be used in full
+
+
+class Candidate(NamedTuple):
+    basis: Basis
+    columns: float  # in use at typical parameters
+    cost: float  # in operations for one θ, by which a process's candidates are compared
+
+
+@dataclass(frozen=True, eq=False)
+class Basis(ABC):
+    """At the points that it contains, the process is its columns times their coefficients."""
+
+    kind: ClassVar[str]  # its name in a saved file
+    exact: ClassVar[bool]
+    process: Process
+
+    @classmethod
+    @abstractmethod
+    def covering(cls, process: Process) -> Self | None:
+        """None if it cannot hold this process. The result has yet to be sized by `candidate`."""
+
+    @abstractmethod
+    def candidate(self, demand: Demand, tolerance: float, outgrown: Self | None) -> Candidate:
+        """Sized for the demand, and larger than one that has proved too small."""
+
+    def resolves(self, demand: Demand, tolerance: float) -> bool:
+        return self.exact
+
+    def record(self) -> dict[str, Any]:
+        """What a saved file needs besides its kind and its process."""
+        return {}
+
+    @classmethod
+    def restore(cls, record: dict[str, Any], process: Process) -> Self | None:
+        """None if the record does not suit the process."""
+        return cls.covering(process)
+
+    @property
+    @abstractmethod
+    def capacity(self) -> int: ...
+
+    @property
+    def expected_columns(self) -> float:
+        """In use, at the parameters that it was sized for."""
+        return self.capacity
+
+    @abstractmethod
+    def operations(self, share: float) -> float:
+        """To find its L, when this share of it is in use."""
+
+    @abstractmethod
+    def compile(self, tolerance: float) -> Expansion: ...
+
+    @abstractmethod
+    def contains(self, x: Floats) -> Mask: ...
+
+    @abstractmethod
+    def write_columns(self, x: Floats, out: Floats) -> None:
+        """Zero at the points that it does not contain."""
+
+    @property
+    def row_entries(self) -> int:
+        """How many of its columns are not zero in any one row."""
+        return self.capacity
+
+    def sparse_columns(self, x: Floats) -> Matrix:
+        from scipy.sparse import csr_array
+
+        return csr_array(self.columns(x))
+
+    def columns(self, x: Floats) -> Floats:
+        out = np.empty((len(x), self.capacity), order="F")
+        self.write_columns(x, out)
+        return out
+
+    @abstractmethod
+    def white_covariance(self, expansion: Expansion, values: Floats, x: Floats) -> Floats:
+        """cov(f(x), u) at points that it does not contain, after `expansion.prepare`."""
+
+    def extrapolate(
+        self, tolerance: float, values: Floats, precisions: Floats, coefficients: Floats, x: Floats
+    ) -> tuple[Floats, Floats]:
+        """The mean and variance at such points given each draw: (draws, points) each."""
+        expansion, kernel = self.compile(tolerance), self.process.layout.compile()
+        mean, variance = np.empty((2, len(values), len(x)))
+        for k, own in enumerate(values):
+            used = expansion.prepare(own, precisions[k])
+            explained = self.white_covariance(expansion, own, x)
+            mean[k] = explained @ expansion.whiten(coefficients[k, used][None])[0]
+            variance[k] = kernel.variance(own, x) - np.square(explained).sum(axis=1)
+        return mean, np.maximum(variance, 0)
+
+    def times(self, coefficients: Floats) -> Floats | None:
+        """Its columns times these, if that is quicker than writing the columns."""
+        return None
+
+    def gram(self, weights: Floats, others: Floats) -> tuple[Floats, Floats] | None:
+        """Its columns' weighted cross-products, and those with other columns, on the same terms."""
+        return None
+
+    def group_columns(self, rows: Integers) -> Integers | None:
+        """For each of these rows, the columns that belong to its group alone, if there are any."""
+        return None

@@ -1,0 +1,24 @@
+"""What a plan must resolve."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gpreg._types import Floats
+
+
+@dataclass(frozen=True)
+class Demand:
+    """Parameter values, and the largest signal-to-noise ratio.
+
+    The ratio is a process's variance times the total precision of the rows.
+    """
+
+    values: Floats
+    signal_to_noise: float
+    headroom: float = 1.0  # allow for length-scales this many times shorter
+    extremes: Floats | None = None  # than these values, if not the typical ones
+
+    def error(self, tolerance: float) -> float:
+        """The share of the prior variance that is `tolerance` times the least posterior one."""
+        return tolerance / max(self.signal_to_noise, 1)

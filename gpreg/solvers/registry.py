@@ -1,0 +1,22 @@
+"""Every basis and structure, by the name under which it is saved. A tie goes to the earlier."""
+
+from gpreg.solvers.bases.base import Basis
+from gpreg.solvers.bases.polynomials import Polynomials
+from gpreg.solvers.bases.table import Table
+from gpreg.solvers.structures.balanced import Balanced
+from gpreg.solvers.structures.base import Structure
+from gpreg.solvers.structures.blocks import Blocks
+from gpreg.solvers.structures.state_space import StateSpace
+from gpreg.solvers.structures.vecchia import Vecchia
+
+BASES: dict[str, type[Basis]] = {each.kind: each for each in (Table, Polynomials)}
+STRUCTURES: dict[str, type[Structure]] = {
+    each.kind: each for each in (Blocks, Balanced, StateSpace, Vecchia)
+}
+
+# Each value of solver=, with what it needs of a model.
+SOLVERS = {
+    "auto": "a basis or a structure for each term",
+    "basis": "for each term a smooth kernel on one input, 'se' or 'periodic' on up to three, or "
+    "few distinct inputs",
+} | {name: needs for each in STRUCTURES.values() for name, needs in each.solvers.items()}
