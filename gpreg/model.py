@@ -87,7 +87,7 @@ class Model:
         spec = parse(formula, context)
         design = build_design(spec, data, missing=missing, weights=weights, context=context)
         with blas_threads(1):
-            self._problem = Problem(design, priors, solver)
+            self._problem = Problem.of(design, priors, solver)
 
     @property
     def spec(self) -> Spec:

@@ -53,7 +53,7 @@ def simulate(
     stand_in = np.resize(np.array([0.0, 1.0] if levels else [TINY, 2 * TINY]), len(design.rows))
     design = replace(design, response=replace(design.response, values=stand_in, levels=levels))
 
-    problem = Problem(design, given, "auto", impute=False)
+    problem = Problem.of(design, given, "auto", impute=False)
     if unset := [each.name for each in problem.parameters if each.fixed is None]:
         raise FormulaError(f"simulate() needs a number in `params` for {', '.join(unset)}.")
     values = np.array([[each.fixed for each in problem.parameters]], float)

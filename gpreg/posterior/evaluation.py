@@ -16,6 +16,7 @@ from gpreg.solvers.bases.base import Basis
 from gpreg.solvers.process import distinct_rows
 from gpreg.solvers.statistics import sparse_hstack
 from gpreg.solvers.structures.blocks import gaussian_draws
+from gpreg.terms.base import Value
 
 if TYPE_CHECKING:
     from gpreg.posterior.predictor import Predictor
@@ -44,15 +45,9 @@ class Evaluation:
         columns, coefficients, roots = zip(*self._parts(), strict=True)
         self.matrix: Matrix = (sparse_hstack if fit.plan.is_sparse else np.hstack)(columns)
         self.coefficients, self.root = np.hstack(coefficients), np.hstack(roots)
-        self.nonlinear = self.candidates = None
-        if (own := fit.problem.design.candidates) and self._wanted(own.label):
-            self.candidates = self.contrast(np.ascontiguousarray(self.rows.inputs[own.label].T))
-        if self._nonlinear_labels:
-            self.nonlinear = fit.problem.nonlinear_values(
-                fit.values, self.rows, self._nonlinear_labels
-            )
+        self.others = fit.problem.eta.other_parts(fit.values, fit.slopes, self.rows, self._wanted)
 
-        structure, self.site, self.field, self.query = fit.plan.structure, None, None, None
+        structure, self.site, self.query = fit.plan.structure, None, None
         self.held = (
             [each for each in structure.processes if self._wanted(each.term)] if structure else []
         )
@@ -60,7 +55,7 @@ class Evaluation:
             if len(self.held) == len(structure.processes) and self._at_sites():
                 self.site = structure.site[self.rows.source]
             if self.site is not None and fit.sites.weights is None:
-                self.field = fit.sites.values[:, self.site]
+                self.others.append(Value(fit.sites.values[:, self.site]))
             else:
                 labels = [process.label for process in self.held]
                 self.tie, first = distinct_rows(*(each.inputs(self.rows) for each in self.held))
@@ -68,12 +63,6 @@ class Evaluation:
 
     def _wanted(self, label: str) -> bool:
         return self.terms is None or label in self.terms
-
-    @property
-    def _nonlinear_labels(self) -> list[str]:
-        return [
-            term.label for term in self.fit.problem.design.nonlinear if self._wanted(term.label)
-        ]
 
     def _at_sites(self) -> bool:
         """Whether these are training rows, with the inputs that they had in the fit."""
@@ -84,21 +73,9 @@ class Evaluation:
 
     def _parts(self) -> Iterator[tuple[Matrix, Floats, Floats]]:
         """Columns, their coefficients in each component, and how those vary within one."""
-        fit, rows, count = self.fit, self.rows, len(self.fit.values)
-        problem, spread = fit.problem, fit.spread
+        fit, rows, spread = self.fit, self.rows, self.fit.spread
         moves = spread.parameters if spread else fit.values[:0]
-        slots = [j for j in range(rows.linear.shape[1]) if self._wanted(problem.parameters[j].term)]
-        yield rows.linear[:, slots], fit.values[:, slots], moves[:, slots]
-        if self._wanted("offset"):
-            yield rows.offset[:, None], np.ones((count, 1)), np.zeros((len(moves), 1))
-        if spread and self._nonlinear_labels:
-            own = np.r_[problem.nonlinear_slots]
-            slopes = problem.nonlinear_slopes(fit.values[0], own, rows, self._nonlinear_labels)
-            yield slopes.T, np.zeros((count, own.size)), moves[:, own]
-        if spread and problem.linear.moved_cutpoints:
-            # The cutpoints vary with the linear terms' level, so that part of the spread cancels.
-            level = moves[:, slots] @ problem.linear.centres[slots, None]
-            yield np.ones((len(rows), 1)), np.zeros((count, 1)), -level
+        yield from fit.problem.eta.linear_parts(fit.values, moves, rows, self._wanted)
         for basis, span in zip(fit.plan.bases, fit.plan.spans, strict=True):
             if self._wanted(basis.process.term):
                 x = basis.process.inputs(rows)
@@ -123,19 +100,13 @@ class Evaluation:
     def known(self, components: Integers | slice) -> Floats:
         """All but the extrapolations and what the structure has to condition on."""
         means = self.contrast(self.coefficients[components] @ self.matrix.T)
-        if self.candidates is not None and self.fit.slopes is not None:
-            means += self.fit.slopes[components] @ self.candidates
-        for part in (self.nonlinear, self.field):
-            if part is not None:
-                means += self.contrast(part[components])
+        for part in self.others:
+            means += self.contrast(part.at(components))
         return means
 
     def mean_known(self) -> Floats:
-        parts = [part.mean(axis=0) for part in (self.nonlinear, self.field) if part is not None]
-        mean = self.contrast(sum(parts, self.matrix @ self.coefficients.mean(axis=0)))
-        if self.candidates is not None and self.fit.slopes is not None:
-            mean += self.fit.slopes.mean(axis=0) @ self.candidates
-        return mean
+        parts = (part.mean() for part in self.others)
+        return self.contrast(sum(parts, self.matrix @ self.coefficients.mean(axis=0)))
 
     def mean_structure(self) -> Floats:
         """What `mean_known` leaves out of the structure."""

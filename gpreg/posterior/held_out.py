@@ -76,8 +76,8 @@ def _moments(model: Predictor | Integrator, chosen: Integers) -> Iterator[Moment
             marginal = GaussianMarginal(filled, filled.adopt(fit.plan), integrate=True)
         values = fit.values[k]
         offset = marginal.offset_for(values)
-        if problem.spike_slab:
-            offset = offset + fit.selected_effect(k)
+        if fit.slopes is not None:
+            offset = offset + marginal.problem.eta.updated_part(values[None], fit.slopes[[k]])[0]
         if marginal.at(values, offset) > -np.inf:
             residuals = marginal.response - offset - marginal.solver.mean()[0]
             variances = Conditional(marginal.plan, marginal.solver, True).variances()

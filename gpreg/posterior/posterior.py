@@ -245,11 +245,8 @@ class Posterior:
         typical = GaussianMarginal(fit.problem, plan, integrate=False)
 
         def deviance(values: Floats, marginal: GaussianMarginal) -> float:
-            problem, rows = marginal.problem, marginal.problem.rows
-            offset = rows.offset + rows.linear @ values[: rows.linear.shape[1]]
-            if problem.design.nonlinear:
-                offset = offset + problem.nonlinear_values(values[None], rows)[0]
-            return -2 * marginal.at(values, offset)
+            problem = marginal.problem
+            return -2 * marginal.at(values, problem.eta.total(values[None], problem.rows)[0])
 
         def marginal_of(component: int) -> GaussianMarginal:
             if not isinstance(self.model, Integrator):

@@ -88,14 +88,7 @@ class Predictor:
     scales: Floats  # each component's factor on the weights
     sites: SiteData | None
     spread: Spread | None = None
-    slopes: csr_array | None = None  # of spike_slab(): (components, columns)
-
-    def selected_effect(self, component: int) -> Floats:
-        """What the solver did not see of η at the training rows: spike_slab()'s part."""
-        prior = self.problem.spike_slab
-        assert prior and self.slopes is not None
-        slopes = self.slopes[[component]].toarray()[0]
-        return np.asarray(self.problem.rows.inputs[prior.label] @ slopes - prior.centres @ slopes)
+    slopes: csr_array | None = None  # that a term's own update drew: (components, columns)
 
     def mixture(
         self, rows: Rows, terms: Collection[str] | None, baseline: Rows | None, variance: bool

@@ -13,7 +13,6 @@ from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
 
 SIMULATION_TOLERANCE = 1e-9
-FIELD_CELLS = 4_000_000  # of spike_slab()'s inclusion field, drawn at once
 
 
 def draw_parameters(
@@ -45,11 +44,8 @@ def draw_parameters(
         flat[0] = not linear.level_prior
     flat[: linear.centres.size] &= not stand_ins
     values[:, flat] = np.nan
-    if problem.spike_slab:
-        own = values[:, problem.selection_slots]
-        step = max(1, FIELD_CELLS // problem.spike_slab.units)
-        for part in np.split(own, range(step, size, step)):
-            part[:, 0] = problem.spike_slab.draw_included(part, rng).sum(axis=1)
+    for term in problem.eta.terms:
+        term.draw_parameters(values, rng)
     if problem.covariates:
         values[:, problem.covariate_slots] = problem.covariates.draw_parameters(rng, size)
     return values
@@ -66,11 +62,7 @@ def _known_level(problem: Problem) -> float:
 def draw_responses(problem: Problem, values: Floats, rng: np.random.Generator) -> Floats:
     """A response for every row, and fresh processes, under each parameter vector."""
     rows, response = problem.design.rows, problem.design.response
-    eta = rows.offset + values[:, : rows.linear.shape[1]] @ rows.linear.T
-    if problem.design.nonlinear:
-        eta += problem.nonlinear_values(values, rows)
-    if problem.spike_slab:
-        eta += problem.spike_slab.draw_effects(values[:, problem.selection_slots], rows, rng)
+    eta = problem.eta.total(values, rows, rng)
     for own in problem.processes:
         process = replace(own, x=own.inputs(rows), moving=np.zeros(len(rows), bool))
         planner = replace(

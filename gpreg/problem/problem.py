@@ -2,212 +2,196 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from copy import copy
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gpreg._cython.mcmc.offset import Offset
-from gpreg._cython.mcmc.state import Shift
 from gpreg._cython.priors.joint_prior import JointPrior
 from gpreg._types import Floats, Integers, Mask
-from gpreg.design import Design, Rows
-from gpreg.design.expressions.programs import nonlinear_program
+from gpreg.design import Design
 from gpreg.errors import DataError, FormulaError
-from gpreg.families import family_for
-from gpreg.kernels import kernel_layout
+from gpreg.families import Family, family_for
 from gpreg.kernels.reference import Reference, reference_prior
-from gpreg.missing.incomplete import covariate_models, imputed_inputs, input_extent
+from gpreg.missing.incomplete import covariate_models
 from gpreg.priors import Parameter, ParameterSpace, apply_priors
+from gpreg.problem.linear_predictor import LinearPredictor
 from gpreg.problem.ties import rows_to_count
 from gpreg.selection import SpikeSlab
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.planner import Planner
 from gpreg.solvers.process import Process
-from gpreg.terms.amplitude import process_amplitude
-from gpreg.terms.coefficients import Linear, coefficient_parameters, nonlinear_parameters
+from gpreg.terms.base import Training
+from gpreg.terms.linear import Linear, coefficient_parameters
+from gpreg.terms.registry import terms_of
 
 Priors = Mapping[str, Any] | str | None
 FEWEST_COMPLETE = 8  # rows, for the modes to be sought on the complete ones alone
 
 
-class Problem:
-    """`parameters` lists the coefficients, the nl() terms', each GP's, the covariate models',
-    spike_slab()'s and the family's, in that order.
+@dataclass(frozen=True, eq=False)
+class Problem(Training):
+    """`parameters` lists the coefficients, each term's, the covariate models' and the family's."""
 
-    `rows` are those that count, with a starting value in each gap, and `missing` marks the gaps.
-    """
+    priors: Priors
+    solver: str
+    linear_predictors: tuple[LinearPredictor, ...]  # the likelihood takes an η from each
+    parameters: tuple[Parameter, ...]
+    covariate_slots: slice
+    pinned: set[str]  # the parameters that the formula itself fixes
+    chosen: set[str]  # and those whose priors the user gave
+    reference: Reference | None
+    space: ParameterSpace  # of θ
 
-    def __init__(self, design: Design, priors: Priors, solver: str, impute: bool = True) -> None:
+    @staticmethod
+    def of(design: Design, priors: Priors, solver: str, impute: bool = True) -> Problem:
         if not (priors is None or isinstance(priors, Mapping) or priors == "reference"):
             raise FormulaError(
                 f"priors must be None, 'reference' or a dict by parameter name, not {priors!r}."
             )
-        self.design, self.priors, self.solver = design, priors, solver
-        self.family = family_for(design.response, design.rows.offset)
+        family = family_for(design.response, design.rows.offset)
         given = priors if isinstance(priors, Mapping) else {}
-        fixed_noise = isinstance(given.get("sigma"), int | float)
-        self.used = rows_to_count(design, self.family, fixed_noise)
-        rows, self.response = design.rows.take(self.used), design.response.take(self.used)
-        self.missing = np.isnan(rows.gaps)
-        self.covariates = None
-        if design.gaps and impute:
-            self.covariates = covariate_models(design, self.used, rows, self.family, given)
-            rows = design.complete(rows, self.covariates.initial)
+        used = rows_to_count(design, family, isinstance(given.get("sigma"), int | float))
+        training = _training(design, family, used, tuple(given), impute)
+        covariates = training.covariates
 
-        defaults = self._default_parameters(rows, given)
+        defaults = coefficient_parameters(design, family)
+        terms = terms_of(training, len(defaults))
+        defaults += [each for term in terms for each in term.parameters]
+        modelled = covariates.parameters if covariates else []
+        covariate_slots = slice(len(defaults), len(defaults) + len(modelled))
+        defaults += [*modelled, *family.parameters(design.intercept)]
         parameters = apply_priors(defaults, given) if given else defaults
-        self.pinned = {
+        pinned = {
             old.name
             for old, new in zip(defaults, parameters, strict=True)
             if old.fixed is not None and old.fixed == new.fixed
         }
-        self.chosen = {
+        chosen = {
             each.name
             for each in parameters
             if any(each.name == key or each.name.startswith(f"{key}[") for key in given)
         }
         if priors == "reference":
-            kept = ("covariate", "nonlinear")
-            parameters = [p if p.kind in kept else replace(p, prior=None) for p in parameters]
-        self.parameters = tuple(parameters)
-        self.kinds = np.array([each.kind for each in parameters], str)
-        if self.covariates:
-            own = parameters[self.covariate_slots]
-            self.covariates = self.covariates.with_priors(own, self.chosen)
+            parameters = [
+                p if p.kind == "covariate" else replace(p, prior=None) for p in parameters
+            ]
 
-        self.linear = Linear(design, rows, self.response, self.family, parameters, self.chosen)
-        self.fixed_prior = self.linear.prior
-        self._set_rows(rows)
-        if self.spike_slab:
-            free_level = self.linear.has_intercept and "Intercept" not in self.chosen
-            centred = free_level or bool(self.linear.moved_cutpoints)
-            self.spike_slab.settle(parameters[self.selection_slots], self.chosen, centred)
-        self.reference = self._reference_prior() if priors == "reference" else None
-        # θ leaves out what the solver integrates and what has a sampler of its own.
-        for slot in np.r_[self.linear.integrated, self.covariate_slots, self.selection_slots]:
-            parameters[slot] = replace(parameters[slot], fixed=parameters[slot].start)
-        self.space = ParameterSpace(parameters)
-
-    def _default_parameters(self, rows: Rows, given: Collection[str]) -> list[Parameter]:
-        design = self.design
-        amplitude = process_amplitude(design, rows, self.response, self.family)
-        parameters = coefficient_parameters(design, self.family)
-        self.nonlinear_slots = _extend(parameters, nonlinear_parameters(design))
-        processes = []
-        for term in design.gps:
-            x = rows.inputs[term.label]
-            moving, units, extent = self._reach(rows, term.term, term.label)
-            # Starting values are less spread out than observed ones, so priors leave them out.
-            seen = x[~moving] if moving.any() else x
-            seen = (
-                seen if len(seen) > 2 and np.ptp(seen[:, : len(term.inputs)], axis=0).all() else x
-            )
-            layout, own = kernel_layout(term, seen, len(parameters), amplitude, given)
-            group = term.group.name if term.group else None
-            placed = x - layout.centre, moving, extent - layout.centre, units, group
-            processes.append(Process(term.label, term.term, layout, *placed))
-            parameters += own
-        self.processes = tuple(processes)
-        covariates = self.covariates.parameters if self.covariates else []
-        self.covariate_slots = _extend(parameters, covariates)
-        self.spike_slab = None
-        if design.candidates:
-            self.spike_slab = SpikeSlab(design, rows, self.response, self.family, amplitude)
-        selection = self.spike_slab.parameters if self.spike_slab else []
-        self.selection_slots = _extend(parameters, list(selection))
-        self.family_slots = _extend(parameters, self.family.parameters(design.intercept))
-        return parameters
-
-    def _set_rows(self, rows: Rows) -> None:
-        self.rows = rows
-        self.offset, self.columns, self.sampled_columns = self.linear.split(rows)
-        self.centred = self.response.values - self.offset
-        self.processes = tuple(replace(each, x=each.inputs(rows)) for each in self.processes)
-
-    def _reference_prior(self) -> Reference:
-        """From the complete rows, so that it does not move with the imputed values."""
-        plain = len(self.processes) == 1 and self.processes[0].layout.is_plain
-        if not self.family.gaussian or not plain or self.design.nonlinear or self.spike_slab:
-            raise FormulaError(
-                "priors='reference' is defined for a Gaussian response with one plain gp() term. "
-                "Leave priors out for the defaults."
-            )
-        (process,), complete = self.processes, ~self.missing.any(axis=1)
-        columns, weights = self.columns[complete], self.response.weights[complete]
-        if np.linalg.matrix_rank(columns) < columns.shape[1]:
-            raise DataError(
-                "priors='reference' needs the complete rows to determine every coefficient."
-            )
-        return reference_prior(
-            process.layout, process.x[complete], columns, weights, self.parameters
+        linear = Linear(training, parameters, chosen)
+        terms = tuple(term.under(parameters, chosen, linear.may_centre) for term in terms)
+        eta = LinearPredictor.of(linear, terms, training)
+        if covariates:
+            covariates = covariates.with_priors(parameters[covariate_slots], chosen)
+            training = replace(training, covariates=covariates)
+        reference = _reference_prior(eta, training, parameters) if priors == "reference" else None
+        # θ leaves out what the solver integrates and what has an update of its own.
+        searched = list(parameters)
+        for slot in np.r_[
+            linear.integrated, covariate_slots, *(t.slots for t in eta.updated_terms)
+        ]:
+            searched[slot] = replace(searched[slot], fixed=searched[slot].start)
+        return Problem(
+            **_fields(training),
+            priors=priors,
+            solver=solver,
+            linear_predictors=(eta,),
+            parameters=tuple(parameters),
+            covariate_slots=covariate_slots,
+            pinned=pinned,
+            chosen=chosen,
+            reference=reference,
+            space=ParameterSpace(searched),
         )
 
-    def completed(self, gaps: Floats) -> Problem:
+    @property
+    def eta(self) -> LinearPredictor:
+        """The response's own linear predictor. The next five are its."""
+        return self.linear_predictors[0]
+
+    @property
+    def linear(self) -> Linear:
+        return self.eta.linear
+
+    @property
+    def processes(self) -> tuple[Process, ...]:
+        return self.eta.processes
+
+    @property
+    def offset(self) -> Floats:
+        return self.eta.split[0]
+
+    @property
+    def columns(self) -> Floats:
+        return self.eta.split[1]
+
+    @property
+    def fixed_prior(self) -> Floats:
+        return self.eta.fixed_prior
+
+    @cached_property
+    def centred(self) -> Floats:
+        return self.response.values - self.offset
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        return np.array([each.kind for each in self.parameters], str)
+
+    @property
+    def family_slots(self) -> slice:
+        return slice(self.covariate_slots.stop, len(self.parameters))
+
+    @property
+    def spike_slab(self) -> SpikeSlab | None:
+        return next((term for term in self.eta.terms if isinstance(term, SpikeSlab)), None)
+
+    @property
+    def selection_slots(self) -> slice:
+        return self.spike_slab.slots if self.spike_slab else slice(0, 0)
+
+    def completed(self, gaps: Floats) -> Self:
         """With these values in the gaps."""
-        other = copy(self)
-        other._set_rows(self.design.complete(self.rows, gaps))
-        return other
+        return self._with(self.eta.at(self.design.complete(self.rows, gaps)))
 
-    def shifted(self, effect: Floats) -> Problem:
+    def shifted(self, effect: Floats) -> Self:
         """With this added to the offset."""
-        other = copy(self)
-        other._set_rows(replace(self.rows, offset=self.rows.offset + effect))
-        return other
+        return self._with(self.eta.at(replace(self.rows, offset=self.rows.offset + effect)))
 
-    def extended(self, design: Design) -> Problem:
+    def extended(self, design: Design) -> Self:
         """On a design that has further rows, with the same parameters, priors and scales."""
-        other = copy(self)
-        other.design = design
-        if not isinstance(self.used, slice):
-            other.used = rows_to_count(design, self.family, fixed_noise=False)
-        rows, other.response = design.rows.take(other.used), design.response.take(other.used)
-        other.missing = np.isnan(rows.gaps)
-        if self.covariates:
-            own = self.parameters[self.covariate_slots]
-            models = covariate_models(design, other.used, rows, self.family, self.chosen)
-            other.covariates = models.with_priors(own, self.chosen)
-            rows = design.complete(rows, other.covariates.initial)
-        other.processes = tuple(other._placed(process, rows) for process in self.processes)
-        other._set_rows(rows)
-        return other
+        used = self.used
+        if not isinstance(used, slice):
+            used = rows_to_count(design, self.family, fixed_noise=False)
+        own = self.parameters[self.covariate_slots]
+        training = _training(design, self.family, used, self.chosen, bool(self.covariates), own)
+        eta = LinearPredictor.of(self.linear, self.eta.terms, training)
+        return replace(self, linear_predictors=(eta,), **_fields(training))
 
-    def _placed(self, process: Process, rows: Rows) -> Process:
-        moving, units, extent = self._reach(rows, process.term, process.label)
-        return replace(process, moving=moving, extent=extent - process.layout.centre, units=units)
-
-    def _reach(
-        self, rows: Rows, term: str, label: str
-    ) -> tuple[Mask, tuple[Integers, ...], Floats]:
-        """A process's moving rows, their units, and its extent before centring."""
-        moving, units = imputed_inputs(self.design, self.used, self.missing, term)
-        extent = input_extent(self.design, self.covariates, rows, self.missing, label, moving)
-        return moving, units, extent
-
-    def sample_of(self, rows: Integers) -> Problem:
+    def sample_of(self, rows: Integers) -> Self:
         """On some of the rows, with a weak prior in case those lack a factor's level."""
-        other = copy(self)
-        other.response, other.missing = self.response.take(rows), self.missing[rows]
-        other.processes = tuple(process.take(rows) for process in self.processes)
-        other._set_rows(self.rows.take(rows))
         ridge = np.append(np.ones(self.columns.shape[1]), 0) / (100 * self.family.amplitude) ** 2
-        other.fixed_prior = self.fixed_prior + np.diag(ridge)
-        return other
+        eta = replace(self.eta.take(rows), fixed_prior=self.fixed_prior + np.diag(ridge))
+        return self._with(eta, response=self.response.take(rows), missing=self.missing[rows])
 
-    def discounting(self, rows: Mask) -> Problem:
+    def weighted(self, factors: Floats) -> Self:
+        """With the rows' weights multiplied by these."""
+        weights = factors * self.response.weights
+        return replace(self, response=replace(self.response, weights=weights))
+
+    def discounting(self, rows: Mask) -> Self:
         """With these rows telling next to nothing, as a gap's starting value may be far out."""
-        other, weights = copy(self), self.response.weights
-        other.response = replace(self.response, weights=np.where(rows, 1e-4 * weights, weights))
-        return other
+        return self.weighted(np.where(rows, 1e-4, 1))
 
-    def complete_cases(self) -> Problem:
+    def complete_cases(self) -> Self:
         """Without the incomplete rows, unless too few would be left."""
         complete = np.flatnonzero(~self.missing.any(axis=1))
         enough = FEWEST_COMPLETE + self.columns.shape[1] <= complete.size < len(self.rows)
         return self.sample_of(complete) if enough else self
+
+    def _with(self, eta: LinearPredictor, **changes: Any) -> Self:
+        return replace(self, linear_predictors=(eta,), rows=eta.rows, **changes)
 
     def for_optimiser(self, method: str) -> Problem:
         """Without covariate models and, unless for "map", with no priors but the fixed values."""
@@ -226,21 +210,14 @@ class Problem:
             priors = {key: prior for key, prior in priors.items() if not key.startswith("mi(")}
         if not (self.priors or self.covariates):
             return self
-        return Problem(self.design, priors, self.solver, impute=False)
+        return Problem.of(self.design, priors, self.solver, impute=False)
 
     def joint_prior(self) -> JointPrior:
         return self.reference.compile() if self.reference else JointPrior()
 
     def compile_offset(self, completed: Floats | None = None) -> Offset:
-        sampled, design = self.linear.sampled, self.design
-        program = nonlinear_program(design, self.rows, self.ranges) if design.nonlinear else None
-        return Offset(
-            self.offset,
-            Shift(self.sampled_columns, sampled, np.zeros(sampled.size)),
-            program.compile() if program else None,
-            self.nonlinear_slots.start,
-            np.asfortranarray(self.rows.gaps) if completed is None else completed,
-        )
+        gaps = np.asfortranarray(self.rows.gaps) if completed is None else completed
+        return self.eta.compile_offset(self, gaps)
 
     @property
     def least_curvature(self) -> float:
@@ -251,7 +228,7 @@ class Problem:
     def unchanging(self) -> bool:
         """Whether solvers observe one response, with one set of weights, throughout a fit."""
         return self.family.gaussian and not (
-            self.offset_varies or self.covariates or self.spike_slab
+            self.offset_varies or self.covariates or self.eta.updated_terms
         )
 
     def summarises(self, plan: Plan) -> bool:
@@ -259,46 +236,17 @@ class Problem:
 
     @property
     def offset_varies(self) -> bool:
-        return bool(self.linear.sampled.size or self.design.nonlinear)
+        return bool(self.linear.sampled.size or self.eta.offset_terms)
 
     @cached_property
     def offset_slots(self) -> Integers:
         """The parameters of θ that act through the offset."""
-        nonlinear = np.intersect1d(self.space.free, np.r_[self.nonlinear_slots])
-        return np.append(self.linear.sampled, nonlinear)
+        own = [slot for term in self.eta.offset_terms for slot in np.r_[term.slots]]
+        return np.append(self.linear.sampled, self.space.free[np.isin(self.space.free, own)])
 
     def offset_slopes(self, values: Floats) -> Floats:
         """The offset's derivatives in each of those: (slots, rows)."""
-        slots = self.offset_slots[self.linear.sampled.size :]
-        return np.vstack([self.sampled_columns.T, self.nonlinear_slopes(values, slots, self.rows)])
-
-    def nonlinear_values(
-        self, values: Floats, rows: Rows, labels: Collection[str] | None = None
-    ) -> Floats:
-        """The sum of the nl() terms for each parameter vector: (vectors, rows)."""
-        program = nonlinear_program(self.design, rows, self.ranges, labels).compile()
-        own = np.ascontiguousarray(values[:, self.nonlinear_slots])
-        return program.evaluate(own, np.asfortranarray(rows.gaps))[..., 0]
-
-    def nonlinear_slopes(
-        self, values: Floats, slots: Integers, rows: Rows, labels: Collection[str] | None = None
-    ) -> Floats:
-        if not slots.size:
-            return np.zeros((0, len(rows)))
-        sizes = 1e-6 * (np.abs(values[slots]) + [1e-3 * self.parameters[j].scale for j in slots])
-        steps = np.zeros((slots.size, values.size))
-        steps[np.arange(slots.size), slots] = sizes
-        above, below = np.split(
-            self.nonlinear_values(values + np.vstack([steps, -steps]), rows, labels), 2
-        )
-        return (above - below) / (2 * sizes[:, None])
-
-    @property
-    def ranges(self) -> list[tuple[float, float]]:
-        """Of each gap's values."""
-        if self.covariates:
-            return self.covariates.ranges
-        return [(gap.values.min(), gap.values.max()) for gap in self.design.gaps]
+        return self.eta.offset_slopes(values, self.offset_slots)
 
     def planner(self, tolerance: float, evaluations: int = 1) -> Planner:
         """For a fit that will try about so many θ."""
@@ -331,10 +279,48 @@ class Problem:
                 text[each.name] = f"{self.linear.level_prior} at the covariates' means"
             else:
                 text[each.name] = str(each.prior or "flat")
-        text |= self.spike_slab.prior_text() if self.spike_slab else {}
+        for term in self.eta.terms:
+            text |= term.prior_text()
         return text | (self.covariates.prior_text() if self.covariates else {})
 
 
-def _extend(parameters: list[Parameter], more: list[Parameter]) -> slice:
-    parameters += more
-    return slice(len(parameters) - len(more), len(parameters))
+def _training(
+    design: Design,
+    family: Family,
+    used: Integers | slice,
+    given: Collection[str],
+    impute: bool,
+    priors: Sequence[Parameter] | None = None,
+) -> Training:
+    """`priors` are those of the covariate models, if they are known already."""
+    rows, covariates = design.rows.take(used), None
+    missing = np.isnan(rows.gaps)
+    if design.gaps and impute:
+        covariates = covariate_models(design, used, rows, family, given)
+        covariates = covariates if priors is None else covariates.with_priors(priors, {*given})
+        rows = design.complete(rows, covariates.initial)
+    response = design.response.take(used)
+    return Training(design, family, used, rows, response, missing, covariates, given)
+
+
+def _fields(training: Training) -> dict[str, Any]:
+    return {each.name: getattr(training, each.name) for each in fields(training)}
+
+
+def _reference_prior(
+    eta: LinearPredictor, training: Training, parameters: Sequence[Parameter]
+) -> Reference:
+    """From the complete rows, so that it does not move with the imputed values."""
+    plain = len(eta.terms) == len(eta.processes) == 1 and eta.processes[0].layout.is_plain
+    if not training.family.gaussian or not plain:
+        raise FormulaError(
+            "priors='reference' is defined for a Gaussian response with one plain gp() term. "
+            "Leave priors out for the defaults."
+        )
+    (process,), complete = eta.processes, ~training.missing.any(axis=1)
+    columns, weights = eta.split[1][complete], training.response.weights[complete]
+    if np.linalg.matrix_rank(columns) < columns.shape[1]:
+        raise DataError(
+            "priors='reference' needs the complete rows to determine every coefficient."
+        )
+    return reference_prior(process.layout, process.x[complete], columns, weights, tuple(parameters))

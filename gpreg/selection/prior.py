@@ -7,93 +7,85 @@ A unit is included with probability Φ(g), where g is a Gaussian process over th
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
 
-from gpreg._types import Floats
-from gpreg.design import Design, Response, Rows
+from gpreg._types import Floats, Matrix
+from gpreg.design import Response, Rows
 from gpreg.design.aliasing import is_constant
+from gpreg.design.candidates import Candidates
 from gpreg.errors import DataError, FormulaError
-from gpreg.families import Family
+from gpreg.formula.spec import SpikeSlabSpec
 from gpreg.priors import Distribution, Parameter
 from gpreg.selection.field import FieldFactors, Geometry, directions, factorise
+from gpreg.terms.base import Term, Training, Value
 
 MOST_ACTIVE = 1000  # columns in one model
 MOST_STRUCTURED = 50_000  # units, since finding their neighbours takes quadratic time
+FIELD_CELLS = 4_000_000  # of the inclusion field, drawn at once
 LEVEL_SD = 0.5
 SLAB_SPREAD, LATENT_SLAB_SPREAD = 1.0, 0.6  # on the log scale; separated classes need the second
 COLUMNS_LENGTHSCALE = Distribution("lognorm", (0.4,), scale=0.7)
 SPACINGS, SPACING_SPREAD = 5.0, 0.8  # the length-scale's median, in distances between neighbours
 
 
-class SpikeSlab:
+@dataclass(frozen=True, eq=False)
+class SpikeSlab(Term):
     """Its parameters are model_size, sd, level and, with a structure, lengthscale."""
 
-    def __init__(
-        self, design: Design, rows: Rows, response: Response, family: Family, amplitude: float
-    ) -> None:
-        assert design.candidates
-        self.candidates, self.spec = design.candidates, design.candidates.spec
-        self.label, self.units = self.spec.label, len(self.candidates.blocks)
-        _check_response(self.label, response)
-        x, shares = rows.inputs[self.label], response.weights / response.weights.sum()
-        self.means = shares @ x
-        has_constant = design.intercept or response.family == "ordinal"
-        scales = np.sqrt(shares @ np.square(x - has_constant * self.means))
-        idle = is_constant(x) if has_constant else scales == 0
-        self.scales = np.where(idle, np.inf, scales)  # such a column's coefficient is 0
-        self.centres = np.zeros_like(self.means)
-        self.expected = self.spec.expected or min(self.units / 2, 10, max(len(x) / 10, 1))
-        self.geometry = self._geometry(x)
-        self.parameters: Sequence[Parameter] = self._defaults(family, amplitude)
+    candidates: Candidates
+    centres: Floats
+    scales: Floats  # infinite for a constant column, whose coefficient is 0
+    geometry: Geometry | None
 
-    def _geometry(self, x: Floats) -> Geometry | None:
-        structure = self.spec.structure
-        if structure == "none":
-            return None
-        if self.units > MOST_STRUCTURED:
-            raise DataError(
-                f"{self.label} has {self.units:,} columns, and a structure allows "
-                f"{MOST_STRUCTURED:,}. Use structure='none', or fewer columns."
-            )
-        if structure == "columns":
-            return Geometry(directions(x / self.scales, self.candidates.starts), angular=True)
-        points = self.spec.coordinates or np.arange(self.units)[:, None]
-        return Geometry(np.array(points, float), angular=False)
+    has_update = True
 
-    def _defaults(self, family: Family, amplitude: float) -> list[Parameter]:
-        def parameter(name: str, prior: Distribution, lower: float = -np.inf) -> Parameter:
-            start = float(prior.ppf(0.5))
-            return Parameter(name, "selection", self.label, start, prior, lower=lower)
+    @classmethod
+    def of(cls, spec: SpikeSlabSpec, training: Training, first: int) -> Self:
+        design, response, candidates = (
+            training.design,
+            training.response,
+            training.design.candidates,
+        )
+        assert candidates
+        _check_response(spec.label, response)
+        x, shares = training.rows.inputs[spec.label], response.weights / response.weights.sum()
+        means, has_constant = shares @ x, design.intercept or response.family == "ordinal"
+        scales = np.sqrt(shares @ np.square(x - has_constant * means))
+        scales[is_constant(x) if has_constant else scales == 0] = np.inf
+        geometry = _geometry(candidates, x, scales)
+        parameters = _defaults(candidates, geometry, training)
+        return cls(spec.label, first, parameters, candidates, means, scales, geometry)
 
-        label, spread = self.label, SLAB_SPREAD if family.gaussian else LATENT_SLAB_SPREAD
-        slab = Distribution("lognorm", (spread,), scale=amplitude / max(self.expected, 1) ** 0.5)
-        level = float(np.sqrt(2) * ndtri(self.expected / self.units))
-        parameters = [
-            Parameter("model_size", "selection", label, self.expected),
-            parameter(f"{label}.sd", slab, 0),
-            parameter(f"{label}.level", Distribution("norm", loc=level, scale=LEVEL_SD)),
-        ]
-        if self.geometry:
-            prior = COLUMNS_LENGTHSCALE
-            if not self.geometry.angular:
-                median = SPACINGS * self.geometry.spacing()
-                prior = Distribution("lognorm", (SPACING_SPREAD,), scale=median)
-            parameters.append(parameter(f"{label}.lengthscale", prior, 0))
-        return parameters
-
-    def settle(
-        self, parameters: Sequence[Parameter], chosen: Collection[str], centred: bool
-    ) -> None:
-        """Take the user's priors, and centre the columns if the intercept can make up for it."""
+    def under(
+        self, parameters: Sequence[Parameter], chosen: Collection[str], may_centre: bool
+    ) -> Self:
         if "model_size" in chosen:
             raise FormulaError(
                 f"model_size takes no prior of its own. Give spike_slab() expected=, or give "
                 f"{self.label}.level a prior."
             )
-        self.parameters, self.centres = parameters, centred * self.means
+        own = tuple(parameters[self.slots])
+        return replace(self, parameters=own, centres=may_centre * self.centres)
+
+    @property
+    def spec(self) -> SpikeSlabSpec:
+        return self.candidates.spec
+
+    @property
+    def units(self) -> int:
+        return len(self.candidates.blocks)
+
+    def value(self, values: Floats, rows: Rows, slopes: Matrix | None = None) -> Value:
+        assert slopes is not None
+        return Value(slopes, np.ascontiguousarray(rows.inputs[self.label].T))
+
+    def centring(self, slopes: Matrix) -> Floats:
+        return np.asarray(slopes @ self.centres)
 
     def standardise(self, rows: Rows) -> Floats:
         return (rows.inputs[self.label] - self.centres) / self.scales
@@ -116,11 +108,56 @@ class SpikeSlab:
             field = self.factors.colour(np.abs(gaps).argmin(axis=1), noise)
         return np.asarray(values[:, 2, None] + field > rng.standard_normal(field.shape))
 
-    def draw_effects(self, values: Floats, rows: Rows, rng: np.random.Generator) -> Floats:
-        """Its part of η under the prior: (draws, rows)."""
+    def draw_parameters(self, values: Floats, rng: np.random.Generator) -> None:
+        step = max(1, FIELD_CELLS // self.units)
+        for part in np.split(values[:, self.slots], range(step, len(values), step)):
+            part[:, 0] = self.draw_included(part, rng).sum(axis=1)
+
+    def draw(self, values: Floats, rows: Rows, rng: np.random.Generator) -> Floats:
+        values = values[:, self.slots]
         included = self.draw_included(values, rng).repeat(np.diff(self.candidates.starts), axis=1)
         slopes = included * values[:, 1, None] * rng.standard_normal(included.shape)
         return slopes @ self.standardise(rows).T
+
+
+def _geometry(candidates: Candidates, x: Floats, scales: Floats) -> Geometry | None:
+    spec, units = candidates.spec, len(candidates.blocks)
+    if spec.structure == "none":
+        return None
+    if units > MOST_STRUCTURED:
+        raise DataError(
+            f"{spec.label} has {units:,} columns, and a structure allows "
+            f"{MOST_STRUCTURED:,}. Use structure='none', or fewer columns."
+        )
+    if spec.structure == "columns":
+        return Geometry(directions(x / scales, candidates.starts), angular=True)
+    return Geometry(np.array(spec.coordinates or np.arange(units)[:, None], float), angular=False)
+
+
+def _defaults(
+    candidates: Candidates, geometry: Geometry | None, training: Training
+) -> tuple[Parameter, ...]:
+    label, units = candidates.label, len(candidates.blocks)
+
+    def parameter(name: str, prior: Distribution, lower: float = -np.inf) -> Parameter:
+        start = float(prior.ppf(0.5))
+        return Parameter(f"{label}.{name}", "selection", label, start, prior, lower=lower)
+
+    expected = candidates.spec.expected or min(units / 2, 10, max(len(training.rows) / 10, 1))
+    spread = SLAB_SPREAD if training.family.gaussian else LATENT_SLAB_SPREAD
+    slab = Distribution("lognorm", (spread,), scale=training.amplitude / max(expected, 1) ** 0.5)
+    level = float(np.sqrt(2) * ndtri(expected / units))
+    parameters = (
+        Parameter("model_size", "selection", label, expected),
+        parameter("sd", slab, 0),
+        parameter("level", Distribution("norm", loc=level, scale=LEVEL_SD)),
+    )
+    if not geometry:
+        return parameters
+    prior = COLUMNS_LENGTHSCALE
+    if not geometry.angular:
+        prior = Distribution("lognorm", (SPACING_SPREAD,), scale=SPACINGS * geometry.spacing())
+    return *parameters, parameter("lengthscale", prior, 0)
 
 
 def _check_response(label: str, response: Response) -> None:

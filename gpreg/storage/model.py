@@ -59,14 +59,15 @@ def decode_model(
     saved = record["parameters"]
     chosen = {each["name"]: _choice(each) for each in saved if each["chosen"]}
     priors = "reference" if record["reference_prior"] else chosen
-    problem = Problem(design, priors, record["solver"], impute=sampled)
+    problem = Problem.of(design, priors, record["solver"], impute=sampled)
     if record["sparse"]:
         problem = _decode_sparse(record["sparse"], problem)
     if [each.name for each in problem.parameters] != [each["name"] for each in saved]:
         raise ValueError("its formula and data do not give the parameters that were fitted")
     # Report the priors that were used, even where the defaults have changed since.
     pairs = zip(problem.parameters, saved, strict=True)
-    problem.parameters = tuple(replace(each, prior=_prior(own)) for each, own in pairs)
+    parameters = tuple(replace(each, prior=_prior(own)) for each, own in pairs)
+    problem = replace(problem, parameters=parameters)
 
     earlier = []
     for rows in record["conditioned_on"]:
@@ -119,14 +120,15 @@ def _encode_sparse(posterior: Posterior) -> Record | None:
 
 def _decode_sparse(record: Record, problem: Problem) -> SparseProblem:
     path, term = record["path"], penalised_term(problem.design.spec)
-    sparse = SparseProblem(problem, record["term"], penalised=bool(path))
+    sparse = SparseProblem.selecting(problem, record["term"], penalised=bool(path))
     penalty = no_penalty(sparse.slots.size)
     if term and term.penalty:
         lams, chosen = path["lams"], path["chosen"]
         penalty = Penalty(term.penalty, path["pilot"], path["screened"]).at(lams[chosen])
-        sparse.selection = Selection(
+        selection = Selection(
             penalty, lams, path["relevances"], path["tune"], path["scores"], path["errors"], chosen
         )
+        sparse = replace(sparse, selection=selection)
     return sparse.on_support(record["relevances"], penalty)
 
 

@@ -138,11 +138,12 @@ def test_nonlinear_terms(data):
     arguments = design.rows, ranges_of(design)
     for recipe, expected in [
         (nonlinear_program(design, *arguments), first + second),
-        (nonlinear_program(design, *arguments, ["f"]), second),
         (nonlinear_program(design, *arguments, []), 0 * first),
         (gap_program(design, 0, *arguments), first),
     ]:
         assert_allclose(recipe.compile().evaluate(parameters, completed)[..., -1], expected)
+    alone = nonlinear_program(design, *arguments, ["f"]).compile()
+    assert_allclose(alone.evaluate(parameters[:, 2:].copy(), completed)[..., -1], second)
     program = nonlinear_program(design, *arguments).compile()
     with pytest.raises(ValueError, match="more parameters"):
         program.evaluate(parameters[:, :2], completed)

@@ -45,7 +45,7 @@ class GapProgram(Recipe):
 def gap_program(design: Design, v: int, rows: Rows, ranges: Ranges) -> GapProgram:
     """All that depends on gap v in these rows."""
     encoder, name = design.encoder, design.gaps[v].name
-    compiler = _compiler(design, rows, ranges)
+    compiler = _compiler(design, rows, ranges, encoder.nonlinear)
     moving = {key for key, factor in encoder.numbers.items() if name in factor.evaluator.reads}
     linear = tuple(j for j, reads in enumerate(encoder.linear_reads) if name in reads)
     inputs = tuple(gp.label for gp in design.gps if name in design.term_columns[gp.term])
@@ -89,9 +89,10 @@ def gap_program(design: Design, v: int, rows: Rows, ranges: Ranges) -> GapProgra
 def nonlinear_program(
     design: Design, rows: Rows, ranges: Ranges, labels: Collection[str] | None = None
 ) -> Recipe:
-    """The sum of the `nl()` terms in these rows, or of those with these labels."""
-    compiler = _compiler(design, rows, ranges)
-    total = _nonlinear_sum(design, compiler, design.encoder.nonlinear if labels is None else labels)
+    """The sum of the `nl()` terms, or of those with these labels, given their parameters alone."""
+    labels = design.encoder.nonlinear if labels is None else labels
+    compiler = _compiler(design, rows, ranges, labels)
+    total = _nonlinear_sum(design, compiler, labels)
     return Recipe(tuple(compiler.instructions), (total,))
 
 
@@ -99,7 +100,7 @@ def check_programs(design: Design) -> None:
     """Raise now for any expression that no program could compute."""
     encoder = design.encoder
     ranges = [(coding.placeholder,) * 2 for coding in encoder.codings.values()]
-    compiler = _compiler(design, design.rows.take(slice(1)), ranges)
+    compiler = _compiler(design, design.rows.take(slice(1)), ranges, encoder.nonlinear)
     for factor in [*encoder.factors.values(), *encoder.numbers.values()]:
         evaluator = factor.evaluator
         if len(evaluator.reads) > 1 and not encoder.codings.keys().isdisjoint(evaluator.reads):
@@ -107,8 +108,10 @@ def check_programs(design: Design) -> None:
     _nonlinear_sum(design, compiler, encoder.nonlinear)
 
 
-def _compiler(design: Design, rows: Rows, ranges: Ranges) -> Compiler:
-    parameters = [name for term in design.nonlinear for name in term.parameters]
+def _compiler(design: Design, rows: Rows, ranges: Ranges, labels: Collection[str]) -> Compiler:
+    parameters = [
+        name for term in design.nonlinear if term.label in labels for name in term.parameters
+    ]
     return Compiler(design.encoder, design.gaps, parameters, rows, ranges)
 
 

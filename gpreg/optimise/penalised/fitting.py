@@ -52,7 +52,7 @@ def fit_wide(problem: Problem, term: str, method: str) -> Posterior:
     problem = problem.for_optimiser(method)
     refuse_saturation(problem, method)
     refuse_separation(problem)
-    surface = Surface(SparseProblem(problem, term, penalised=False), method)
+    surface = Surface(SparseProblem.selecting(problem, term, penalised=False), method)
     penalty = no_penalty(surface.problem.slots.size)
     point = surface.solve(unpenalised(surface, empty(surface)), penalty, POLISH)
     return _posterior(surface, point, penalty)
@@ -63,7 +63,7 @@ def fit_penalised(
 ) -> Posterior:
     assert term.penalty
     spec, tune = term.penalty, _tuning(problem, term, method)
-    sparse = SparseProblem(problem.for_optimiser("map"), term.label, penalised=True)
+    sparse = SparseProblem.selecting(problem.for_optimiser("map"), term.label, penalised=True)
     surface, starts = prepare(sparse)
     penalty, gain = starts.penalty(spec), max(starts.pilot.height - starts.empty.height, 5)
     # From a charge that no input notices to one above all that they explain: far above, where
@@ -88,8 +88,7 @@ def fit_penalised(
     points[chosen] = surface.solve(points[chosen], penalty, POLISH)
     relevances = np.array([point.w for point in points])
     selection = Selection(penalty, lams, relevances, tune, scores, errors, chosen)
-    surface.problem.selection = selection
-    return replace(_posterior(surface, points[chosen], penalty), method="penalised")
+    return replace(_posterior(surface, points[chosen], penalty, selection), method="penalised")
 
 
 def _tuning(problem: Problem, term: GPSpec, method: str | None) -> str:
@@ -116,11 +115,13 @@ def _tuning(problem: Problem, term: GPSpec, method: str | None) -> str:
     return tune or ("bic" if len(term.penalty.lams) == 1 else DEFAULT_TUNING)
 
 
-def _posterior(surface: Surface, point: Point, penalty: Penalty) -> Posterior:
+def _posterior(
+    surface: Surface, point: Point, penalty: Penalty, selection: Selection | None = None
+) -> Posterior:
     """Given the support, with the penalty's curvature counted as a prior's would be."""
     method, marginal = surface.method, surface.whole
     surface.log_likelihood(marginal, point)
-    problem = surface.problem.on_support(point.w, penalty)
+    problem = replace(surface.problem, selection=selection).on_support(point.w, penalty)
     planner, old = problem.planner(BASIS_TOLERANCE), surface.plan
     plan = planner.plan(Demand(marginal.values, marginal.signal_to_noise(), HEADROOM))
     criterion = Criterion(problem, in_place_of(old, plan), method)

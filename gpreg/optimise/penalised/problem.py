@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from itertools import starmap
 
 import numpy as np
@@ -34,6 +34,7 @@ class Selection:
     chosen: int
 
 
+@dataclass(frozen=True, eq=False)
 class SparseProblem(Problem):
     """Input q has the relevance w = (spreads[q] / ℓ)², with ℓ in slots[q]. θ leaves those out.
 
@@ -41,43 +42,49 @@ class SparseProblem(Problem):
     exponential tail stops the sd from growing to pay for shrinking relevances.
     """
 
+    term: str
+    slots: Integers
+    spreads: Floats
+    directions: Floats  # each input's first column, of unit length: products are correlations
     selection: Selection | None = None
 
-    def __init__(self, problem: Problem, term: str, penalised: bool) -> None:
-        vars(self).update(vars(problem))
-        self.term = term
-        own = [each for each in self.processes if each.term == term]
-        slots = np.concatenate([each.layout.factors[0].slots for each in own])
+    @staticmethod
+    def selecting(problem: Problem, term: str, penalised: bool) -> SparseProblem:
+        own = [each for each in problem.processes if each.term == term]
         x = np.hstack([each.x[:, : each.layout.dimension] for each in own])
-        self.slots, owners = np.unique(slots, return_inverse=True)
-        self.spreads = np.sqrt(np.bincount(owners, x.var(axis=0)))
-        self.names = [
-            name for gp in self.design.gps if gp.term == term for name in dict.fromkeys(gp.scales)
-        ]
-        # The first column of each input, of unit length, so that products are correlations.
-        first = x[:, np.unique(owners, return_index=True)[1]]
-        self.directions = first / np.linalg.norm(first, axis=0).clip(1e-300)
-        if any(self.parameters[slot].name in self.chosen for slot in self.slots):
+        read = np.concatenate([each.layout.factors[0].slots for each in own])
+        slots, firsts, owners = np.unique(read, return_index=True, return_inverse=True)
+        if any(problem.parameters[slot].name in problem.chosen for slot in slots):
             raise FormulaError(
                 f"The length-scales of {term} are being selected, so they take no prior or fixed "
                 "value. Move such an input to a term of its own."
             )
-        parameters = list(self.space.parameters)
-        if penalised:
-            self.parameters = tuple(map(self._with_prior, self.parameters))
-            parameters = list(map(self._with_prior, parameters))
-        for slot in self.slots:
-            parameters[slot] = replace(parameters[slot], fixed=np.inf)
-        self.space = ParameterSpace(parameters)
 
-    def _with_prior(self, each: Parameter) -> Parameter:
-        if each.name in self.chosen or each.kind not in ("sd", "sigma", "lengthscale"):
-            return each
-        if each.term != self.term:
-            return replace(each, prior=None)
-        if each.kind == "sd" and each.prior:
-            return replace(each, prior=_sd_prior(each.prior.scale))
-        return replace(each, prior=None)
+        def changed(each: Parameter) -> Parameter:
+            shrunk = penalised and each.kind in ("sd", "sigma", "lengthscale")
+            if each.name in problem.chosen or not shrunk:
+                return each
+            kept = each.term == term and each.kind == "sd" and each.prior
+            return replace(each, prior=_sd_prior(kept.scale) if kept else None)
+
+        searched = list(map(changed, problem.space.parameters))
+        for slot in slots:
+            searched[slot] = replace(searched[slot], fixed=np.inf)
+        first, shared = x[:, firsts], {f.name: getattr(problem, f.name) for f in fields(Problem)}
+        shared["parameters"] = tuple(map(changed, problem.parameters))
+        shared["space"] = ParameterSpace(searched)
+        return SparseProblem(
+            **shared,
+            term=term,
+            slots=slots,
+            spreads=np.sqrt(np.bincount(owners, x.var(axis=0))),
+            directions=first / np.linalg.norm(first, axis=0).clip(1e-300),
+        )
+
+    @cached_property
+    def names(self) -> list[str]:
+        own = (gp for gp in self.design.gps if gp.term == self.term)
+        return [name for gp in own for name in dict.fromkeys(gp.scales)]
 
     def widened(self, values: Floats | None) -> SparseProblem:
         """With the scale of the default prior on the term's sd raised to its entry in `values`.
@@ -93,10 +100,9 @@ class SparseProblem(Problem):
                 return replace(each, prior=None)
             return replace(each, prior=_sd_prior(max(each.prior.scale, float(values[slot]))))
 
-        other = copy(self)
-        other.parameters = tuple(starmap(changed, enumerate(self.parameters)))
-        other.space = ParameterSpace(list(starmap(changed, enumerate(self.space.parameters))))
-        return other
+        space = ParameterSpace(list(starmap(changed, enumerate(self.space.parameters))))
+        parameters = tuple(starmap(changed, enumerate(self.parameters)))
+        return replace(self, parameters=parameters, space=space)
 
     @property
     def count(self) -> float:
@@ -116,7 +122,7 @@ class SparseProblem(Problem):
 
     def on_support(self, w: Floats, penalty: Penalty) -> SparseProblem:
         """With the length-scales of the inputs in use back in θ, under their penalty."""
-        other, inputs = copy(self), np.flatnonzero(w)
+        inputs = np.flatnonzero(w)
         reported, searched = list(self.parameters), list(self.space.parameters)
         for q, slot in enumerate(self.slots):
             if not w[q]:
@@ -125,11 +131,10 @@ class SparseProblem(Problem):
                 held = self.spreads[q] / np.sqrt(w[q]) if inputs.size > MOST_ERRORS else None
                 searched[slot] = replace(searched[slot], fixed=held)
         inputs = inputs[: 0 if inputs.size > MOST_ERRORS else None]
-        other.parameters = tuple(reported)
-        other.space = _PenalisedSpace(
+        space = _PenalisedSpace(
             searched, penalty, inputs, self.slots[inputs], self.spreads[inputs], self.count
         )
-        return other
+        return replace(self, parameters=tuple(reported), space=space)
 
     def prior_text(self) -> dict[str, str]:
         hidden = {self.parameters[slot].name for slot in self.slots}

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from copy import copy
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
@@ -63,11 +61,9 @@ def cross_validate(
 
     def losses(fold: int) -> Floats:
         held = folds == fold
-        surface, starts = prepare(cast(SparseProblem, problem.sample_of(np.flatnonzero(~held))))
-        everyone = copy(problem)
-        weights = problem.response.weights * np.where(held, UNSEEN, 1)
-        everyone.response = replace(problem.response, weights=weights)
-        everyone.fixed_prior = surface.problem.fixed_prior
+        surface, starts = prepare(problem.sample_of(np.flatnonzero(~held)))
+        eta = replace(problem.eta, fixed_prior=surface.problem.fixed_prior)
+        everyone = replace(problem.weighted(np.where(held, UNSEEN, 1)), linear_predictors=(eta,))
         judge = Surface(everyone, "map")
         path = trace(surface, starts, starts.penalty(spec), lams)
         return np.array([_losses(problem, judge, point, np.flatnonzero(held)) for point in path])

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpreg._types import Floats
-from gpreg.design import Design, Response, Rows
+from gpreg.design import Design, Rows
 from gpreg.families import Family
 from gpreg.priors.distributions import Distribution
 from gpreg.priors.parameter import Parameter
+from gpreg.terms.base import Training
 
 SLOPE_SD = 2.5  # the default for a standardised column, in the family's unit of η
 LEVEL_SD = 5.0  # and for the linear terms at the columns' means
-NONLINEAR_SCALE = 5.0  # of an nl() parameter's prior, in multiples of its starting value
 
 
 def _moments(x: Floats, weights: Floats, centred: bool, intercept: bool) -> tuple[Floats, Floats]:
@@ -25,22 +25,6 @@ def _moments(x: Floats, weights: Floats, centred: bool, intercept: bool) -> tupl
         centres[0] = 0
     scales = np.sqrt(shares @ np.square(x - centres))
     return centres, np.where(scales > 0, scales, 1)
-
-
-def nonlinear_parameters(design: Design) -> list[Parameter]:
-    """A flat prior could leave the posterior improper, so the starting values set the scale."""
-    return [
-        Parameter(
-            name,
-            "nonlinear",
-            term.label,
-            start,
-            Distribution("t", (3,), loc=start, scale=NONLINEAR_SCALE * (abs(start) or 1)),
-            scale=abs(start) or 1,
-        )
-        for term in design.nonlinear
-        for name, start in zip(term.parameters, term.starts, strict=True)
-    ]
 
 
 def coefficient_parameters(design: Design, family: Family) -> list[Parameter]:
@@ -73,17 +57,12 @@ class Linear:
     """
 
     def __init__(
-        self,
-        design: Design,
-        rows: Rows,
-        response: Response,
-        family: Family,
-        parameters: Sequence[Parameter],
-        chosen: set[str],
+        self, training: Training, parameters: Sequence[Parameter], chosen: set[str]
     ) -> None:
         """`chosen` names the parameters whose priors the user gave."""
-        x = rows.linear
-        own = parameters[: x.shape[1]]
+        design, rows, response = training.design, training.rows, training.response
+        x, family = rows.linear, training.family
+        self.parameters = own = tuple(parameters[: x.shape[1]])
         free = np.array([each.fixed is None for each in own], bool)
         normal = np.array([each.prior is None or each.prior.name == "norm" for each in own], bool)
         self.integrated = np.flatnonzero(free & normal)
@@ -106,6 +85,7 @@ class Linear:
         if has_intercept and not default_intercept:
             self.centres[self.sampled] = 0
         self.has_intercept = has_intercept
+        self.may_centre = default_intercept or bool(self.moved_cutpoints)  # another term's columns
         self.scales = scales[self.integrated]
         self.known = np.array([each.fixed or 0.0 for each in own])  # of the centred columns
         offset, columns, _ = self.split(rows)

@@ -1,0 +1,129 @@
+"""The one place where η is put together from its terms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gpreg._cython.mcmc.offset import Offset
+from gpreg._cython.mcmc.state import Shift
+from gpreg._types import Floats, Integers, Matrix
+from gpreg.design import Rows
+from gpreg.design.expressions.programs import nonlinear_program
+from gpreg.solvers.process import Process
+from gpreg.terms.base import Term, Training, Value
+from gpreg.terms.linear import Linear
+
+Wanted = Callable[[str], bool]  # chooses terms by their labels
+
+
+@dataclass(frozen=True, eq=False)
+class LinearPredictor:
+    """η = offset + linear terms + other terms, with what solvers need of it at `rows`.
+
+    Solvers hold the processes and the `columns` whose coefficients they integrate. To them, all
+    the rest is an offset.
+    """
+
+    linear: Linear
+    terms: tuple[Term, ...]
+    rows: Rows
+    processes: tuple[Process, ...]
+    fixed_prior: Floats  # of the columns' coefficients, as in `Linear.prior`
+
+    @classmethod
+    def of(cls, linear: Linear, terms: tuple[Term, ...], training: Training) -> LinearPredictor:
+        processes = tuple(each for term in terms for each in term.processes(training))
+        terms = tuple(term.on(training) for term in terms)
+        return cls(linear, terms, training.rows, processes, linear.prior)
+
+    def at(self, rows: Rows) -> LinearPredictor:
+        """With other values in the same rows."""
+        processes = tuple(replace(each, x=each.inputs(rows)) for each in self.processes)
+        return replace(self, rows=rows, processes=processes)
+
+    def take(self, rows: Integers) -> LinearPredictor:
+        processes = tuple(each.take(rows) for each in self.processes)
+        return replace(self, processes=processes).at(self.rows.take(rows))
+
+    # At the training rows, for solvers and samplers
+
+    @cached_property
+    def split(self) -> tuple[Floats, Floats, Floats]:
+        """The known offset, the columns that solvers integrate, and the sampled columns."""
+        return self.linear.split(self.rows)
+
+    @property
+    def offset_terms(self) -> list[Term]:
+        return [term for term in self.terms if term.in_offset]
+
+    @property
+    def updated_terms(self) -> list[Term]:
+        return [term for term in self.terms if term.has_update]
+
+    def compile_offset(self, training: Training, gaps: Floats) -> Offset:
+        (known, _, columns), sampled, terms = self.split, self.linear.sampled, self.offset_terms
+        shift = Shift(columns, sampled, np.zeros(sampled.size))
+        if not terms:
+            return Offset(known, shift, None, 0, gaps)
+        program = nonlinear_program(training.design, self.rows, training.ranges)
+        return Offset(known, shift, program.compile(), terms[0].first, gaps)
+
+    def offset_slopes(self, at: Floats, slots: Integers) -> Floats:
+        """The offset's derivatives in the sampled coefficients and then in its terms' `slots`."""
+        slopes = [self.split[2].T]
+        for term in self.offset_terms:
+            if (own := np.intersect1d(slots, np.r_[term.slots])).size:
+                slopes.append(term.derivatives(at, own, self.rows))
+        return np.vstack(slopes)
+
+    def updated_part(self, values: Floats, slopes: Matrix) -> Floats:
+        """What terms with an update of their own added to the offset in these draws."""
+        total = np.zeros((len(values), len(self.rows)))
+        for term in self.updated_terms:
+            if value := term.value(values, self.rows, slopes):
+                total += value.at(slice(None)) - np.reshape(term.centring(slopes), (-1, 1))
+        return total
+
+    # At any rows, in the data's units and without the processes
+
+    def linear_parts(
+        self, values: Floats, moves: Floats, rows: Rows, wanted: Wanted
+    ) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """Columns, their coefficients in each draw, and what each of `moves` adds to those.
+
+        `moves` are changes to an optimum's parameters, in which the other terms are linearised.
+        """
+        linear, count = self.linear, len(values)
+        slots = [j for j, each in enumerate(linear.parameters) if wanted(each.term)]
+        yield rows.linear[:, slots], values[:, slots], moves[:, slots]
+        if wanted("offset"):
+            yield rows.offset[:, None], np.ones((count, 1)), np.zeros((len(moves), 1))
+        for term in self.offset_terms if len(moves) else ():
+            if wanted(term.label):
+                own = np.r_[term.slots]
+                slopes = term.derivatives(values[0], own, rows)
+                yield slopes.T, np.zeros((count, own.size)), moves[:, own]
+        if len(moves) and linear.moved_cutpoints:
+            # The cutpoints vary with the linear terms' level, so that part of the spread cancels.
+            level = moves[:, slots] @ linear.centres[slots, None]
+            yield np.ones((len(rows), 1)), np.zeros((count, 1)), -level
+
+    def other_parts(
+        self, values: Floats, slopes: Matrix | None, rows: Rows, wanted: Wanted
+    ) -> list[Value]:
+        parts = (term.value(values, rows, slopes) for term in self.terms if wanted(term.label))
+        return [part for part in parts if part]
+
+    def total(self, values: Floats, rows: Rows, rng: np.random.Generator | None = None) -> Floats:
+        """(draws, rows). With `rng`, what the parameters leave open is drawn from its prior."""
+        eta = rows.offset + values[:, : rows.linear.shape[1]] @ rows.linear.T
+        for term in self.terms:
+            if rng and term.has_update:
+                eta += term.draw(values, rows, rng)
+            elif value := term.value(values, rows):
+                eta += value.at(slice(None))
+        return eta

@@ -1,0 +1,132 @@
+"""What a problem asks of a term. The defaults suit one that has no part in that question."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from gpreg._types import Floats, Integers, Matrix
+from gpreg.design import Design, Response, Rows
+from gpreg.families import Family
+from gpreg.missing import CovariateModels
+from gpreg.priors import Parameter
+from gpreg.solvers.process import Process
+from gpreg.terms.amplitude import process_amplitude
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The data from which terms take their scales and default priors."""
+
+    design: Design
+    family: Family
+    used: Integers | slice  # the design's rows that count
+    rows: Rows  # those rows, with a starting value in each gap
+    response: Response
+    missing: np.ndarray  # marks the gaps
+    covariates: CovariateModels | None
+    given: Collection[str]  # the keys of the user's priors
+
+    @cached_property
+    def amplitude(self) -> float:
+        return process_amplitude(self.design, self.rows, self.response, self.family)
+
+    @property
+    def ranges(self) -> list[tuple[float, float]]:
+        """Of each gap's values."""
+        if self.covariates:
+            return self.covariates.ranges
+        return [(gap.values.min(), gap.values.max()) for gap in self.design.gaps]
+
+
+class Value(NamedTuple):
+    """A part of η for each draw at each row: `table` itself, or `table` times `columns`."""
+
+    table: Matrix  # (draws, rows), or (draws, columns)
+    columns: Floats | None = None  # (columns, rows)
+
+    def at(self, draws: Integers | slice) -> Floats:
+        return self._spread(self.table[draws])
+
+    def mean(self) -> Floats:
+        return self._spread(self.table.mean(axis=0))
+
+    def _spread(self, table: Matrix) -> Floats:
+        return np.asarray(table if self.columns is None else table @ self.columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """One summand of a linear predictor, beyond the linear terms.
+
+    It enters η in one of three ways: as processes that the solver holds; through the offset, as a
+    known function of θ; or with coefficients that an update of its own draws. `values` is always
+    (draws, all of the problem's parameters).
+    """
+
+    label: str
+    first: int  # the slot of its first parameter
+    parameters: tuple[Parameter, ...]
+
+    in_offset: ClassVar[bool] = False
+    has_update: ClassVar[bool] = False  # which draws its parameters too, so that θ leaves them out
+
+    @classmethod
+    def of(cls, spec: Any, training: Training, first: int) -> Self:
+        """With its default priors."""
+        raise NotImplementedError
+
+    @property
+    def slots(self) -> slice:
+        return slice(self.first, self.first + len(self.parameters))
+
+    def under(
+        self, parameters: Sequence[Parameter], chosen: Collection[str], may_centre: bool
+    ) -> Self:
+        """Under the problem's final priors, of which the user gave the `chosen`.
+
+        With `may_centre`, an intercept or the cutpoints can make up for centring its columns.
+        """
+        return replace(self, parameters=tuple(parameters[self.slots]))
+
+    def on(self, training: Training) -> Self:
+        """On further rows, with the same parameters and scales."""
+        return self
+
+    def processes(self, training: Training) -> Iterator[Process]:
+        return iter(())
+
+    def value(self, values: Floats, rows: Rows, slopes: Matrix | None = None) -> Value | None:
+        """What it adds to η besides its processes. `slopes` are those that its update drew."""
+        return None
+
+    def centring(self, slopes: Matrix) -> Floats | float:
+        """How much less than its `value` the sampler saw, in each draw."""
+        return 0.0
+
+    def derivatives(self, at: Floats, slots: Integers, rows: Rows) -> Floats:
+        """Of its `value` in these of its parameters, at one parameter vector: (slots, rows)."""
+        sizes = 1e-6 * (
+            np.abs(at[slots]) + [1e-3 * self.parameters[j - self.first].scale for j in slots]
+        )
+        steps = np.zeros((slots.size, at.size))
+        steps[np.arange(slots.size), slots] = sizes
+        value = self.value(at + np.vstack([steps, -steps]), rows)
+        assert value
+        above, below = np.split(value.at(slice(None)), 2)
+        return (above - below) / (2 * sizes[:, None])
+
+    def draw_parameters(self, values: Floats, rng: np.random.Generator) -> None:
+        """Fill in the prior draws of any parameters that have no distribution of their own."""
+
+    def draw(self, values: Floats, rows: Rows, rng: np.random.Generator) -> Floats:
+        """For a term with an update: its value under the prior, given these parameters."""
+        raise NotImplementedError
+
+    def prior_text(self) -> dict[str, str]:
+        """For any parameters whose prior is not their `Parameter.prior`."""
+        return {}
