@@ -18,7 +18,7 @@ from gpreg.results.predictions.prediction import Prediction, has_column_per_leve
 
 if TYPE_CHECKING:
     from gpreg.posterior.posterior import Mixture
-    from gpreg.results.results import Results
+    from gpreg.results.fitted import FittedModel
 
 REPLICATES = 200
 REPLICATES_OUTLINED = 40
@@ -27,7 +27,7 @@ ROOTOGRAM_BARS = 40
 RESIDUAL_POINTS = 100  # of the posterior, over which a row's distribution function is averaged
 
 
-def plot_diagnostics(fit: Results, seed: Seed = 0) -> Figure:
+def plot_diagnostics(fit: FittedModel, seed: Seed = 0) -> Figure:
     """Residuals that are standard normal if the model is right, and the data against the fit."""
     family, response, rng = (
         fit.posterior.family,
@@ -66,7 +66,7 @@ def plot_diagnostics(fit: Results, seed: Seed = 0) -> Figure:
     return figure
 
 
-def _normal_residuals(fit: Results, rng: np.random.Generator) -> tuple[Floats, str]:
+def _normal_residuals(fit: FittedModel, rng: np.random.Generator) -> tuple[Floats, str]:
     posterior = fit.posterior
     response = posterior.design.response
     if posterior.family.gaussian:
@@ -87,7 +87,7 @@ def _normal_residuals(fit: Results, rng: np.random.Generator) -> tuple[Floats, s
     return ndtri(np.clip(uniform, 1e-12, 1 - 1e-12)), name
 
 
-def _calibration(fit: Results, ax: Axes) -> None:
+def _calibration(fit: FittedModel, ax: Axes) -> None:
     """How often each event occurred, among rows grouped by the probability that it was given."""
     response = fit.posterior.design.response
     fitted = fit.predict().to_numpy().reshape(response.values.size, -1)
@@ -132,7 +132,7 @@ def _count_edges(observed: Floats, replicates: Floats, most: int) -> Floats:
     return low - 0.5 + width * np.arange(np.ceil((high - low) / width) + 1)
 
 
-def plot_ppc(fit: Results, seed: Seed = 0) -> Figure:
+def plot_ppc(fit: FittedModel, seed: Seed = 0) -> Figure:
     """The response's distribution beside those of data sets drawn from the fit."""
     family = fit.posterior.family
     response, replicates = _replicates(fit, canvas.generator(seed))
@@ -156,7 +156,7 @@ def plot_ppc(fit: Results, seed: Seed = 0) -> Figure:
     return figure
 
 
-def _replicates(fit: Results, rng: np.random.Generator) -> tuple[Response, Floats]:
+def _replicates(fit: FittedModel, rng: np.random.Generator) -> tuple[Response, Floats]:
     """Observations, and data sets drawn from the fit at their rows."""
     posterior, rows = fit.posterior, _shown_rows(fit, rng)
     design = posterior.design
@@ -169,7 +169,7 @@ def _replicates(fit: Results, rng: np.random.Generator) -> tuple[Response, Float
     return response, prediction.draw(rng, REPLICATES, sample)
 
 
-def _shown_rows(fit: Results, rng: np.random.Generator) -> Integers:
+def _shown_rows(fit: FittedModel, rng: np.random.Generator) -> Integers:
     """A row for each observation, or for a sample of them, since joint draws can cost n³."""
     ends = frequencies(fit.posterior, fit.posterior.design.response).cumsum()
     count = max(round(ends[-1]), ends.size)

@@ -23,14 +23,14 @@ from gpreg.results.terms import grids, roles
 from gpreg.results.terms.subjects import SubjectIndex
 
 if TYPE_CHECKING:
-    from gpreg.results.results import Results
+    from gpreg.results.fitted import FittedModel
 
 POINTS = 50
 MOST_LINES = 150
 
 
 def plot_curves(
-    fit: Results,
+    fit: FittedModel,
     subjects: Any = None,
     count: int = 11,
     along: str | None = None,
@@ -123,7 +123,7 @@ def _axis_column(everyone: SubjectIndex, along: str | None) -> str:
     return along or max(names, key=read.count)
 
 
-def _on_axis(fit: Results, rows: pd.DataFrame, axis: pd.Index) -> pd.DataFrame:
+def _on_axis(fit: FittedModel, rows: pd.DataFrame, axis: pd.Index) -> pd.DataFrame:
     """A subject's columns along the axis: its numbers interpolated, and the rest carried on."""
     rows = rows.reset_index(drop=True).sort_values(axis.name).ffill().bfill()
     rows = rows.fillna(fit.typical_row.iloc[0].to_dict())
@@ -135,7 +135,9 @@ def _on_axis(fit: Results, rows: pd.DataFrame, axis: pd.Index) -> pd.DataFrame:
     return frame.assign(**{str(axis.name): axis})
 
 
-def _bands(fit: Results, frame: pd.DataFrame, exclude: list[str] | None, alpha: float) -> Floats:
+def _bands(
+    fit: FittedModel, frame: pd.DataFrame, exclude: list[str] | None, alpha: float
+) -> Floats:
     """Of the mean response, or of an ordinal one's level: (rows, 4)."""
     posterior, design = fit.posterior, fit.posterior.design
 
@@ -155,7 +157,7 @@ def _band(ax: Axes, x: Floats, band: Floats, colour: str, line: bool = True) -> 
         ax.plot(x, band[:, 0], color=colour, linewidth=1.8)
 
 
-def _label(fit: Results, ax: Axes, axis: pd.Index, title: str) -> None:
+def _label(fit: FittedModel, ax: Axes, axis: pd.Index, title: str) -> None:
     response = fit.posterior.design.response
     name = response.name if response.trials is None else f"proportion of {response.name}"
     if has_column_per_level(fit.posterior):

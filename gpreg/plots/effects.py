@@ -33,14 +33,14 @@ from gpreg.results.terms.effects import Effect, effect_labels, find_effect
 from gpreg.results.terms.subjects import random_effects
 
 if TYPE_CHECKING:
-    from gpreg.results.results import Results
+    from gpreg.results.fitted import FittedModel
 
 Panel: TypeAlias = Callable[[Axes], None]
 BAND_POINTS = 1000  # of the posterior; more would not move a band visibly
 
 
 def plot_effects(
-    fit: Results, terms: str | Iterable[str] | None = None, alpha: float = 0.05
+    fit: FittedModel, terms: str | Iterable[str] | None = None, alpha: float = 0.05
 ) -> Figure:
     check_alpha(alpha)
     design = fit.posterior.design
@@ -59,7 +59,7 @@ def plot_effects(
     return figure
 
 
-def _panels(fit: Results, labels: Sequence[str], alpha: float) -> Iterator[Panel]:
+def _panels(fit: FittedModel, labels: Sequence[str], alpha: float) -> Iterator[Panel]:
     design = fit.posterior.design
     effects = [Effect(fit.posterior, fit.estimates, label, fit.typical_row) for label in labels]
     points: dict[str, int] = {}  # the most that any term's curve needs along each column
@@ -95,7 +95,7 @@ def _mean_effect(effect: Effect, grid: grids.Grid) -> Floats:
     return mean
 
 
-def _grouped_panels(fit: Results, effect: Effect, alpha: float) -> Iterator[Panel]:
+def _grouped_panels(fit: FittedModel, effect: Effect, alpha: float) -> Iterator[Panel]:
     design = fit.posterior.design
     assert effect.subjects
     if effect.gps[0].kernel:
@@ -107,14 +107,14 @@ def _grouped_panels(fit: Results, effect: Effect, alpha: float) -> Iterator[Pane
             yield partial(special.caterpillar, design, table, effect.subjects.name)
 
 
-def _covariate_panels(fit: Results, effect: Effect) -> Iterator[Panel]:
+def _covariate_panels(fit: FittedModel, effect: Effect) -> Iterator[Panel]:
     design = fit.posterior.design
     for curve in special.curves_of(design, effect):
         yield partial(special.covariate_curves, design, effect, curve)
 
 
 def _term_panels(
-    fit: Results, effect: Effect, shown: Sequence[grids.Grid], alpha: float
+    fit: FittedModel, effect: Effect, shown: Sequence[grids.Grid], alpha: float
 ) -> Iterator[Panel]:
     label = effect.label
     if effect.gps and effect.gps[0].grid is not None:
@@ -134,7 +134,7 @@ def _term_panels(
             yield partial(_effect_curves, fit, effect, grid, band)
 
 
-def _coefficient_function(fit: Results, effect: Effect, alpha: float, ax: Axes) -> None:
+def _coefficient_function(fit: FittedModel, effect: Effect, alpha: float, ax: Axes) -> None:
     design, beta = fit.posterior.design, effect.curve(None)
     grid = grids.Grid((pd.Index(beta.points["s"]),), (False,))
     _curves(ax, grid, beta.band(alpha)[:, None], ordered=False)
@@ -151,7 +151,7 @@ def _split(shown: Sequence[grids.Grid], table: Floats) -> Iterator[tuple[grids.G
         yield grid, part.reshape(*grid.shape, -1)
 
 
-def _mean_bands(fit: Results, slices: Sequence[grids.Grid], alpha: float) -> Floats:
+def _mean_bands(fit: FittedModel, slices: Sequence[grids.Grid], alpha: float) -> Floats:
     posterior = fit.posterior
     frame, rows = grids.encode_grids(posterior.design, fit.typical_row, slices)
     function = mean_function(posterior)
@@ -167,7 +167,9 @@ def _mean_bands(fit: Results, slices: Sequence[grids.Grid], alpha: float) -> Flo
     return prediction.map(band, 4 * curves)
 
 
-def _effect_curves(fit: Results, effect: Effect, grid: grids.Grid, band: Floats, ax: Axes) -> None:
+def _effect_curves(
+    fit: FittedModel, effect: Effect, grid: grids.Grid, band: Floats, ax: Axes
+) -> None:
     handles = _curves(ax, grid, band.reshape(len(band), -1, 4), ordered=False)
     if len(grid.axes) == 2:
         canvas.legend(ax, handles, grid.axes[1], grid.axes[1].name)
@@ -188,7 +190,7 @@ def _effect_curves(fit: Results, effect: Effect, grid: grids.Grid, band: Floats,
     canvas.label(ax, canvas.axis_name(grid.axes[0]), scale, title)
 
 
-def _probability_curves(fit: Results, grid: grids.Grid, band: Floats, ax: Axes) -> None:
+def _probability_curves(fit: FittedModel, grid: grids.Grid, band: Floats, ax: Axes) -> None:
     design = fit.posterior.design
     response, x = design.response, _data_positions(fit, grid)
     handles = _curves(ax, grid, band, ordered=True)
@@ -208,7 +210,7 @@ def _probability_curves(fit: Results, grid: grids.Grid, band: Floats, ax: Axes) 
     canvas.label(ax, canvas.axis_name(grid.axes[0]), name, title)
 
 
-def _mean_curve(fit: Results, grid: grids.Grid, band: Floats, ax: Axes) -> None:
+def _mean_curve(fit: FittedModel, grid: grids.Grid, band: Floats, ax: Axes) -> None:
     """With the data, if no other column moves the mean."""
     design = fit.posterior.design
     response, x = design.response, _data_positions(fit, grid)
@@ -246,7 +248,7 @@ def _curves(ax: Axes, grid: grids.Grid, band: Floats, ordered: bool) -> list[Art
 
 
 def _surface(
-    fit: Results, grid: grids.Grid, heights: Floats, title: str, signed: bool, ax: Axes
+    fit: FittedModel, grid: grids.Grid, heights: Floats, title: str, signed: bool, ax: Axes
 ) -> None:
     x, y = grid.axes
     reach = float(np.nanmax(np.abs(heights)))
@@ -265,7 +267,7 @@ def _surface(
     canvas.label(ax, canvas.axis_name(x), canvas.axis_name(y), title)
 
 
-def _data_positions(fit: Results, grid: grids.Grid) -> Floats:
+def _data_positions(fit: FittedModel, grid: grids.Grid) -> Floats:
     """Where the training rows lie along the first axis, spread out within a level; NaN at gaps."""
     column = fit.posterior.design.frame[grid.axes[0].name]
     if not grid.discrete[0]:

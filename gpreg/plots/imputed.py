@@ -19,7 +19,7 @@ from gpreg.results.predictions.mixture import evenly
 from gpreg.results.terms.imputed import ImputedColumn, find_column, require_imputed
 
 if TYPE_CHECKING:
-    from gpreg.results.results import Results
+    from gpreg.results.fitted import FittedModel
 
 MOST_COLUMNS = 6
 MOST_REGIONS = 80
@@ -29,7 +29,7 @@ CORE = 0.5  # the probability of the region that is drawn thick
 
 
 def plot_imputed(
-    fit: Results, columns: str | Iterable[str] | None = None, alpha: float = 0.05
+    fit: FittedModel, columns: str | Iterable[str] | None = None, alpha: float = 0.05
 ) -> Figure:
     check_alpha(alpha)
     chosen = everything = require_imputed(fit.imputed_columns)

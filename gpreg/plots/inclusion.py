@@ -14,16 +14,16 @@ from gpreg.results.terms.inclusion import MOST_SHOWN, SELECTED_ABOVE, leading, r
 from gpreg.results.terms.relevance import is_sparse
 
 if TYPE_CHECKING:
-    from gpreg.results.results import Results
+    from gpreg.results.fitted import FittedModel
 
 MOST_NAMED = 25  # along the axis
 
 
-def plot_selection(fit: Results, **options: float) -> Figure:
+def plot_selection(fit: FittedModel, **options: float) -> Figure:
     return (plot_path if is_sparse(fit.posterior) else plot_inclusion)(fit, **options)
 
 
-def plot_inclusion(fit: Results, alpha: float = 0.05) -> Figure:
+def plot_inclusion(fit: FittedModel, alpha: float = 0.05) -> Figure:
     check_alpha(alpha)
     averaged = require_averaged(fit.posterior, "plot('selection')")
     prior, chances = averaged.prior, averaged.inclusion

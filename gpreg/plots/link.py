@@ -18,13 +18,13 @@ from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import has_column_per_level
 
 if TYPE_CHECKING:
-    from gpreg.results.results import Results
+    from gpreg.results.fitted import FittedModel
 
 GRID = np.linspace(-6, 6, 241)
 CURVES = 1000
 
 
-def plot_link(fit: Results, alpha: float = 0.05) -> Figure:
+def plot_link(fit: FittedModel, alpha: float = 0.05) -> Figure:
     check_alpha(alpha)
     posterior = fit.posterior
     if not posterior.family.thresholded:
@@ -48,7 +48,7 @@ def plot_link(fit: Results, alpha: float = 0.05) -> Figure:
     return figure
 
 
-def _curve(fit: Results, ax: Axes, alpha: float, banded: bool) -> None:
+def _curve(fit: FittedModel, ax: Axes, alpha: float, banded: bool) -> None:
     posterior = fit.posterior
     response = posterior.design.response
 

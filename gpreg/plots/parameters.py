@@ -19,13 +19,13 @@ from gpreg.results.predictions.mixture import evenly
 
 if TYPE_CHECKING:
     from gpreg.posterior.posterior import Posterior
-    from gpreg.results.results import Results
+    from gpreg.results.fitted import FittedModel
 
 MOST_TRACES = 12
 PRIOR_DRAWS = 20_000
 
 
-def plot_trace(fit: Results, parameters: str | Iterable[str] | None = None) -> Figure:
+def plot_trace(fit: FittedModel, parameters: str | Iterable[str] | None = None) -> Figure:
     """For each parameter, every chain's distribution and its draws in order."""
     posterior = fit.posterior
     require_draws(posterior, "plot('trace')")
@@ -51,7 +51,7 @@ def plot_trace(fit: Results, parameters: str | Iterable[str] | None = None) -> F
     return figure
 
 
-def plot_priors(fit: Results, parameters: str | Iterable[str] | None = None) -> Figure:
+def plot_priors(fit: FittedModel, parameters: str | Iterable[str] | None = None) -> Figure:
     """Each parameter's prior and posterior, both scaled to the same height."""
     posterior = fit.posterior
     if not posterior.uses_priors:
@@ -69,7 +69,7 @@ def plot_priors(fit: Results, parameters: str | Iterable[str] | None = None) -> 
     return figure
 
 
-def prior_and_posterior(fit: Results, ax: Axes, slot: int, prior: Floats, alpha: float) -> None:
+def prior_and_posterior(fit: FittedModel, ax: Axes, slot: int, prior: Floats, alpha: float) -> None:
     posterior, prior = fit.posterior, prior[np.isfinite(prior)]
     estimate = fit.estimates.values[slot]
     sample = np.array([estimate]) if posterior.draws is None else fit.estimates.pooled[:, slot]
@@ -92,7 +92,7 @@ def prior_and_posterior(fit: Results, ax: Axes, slot: int, prior: Floats, alpha:
     ax.set(yticks=[], ylim=(0, 1.05))
 
 
-def prior_legend(fit: Results, alpha: float) -> tuple[list[Patch], list[str]]:
+def prior_legend(fit: FittedModel, alpha: float) -> tuple[list[Patch], list[str]]:
     handles = [Patch(color=canvas.CONTRAST, alpha=0.5), Patch(color=canvas.FIT, alpha=0.5)]
     optimum = f"mode and {100 - 100 * alpha:g}% interval"
     return handles, ["prior", optimum if fit.posterior.draws is None else "posterior"]

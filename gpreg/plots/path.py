@@ -11,13 +11,13 @@ from gpreg.plots import canvas
 from gpreg.results.terms.relevance import CRITERIA, require_path
 
 if TYPE_CHECKING:
-    from gpreg.results.results import Results
+    from gpreg.results.fitted import FittedModel
 
 MOST_NAMED = 10
 MOST_LINES = 200
 
 
-def plot_path(fit: Results) -> Figure:
+def plot_path(fit: FittedModel) -> Figure:
     problem, path = require_path(fit.posterior, "plot('selection')")
     figure, (left, right) = canvas.panels(2, size=(5.6, 3.8))
     lams, w = path.lams, np.where(path.relevances > 0, path.relevances, np.nan)

@@ -15,14 +15,14 @@ from gpreg.results.terms.inclusion import leading
 
 if TYPE_CHECKING:
     from gpreg.posterior.posterior import Posterior
-    from gpreg.results.results import Results
+    from gpreg.results.fitted import FittedModel
 
 # The rows × draws of a group, and the operations for all the draws, above which they are thinned.
 MOST_CELLS, MOST_OPERATIONS = 5e7, 5e11
 FEWEST_DRAWS = 400
 
 
-def to_arviz(fit: Results) -> Any:
+def to_arviz(fit: FittedModel) -> Any:
     """The installed ArviZ's own type: a `DataTree`, or before version 1 an `InferenceData`."""
     posterior = fit.posterior
     chains, length, _ = require_draws(posterior, "to_arviz()").shape
@@ -79,7 +79,7 @@ def _affordable(posterior: Posterior) -> int:
     return max(int(count), FEWEST_DRAWS)
 
 
-def _log_likelihood(fit: Results, count: int) -> Floats:
+def _log_likelihood(fit: FittedModel, count: int) -> Floats:
     """What `loo` reweights, at so many evenly spaced draws: (draws, rows)."""
     posterior = fit.posterior
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from statsmodels.iolib.table import SimpleTable
 
     from gpreg.posterior.posterior import Posterior
-    from gpreg.results.results import Results
+    from gpreg.results.fitted import FittedModel
 
 METHODS = {
     "mcmc": "MCMC",
@@ -37,7 +37,7 @@ GROUPS = {
 LABEL_WIDTH = 12
 
 
-def summarise(fit: Results, alpha: float) -> Summary:
+def summarise(fit: FittedModel, alpha: float) -> Summary:
     tables = [_overview(fit), *_parameter_tables(fit, alpha), *_edf_table(fit.posterior)]
     tables += _inclusion_table(fit.posterior, alpha)
     return Summary([*tables, *_prior_table(fit.posterior)], _notes(fit))
@@ -56,7 +56,7 @@ def number(value: float, sd: float = np.nan) -> str:
     return f"{value:.{digits - 1}e}"
 
 
-def _overview(fit: Results) -> SimpleTable:
+def _overview(fit: FittedModel) -> SimpleTable:
     posterior = fit.posterior
     design = posterior.design
     dropped = [f"{count:,} dropped ({why})" for why, count in design.dropped.items() if count]
@@ -83,7 +83,7 @@ def _overview(fit: Results) -> SimpleTable:
     return text_table(rows, None, "ll", title="Gaussian process regression")
 
 
-def _imputed(fit: Results) -> str:
+def _imputed(fit: FittedModel) -> str:
     """Empty, which leaves the line out, if nothing was imputed."""
     columns, rows = fit.imputed_columns, len(fit.posterior.design.rows)
     counts = [
@@ -121,7 +121,7 @@ def _method(posterior: Posterior) -> str:
     return f"{text}, thinned by {thin}" if thin > 1 else text
 
 
-def _criteria(fit: Results) -> str:
+def _criteria(fit: FittedModel) -> str:
     posterior = fit.posterior
     share = criteria.explained(posterior, fit.training, fit.estimates.values)
     gaussian = posterior.family.gaussian
@@ -132,7 +132,7 @@ def _criteria(fit: Results) -> str:
     return f"{text}, DIC {fit.deviance.dic:.1f} (pD {fit.deviance.effective_parameters:.1f})"
 
 
-def _parameter_tables(fit: Results, alpha: float) -> list[SimpleTable]:
+def _parameter_tables(fit: FittedModel, alpha: float) -> list[SimpleTable]:
     """A table for each kind of parameter, in columns that line up."""
     posterior, estimates = fit.posterior, fit.estimates
     convergence = posterior.convergence
@@ -219,7 +219,7 @@ def _prior_table(posterior: Posterior) -> list[SimpleTable]:
     return [text_table(rows, ["Priors", ""], "ll")]
 
 
-def _notes(fit: Results) -> list[str]:
+def _notes(fit: FittedModel) -> list[str]:
     posterior = fit.posterior
     design = posterior.design
     notes = list(posterior.notes)

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
     from gpreg.posterior.posterior import Posterior
-    from gpreg.results.results import Results
     from gpreg.selection import Averaged
 
 SELECTED_ABOVE = 0.5
@@ -40,17 +39,8 @@ def selected(posterior: Posterior) -> list[str]:
     return list(probabilities.index[probabilities > SELECTED_ABOVE])
 
 
-def all_draws(fit: Results) -> csr_array:
-    """Of the reported parameters and then the columns."""
-    from scipy.sparse import csr_array, hstack
-
-    others = csr_array(fit.estimates.pooled[:, fit.posterior.reported])
-    return hstack([others, require_averaged(fit.posterior, "draws").slopes], format="csr")
-
-
-def covariance(fit: Results) -> Floats:
-    slopes = require_averaged(fit.posterior, "cov_params()").slopes
-    others = fit.estimates.pooled[:, fit.posterior.reported]
+def covariance(others: Floats, slopes: csr_array) -> Floats:
+    """Of the draws of the reported parameters and then those of the columns."""
     others, p, mean = others - others.mean(axis=0), others.shape[1], slopes.mean(axis=0)
     out = np.zeros((p + mean.size, p + mean.size))
     out[:p, :p], out[p:, :p] = others.T @ others, slopes.T @ others

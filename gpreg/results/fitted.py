@@ -1,0 +1,402 @@
+"""The estimates, predictions and criteria of any model, fitted by any method."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from gpreg._memory import require_room_for_draws
+from gpreg.conditioning import condition
+from gpreg.errors import check_count, warn
+from gpreg.results.arguments import check_choice
+from gpreg.results.comparing import criteria, elpd
+from gpreg.results.estimates import Estimates, draw_index, require_draws, require_optimum
+from gpreg.results.notebook import display
+from gpreg.results.predictions.borrowing import Borrowed
+from gpreg.results.predictions.contrast import contrast
+from gpreg.results.predictions.prediction import Prediction, kept_terms, new_weights
+from gpreg.results.terms import grids, imputed, inclusion, relevance
+from gpreg.results.terms.effects import Effect, find_effect
+from gpreg.results.terms.imputed import ImputedColumn
+from gpreg.results.terms.subjects import ranef
+from gpreg.storage import write_fit
+
+if TYPE_CHECKING:
+    from os import PathLike
+
+    from gpreg._types import Floats, Seed
+    from gpreg.design import Design
+    from gpreg.posterior.posterior import Posterior
+    from gpreg.selection import Averaged
+
+Labels: TypeAlias = str | Iterable[str] | None
+DRAWS_FROM_AN_OPTIMUM = 1000
+
+
+class FittedModel:
+    """All of `Results` but its summary, plots and export, which are made from this."""
+
+    def __init__(self, posterior: Posterior, earlier: tuple[Design, ...] = ()) -> None:
+        self.posterior = posterior
+        self.earlier = earlier  # the design before each call of `condition`, which `save` needs
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Posterior, tuple[Design, ...]]]:
+        return type(self), (self.posterior, self.earlier)  # without what has been cached
+
+    def __repr__(self) -> str:
+        formula, method = self.posterior.design.spec.formula, self.posterior.method
+        return f"<gpreg fit of {formula} to {self.nobs:,} rows by {method}; see .summary()>"
+
+    def _repr_html_(self) -> str:
+        """The estimates alone, since a summary's criteria take a pass over the data."""
+        table = pd.concat([self.params, self.bse, self.conf_int()], axis=1)
+        names = ["estimate", "std err"] if self.posterior.draws is None else ["estimate", "sd"]
+        return display(repr(self)[1:-1], table.set_axis([*names, "2.5%", "97.5%"], axis=1))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit, with the data that it used, to one file that :func:`gpreg.load` opens."""
+        write_fit(self.posterior, self.earlier, path)
+
+    # Parameters
+
+    @property
+    def params(self) -> pd.Series:
+        """Posterior medians, or the values at the optimum.
+
+        The columns of `spike_slab()` come last, with their posterior means over all the models.
+        In ``g + gp(x, by=g)``, g's coefficients compare the groups' curves averaged over the data.
+        """
+        values = self._reported(self.estimates.values, lambda averaged: averaged.mean)
+        return pd.Series(values, self._names)
+
+    @property
+    def bse(self) -> pd.Series:
+        """Posterior standard deviations, or standard errors."""
+        return pd.Series(self._reported(self.estimates.sd, lambda each: each.sd), self._names)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Equal-tailed 1 − alpha intervals, in columns 0 and 1 as in statsmodels."""
+        limits = self._reported(self.estimates.interval(alpha), lambda each: each.interval(alpha))
+        return pd.DataFrame(limits, self._names)
+
+    def cov_params(self) -> pd.DataFrame:
+        """The posterior covariance of the parameters, or its estimate at the optimum."""
+        if averaged := self.posterior.averaged:
+            others = self.estimates.pooled[:, self.posterior.reported]
+            covariance = inclusion.covariance(others, averaged.slopes)
+            return pd.DataFrame(covariance, self._names, self._names, copy=False)
+        slots = np.ix_(self.posterior.reported, self.posterior.reported)
+        return pd.DataFrame(self.estimates.covariance()[slots], self._names, self._names)
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """The posterior draws, indexed by (chain, draw)."""
+        index = draw_index(require_draws(self.posterior, "draws"))
+        values = self.estimates.pooled[:, self.posterior.reported]
+        if averaged := self.posterior.averaged:
+            from scipy.sparse import csr_array, hstack
+
+            values = hstack([csr_array(values), averaged.slopes], format="csr").toarray()
+        return pd.DataFrame(values, index, self._names, copy=False)
+
+    @property
+    def inclusion(self) -> pd.Series:
+        """The posterior probability that each column of `spike_slab()` is in the model.
+
+        A factor has one, since its columns enter together.
+        """
+        return inclusion.inclusion(self.posterior)
+
+    @property
+    def selected(self) -> list[str]:
+        """The columns with inclusion above 0.5, or the inputs that a penalty kept."""
+        if relevance.is_sparse(self.posterior):
+            return relevance.selected(self.posterior)
+        return inclusion.selected(self.posterior)
+
+    @property
+    def path(self) -> pd.DataFrame:
+        """By a penalty's `lam`: the number of `inputs`, the score, and if it was `chosen`."""
+        return relevance.path_table(self.posterior)
+
+    # Predictions
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows in the likelihood, which may count exact copies once."""
+        return len(self.posterior.problem.rows)
+
+    @property
+    def fittedvalues(self) -> pd.Series | pd.DataFrame:
+        """`predict()` at the training rows."""
+        return self.predict()
+
+    @property
+    def resid(self) -> pd.Series:
+        """The response minus its fitted mean; for an ordinal response, P(Y < y) − P(Y > y)."""
+        residuals = criteria.residuals(self.posterior, self.training)
+        return pd.Series(residuals, self.training.index, name="resid")
+
+    def predict(
+        self, new: Any = None, which: str = "mean", exclude: Labels = None, borrow: Any = None
+    ) -> pd.Series | pd.DataFrame:
+        """The posterior mean of the mean response; for `ordinal`, a probability for each level.
+
+        `which` may instead be "linear" (the linear predictor), "cumulative" (P(Y ≤ level)) or
+        "class" (the likeliest level). The terms whose labels are in `exclude` are set to zero.
+
+        A subject that the fit has not seen is integrated over. With `borrow`, it is instead a
+        mixture of the training subjects' curves. True or "equal" weights them equally, and a dict
+        or Series gives weights by id. One or more of the formula's column names, or a frame of
+        the ids and other columns, gives weights that fall with the standardised distance between
+        the subjects in those columns.
+        """
+        return self.get_prediction(new, exclude, borrow).predicted(which).copy()
+
+    def get_prediction(
+        self, new: Any = None, exclude: Labels = None, borrow: Any = None
+    ) -> Prediction:
+        """Predictions with their uncertainty: call `summary_frame(alpha)` on the result."""
+        design, terms = self.posterior.design, kept_terms(self.posterior, exclude)
+        if borrow is not None and borrow is not False:
+            return Borrowed(self.posterior, design.frame if new is None else new, terms, borrow)
+        if new is None:
+            return self.training if terms is None else self._at_training_rows(terms)
+        rows, weights, trials = design.encode(new), new_weights(design, new), design.trials_of(new)
+        return Prediction(self.posterior, rows, design.index_of(new), weights, terms, trials=trials)
+
+    def condition(self, observed: Any) -> Self:
+        """Results that also know these rows, such as a new subject's first visits, with no refit.
+
+        Coefficients, curves, random effects and missing values are updated. The other parameters
+        keep their estimates or draws, as do those of `nl()` and any coefficient whose prior is
+        not normal or flat. Where a draw is costly, about 500 evenly spaced ones are kept.
+        """
+        return type(self)(
+            condition(self.posterior, observed), (*self.earlier, self.posterior.design)
+        )
+
+    def contrast(
+        self, new_a: Any, new_b: Any, which: str = "mean", alpha: float = 0.05, *, seed: Seed = 0
+    ) -> pd.DataFrame:
+        """`predict(new_a)` − `predict(new_b)` as `mean`, with its `se`, `lower` and `upper`.
+
+        Rows pair by position, and a single row on either side pairs with all on the other. `which`
+        may instead be "linear" or "cumulative". Probabilities of levels get a column for each.
+        A covariate that both rows of a pair lack has one value in both, which is integrated over.
+        """
+        return contrast(self.posterior, new_a, new_b, which, alpha, np.random.default_rng(seed))
+
+    def sample_predictive(
+        self, new: Any = None, seed: Seed = None, *, size: int | None = None, borrow: Any = None
+    ) -> pd.DataFrame:
+        """Joint draws of new responses, draws × rows. `size` defaults to the fit's own number.
+
+        A binomial response's draws count the successes in each row's trials.
+        """
+        prediction, count = self.get_prediction(new, borrow=borrow), self._size(size)
+        require_room_for_draws(count, len(prediction.index))
+        return prediction.sample(np.random.default_rng(seed), count)
+
+    def effect(
+        self,
+        term: str,
+        at: Any = None,
+        deriv: int = 0,
+        simultaneous: bool = False,
+        draws: bool = False,
+        *,
+        along: str | None = None,
+        alpha: float = 0.05,
+        seed: Seed = 0,
+        size: int | None = None,
+    ) -> pd.DataFrame:
+        """One term on the scale of the linear predictor, centred to average zero over the data.
+
+        The frame has the term's columns, then `mean`, `se`, `lower` and `upper`. `at` gives the
+        columns' values, as a frame, a dict or an array. By default they span the data: a grid for
+        one or two columns, and for more a slice along each with the others at their medians.
+        With `draws=True`, joint draws of the curve come instead, as draws × points.
+
+        `deriv` of 1 or 2 differentiates per unit of the data's column, or per day; `along` names
+        the column if there are several. A `simultaneous` band holds at all the points at once.
+
+        A factor `by` or a group gives a curve for each level, unless `at` has that column. A
+        numeric `by` gives its coefficient, and `flinear` gives β(s); these and subjects' curves
+        are not centred. Where the `by` is also a linear term, that holds each curve's average over
+        all the rows, and the curve is what is left. A `curve()` is held at the most central one
+        unless `at` has its columns; a term with no other input is shown at the training rows.
+        """
+        label = find_effect(self.posterior.design, term)
+        effect = Effect(self.posterior, self.estimates, label, self.typical_row)
+        curve, rng, count = (
+            effect.curve(at, deriv, along),
+            np.random.default_rng(seed),
+            self._size(size),
+        )
+        return curve.draws(rng, count) if draws else curve.table(alpha, simultaneous, rng, size)
+
+    def ranef(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The random effects: `term`, `level` and `effect`, then `mean`, `se`, `lower`, `upper`."""
+        return ranef(self.posterior, alpha)
+
+    # Missing covariates
+
+    @property
+    def imputed(self) -> pd.DataFrame:
+        """A row for each missing value, indexed by (row label, column); empty if there are none.
+
+        `mean`, `median`, the 95% interval (`lower`, `upper`), `rhat` and `ess`. A factor has its
+        likeliest level as `median`, and no mean or interval. Where a value has several modes, its
+        mean may lie between them: see `plot("imputed")`.
+        """
+        return self._imputed.copy()
+
+    @property
+    def imputed_draws(self) -> pd.DataFrame:
+        """Joint draws of the missing values: (chain, draw) × (row label, column)."""
+        return imputed.draws_table(self.imputed_columns)
+
+    def imputed_probabilities(self, column: str) -> pd.DataFrame:
+        """The posterior probability of each level of a factor, in the rows where it is missing."""
+        return imputed.level_table(imputed.find_column(self.imputed_columns, column))
+
+    def completed(self, m: int = 5, seed: Seed = None) -> list[pd.DataFrame]:
+        """m copies of the formula's columns for the rows used, each filled from a posterior draw.
+
+        They are multiple imputations: analyse each, and pool the results by Rubin's rules.
+        """
+        rng = np.random.default_rng(seed)
+        return imputed.completed(self.posterior.design, self.imputed_columns, m, rng)
+
+    # Criteria
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood at the optimum, with the GP terms integrated out.
+
+        Under REML it is the restricted one, which compares only fits with the same linear terms.
+        """
+        return float(require_optimum(self.posterior, "llf").llf)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, for a fit by optimisation.
+
+        Under REML it uses the full likelihood at the estimates, as `bic` does, and not `llf`.
+        """
+        optimum = require_optimum(self.posterior, "aic")
+        return float(2 * optimum.df - 2 * optimum.full_llf)
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, for a fit by optimisation."""
+        optimum = require_optimum(self.posterior, "bic")
+        count = criteria.frequencies(self.posterior, self.posterior.problem.response).sum()
+        return float(np.log(count) * optimum.df - 2 * optimum.full_llf)
+
+    def dic(self, kind: str = "conditional") -> float:
+        """The deviance information criterion; smaller is better.
+
+        "conditional" is given each row's linear predictor. "marginal" integrates the GP terms out,
+        and needs a Gaussian response. Compare only values of the same kind.
+        """
+        check_choice("kind of DIC", kind, ("conditional", "marginal"))
+        require_draws(self.posterior, "dic()")
+        deviance = self.deviance if kind == "conditional" else self._marginal_deviance
+        if deviance.effective_parameters < 0:
+            warn(
+                f"The effective number of parameters is negative (pD = "
+                f"{deviance.effective_parameters:.3g}), so this DIC is unreliable: the posterior "
+                "is far from Gaussian. Compare models by loo().",
+                RuntimeWarning,
+            )
+        return float(deviance.dic)
+
+    def waic(self) -> elpd.Elpd:
+        """The widely applicable information criterion, as an elpd: higher is better."""
+        elpd.warn_if_unreliable(self.widely_applicable)
+        return self.widely_applicable
+
+    def loo(self) -> elpd.Elpd:
+        """The leave-one-out elpd, by Pareto-smoothed importance sampling: higher is better.
+
+        For a Gaussian response it is exact given the hyperparameters, and only those are
+        reweighted. An optimised fit holds them at their estimates, which flatters it a little.
+        """
+        elpd.warn_if_unreliable(self.leave_one_out)
+        return self.leave_one_out
+
+    def score(self, new: Any = None) -> pd.Series:
+        """Predictive accuracy, averaged over the rows of `new` that can be predicted.
+
+        `mse` for numbers; `pe` (the mean squared error of the levels' probabilities) and
+        `error_rate` for categories; and `log_score`, the log predictive density (higher is better).
+        """
+        design = self.posterior.design
+        response = design.response if new is None else design.encode_response(new)
+        return criteria.score(self.posterior, self.get_prediction(new), response)
+
+    # Computed once, and shared with the summary and the plots
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        return Estimates(self.posterior)
+
+    @cached_property
+    def training(self) -> Prediction:
+        return self._at_training_rows(None)
+
+    @cached_property
+    def imputed_columns(self) -> list[ImputedColumn]:
+        return imputed.imputed_columns(self.posterior)
+
+    @cached_property
+    def _imputed(self) -> pd.DataFrame:
+        return imputed.summary_table(self.posterior.design, self.imputed_columns)
+
+    @cached_property
+    def typical_row(self) -> pd.DataFrame:
+        return grids.typical_row(self.posterior.design)
+
+    @cached_property
+    def deviance(self) -> criteria.Deviance:
+        require_draws(self.posterior, "deviance")
+        return criteria.conditional_deviance(self.posterior, self.training, self.estimates.values)
+
+    @cached_property
+    def leave_one_out(self) -> elpd.Elpd:
+        return elpd.loo(self.posterior, self.training)
+
+    @cached_property
+    def widely_applicable(self) -> elpd.Elpd:
+        return elpd.waic(self.posterior, self.training)
+
+    @cached_property
+    def _marginal_deviance(self) -> criteria.Deviance:
+        return criteria.Deviance(*self.posterior.marginal_deviance())
+
+    @property
+    def _names(self) -> pd.Index:
+        names = [self.posterior.parameters[slot].name for slot in self.posterior.reported]
+        return pd.Index(names + self.posterior.averaged.names if self.posterior.averaged else names)
+
+    def _reported(self, values: Floats, of_columns: Callable[[Averaged], Floats]) -> Floats:
+        """A statistic of the reported parameters, and then of any columns of `spike_slab()`."""
+        own, averaged = values[self.posterior.reported], self.posterior.averaged
+        return np.concatenate([own, of_columns(averaged)]) if averaged else own
+
+    def _at_training_rows(self, terms: list[str] | None) -> Prediction:
+        design = self.posterior.design
+        weights, trials = design.response.weights, design.response.trials
+        return Prediction(self.posterior, design.rows, design.index, weights, terms, trials=trials)
+
+    def _size(self, size: int | None) -> int:
+        if size is not None:
+            check_count("size", size, 1)
+            return size
+        return DRAWS_FROM_AN_OPTIMUM if self.posterior.draws is None else len(self.estimates.pooled)
