@@ -63,7 +63,7 @@ class Model:
         None for defaults that follow the data's units, ``"reference"``, or a dict from parameter
         names to frozen ``scipy.stats`` distributions or to numbers, which fix them.
     missing
-        What to do with gaps in covariates: ``"impute"``, ``"drop"`` or ``"raise"``.
+        What to do about missing covariates: ``"impute"``, ``"drop"`` or ``"raise"``.
     weights
         A column of precisions for a Gaussian response, or of frequencies for any other.
     solver
@@ -138,8 +138,8 @@ class Model:
             for a response that is not Gaussian; or ``"gcv"``, for one that is. A formula with a
             penalty needs none.
         draws, warmup, chains
-            The draws kept from each chain, and the sweeps before them. Chains that mix slowly
-            make more sweeps for each draw by themselves.
+            The draws kept from each chain, and the iterations before them. Chains that mix slowly
+            make more iterations for each draw by themselves.
         seed
             On one machine the draws depend on nothing else. A generator is used through its
             state, which advances.

@@ -52,7 +52,7 @@ class Monitor:
             from tqdm import tqdm
 
             delay = 0 if progress else BAR_DELAY
-            self._bar = tqdm(total=0, desc="Sampling", unit=" sweeps", delay=delay, leave=False)
+            self._bar = tqdm(total=0, desc="Sampling", unit=" iterations", delay=delay, leave=False)
 
     def __reduce__(self) -> tuple[type[Monitor], tuple[()]]:
         return Monitor, ()

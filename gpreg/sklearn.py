@@ -243,7 +243,7 @@ def _without_gaps(predicted: Any) -> Floats:
     if (rows := np.unique(np.nonzero(np.isnan(values))[0])).size:
         raise DataError(
             f"Cannot predict {rows.size} row(s) of X, the first at position {rows[0]}: they hold "
-            "NaN in a column that the model does not impute. Fill in the gaps, or write mi(x) in "
-            "the formula for a column x that may have them."
+            "NaN in a column that the model does not impute. Fill those in, or write mi(x) in "
+            "the formula for a column x that may be missing."
         )
     return values

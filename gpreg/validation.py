@@ -157,7 +157,7 @@ def _gather(
     if not scored.all():
         warn(
             f"{(~scored).sum():,} of {scored.size:,} rows were not scored, because the other folds "
-            "lack one of their levels, or have no gap in a column where they have one."
+            "lack one of their levels, or are complete in a column where they are missing."
         )
 
     def mean_and_error(rows: Mask) -> tuple[pd.Series, pd.Series]:

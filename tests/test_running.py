@@ -116,7 +116,7 @@ def test_ctrl_c_stops_a_long_fit(n_jobs):
     with subprocess.Popen(command, stderr=subprocess.PIPE, bufsize=0) as process:
         try:
             shown = b""
-            while b"sweeps/s" not in shown.replace(b"? sweeps/s", b""):  # until it has a rate
+            while b"iterations/s" not in shown.replace(b"? iterations/s", b""):  # no rate yet
                 more = process.stderr.read(200)
                 assert more, shown
                 shown += more

@@ -79,6 +79,6 @@ def refuse_gaps(
     if gaps := [name for name in names if name in marked or is_missing(columns[name]).any()]:
         raise DataError(
             f"A model with {label} cannot impute covariates, and would have to for {gaps[:5]}"
-            f'{" and others" * (len(gaps) > 5)}. Fill in the gaps, or pass missing="drop" to '
+            f'{" and others" * (len(gaps) > 5)}. Fill those in, or pass missing="drop" to '
             "leave those rows out."
         )

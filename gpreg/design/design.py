@@ -121,7 +121,7 @@ class Design:
             if name not in encoder.codings and is_missing(columns[name]).any():
                 raise DataError(
                     f"{name!r} is missing in some of these rows, and the model does not impute "
-                    f"it. Fill in the gaps, or fit the model with mi({name})."
+                    f"it. Fill in the missing values, or fit the model with mi({name})."
                 )
         index = self.index.append(table.index[used])
         needed = {name: columns[name] for name in [*encoder.reads, *encoder.auxiliary]}

@@ -98,18 +98,18 @@ def select_rows(
     if missing == "impute" and (count := np.count_nonzero(np.isnan(weights) & used)):
         raise DataError(
             f"The weights are missing in {count} of {n} rows, and cannot be imputed. Fill in the "
-            'gaps, or pass missing="drop" to leave those rows out.'
+            'weights, or pass missing="drop" to leave those rows out.'
         )
     for name, gap in gaps.items():
         if missing == "raise" and (count := np.count_nonzero(gap & used)):
             raise DataError(
-                f"The column {name!r} is missing in {count} of {n} rows. Fill in the gaps, or pass "
+                f"The column {name!r} is missing in {count} of {n} rows. Fill those in, or pass "
                 'missing="impute" to model them or missing="drop" to leave those rows out.'
             )
     leave_out(np.isnan(weights), "missing weight")
     for gap in gaps.values() if missing == "drop" else ():
         leave_out(gap, "missing covariate")
     if not used.any():
-        where = f" There are gaps in {list(gaps)[:12]}." if gaps else ""
+        where = f" Values are missing in {list(gaps)[:12]}." if gaps else ""
         raise DataError(f"No rows are left to use: {dropped}.{where}")
     return used, dropped

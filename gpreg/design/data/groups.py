@@ -91,7 +91,7 @@ def check_ids(names: Iterable[str], columns: Columns, remedy: str) -> None:
         if count := np.count_nonzero(is_missing(columns[name])):
             raise DataError(
                 f"The id {name!r} is missing in {count} row(s), and a group cannot be imputed. "
-                f"Fill in the gaps, or {remedy}."
+                f"Fill in the missing ids, or {remedy}."
             )
 
 

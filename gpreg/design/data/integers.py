@@ -62,7 +62,7 @@ def restore(rounded: Floats, like: pd.Categorical, name: str) -> pd.Categorical 
     if clash := next((each for each in options if len(each) > 1), None):
         raise DataError(
             f"{name!r} was given as floats, which cannot tell {clash[0]} from {clash[1]}. Give it "
-            'as integers, with dtype="Int64" if it has gaps.'
+            'as integers, with dtype="Int64" if some values are missing.'
         )
     return from_integers([each[0] for each in options], positions)
 

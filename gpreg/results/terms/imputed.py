@@ -85,7 +85,7 @@ def find_column(columns: Sequence[ImputedColumn], name: str) -> ImputedColumn:
 
 def require_imputed(columns: Sequence[ImputedColumn]) -> Sequence[ImputedColumn]:
     if not columns:
-        raise NotAvailableError("This fit imputed nothing: no row that it used has a gap.")
+        raise NotAvailableError("This fit imputed nothing: every row that it used is complete.")
     return columns
 
 
