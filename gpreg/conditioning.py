@@ -12,7 +12,7 @@ from gpreg._types import Floats
 from gpreg.design import Design
 from gpreg.errors import DataError, NotAvailableError
 from gpreg.marginal.ascent import ascend
-from gpreg.marginal.criterion import HEADROOM, Criterion, in_place_of
+from gpreg.marginal.criterion import Criterion
 from gpreg.marginal.likelihood import marginal_for
 from gpreg.mcmc import sampler
 from gpreg.mcmc.chains import Phase, Position, Trace
@@ -20,7 +20,7 @@ from gpreg.mcmc.draws import PooledDraws, component_count
 from gpreg.mcmc.proposal import Proposal
 from gpreg.mcmc.surrogate import Surrogate
 from gpreg.mcmc.target import TargetSpec
-from gpreg.optimise.plug_in import posterior_at
+from gpreg.optimise.estimate import HEADROOM, Estimate
 from gpreg.parallel import Monitor, blas_threads
 from gpreg.posterior.optimum import Optimum
 from gpreg.posterior.posterior import Posterior
@@ -95,21 +95,20 @@ def _at_estimates(posterior: Posterior, optimum: Optimum, problem: Problem) -> P
             "rows. Leave those rows out, or fit with method='mcmc'."
         )
     old, peak, size = optimum.plan, optimum.peak, problem.space.free.size
-    theta, gamma = np.split(peak.theta, [size])
+    theta = peak.theta[:size]
     values, planner = problem.space.values(theta), problem.planner(old.tolerance)
     plan = planner.plan(Demand(values, _signal_to_noise(posterior, problem, values), HEADROOM))
-    criterion = Criterion(problem, in_place_of(old, plan), optimum.method)
-    while True:
-        given = _GivenTheta(criterion, theta)
+
+    def climb(start: Estimate) -> Estimate:
+        given, gamma = _GivenTheta(start.criterion, theta), start.peak.theta[size:]
         if given(gamma) == -np.inf:
             raise DataError(IMPOSSIBLE)
-        if gamma.size:
-            gamma = ascend(given, gamma, peak.covariance[size:, size:], 1e-8).theta
-        peak = replace(peak, theta=np.append(theta, gamma), value=given(gamma))
-        if not (larger := criterion.enlarged(planner)):
-            original = optimum.original or optimum
-            return posterior_at(problem, criterion, optimum.method, peak, original)
-        criterion = larger
+        top = ascend(given, gamma, peak.covariance[size:, size:], 1e-8)
+        end = replace(peak, theta=np.append(theta, top.theta), value=top.value)
+        return replace(start, peak=end)
+
+    start = Estimate(Criterion(problem, plan.in_place_of(old), optimum.method), peak)
+    return climb(start).refined(planner, climb).posterior((), optimum.original or optimum)
 
 
 def _along_draws(posterior: Posterior, problem: Problem) -> Posterior:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from gpreg._types import Floats
@@ -11,16 +9,7 @@ from gpreg.marginal.likelihood import marginal_for
 from gpreg.marginal.objective import LogPosterior
 from gpreg.problem.problem import Problem
 from gpreg.solvers.conditional import mean_coefficients
-from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
-from gpreg.solvers.planner import Planner
-
-HEADROOM = 1.5
-
-
-def in_place_of(old: Plan, plan: Plan) -> Plan:
-    """The plan, with the prior and nugget that a method gave the old one."""
-    return replace(plan, fixed_prior=old.fixed_prior, nugget=old.nugget)
 
 
 def holds_fixed_effects(problem: Problem, method: str) -> bool:
@@ -37,7 +26,7 @@ class Criterion:
     """
 
     def __init__(self, problem: Problem, plan: Plan, method: str) -> None:
-        self.plan, self.method = plan, method
+        self.problem, self.plan, self.method = problem, plan, method
         self.held = holds_fixed_effects(problem, method)
         inner = plan.without_fixed_effects() if self.held else plan
         self.marginal = marginal_for(problem, inner, integrate=method == "reml")
@@ -61,14 +50,6 @@ class Criterion:
             return gradient
         in_gamma = self.posterior.offset_gradient @ self.plan.fixed - self.pull
         return np.append(gradient, self.unit * in_gamma)
-
-    def enlarged(self, planner: Planner) -> Criterion | None:
-        """Under a larger plan, if a basis lacked columns at the last θ."""
-        marginal, old = self.marginal, self.plan
-        if not marginal.solver.too_small:
-            return None
-        plan = planner.plan(Demand(marginal.values, marginal.signal_to_noise(), HEADROOM), old)
-        return Criterion(marginal.problem, in_place_of(old, plan), self.method)
 
     def coefficients(self) -> Floats:
         """Of all the columns of Φ."""

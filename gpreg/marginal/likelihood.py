@@ -15,6 +15,7 @@ from gpreg.marginal.one_sided import find_kink
 from gpreg.parallel import stop_if_abandoned
 from gpreg.problem.problem import Problem
 from gpreg.solvers.conditional import Conditional, mean_coefficients
+from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.process import total_variance
 
@@ -31,7 +32,7 @@ class Marginal(ABC):
     response: Floats
     theta: Floats
     in_relevances: Floats  # after `gradient`: the derivative in 1/ℓ² for each of `lengthscales`
-    _last: float | None = None  # the value at θ, which searches often ask for twice
+    _last: tuple[float, Floats | float] | None = None  # the value at θ and its shift
 
     def __init__(self, problem: Problem, plan: Plan, integrate: bool) -> None:
         self.problem, self.plan, self.integrate = problem, plan, integrate
@@ -41,15 +42,14 @@ class Marginal(ABC):
         self.lengthscales = np.flatnonzero(problem.kinds == "lengthscale")
         self.kink = find_kink(problem.space)
 
-    def __call__(self, theta: Floats, shift: Floats | None = None) -> float:
+    def __call__(self, theta: Floats, shift: Floats | float = 0.0) -> float:
         """`shift` adds to the offset. −∞ where a factorisation fails."""
-        if shift is None and self._last and np.array_equal(theta, self.theta):
-            return self._last
+        if self._last and np.array_equal(theta, self.theta) and np.all(shift == self._last[1]):
+            return self._last[0]
         self.theta, values = theta, self.problem.space.values(theta)
         offset = self.offset_for(values)
-        value = self.at(values, offset if shift is None else offset + shift)
-        self._last = value if shift is None else None
-        return value
+        self._last = self.at(values, offset + shift if np.any(shift) else offset), shift
+        return self._last[0]
 
     def offset_for(self, values: Floats) -> Floats:
         return self._varying_offset(values) if self.problem.offset_varies else self.base_offset
@@ -90,6 +90,9 @@ class Marginal(ABC):
         """The processes' variance times the rows' total precision."""
         variance = total_variance(self.problem.processes, self.values)
         return float(variance * self.solver.scale * self.weights.sum())
+
+    def demand(self, headroom: float = 1.0) -> Demand:
+        return Demand(self.values, self.signal_to_noise(), headroom)
 
     def _compile(self) -> Solver:
         return self.plan.compile()

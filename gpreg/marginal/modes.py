@@ -29,6 +29,7 @@ from gpreg.problem.problem import Problem
 from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.planner import Planner
+from gpreg.solvers.refine import refine
 from gpreg.solvers.structures.base import Structure
 
 WORRYING = 0.3  # posterior sds of error in an approximation
@@ -92,8 +93,8 @@ def find_modes(
     return replace(modes, screened=bool(screened))
 
 
-def voiced(doubts: tuple[str, ...]) -> tuple[str, ...]:
-    """Warn of each, and return them for the summary's notes."""
+def warn_of(doubts: tuple[str, ...]) -> tuple[str, ...]:
+    """Each is also returned, for the summary's notes."""
     for doubt in doubts:
         warn(doubt, ConvergenceWarning)
     return doubts
@@ -121,20 +122,17 @@ class _Search:
 
     def settle(self, modes: Modes) -> Modes:
         """Modes found at the edge of what a plan resolves are climbed again under a larger one."""
-        for peak in modes.peaks:
-            if larger := self._larger(modes, peak.theta):
-                return self.settle(self.climb_again(modes, larger))
-        return modes
+        return refine(self.planner, modes, self._unmet, self.climb_again)
 
-    def _larger(self, modes: Modes, theta: Floats) -> Plan | None:
-        """A plan that resolves θ, if the present one does not."""
+    def _unmet(self, modes: Modes, thetas: Sequence[Floats] = ()) -> Demand | None:
+        """The demand of the first of these θ, or else of the modes, that the plan lacks."""
         marginal = modes.objective.marginal
-        if not np.isfinite(marginal(theta)):
-            return None
-        demand = Demand(marginal.values, marginal.signal_to_noise(), self.headroom)
-        if modes.plan.resolves(demand) and not marginal.solver.too_small:
-            return None
-        return self.planner.plan(demand, outgrown=modes.plan)
+        for theta in thetas or [peak.theta for peak in modes.peaks]:
+            if np.isfinite(marginal(theta)):
+                demand = marginal.demand(self.headroom)
+                if marginal.solver.too_small or not modes.plan.resolves(demand):
+                    return demand
+        return None
 
     def explore(self, modes: Modes, found: list[Suggestion]) -> Modes:
         """Climb from each suggestion, and look at the residuals again whenever that pays."""
@@ -155,7 +153,8 @@ class _Search:
 
     def _with_trial(self, modes: Modes, suggestion: Suggestion) -> Modes:
         """The trial has a plan of its own, which is kept only if it finds a mode worth keeping."""
-        larger = self._larger(modes, suggestion.starts[0])
+        demand = self._unmet(modes, suggestion.starts[:1])
+        larger = self.planner.plan(demand, outgrown=modes.plan) if demand else None
         if not self._is_worth((larger or modes.plan).operations(), modes, suggestion):
             return modes
         trial = Modes([], larger, self.objective_for(larger)) if larger else modes
@@ -228,8 +227,7 @@ class _Search:
         structure, marginal, best = modes.plan.structure, modes.objective.marginal, modes.peaks[0]
         if structure and structure.invites_approximation:
             modes.objective(best.theta)
-            demand = Demand(marginal.values, marginal.signal_to_noise())
-            structure = self.planner.approximation_for(structure, demand)
+            structure = self.planner.approximation_for(structure, marginal.demand())
         if not structure or structure.exact:
             return modes
         spread = partial(covariance_at, modes.objective, best)

@@ -33,7 +33,7 @@ class LogPosterior:
         self.space = marginal.problem.space
         self.joint_prior = marginal.problem.joint_prior() if marginal.problem.reference else None
 
-    def __call__(self, theta: Floats, shift: Floats | None = None) -> float:
+    def __call__(self, theta: Floats, shift: Floats | float = 0.0) -> float:
         self.theta = theta
         value, self.prior_gradient = 0.0, np.zeros(theta.size)
         if self.prior:

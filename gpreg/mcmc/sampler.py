@@ -10,7 +10,7 @@ import numpy as np
 from gpreg._types import Floats, Seed
 from gpreg.errors import DataError
 from gpreg.marginal.likelihood import marginal_for
-from gpreg.marginal.modes import find_modes, voiced
+from gpreg.marginal.modes import find_modes, warn_of
 from gpreg.marginal.objective import covariance_at
 from gpreg.mcmc.chains import Phase, Position, Trace, joined, pooled, strided
 from gpreg.mcmc.draws import PooledDraws, component_count
@@ -147,7 +147,7 @@ class Sampler:
             draws=gathered.draws,
             imputed=gathered.imputed,
             convergence=convergence,
-            remarks=(*notes, *voiced(self._doubts())),
+            remarks=(*notes, *warn_of(self._doubts())),
             averaged=gathered.averaged,
         )
 

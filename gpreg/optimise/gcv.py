@@ -10,8 +10,8 @@ from gpreg._types import Floats
 from gpreg.errors import FormulaError
 from gpreg.marginal.criterion import Criterion
 from gpreg.marginal.likelihood import Marginal
+from gpreg.optimise.estimate import Estimate
 from gpreg.optimise.maximum import optimise
-from gpreg.optimise.plug_in import posterior_at
 from gpreg.posterior.posterior import Posterior
 from gpreg.problem.problem import Problem
 from gpreg.solvers.conditional import Conditional
@@ -55,26 +55,25 @@ def minimise_gcv(problem: Problem) -> Posterior:
     reach[-1:] *= not scalable  # σ stays put
     bounds = Bounds(theta - reach, theta + reach)
 
-    def loss(at: Floats) -> float:
-        marginal = criterion.marginal
-        return float(np.log(gcv_score(marginal)[0] + 1e-300)) if marginal(at) > -np.inf else 1e3
+    def descend(start: Estimate) -> Estimate:
+        marginal = start.criterion.marginal
 
-    criterion = Criterion(problem, plan, "gcv")
-    while True:
-        if reach.any():
-            options = {"eps": 1e-4, "ftol": 1e-10, "gtol": 1e-6}
-            theta = minimize(loss, theta, method="L-BFGS-B", bounds=bounds, options=options).x
-        marginal = criterion.marginal
-        marginal(theta)
-        if not (larger := criterion.enlarged(planner)):
-            break
-        criterion = larger
+        def loss(at: Floats) -> float:
+            return float(np.log(gcv_score(marginal)[0] + 1e-300)) if marginal(at) > -np.inf else 1e3
+
+        if not reach.any():
+            return start
+        options = {"eps": 1e-4, "ftol": 1e-10, "gtol": 1e-6}
+        end = minimize(loss, start.peak.theta, method="L-BFGS-B", bounds=bounds, options=options)
+        return replace(start, peak=replace(start.peak, theta=end.x))
+
+    best = descend(Estimate(Criterion(problem, plan, "gcv"), first.peak)).refined(planner, descend)
+    marginal = best.marginal()
     score, variance = gcv_score(marginal)
     if scalable:
         values = marginal.values.copy()
         variance = max(variance, (2 * problem.parameters[-1].lower) ** 2)
         values[slots] *= (variance / values[-1] ** 2) ** (1 / powers)
-        theta = space.theta(values)
-    peak = replace(first.peak, theta=theta, value=criterion(theta))
+        best = replace(best, peak=replace(best.peak, theta=space.theta(values)))
     remark = f"GCV score {score:.5g}. Standard errors come from the likelihood's curvature."
-    return replace(posterior_at(problem, criterion, "gcv", peak), remarks=(remark,))
+    return best.revalued().posterior((remark,))

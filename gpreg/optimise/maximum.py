@@ -8,14 +8,13 @@ import numpy as np
 
 from gpreg.errors import DataError
 from gpreg.marginal.ascent import Peak
-from gpreg.marginal.criterion import HEADROOM, Criterion, holds_fixed_effects
+from gpreg.marginal.criterion import Criterion, holds_fixed_effects
 from gpreg.marginal.likelihood import marginal_for
-from gpreg.marginal.modes import Modes, find_modes, voiced
+from gpreg.marginal.modes import Modes, find_modes, warn_of
 from gpreg.marginal.objective import Climbable, LogPosterior
 from gpreg.marginal.one_sided import across, ascend_side
 from gpreg.marginal.starts import COSTLY, MANY_ROWS, first_demand
-from gpreg.optimise.plug_in import posterior_at
-from gpreg.posterior.nugget import with_hidden_noise
+from gpreg.optimise.estimate import HEADROOM, Estimate
 from gpreg.posterior.posterior import Posterior
 from gpreg.problem.problem import Problem
 from gpreg.problem.separation import refuse_separation
@@ -62,8 +61,7 @@ def optimise(problem: Problem, method: str) -> Posterior:
 
     search = find_modes(problem, planner, HEADROOM, in_theta_alone)
     if search.screened and isinstance(search.objective, Criterion):
-        posterior = posterior_at(problem, search.objective, method, search.peaks[0])
-        return replace(posterior, remarks=voiced(search.doubts))
+        return Estimate(search.objective, search.peaks[0]).posterior(warn_of(search.doubts))
     plan = for_method(search.plan)
     criterion = Criterion(problem, plan, method)
     peaks = [_with_gamma(search, peak) if criterion.held else peak for peak in search.peaks]
@@ -72,32 +70,13 @@ def optimise(problem: Problem, method: str) -> Posterior:
         peaks.append(replace(peaks[0], theta=across(kink, peaks[0].theta)))
     tolerance = 2e-3 if plan.operations() > COSTLY else 1e-6 if problem.processes else 1e-12
     tolerance = max(tolerance, plan.tolerance) if plan.bases else tolerance
-    while True:
-        peak = max(
-            (
-                ascend_side(criterion, kink, each.theta, each.covariance, tolerance)
-                for each in peaks
-            ),
-            key=lambda each: each.value,
-        )
-        criterion(peak.theta)
-        if not (larger := criterion.enlarged(planner)):
-            break
-        criterion, peaks = larger, [peak]
-    criterion, peak = nugget_as_noise(problem, criterion, method, peak)
-    return replace(posterior_at(problem, criterion, method, peak), remarks=voiced(search.doubts))
 
+    def climb(start: Estimate) -> Estimate:
+        theta, covariance = start.peak.theta, start.peak.covariance
+        return replace(start, peak=ascend_side(start.criterion, kink, theta, covariance, tolerance))
 
-def nugget_as_noise(
-    problem: Problem, criterion: Criterion, method: str, peak: Peak
-) -> tuple[Criterion, Peak]:
-    """The criterion must have been evaluated last at the peak, and so is the one returned."""
-    (values,) = with_hidden_noise(problem, criterion.plan, criterion.marginal.values[None])
-    if np.array_equal(values, criterion.marginal.values):
-        return criterion, peak
-    exact = Criterion(problem, replace(criterion.plan, nugget=0.0), method)
-    theta = problem.space.theta(values)
-    return exact, replace(peak, theta=theta, value=exact(theta))
+    best = max((climb(Estimate(criterion, each)) for each in peaks), key=lambda top: top.peak.value)
+    return best.refined(planner, climb).with_nugget_as_noise().posterior(warn_of(search.doubts))
 
 
 def _with_gamma(search: Modes, peak: Peak) -> Peak:

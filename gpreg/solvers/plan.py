@@ -182,6 +182,10 @@ class Plan:
             fixed_prior=fixed_prior,
         )
 
+    def in_place_of(self, old: Plan) -> Plan:
+        """With the prior and nugget that a method of fitting gave the old one."""
+        return replace(self, fixed_prior=old.fixed_prior, nugget=old.nugget)
+
     def without_fixed_effects(self) -> Plan:
         return replace(self, fixed=self.fixed[:, :0], fixed_prior=np.zeros((1, 1)))
 

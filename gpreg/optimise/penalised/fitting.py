@@ -10,18 +10,17 @@ from gpreg.errors import DataError, FormulaError
 from gpreg.formula.penalty import has_relevances
 from gpreg.formula.spec import GPSpec, Spec
 from gpreg.marginal.ascent import Peak
-from gpreg.marginal.criterion import HEADROOM, Criterion, in_place_of
-from gpreg.optimise.maximum import BASIS_TOLERANCE, nugget_as_noise, refuse_saturation
+from gpreg.marginal.criterion import Criterion
+from gpreg.optimise.estimate import HEADROOM, Estimate
+from gpreg.optimise.maximum import BASIS_TOLERANCE, refuse_saturation
 from gpreg.optimise.penalised import tuning
 from gpreg.optimise.penalised.path import empty, no_penalty, prepare, trace, unpenalised
 from gpreg.optimise.penalised.penalties import Penalty
 from gpreg.optimise.penalised.problem import MOST_ERRORS, Selection, SparseProblem
 from gpreg.optimise.penalised.surface import Point, Surface
-from gpreg.optimise.plug_in import posterior_at
 from gpreg.posterior.posterior import Posterior
 from gpreg.problem.problem import Problem
 from gpreg.problem.separation import refuse_separation
-from gpreg.solvers.demand import Demand
 
 DEFAULT_TUNING = "bic"
 PATH_LENGTH = 20
@@ -123,15 +122,13 @@ def _posterior(
     surface.log_likelihood(marginal, point)
     problem = replace(surface.problem, selection=selection).on_support(point.w, penalty)
     planner, old = problem.planner(BASIS_TOLERANCE), surface.plan
-    plan = planner.plan(Demand(marginal.values, marginal.signal_to_noise(), HEADROOM))
-    criterion = Criterion(problem, in_place_of(old, plan), method)
+    plan = planner.plan(marginal.demand(HEADROOM))
+    criterion = Criterion(problem, plan.in_place_of(old), method)
     theta, fixed = problem.space.theta(marginal.values), marginal.solver.fixed
     if criterion.held and fixed:
         theta = np.append(theta, marginal.solver.mean()[1][-fixed:] / criterion.unit)
     peak = Peak(theta, criterion(theta), 0.01 * np.eye(theta.size), point.converged)
-    while larger := criterion.enlarged(planner):
-        criterion, peak = larger, replace(peak, value=larger(theta))
-    criterion, peak = nugget_as_noise(problem, criterion, method, peak)
+    estimate = Estimate(criterion, peak).refined(planner, Estimate.revalued).with_nugget_as_noise()
     remarks = ["Standard errors take the selected inputs as given, so they are too small."]
     if penalty.screened:
         remarks.append(
@@ -140,4 +137,4 @@ def _posterior(
         )
     if point.support.size > MOST_ERRORS:
         remarks.append("With so many inputs in use, their length-scales are taken as known.")
-    return replace(posterior_at(problem, criterion, method, peak), remarks=tuple(remarks))
+    return estimate.posterior(tuple(remarks))

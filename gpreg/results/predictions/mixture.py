@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from gpreg._types import Floats, Integers
+from gpreg.results.predictions.roots import invert_cdf
 
 if TYPE_CHECKING:
     from gpreg.posterior.posterior import Mixture
@@ -115,27 +116,13 @@ def gaussian_interval(mean: Floats, variance: Floats, alpha: float) -> Floats:
 
 
 def _lower_quantile(mean: Floats, sd: Floats, level: float) -> Floats:
-    """Newton's method from the moment-matched Gaussian, kept inside a shrinking bracket."""
-    own = mean + ndtri(level) * sd
-    low, high = own.min(axis=0), own.max(axis=0)
+    """From that of the Gaussian with the same moments."""
+
+    def cdf(at: Floats, rows: Integers) -> Floats:
+        return ndtr((at - mean[:, rows]) / sd[:, rows]).mean(axis=0)
+
     scale = np.sqrt(mean.var(axis=0) + (sd**2).mean(axis=0))
-    x = np.clip(mean.mean(axis=0) + ndtri(level) * scale, low, high)
-    rows = np.flatnonzero(high > low)
-    for _ in range(60):
-        if not rows.size:
-            break
-        at, width = x[rows], sd[:, rows]
-        z = (at - mean[:, rows]) / width
-        excess = ndtr(z).mean(axis=0) - level
-        density = (np.exp(-0.5 * z * z) / width).mean(axis=0) / np.sqrt(2 * np.pi)
-        low[rows] = np.where(excess < 0, at, low[rows])
-        high[rows] = np.where(excess < 0, high[rows], at)
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            newton = at - excess / density
-        inside = (newton >= low[rows]) & (newton <= high[rows])
-        x[rows] = np.where(inside, newton, 0.5 * (low[rows] + high[rows]))
-        rows = rows[np.abs(x[rows] - at) > 1e-4 * scale[rows]]
-    return x
+    return invert_cdf(cdf, level, mean.mean(axis=0) + ndtri(level) * scale, scale, 1e-5)
 
 
 def linear_band(mixture: Mixture, alpha: float) -> Floats:

@@ -1,0 +1,95 @@
+"""A point estimate: the plan that it needs, and the Gaussian posterior that it stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpreg.marginal.ascent import Peak
+from gpreg.marginal.criterion import Criterion
+from gpreg.marginal.likelihood import Marginal
+from gpreg.posterior.nugget import with_hidden_noise
+from gpreg.posterior.optimum import Optimum
+from gpreg.posterior.posterior import Posterior
+from gpreg.posterior.spread import coefficient_root, predictor_at
+from gpreg.solvers.demand import Demand
+from gpreg.solvers.plan import Plan
+from gpreg.solvers.planner import Planner
+from gpreg.solvers.refine import refine
+
+HEADROOM = 1.5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    criterion: Criterion
+    peak: Peak
+
+    @property
+    def plan(self) -> Plan:
+        return self.criterion.plan
+
+    def marginal(self) -> Marginal:
+        """At the peak, wherever the criterion has been since."""
+        self.criterion(self.peak.theta)
+        return self.criterion.marginal
+
+    def revalued(self) -> Estimate:
+        """With the criterion's own value at the peak."""
+        return replace(self, peak=replace(self.peak, value=self.criterion(self.peak.theta)))
+
+    def refined(self, planner: Planner, improve: Callable[[Estimate], Estimate]) -> Estimate:
+        """Improved again under a larger plan, for as long as a basis lacks columns at the peak."""
+
+        def unmet(estimate: Estimate) -> Demand | None:
+            marginal = estimate.marginal()
+            return marginal.demand(HEADROOM) if marginal.solver.too_small else None
+
+        def again(old: Estimate, plan: Plan) -> Estimate:
+            return improve(old._under(plan.in_place_of(old.plan)))
+
+        return refine(planner, self, unmet, again)
+
+    def _under(self, plan: Plan) -> Estimate:
+        return Estimate(Criterion(self.criterion.problem, plan, self.criterion.method), self.peak)
+
+    def with_nugget_as_noise(self) -> Estimate:
+        problem, found = self.criterion.problem, self.marginal().values
+        (values,) = with_hidden_noise(problem, self.plan, found[None])
+        if np.array_equal(values, found):
+            return self
+        moved = replace(self, peak=replace(self.peak, theta=problem.space.theta(values)))
+        return moved._under(replace(self.plan, nugget=0.0)).revalued()
+
+    def posterior(self, remarks: tuple[str, ...], original: Optimum | None = None) -> Posterior:
+        criterion, peak, plan, marginal = self.criterion, self.peak, self.plan, self.marginal()
+        problem, method, linear = criterion.problem, criterion.method, criterion.problem.linear
+        coefficients, split = criterion.coefficients(), plan.basis_columns
+        gamma = coefficients[split:]
+        llf = peak.value
+        if method == "map":
+            augmented = np.append(gamma, -1)
+            llf = marginal.at(marginal.values, marginal.offset)
+            llf += 0 if criterion.held else augmented @ plan.fixed_prior @ augmented / 2
+        elif method == "reml":
+            llf -= np.log(linear.scales).sum()  # the flat prior is on β, not γ
+
+        response = (
+            marginal.response - marginal.offset + (plan.fixed @ gamma if criterion.held else 0)
+        )
+        solver = marginal.solver
+        if criterion.held and gamma.size:
+            solver = plan.compile()
+            solver.rows.observe(marginal.weights, response)
+            solver.condition(marginal.values)
+        root, values = coefficient_root(plan, solver), linear.report(marginal.values, gamma)
+        reported_root = linear.report_change(np.zeros((len(root), values.size)), root[:, split:])
+        optimum = Optimum(
+            problem, replace(plan), method, peak, values, float(llf), reported_root, original
+        )
+        predictor = predictor_at(
+            optimum, plan, solver, marginal.weights, response, values, coefficients, root
+        )
+        return Posterior(problem, method, predictor, optimum=optimum, remarks=remarks)
