@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from math import ceil
 from typing import Any
 
 import numpy as np
 
+from gpreg._cython.mcmc.theta_moves import ThetaPath
 from gpreg._types import Floats
 from gpreg.design import Design
 from gpreg.errors import DataError, NotAvailableError
@@ -126,19 +128,19 @@ def _along_draws(posterior: Posterior, problem: Problem) -> Posterior:
 
     position = Position(np.random.default_rng(0), path[0])
     if problem.family.gaussian:
-        recipe = TargetSpec(problem, plan, Surrogate.exact(problem))
+        spec = TargetSpec(problem, plan, Surrogate.exact(problem))
     else:
-        recipe, position = _adapted(problem, plan, path, position)
-    gathered = PooledDraws(recipe, [_follow(recipe, path, position, adapting=False)])
+        spec, position = _adapted(problem, plan, path, position)
+    pool = PooledDraws(spec, [_follow(spec, path, position, adapting=False)])
     draws, imputed = (
         each.reshape(chains, len(path) // chains, each.shape[2])
-        for each in (gathered.draws, gathered.imputed)
+        for each in (pool.draws, pool.imputed)
     )
     checks = posterior.convergence
     checks = replace(
         checks, ess_bulk=np.minimum(checks.ess_bulk, len(path)), thin=checks.thin * stride
     )
-    return Posterior(problem, "mcmc", gathered.predictor(), draws, imputed, checks)
+    return Posterior(problem, "mcmc", pool.predictor(), draws, imputed, checks)
 
 
 def _thetas(problem: Problem, values: Floats) -> Floats:
@@ -168,15 +170,12 @@ def _adapted(
     surrogate = Surrogate.fitted(problem, problem.space.values(some[0]), etas)
     for thetas in some:
         trace = _follow(TargetSpec(problem, plan, surrogate), thetas, position, adapting=True)
-        assert trace.draws.etas is not None
-        values, position = problem.space.values(trace.draws.thetas), trace.end
-        surrogate = Surrogate.fitted(problem, values, trace.draws.etas)
+        values, position = problem.space.values(trace.draws["thetas"]), trace.end
+        surrogate = Surrogate.fitted(problem, values, trace.draws["etas"])
     return TargetSpec(problem, plan, surrogate), position
 
 
-def _follow(recipe: TargetSpec, path: Floats, position: Position, adapting: bool) -> Trace:
-    """The guide proposes nothing here, and only offers other places to start."""
-    guide = Proposal.at_modes(path[:1], 1e-2 * np.eye(path.shape[1])[None], np.zeros(1))
-    sweeps = 1 if adapting else SWEEPS
-    leg = Phase(recipe, guide, None, 0.0, Monitor(), adapting, SETTLING, len(path), sweeps, 1, path)
-    return leg(position)
+def _follow(spec: TargetSpec, path: Floats, position: Position, adapting: bool) -> Trace:
+    nearby = Proposal.at_modes(path[:1], 1e-2 * np.eye(path.shape[1])[None], np.zeros(1))
+    sweeps, moves = 1 if adapting else SWEEPS, partial(ThetaPath, path=path)
+    return Phase(spec, moves, nearby, Monitor(), adapting, SETTLING, len(path), sweeps, 1)(position)

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import gpreg
 from gpreg import _memory, validation
-from gpreg.mcmc import sampler
+from gpreg.mcmc import schedule
 from gpreg.parallel import Monitor, cores_allowed
 
 FORMULAS = ["y ~ gp(x)", "ordinal(grade) ~ gp(x, kernel='matern12')"]
@@ -207,9 +207,9 @@ def test_an_extended_run_keeps_every_other_draw_with_its_own_field(monkeypatch):
     rng = np.random.default_rng(0)
     data = {"id": np.arange(200) // 5, "y": rng.random(200) < np.repeat(rng.random(40), 5)}
     formula, options = "binary(y) ~ (1 | id)", {"draws": 500, "seed": 1}
-    monkeypatch.setattr(sampler.Sampler, "_thinning", lambda self, thin, *_: thin)
+    monkeypatch.setattr(schedule, "thinning", lambda run: run.thin)
     short = gpreg.fit(formula, data, **options)
-    monkeypatch.setattr(sampler.Sampler, "_thinning", lambda self, thin, *_: 2)
+    monkeypatch.setattr(schedule, "thinning", lambda run: 2)
     long = gpreg.fit(formula, data, **options)
     assert long.posterior.convergence.thin == 2
     np.testing.assert_array_equal(long.draws.loc[0][:250], short.draws.loc[0][::2])

@@ -10,13 +10,13 @@ import numpy as np
 
 from gpreg._types import Floats, Integers, Mask
 from gpreg.mcmc.chains import Trace, pooled, strided
-from gpreg.mcmc.representatives import herd
+from gpreg.mcmc.representatives import representatives
 from gpreg.mcmc.target import TargetSpec
 from gpreg.posterior.imputations import Imputations, completed_gaps
 from gpreg.posterior.integration import Integrator
 from gpreg.posterior.nugget import with_hidden_noise
 from gpreg.posterior.predictor import Predictor, SiteData
-from gpreg.selection import Averaged
+from gpreg.selection import Averaged, Visited
 from gpreg.solvers.plan import Plan
 
 # Of θ, each of which costs every prediction a factorisation: the most, and what they may cost.
@@ -34,12 +34,12 @@ def component_count(plan: Plan) -> int:
 class PooledDraws:
     """`draws` is (chain, draw, parameter), and `imputed` (chain, draw, missing value)."""
 
-    def __init__(self, recipe: TargetSpec, traces: list[Trace]) -> None:
-        self.recipe, self.traces = recipe, traces
-        problem, shape = recipe.problem, (len(traces), len(traces[0].draws.thetas))
+    def __init__(self, spec: TargetSpec, traces: list[Trace]) -> None:
+        self.spec, self.traces = spec, traces
+        problem, shape = spec.problem, (len(traces), len(traces[0].draws["thetas"]))
         self.coefficients = pooled(traces, "coefficients")
         values = problem.space.values(pooled(traces, "thetas"))
-        values = problem.linear.report(values, self.coefficients[:, recipe.plan.basis_columns :])
+        values = problem.linear.report(values, self.coefficients[:, spec.plan.basis_columns :])
         self.imputations, self.imputed = None, np.zeros((*shape, 0))
         if problem.covariates:
             self.imputations = Imputations.unpack(problem, pooled(traces, "imputations"))
@@ -48,15 +48,15 @@ class PooledDraws:
             self.imputed = self.imputations.values.reshape(*shape, problem.missing.sum())
         self.averaged = None
         if problem.spike_slab:
-            visited = [trace.visited for trace in traces if trace.visited]
+            visited = [Visited(*trace.draws["models"]) for trace in traces]
             self.averaged = Averaged.of(problem.spike_slab, visited)
             own, heads = problem.selection_slots, np.concatenate([each.heads for each in visited])
             values[:, own] = heads[:, 1 : 1 + own.stop - own.start]
             problem.linear.uncentre(values, self.averaged.slopes @ problem.spike_slab.centres)
-        reported = with_hidden_noise(problem, recipe.plan, values)
+        reported = with_hidden_noise(problem, spec.plan, values)
         self.draws = reported.reshape(*shape, values.shape[1])
         # Then σ stands in for the nugget, unless the structure is to be conditioned without noise.
-        self.drops_nugget = reported is not values and traces[0].draws.fields is None
+        self.drops_nugget = reported is not values and "fields" not in traces[0].draws
 
     def judged(self) -> tuple[Floats, Mask]:
         """The draws whose convergence counts, and which of them ought to vary.
@@ -64,7 +64,7 @@ class PooledDraws:
         After the parameters come spike_slab()'s few largest coefficients. Its model size is
         discrete, so the data may leave it only one value.
         """
-        problem, averaged = self.recipe.problem, self.averaged
+        problem, averaged = self.spec.problem, self.averaged
         free = np.array([each.fixed is None for each in problem.parameters], bool)
         if averaged is None:
             return self.draws, free
@@ -74,7 +74,7 @@ class PooledDraws:
         return np.dstack([self.draws, largest]), np.append(free, np.ones(largest.shape[2], bool))
 
     def predictor(self) -> Predictor | Integrator:
-        problem, plan = self.recipe.problem, replace(self.recipe.plan)  # without its matrices
+        problem, plan = self.spec.problem, replace(self.spec.plan)  # without its matrices
         kept = strided(self.traces)
         values, coefficients = np.concatenate(self.draws)[kept], self.coefficients[kept]
         if problem.unchanging and plan.structure:
@@ -87,19 +87,19 @@ class PooledDraws:
         scales = pooled(self.traces, "scales")[kept]
         if self.drops_nugget:
             plan, scales = replace(plan, nugget=0.0), values[:, -1] ** -2
-        basis, weights = coefficients[:, : plan.basis_columns], self.recipe.surrogate.weights
+        basis, weights = coefficients[:, : plan.basis_columns], self.spec.surrogate.weights
         slopes = self.averaged.slopes[kept] if self.averaged else None
         predictor = Predictor(problem, plan, values, basis, weights, scales, sites, slopes=slopes)
         return Integrator(predictor, imputations) if imputations else predictor
 
     def _at_few_thetas(self, count: int) -> tuple[Integers, Floats, Floats]:
         """Runs of components that share a drawn θ, with fresh coefficients in opposite pairs."""
-        problem, plan, thetas = self.recipe.problem, self.recipe.plan, pooled(self.traces, "thetas")
+        problem, plan, thetas = self.spec.problem, self.spec.plan, pooled(self.traces, "thetas")
         distinct = int(np.clip(THETA_OPERATIONS / plan.operations(), 50, MOST_THETAS))
-        chosen = herd(thetas, min(distinct, ceil(count / 2)))
+        chosen = representatives(thetas, min(distinct, ceil(count / 2)))
         pairs, values = ceil(count / chosen.size / 2), problem.space.values(thetas[chosen])
         runs = np.zeros((chosen.size, 2 * pairs, plan.width))
-        solver, rng = self.recipe.solver(), deepcopy(self.traces[0].end.rng)
+        solver, rng = self.spec.solver(), deepcopy(self.traces[0].end.rng)
         for own, scale, out in zip(
             values, pooled(self.traces, "scales")[chosen], runs, strict=True
         ):
@@ -116,8 +116,8 @@ class PooledDraws:
     def _sites(
         self, values: Floats, coefficients: Floats, imputations: Imputations | None
     ) -> SiteData:
-        problem, plan, surrogate = self.recipe.problem, self.recipe.plan, self.recipe.surrogate
-        if self.traces[0].draws.fields is None:
+        problem, plan, surrogate = self.spec.problem, self.spec.plan, self.spec.surrogate
+        if "fields" not in self.traces[0].draws:
             offsets = problem.offset[None]
             if problem.offset_varies:
                 offsets = np.array(list(map(problem.compile_offset(), values)))

@@ -23,14 +23,15 @@ class Emulation:
     monomials: Integers
     coefficients: Floats
     pivot: int
-    kink: float
+    knot: float
 
     def compile(self) -> Emulator:
         return Emulator(*astuple(self))
 
 
-def emulate(thetas: Floats, densities: Floats, guide: Proposal) -> Emulation | None:
-    """None unless, left out of its fit, a point's density is imitated better than by the guide."""
+def emulate(thetas: Floats, densities: Floats, proposal: Proposal) -> Emulation | None:
+    """None unless, left out of its fit, a point's density is imitated better than by the
+    proposal."""
     d = thetas.shape[1]
     near = densities > np.max(densities, initial=-np.inf) - 6 - d
     thetas, densities = np.ascontiguousarray(thetas[near]), densities[near]
@@ -45,26 +46,26 @@ def emulate(thetas: Floats, densities: Floats, guide: Proposal) -> Emulation | N
         )[:count],
         np.intc,
     )
-    ratios = densities - guide.compile().memberships(thetas)[0]
+    ratios = densities - proposal.compile().memberships(thetas)[0]
     typical = np.median(ratios)
     roots = np.exp(np.clip(ratios - typical, -3, 0) / 2)  # points that are rarely kept count less
-    warping = guide.warping or Warping.none(d)
+    warping = proposal.warping or Warping.none(d)
     thetas, log_volumes = warping.compile().straightened(thetas)
-    pivot, kink = warping.pivot, 0.0
+    pivot, knot = warping.pivot, 0.0
     if warping.knots.size:
-        kink = warping.knots[0]
-        kinked = [(0, 0, j, d + 1) for j in range(d + 1)] + [
+        knot = warping.knots[0]
+        hinged = [(0, 0, j, d + 1) for j in range(d + 1)] + [
             (0, pivot + 1, j, d + 1) for j in range(1, d + 1)
         ]
         monomials = np.vstack(
-            [monomials[: max(count - len(kinked), (d + 1) * (d + 2) // 2)], kinked]
+            [monomials[: max(count - len(hinged), (d + 1) * (d + 2) // 2)], hinged]
         ).astype(np.intc)
     centre, scale = thetas.mean(axis=0), thetas.std(axis=0)
     z = np.column_stack(
         [
             np.ones(len(thetas)),
             (thetas - centre) / scale,
-            np.abs(thetas[:, pivot] - kink) / scale[pivot],
+            np.abs(thetas[:, pivot] - knot) / scale[pivot],
         ]
     )
     left, singular, right = np.linalg.svd(z[:, monomials].prod(axis=2) * roots[:, None], False)
@@ -75,4 +76,4 @@ def emulate(thetas: Floats, densities: Floats, guide: Proposal) -> Emulation | N
     errors = (target - left @ projection) / (1 - np.square(left).sum(axis=1))
     if not np.abs(errors).mean() < 0.7 * np.abs((ratios - typical) * roots).mean():
         return None
-    return Emulation(centre, scale, monomials, right.T @ (projection / singular), pivot, kink)
+    return Emulation(centre, scale, monomials, right.T @ (projection / singular), pivot, knot)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from gpreg._cython.likelihoods.categorical import Likelihood
+from gpreg._cython.mcmc.target import Target
 from gpreg._cython.missing.absorber import Absorber
 from gpreg._cython.missing.covariates import Covariates
 from gpreg._cython.missing.imputer import Batch, Imputer, Wiring
-from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Integers
 from gpreg.design.expressions.programs import gap_program
 from gpreg.mcmc.own_effects import own_effects
@@ -21,18 +21,18 @@ BATCH_UNITS = 128
 
 
 def compile_imputer(
-    problem: Problem, plan: Plan, covariates: Covariates, solvers: Sequence[Solver]
+    target: Target, adapting: bool, problem: Problem, plan: Plan, covariates: Covariates
 ) -> Imputer:
     """It will write to the plan's arrays."""
     gaps = sorted(range(len(problem.design.gaps)), key=lambda v: _moves_sites(problem, plan, v))
     return Imputer(
+        target,
+        adapting,
         covariates,
         [batch for v in gaps for batch in _batches(problem, plan, v)],
-        solvers,
         plan.matrix,
         plan.structure.inputs if plan.structure else np.zeros((0, 0)),
         problem.missing,
-        problem.family_slots.start,
     )
 
 
@@ -61,17 +61,17 @@ def _batches(problem: Problem, plan: Plan, gap: int) -> Iterator[Batch]:
 
 def _wiring(problem: Problem, plan: Plan, gap: int, absorber: Absorber | None) -> Wiring:
     assert problem.covariates
-    recipe, linear = gap_program(problem.design, gap, problem.rows, problem.ranges), problem.linear
-    columns = list(recipe.linear)
+    source, linear = gap_program(problem.design, gap, problem.rows, problem.ranges), problem.linear
+    columns = list(source.linear)
     centres, starts = [linear.centres[columns]], {}
     layouts = {process.label: process.layout for process in problem.processes}
-    for label in recipe.inputs:
+    for label in source.inputs:
         starts[label] = sum(map(len, centres))
         centres.append(layouts[label].centre)
     fixed = {j: k for k, j in enumerate(linear.integrated.tolist())}
     sampled = {j: k for k, j in enumerate(linear.sampled.tolist())}
     return Wiring(
-        recipe.compile(),
+        source.compile(),
         gap,
         problem.covariates.widths[gap],
         np.concatenate(centres),

@@ -12,7 +12,7 @@ from gpreg._types import Floats
 from gpreg.mcmc.warping import Warping
 
 DEGREES = 10.0
-TAIL_DEGREES = 3.0  # a component that keeps the ratio of posterior to guide bounded
+TAIL_DEGREES = 3.0  # a component that keeps the ratio of posterior to proposal bounded
 TAIL_SHARE = 0.06
 MOST_COMPONENTS = 4
 EM_STEPS = 8

@@ -10,7 +10,7 @@ MOST_CROSSED = 12  # coordinates, for their products in pairs to be matched too
 OFFERS, PASSES = 16, 3
 
 
-def herd(draws: Floats, count: int) -> Integers:
+def representatives(draws: Floats, count: int) -> Integers:
     """One row from each of `count` runs, exchanged until their mean and covariance match all the
     rows'. Over those, a smooth function averages much as it does over all.
     """

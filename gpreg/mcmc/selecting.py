@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpreg._cython.likelihoods.links import Probit
-from gpreg._cython.mcmc.offset import Offset
+from gpreg._cython.mcmc.target import Target
 from gpreg._cython.selection.active import ActiveSet
 from gpreg._cython.selection.augmentation import Augmentation
 from gpreg._cython.selection.inclusion import InclusionField
@@ -82,7 +82,7 @@ class Selecting:
         wandering = 0 if self.problem.family.gaussian else 3e6
         return width * (passes * rows + (12_000 if self.factors else 2000)) + 5e4 + wandering
 
-    def compile(self, offset: Offset, state: Any) -> Selector:
+    def compile(self, target: Target, state: Any) -> Selector:
         problem, response = self.problem, self.problem.response
         theta, columns, coefficients, field = state
         logit, augmentation = response.link == "logit", None
@@ -97,6 +97,7 @@ class Selecting:
             )
         starts = (self.fixed + self.prior.candidates.starts).astype(np.intc)
         return Selector(
+            target,
             ActiveSet(
                 self.x, self.gram, starts, problem.fixed_prior, response.weights, logit,
                 MOST_ACTIVE, columns,
@@ -104,9 +105,7 @@ class Selecting:
             InclusionField(Probit(), self.level.compile(), self.prior.units, self.factors, field),
             augmentation,
             self.slab.compile(),
-            offset,
             np.ascontiguousarray(response.values),
-            problem.family_slots.start,
             problem.family.gaussian and not problem.processes and not problem.offset_varies,
             theta,
             coefficients,

@@ -107,7 +107,7 @@ class Surrogate:
         response = slopes[-1] + (cuts * centre) @ slopes[:-1]
         return cls(weights, response, features, centre, rates, growth, slopes.T)
 
-    def compile_following(self) -> SurrogateData:
+    def compile(self) -> SurrogateData:
         slots, logged, *shapes = np.reshape(self.features, (-1, 6)).T
         table = np.array([*shapes, self.centre, self.rates, self.growth])
         return SurrogateData(slots, logged, table, self.slopes)

@@ -1,18 +1,19 @@
-"""Compile a chain's target from plain data, in any thread or process."""
+"""Compile a chain's target and updates from plain data, in any thread or process."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, cast
 
 import numpy as np
 
-from gpreg._cython.mcmc.ensemble import EnsembleTarget
+from gpreg._cython.mcmc.ensemble import EnsembleMoves, EnsembleTarget
 from gpreg._cython.mcmc.latent import LatentTarget
+from gpreg._cython.mcmc.noise_moves import NoiseMoves
 from gpreg._cython.mcmc.offset import Offset
 from gpreg._cython.mcmc.state import Shift
-from gpreg._cython.mcmc.target import GaussianTarget, Target
-from gpreg._cython.missing.covariates import Covariates
-from gpreg._cython.missing.imputer import Imputer
+from gpreg._cython.mcmc.target import Target
+from gpreg._cython.mcmc.update import Update
 from gpreg._cython.solvers.dense import Dense
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats
@@ -77,38 +78,46 @@ class TargetSpec:
         return solver
 
     def compile(
-        self, covariates: Covariates | None, selection: Any = None
-    ) -> tuple[Target, Imputer | None]:
-        """A chain that imputes has its own copy of the rows, at its covariates' values."""
-        problem, plan, surrogate = self.problem, self.plan, self.surrogate
-        if problem.summarises(plan):
-            solvers = [self.solver() for _ in range(2)]
-            none = np.zeros((0, 0), order="F")
-            offset = Offset(np.zeros(0), Shift(none, np.zeros(0, int), np.zeros(0)), None, 0, none)
-            parts = problem.space.compile(), problem.joint_prior(), offset, np.zeros(0), None
-            target = GaussianTarget(self.centred.size, solvers, *parts, problem.family_slots.start)
-            return target, None
-        if covariates:
+        self, rng: np.random.Generator, states: Mapping[str, Any], adapting: bool
+    ) -> tuple[Target, dict[str, Update]]:
+        """The target, and all the updates but θ's, in order. Each goes on from its own state."""
+        problem, plan, covariates = self.problem, self.plan, None
+        if problem.covariates:  # a chain that imputes has its own copy of the rows
+            covariates = problem.covariates.compile(states.get("imputation"), rng)
             problem = problem.completed(covariates.values)
             plan = problem.adopt(plan)
-        solvers = [self.solver(plan) for _ in range(2)]
-        imputer = compile_imputer(problem, plan, covariates, solvers) if covariates else None
-        offset = problem.compile_offset(covariates.values if covariates else None)
-        selector = self.selecting.compile(offset, selection) if self.selecting else None
-        shared = (
-            solvers,
+        selection = self.selecting and (states.get("selection") or self.selecting.start(rng))
+        if problem.summarises(plan):
+            none = np.zeros((0, 0), order="F")
+            offset = Offset(np.zeros(0), Shift(none, np.zeros(0, int), np.zeros(0)), None, 0, none)
+        else:
+            offset = problem.compile_offset(covariates.values if covariates else None)
+        parts = (
+            [self.solver(plan) for _ in range(2)],
             problem.space.compile(),
             problem.joint_prior(),
             offset,
-            surrogate.response,
-            imputer,
+            self.surrogate.response,
             problem.family_slots.start,
-            selector,
+            rng.bit_generator,
         )
+        updates: dict[str, Update] = {}
         if problem.family.gaussian:
-            return GaussianTarget(self.centred.size, *shared), imputer
-        latent = problem.family.compile(problem.response), surrogate.compile_following(), *shared
+            target = Target(*parts)
+        else:
+            target, updates["noise"] = self._latent(parts, adapting, states.get("noise"))
+        if covariates:
+            updates["imputation"] = compile_imputer(target, adapting, problem, plan, covariates)
+        if self.selecting:
+            updates["selection"] = self.selecting.compile(target, selection)
+        return target, updates
+
+    def _latent(self, parts: tuple[Any, ...], adapting: bool, state: Any) -> tuple[Target, Update]:
+        family, response = self.problem.family, self.problem.response
+        parts = family.compile(response), self.surrogate.compile(), *parts
         if self.candidates == 1:
-            return LatentTarget(*latent), imputer
-        repeated = problem.response.take(np.arange(self.centred.size).repeat(self.candidates))
-        return EnsembleTarget(problem.family.compile(repeated), *latent), imputer
+            target = LatentTarget(*parts)
+            return target, NoiseMoves(target, adapting, state)
+        repeated = response.take(np.arange(self.centred.size).repeat(self.candidates))
+        target = EnsembleTarget(family.compile(repeated), *parts)
+        return target, EnsembleMoves(target, adapting, state)

@@ -85,7 +85,9 @@ def test_few_draws_have_a_clamped_length_scale(rng, monkeypatch):
     shares, refine = [], sampler.Sampler._refine_plan
 
     def recorded(self, traces):
-        shares.append(sum(t.too_small for t in traces) / sum(len(t.draws.thetas) for t in traces))
+        shares.append(
+            sum(t.too_small for t in traces) / sum(len(t.draws["thetas"]) for t in traces)
+        )
         return refine(self, traces)
 
     monkeypatch.setattr(sampler.Sampler, "_refine_plan", recorded)

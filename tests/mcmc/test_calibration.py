@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import gpreg
-from gpreg.mcmc import sampler
+from gpreg.mcmc import schedule
 from tests.mcmc.calibration import (
     KEPT,
     Case,
@@ -226,7 +226,7 @@ def test_ranks_are_uniform(name, replicates):
 @pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", WITH_CANDIDATES)
 def test_ranks_are_uniform_when_blocks_hold_candidates(name, replicates, monkeypatch):
-    monkeypatch.setattr(sampler, "POORLY_GUIDED", 9)
+    monkeypatch.setattr(schedule, "POOR_ACCEPTANCE", 9)
     seed = [crc32(name.encode()), replicates]
     assert calibrate(WITH_CANDIDATES[name], replicates, seed=seed) == {}
 

@@ -12,7 +12,7 @@ import gpreg
 from benchmarks.models import MODELS
 from benchmarks.reference import by_chain, score_draws
 from benchmarks.workloads import WORKLOADS
-from gpreg.mcmc import sampler, target
+from gpreg.mcmc import schedule, target
 
 MOST_ERRORS = 4.0  # Monte Carlo standard errors; 40 comparisons exceed it with chance 0.003
 burr = stats.burr(1.25, 2)
@@ -167,7 +167,7 @@ def test_a_tiny_binary_posterior_matches_importance_sampling(solver):
 @pytest.mark.parametrize("candidates", [1, 16])
 def test_nearly_separated_subjects_match_quadrature(candidates, monkeypatch):
     """Most subjects are all of one class, where a Gaussian surrogate is at its worst."""
-    monkeypatch.setattr(sampler, "POORLY_GUIDED", 9)
+    monkeypatch.setattr(schedule, "POOR_ACCEPTANCE", 9)
     monkeypatch.setattr(target, "MOST_CANDIDATES", candidates)
     rng, subjects, visits = np.random.default_rng(5), 80, 4
     y = rng.random((subjects, visits)) < expit(rng.normal(-2, 5, (subjects, 1)))

@@ -4,7 +4,7 @@ from arviz_stats.base import array_stats
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from gpreg.mcmc.representatives import herd
+from gpreg.mcmc.representatives import representatives
 from gpreg.mcmc.warping import Warping
 from gpreg.posterior.convergence import diagnose, worst_rhat
 
@@ -40,9 +40,9 @@ def test_the_worst_of_many_is_found():
     assert worst_rhat(draws) == pytest.approx(diagnose(draws, np.ones(300, bool))[0].max())
 
 
-def test_a_herd_has_the_mean_and_covariance_of_its_draws():
+def test_representatives_have_the_mean_and_covariance_of_all_the_draws():
     draws = np.random.default_rng(0).gamma(8, size=(4000, 3)) @ np.triu(np.ones((3, 3)))
-    few = draws[herd(draws, 50)]
+    few = draws[representatives(draws, 50)]
     assert_allclose((few.mean(axis=0) - draws.mean(axis=0)) / draws.std(axis=0), 0, atol=0.02)
     assert_allclose(np.cov(few.T, ddof=0), np.cov(draws.T), rtol=0.05)
 

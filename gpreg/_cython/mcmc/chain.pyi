@@ -1,29 +1,13 @@
-from numpy.random import BitGenerator
+from collections.abc import Iterable
+from typing import Any
 
-from gpreg._cython.mcmc.emulator import Emulator
-from gpreg._cython.mcmc.t_mixture import TMixture
 from gpreg._cython.mcmc.target import Target
-from gpreg._types import Floats
-
-class Record:
-    def __init__(self, stride: int, *arrays: Floats | None) -> None: ...
+from gpreg._cython.mcmc.update import Update
 
 class Chain:
-    proposed: int
-    accepted: int
     too_small: int
-    def __init__(
-        self,
-        target: Target,
-        guide: TMixture,
-        emulator: Emulator | None,
-        generator: BitGenerator,
-        slice_share: float,
-        adapting: bool,
-        scaling: Floats | None,
-    ) -> None: ...
-    def start(self, theta: Floats) -> bool: ...
-    def seed_gaps(self) -> None: ...
-    def run(
-        self, record: Record, thin: float, start: int, end: int, path: Floats | None = None
-    ) -> None: ...
+    def __init__(self, target: Target, updates: Iterable[Update]) -> None: ...
+    def begin(self, length: int, stride: int, with_curves: bool) -> None: ...
+    def draws(self) -> dict[str, Any]: ...
+    def run(self, thin: float, start: int, end: int) -> None: ...
+    def sweep(self) -> int: ...

@@ -8,5 +8,5 @@ class Emulator:
         monomials: Integers,
         coefficients: Floats,
         pivot: int,
-        kink: float,
+        knot: float,
     ) -> None: ...

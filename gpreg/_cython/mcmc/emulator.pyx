@@ -10,21 +10,21 @@ cdef double LOWEST = -3, HIGHEST = 1.5
 
 @cython.final
 cdef class Emulator:
-    def __init__(self, centre, scale, monomials, coefficients, int pivot, double kink):
-        """A monomial is four positions in [1, (θ − centre)/scale, |θ[pivot] − kink|/its scale]."""
-        self.pivot, self.kink = pivot, kink
+    def __init__(self, centre, scale, monomials, coefficients, int pivot, double knot):
+        """A monomial is four positions in [1, (θ − centre)/scale, |θ[pivot] − knot|/its scale]."""
+        self.pivot, self.knot = pivot, knot
         self.centre, self.scale = centre, scale
         self.monomials, self.coefficients = monomials, coefficients
         self.z = np.ones(len(centre) + 2)
 
-    cdef double correction(self, const double* theta, double guide) noexcept nogil:
+    cdef double correction(self, const double* theta, double proposal) noexcept nogil:
         cdef int j
-        cdef double total = -guide
+        cdef double total = -proposal
         cdef double* z = &self.z[0]
         cdef const int* at
         for j in range(self.centre.shape[0]):
             z[j + 1] = (theta[j] - self.centre[j]) / self.scale[j]
-        z[self.centre.shape[0] + 1] = fabs(theta[self.pivot] - self.kink) / self.scale[self.pivot]
+        z[self.centre.shape[0] + 1] = fabs(theta[self.pivot] - self.knot) / self.scale[self.pivot]
         for j in range(self.coefficients.shape[0]):
             at = &self.monomials[j, 0]
             total += self.coefficients[j] * z[at[0]] * z[at[1]] * z[at[2]] * z[at[3]]

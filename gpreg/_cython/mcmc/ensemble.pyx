@@ -14,7 +14,6 @@ cancels the skew that a Gaussian surrogate lacks.
 cimport cython
 from libc.math cimport INFINITY, isnan
 from libc.string cimport memset
-from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport random_standard_normal_fill, random_standard_uniform
 
 import numpy as np
@@ -23,6 +22,7 @@ from gpreg._cython.solvers.dense cimport Dense
 from gpreg._cython.mcmc.latent cimport LatentTarget
 from gpreg._cython.likelihoods.categorical cimport Likelihood
 from gpreg._cython.solvers.solver cimport Solver
+from gpreg._cython.mcmc.noise_moves cimport NoiseMoves
 from gpreg._cython.mcmc.state cimport State
 from gpreg._cython.math.vector cimport log_product, vexp
 
@@ -36,7 +36,8 @@ cdef class EnsembleTarget(LatentTarget):
 
     cdef Likelihood repeated
     cdef void* first_state
-    cdef int pairs
+    cdef int pairs, columns  # u starts with the noise of so many coefficients
+    cdef bint stale  # whether u has left its candidates, until `release_eta`
     cdef const int[::1] starts, block_of_row
     cdef double[:, ::1] candidates  # (the sites' noise, pairs); u's own is the first
     cdef double[:, :, ::1] deviations  # for each state, what they add to f: (sites, pairs)
@@ -48,9 +49,11 @@ cdef class EnsembleTarget(LatentTarget):
         """`repeated` is the likelihood of each row K times over."""
         super().__init__(*arguments)
         cdef Solver solver = (<State> self.current).solver
-        cdef Dense dense = <Dense?> solver.sites
+        for state in self.states:
+            state.require_dense()
+        cdef Dense dense = (<State> self.current).dense
         rows, count = solver.rows.size, repeated.size // solver.rows.size
-        self.repeated, self.pairs, self.moving = repeated, count // 2, solver.rows.capacity
+        self.repeated, self.pairs, self.columns = repeated, count // 2, solver.rows.capacity
         self.starts, self.first_state = dense.starts, self.current
         blocks = np.repeat(np.arange(dense.blocks, dtype=np.intc), np.diff(dense.starts))
         self.block_of_row = blocks[np.asarray(solver.rows.site)]
@@ -63,22 +66,22 @@ cdef class EnsembleTarget(LatentTarget):
     cdef int index(self, void* state) noexcept nogil:
         return state != self.first_state
 
-    cdef void renew(self, bitgen_t* rng) noexcept nogil:
+    cdef void renew(self) noexcept nogil:
         """Surround u with fresh candidates."""
         cdef Py_ssize_t j
         for j in range(self.candidates.shape[0]):
-            self.candidates[j, 0] = self.noise[self.moving + j]
-            random_standard_normal_fill(rng, self.pairs - 1, &self.candidates[j, 1])
+            self.candidates[j, 0] = self.noise[self.columns + j]
+            random_standard_normal_fill(self.rng, self.pairs - 1, &self.candidates[j, 1])
 
-    cdef void choose(self, bitgen_t* rng) noexcept nogil:
+    cdef void choose(self) noexcept nogil:
         """Set u to one candidate of each block."""
         cdef Py_ssize_t b, j, k, sites = self.deviations.shape[1]
-        cdef double* noise = &self.noise[self.moving]
+        cdef double* noise = &self.noise[self.columns]
         cdef double left, sign
         cdef const double* shares
         for b in range(self.shares.shape[1]):
             shares = &self.shares[self.index(self.current), b, 0]
-            k, left = 0, random_standard_uniform(rng) - shares[0]
+            k, left = 0, random_standard_uniform(self.rng) - shares[0]
             while left >= 0 and k < 2 * self.pairs - 1:
                 k += 1
                 left -= shares[k]
@@ -88,7 +91,7 @@ cdef class EnsembleTarget(LatentTarget):
                 noise[sites + j] = sign * self.candidates[sites + j, k]
 
     cdef void weigh(self, void* state) noexcept nogil:
-        (<Dense> (<State> state).solver.sites).deviate(
+        (<State> state).dense.deviate(
             &self.candidates[0, 0], self.pairs, &self.deviations[self.index(state), 0, 0]
         )
         (<State> state).excess = self.excess(state, &self.noise[0])
@@ -151,35 +154,52 @@ cdef class EnsembleTarget(LatentTarget):
             self.sums[b] = largest
         return total + log_product(&self.sums[0], blocks)
 
-    cdef double stretch(self, const double* theta, double log_scale, bitgen_t* rng) noexcept nogil:
+    cdef bint stretch(self, const double* theta, double log_scale) noexcept nogil:
         if not (<State> self.current).marginal > -INFINITY:
-            return -INFINITY
-        self.choose(rng)
-        if not LatentTarget.stretch(self, theta, log_scale, rng) > -INFINITY:
-            return -INFINITY
-        self.renew(rng)
-        self.weigh(self.trial)
-        return (<State> self.trial).marginal + (<State> self.trial).excess
+            return False
+        self.choose()
+        if not LatentTarget.stretch(self, theta, log_scale):
+            return False
+        self.renew()
+        self.weigh(self.current)
+        return True
 
-    cdef double refresh(self, bitgen_t* rng, bint adapting) noexcept nogil:
-        cdef void* state = self.current
-        if not (<State> state).marginal > -INFINITY:
-            return -INFINITY
-        if self.moving:
-            self.elliptical_step(rng)
-        self.choose(rng)
-        if adapting or random_standard_uniform(rng) < HAMILTONIAN_SHARE:
-            if not isnan(self.hamiltonian_step(rng, adapting)):
-                self.noise[:] = self.position
-        if self.rows_change and not self.change_rows(rng, adapting):
-            return -INFINITY
-        self.renew(rng)
-        self.weigh(state)
-        return (<State> state).marginal + (<State> state).excess
+    cdef bint hold_eta(self) noexcept nogil:
+        if not self.stale and (<State> self.current).marginal > -INFINITY:
+            self.choose()
+            self.stale = True
+        return LatentTarget.hold_eta(self)
 
-    cdef void realise(self, bitgen_t* rng) noexcept nogil:
+    cdef void release_eta(self) noexcept nogil:
+        if self.stale and (not self.holding or self.match_noise()):
+            self.renew()
+            self.weigh(self.current)
+        self.stale = False
+
+    cdef void realise(self) noexcept nogil:
         if (<State> self.current).marginal > -INFINITY:
             self.excess_at(self.current, &self.noise[0], NULL)
 
-    cdef void resume(self, bitgen_t* rng) noexcept nogil:
-        self.renew(rng)
+
+@cython.final
+cdef class EnsembleMoves(NoiseMoves):
+    """Move the coefficients' noise with the blocks averaged over, and then choose their own."""
+
+    cdef EnsembleTarget ensemble
+
+    def __init__(self, EnsembleTarget target, bint adapting, state):
+        super().__init__(target, adapting, state)
+        self.ensemble, self.moving = target, target.columns
+        target.renew()
+
+    cdef int step(self) except -1 nogil:
+        if not (<State> self.target.current).marginal > -INFINITY:
+            return 0
+        if self.moving:
+            self.elliptical_step()
+        self.ensemble.choose()
+        if self.adapting or random_standard_uniform(self.rng) < HAMILTONIAN_SHARE:
+            if not isnan(self.hamiltonian_step()):
+                self.noise[:] = self.position
+        self.ensemble.stale = True
+        return 0

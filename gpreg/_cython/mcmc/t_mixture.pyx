@@ -1,4 +1,4 @@
-"""The mixture of t distributions that guides the updates of θ."""
+"""The mixture of t distributions from which θ is proposed."""
 
 cimport cython
 from libc.math cimport INFINITY, exp, fmax, lgamma, log, log1p, sqrt

@@ -2,9 +2,10 @@ from collections.abc import Callable, Sequence
 
 from gpreg._cython.likelihoods.categorical import Likelihood
 from gpreg._cython.math.program import Program
+from gpreg._cython.mcmc.target import Target
+from gpreg._cython.mcmc.update import Update
 from gpreg._cython.missing.absorber import Absorber
 from gpreg._cython.missing.covariates import Covariates
-from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats, Integers, Mask
 
 class Wiring:
@@ -33,15 +34,14 @@ class Batch:
         likelihood_of: Callable[[Integers], Likelihood | None],
     ) -> None: ...
 
-class Imputer:
-    record_size: int
+class Imputer(Update):
     def __init__(
         self,
+        target: Target,
+        adapting: bool,
         covariates: Covariates,
         batches: Sequence[Batch],
-        solvers: Sequence[Solver],
         basis: Floats,
         site_inputs: Floats,
         missing: Mask,
-        family_slot: int,
     ) -> None: ...

@@ -19,7 +19,10 @@ from gpreg._cython.math.linalg cimport axpy
 from gpreg._cython.math.program cimport Cases, Program
 from gpreg._cython.solvers.solver cimport Solver
 from gpreg._cython.mcmc.state cimport State
+from gpreg._cython.mcmc.target cimport Target
 from gpreg._cython.math.vector cimport vexp
+
+cdef double IGNORED = 1e-6  # scales the weights of rows that are to tell next to nothing
 
 
 @cython.final
@@ -73,55 +76,85 @@ cdef class Batch:
 
 
 @cython.final
-cdef class Imputer:
+cdef class Imputer(Update):
     def __init__(
-        self, Covariates covariates, batches, solvers, basis, site_inputs, missing, int family_slot
+        self, Target target, bint adapting, Covariates covariates, batches, basis, site_inputs,
+        missing,
     ):
-        """`basis` and `site_inputs` are the arrays that the `solvers` read.
+        """`basis` and `site_inputs` are the arrays that the target's solvers read.
 
         The batches that move sites come last, since the others rely on the solver's factors.
         """
         cdef Batch batch
-        self.covariates, self.batches, self.family_slot = covariates, tuple(batches), family_slot
-        self.batch_addresses = np.array([id(each) for each in self.batches], np.intp)
+        cdef State state
+        super().__init__(target, adapting, given_eta=True)
+        self.covariates, self.batches, self.batch_count = covariates, tuple(batches), len(batches)
         self.basis, self.site_inputs = basis, site_inputs
         self.incomplete = np.flatnonzero(missing.any(axis=1)).astype(np.intc)
         self.cells = np.flatnonzero(missing.T)
-        self.record_size = covariates.parameter_count + len(self.cells) + len(self.incomplete)
         size = outputs = width = rows = 0
-        self.white = None
         for batch in self.batches:
-            if batch.wiring.absorber is not None and self.white is None:
-                self.white = np.empty(solvers[0].noise_size)
+            if batch.wiring.absorber is not None and target.white is None:
+                target.white = np.empty(target.noise.shape[0])
             size = max(size, batch.size)
             outputs = max(outputs, batch.wiring.program.outputs)
             if batch.wiring.moves_sites:
                 width, rows = max(width, batch.wiring.width), max(rows, len(batch.rows))
-        self.mover = MovingInputs([each.sites for each in solvers], width, rows) if rows else None
+        if rows:
+            target.sites_move = True
+            for state in target.states:
+                state.require_dense()
+            self.moving = MovingInputs([state.dense for state in target.states], width, rows)
         self.candidates, self.log_weights, self.points, self.eta, self.terms = np.empty((5, size))
         self.present, self.precisions = np.empty((2, size))
         self.outputs, self.inputs = np.empty((2, size * outputs))
         self.chosen, self.sites = np.empty((2, size), np.intc)
 
-    cdef void sweep(
-        self, void* state, const double* noise, Offset offset, bitgen_t* rng, bint adapting
-    ) noexcept nogil:
-        cdef Py_ssize_t b
+    def begin(self, length, stride):
+        size = self.covariates.parameter_count + len(self.cells) + len(self.incomplete)
+        self.imputations = np.empty((0 if self.adapting else length, size))
+
+    def draws(self):
+        return {} if self.adapting else {"imputations": np.asarray(self.imputations)}
+
+    def state(self):
+        return self.covariates.state()
+
+    def initialise(self):
+        """Start the missing values from a curve that only the complete rows inform."""
+        self.scale_weights(IGNORED)
+        cdef bint drawn = self.target.recondition()
+        if drawn:
+            self.target.draw_eta()
+        self.scale_weights(1 / IGNORED)
+        if drawn:
+            self.sweep(True)
+        self.target.noise[:] = 0
+        if self.target.recondition():
+            self.target.weigh(self.target.current)
+        return True
+
+    cdef int step(self) except -1 nogil:
+        self.sweep(self.adapting)
+        return 0
+
+    cdef void sweep(self, bint adapting) noexcept nogil:
+        cdef int b
         cdef void* batch
+        cdef void* state = self.target.current
+        cdef bitgen_t* rng = self.rng
         cdef bint begun = False
-        if self.white is not None:
-            (<State> state).solver.to_prior(noise, &self.white[0])
-        for b in range(self.batch_addresses.shape[0]):
-            batch = <void*> self.batch_addresses[b]
+        for b in range(self.batch_count):
+            batch = borrowed(<void*> self.batches, b)
             self.covariates.propose(
                 rng, (<Batch> batch).wiring.gap, (<Batch> batch).first, (<Batch> batch).units,
                 &self.candidates[0], &self.log_weights[0],
             )
-            self.predict(batch, state, offset)
+            self.predict(batch, state, self.target.offset)
             if (<Batch> batch).wiring.moves_sites:
                 if not begun:
-                    self.mover.begin(
-                        <void*> (<State> state).solver.sites, &(<State> state).values[0],
+                    self.moving.begin(
+                        <void*> (<State> state).dense, &(<State> state).values[0],
                         &(<State> state).solver.field[0],
                     )
                     begun = True
@@ -129,7 +162,7 @@ cdef class Imputer:
             if (<Batch> batch).wiring.absorber is not None:
                 self.absorb(batch, state)
             self.choose(batch, state, rng)
-            self.rewrite(batch, state, offset)
+            self.rewrite(batch, state, self.target.offset)
         self.covariates.update(rng, adapting)
 
     cdef void predict(self, void* batch, void* state, Offset offset) noexcept nogil:
@@ -192,9 +225,9 @@ cdef class Imputer:
             self.sites[j] = (<Solver> solver).rows.site[row]
             self.present[j] = (<Solver> solver).field[self.sites[j]]
             self.precisions[j] = (<Solver> solver).scale * (<Solver> solver).rows.weights[row]
-            if (<Wiring> wiring).absorber is not None:  # the guide must not depend on the effects
+            if (<Wiring> wiring).absorber is not None:  # no proposal may depend on the effects
                 self.precisions[j] = 0
-            self.mover.remove(self.sites[j])
+            self.moving.remove(self.sites[j])
         for i in range(n):
             j, row = i % rows, (<Batch> batch).point_rows[i]
             self.eta[i] -= self.present[j]
@@ -208,19 +241,19 @@ cdef class Imputer:
                         value = self.outputs[i + output * n]
                     else:
                         self.log_weights[i // rows] = -INFINITY
-                self.mover.candidates[i, q] = value
-        self.mover.weigh(
+                self.moving.candidates[i, q] = value
+        self.moving.weigh(
             rng, (<Wiring> wiring).width, rows, &self.present[0], &self.terms[0],
             &self.precisions[0], &self.log_weights[0],
         )
-        axpy(n, 1, &self.mover.fields[0], &self.eta[0])
+        axpy(n, 1, &self.moving.fields[0], &self.eta[0])
 
     cdef void absorb(self, void* batch, void* state) noexcept nogil:
         cdef int u, width = (<Batch> batch).wiring.width
         cdef const int* starts = &(<Batch> batch).starts[0]
         for u in range((<Batch> batch).units):
             (<Batch> batch).wiring.absorber.absorb(
-                <void*> (<State> state).solver, &self.white[0], (<Batch> batch).first + u,
+                <void*> (<State> state).solver, &self.target.white[0], (<Batch> batch).first + u,
                 starts[u + 1] - starts[u], &self.eta[width * starts[u]],
                 &self.log_weights[width * u],
             )
@@ -246,7 +279,8 @@ cdef class Imputer:
                 )
         else:
             (<Batch> batch).likelihood.evaluate(
-                &(<State> state).values[self.family_slot], &self.eta[0], &self.terms[0], NULL, NULL
+                &(<State> state).values[self.target.family_slot], &self.eta[0], &self.terms[0],
+                NULL, NULL,
             )
         for i in range(n):
             weights[(<Batch> batch).point_candidates[i]] += self.terms[i]
@@ -277,10 +311,10 @@ cdef class Imputer:
             for i in range(rows):
                 self.chosen[start + i] = width * start + k * rows + i
             if (<Batch> batch).wiring.moves_sites:
-                self.mover.insert(k, rows, &self.sites[0])
+                self.moving.insert(k, rows, &self.sites[0])
             if k and (<Batch> batch).wiring.absorber is not None:
                 (<Batch> batch).wiring.absorber.commit(
-                    solver, &self.white[0], (<Batch> batch).first + u, k
+                    solver, &self.target.white[0], (<Batch> batch).first + u, k
                 )
 
     cdef void rewrite(self, void* batch, void* state, Offset offset) noexcept nogil:
@@ -319,12 +353,15 @@ cdef class Imputer:
                     if (<Wiring> wiring).sampled[j] >= 0:
                         offset.linear.columns[row, (<Wiring> wiring).sampled[j]] = out[new + j * n]
                 if (<Wiring> wiring).moves_sites:
-                    (<State> state).solver.field[self.sites[i]] = self.mover.fields[new]
+                    (<State> state).solver.field[self.sites[i]] = self.moving.fields[new]
                     for j in range(self.site_inputs.shape[1]):
-                        self.site_inputs[self.sites[i], j] = self.mover.candidates[new, j]
+                        self.site_inputs[self.sites[i], j] = self.moving.candidates[new, j]
 
-    cdef void record(self, void* state, double* out) noexcept nogil:
+    cdef int record(self, Py_ssize_t row) except -1 nogil:
+        if self.adapting:
+            return 0
         cdef Py_ssize_t i
+        cdef double* out = &self.imputations[row, 0]
         cdef const double* completed = &self.covariates.completed[0, 0]
         self.covariates.report(out)
         out += self.covariates.parameter_count
@@ -332,9 +369,11 @@ cdef class Imputer:
             out[i] = completed[self.cells[i]]
         out += self.cells.shape[0]
         for i in range(self.incomplete.shape[0]):
-            out[i] = (<State> state).eta[self.incomplete[i]]
+            out[i] = (<State> self.target.current).eta[self.incomplete[i]]
+        return 0
 
-    cdef void scale_weights(self, void* state, double factor) noexcept nogil:
+    cdef void scale_weights(self, double factor) noexcept nogil:
+        cdef void* state = self.target.current
         cdef int i
         cdef double* weights = &(<State> state).solver.rows.weights[0]
         for i in range(self.incomplete.shape[0]):

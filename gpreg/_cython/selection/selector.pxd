@@ -3,18 +3,17 @@ from numpy.random cimport bitgen_t
 from gpreg._cython.selection.active cimport ActiveSet
 from gpreg._cython.selection.augmentation cimport Augmentation
 from gpreg._cython.selection.inclusion cimport InclusionField
-from gpreg._cython.mcmc.offset cimport Offset
+from gpreg._cython.mcmc.update cimport Update
 from gpreg._cython.priors.parameter_map cimport ParameterMap
 
 
 # Draws the spike and slab's selection and coefficients, given the curves and random effects.
-cdef class Selector:
+cdef class Selector(Update):
     cdef ActiveSet active
     cdef InclusionField field
     cdef Augmentation augmentation  # None for a Gaussian response
     cdef ParameterMap slab_prior
     cdef const double[::1] observed, base
-    cdef int family_slot
     cdef bint steady, seen
     cdef double theta, slab, prior  # the slab's sd, its coordinate, and that one's log density
     cdef double[::1] coefficients, effect, rest, response, odds, totals
@@ -24,13 +23,6 @@ cdef class Selector:
     cdef long sweeps
     cdef double* log
     cdef Py_ssize_t logged, room
-
-    # The state holds a draw of η, whose fixed effects are `fixed`. Those are drawn anew with the
-    # selection, and the offset is rewritten, so the solver must then be conditioned again.
-    cdef void sweep(self, void* state, double* fixed, Offset offset, bitgen_t* rng) noexcept nogil
-
-    # Keep the present draw.
-    cdef void record(self) noexcept nogil
 
     cdef void scan(self, bitgen_t* rng) noexcept nogil
     cdef void swap(self, bitgen_t* rng) noexcept nogil

@@ -17,6 +17,7 @@ import numpy as np
 from gpreg._cython.selection.inclusion cimport jump
 from gpreg._cython.math.linalg cimport axpy, dot
 from gpreg._cython.mcmc.state cimport State
+from gpreg._cython.mcmc.target cimport Target
 from gpreg._cython.math.vector cimport vexp
 
 cdef int BLOCK = 128  # units whose odds are computed at once, until one of them changes
@@ -27,17 +28,17 @@ cdef int HEAD = 5  # numbers in the log before a draw's coefficients
 
 
 @cython.final
-cdef class Selector:
+cdef class Selector(Update):
     def __init__(
-        self, ActiveSet active, InclusionField field, Augmentation augmentation,
-        ParameterMap slab_prior, Offset offset, observed, int family_slot, bint steady,
-        double theta, coefficients,
+        self, Target target, ActiveSet active, InclusionField field, Augmentation augmentation,
+        ParameterMap slab_prior, observed, bint steady, double theta, coefficients,
     ):
         """`steady` says that nothing but the selection and the fixed effects moves η."""
         cdef int i
+        super().__init__(target, False, given_eta=True)
         self.active, self.field, self.augmentation = active, field, augmentation
-        self.slab_prior, self.observed, self.family_slot = slab_prior, observed, family_slot
-        self.steady, self.theta, self.base = steady, theta, np.array(offset.known)
+        self.slab_prior, self.observed = slab_prior, observed
+        self.steady, self.theta, self.base = steady, theta, np.array(target.offset.known)
         self.prior = slab_prior.constrain(&self.theta, &self.slab)
         self.coefficients = np.zeros(active.capacity)
         np.asarray(self.coefficients)[active.fixed:active.size] = coefficients
@@ -48,7 +49,7 @@ cdef class Selector:
         self.odds, self.totals = np.zeros((2, active.units))
         self.set_effect()
         for i in range(active.rows):
-            offset.known[i] += self.effect[i]
+            target.offset.known[i] += self.effect[i]
 
     def __dealloc__(self):
         free(self.log)
@@ -59,7 +60,7 @@ cdef class Selector:
         columns = np.array(self.active.columns)[own] - self.active.fixed
         return self.theta, columns, np.array(self.coefficients)[own], self.field.state()
 
-    def forget(self):
+    def begin(self, length, stride):
         self.totals[:] = 0
         self.sweeps = self.logged = 0
 
@@ -67,28 +68,24 @@ cdef class Selector:
         """The mean probabilities of inclusion; for each draw its number of columns and the four
         parameters; and all the draws' pairs of column and coefficient."""
         cdef Py_ssize_t at = 0
-        if self.room < 0:
-            raise MemoryError("There is no room for the draws of spike_slab().")
         kept = np.array(<double[:self.logged]> self.log) if self.logged else np.zeros(0)
         in_head = np.zeros(self.logged, bool)
         while at < self.logged:
             in_head[at:at + HEAD] = True
             at += HEAD + 2 * <Py_ssize_t> self.log[at]
         inclusion = np.asarray(self.totals) / max(self.sweeps, 1)
-        return inclusion, kept[in_head].reshape(-1, HEAD), kept[~in_head].reshape(-1, 2)
+        heads, entries = kept[in_head].reshape(-1, HEAD), kept[~in_head].reshape(-1, 2)
+        return {"models": (inclusion, heads, entries)}
 
-    cdef void record(self) noexcept nogil:
+    cdef int record(self, Py_ssize_t row) except -1 nogil:
         cdef int j, p = self.active.fixed, m = self.active.size - p
         cdef double* out
-        if 0 <= self.room < self.logged + HEAD + 2 * m:
+        if self.room < self.logged + HEAD + 2 * m:
             self.room = 2 * (self.logged + HEAD + 2 * m)
             out = <double*> realloc(self.log, self.room * sizeof(double))
-            if out:
-                self.log = out
-            else:
-                self.room = -1
-        if self.room < 0:
-            return
+            if not out:
+                raise MemoryError("There is no room for the draws of spike_slab().")
+            self.log = out
         out = self.log + self.logged
         out[0], out[1], out[2], out[3] = m, self.count(), self.slab, self.field.now.level
         out[4] = self.field.lengthscales[self.field.now.grid] if self.field.structured else 0
@@ -96,10 +93,16 @@ cdef class Selector:
             out[HEAD + 2 * j] = self.active.columns[p + j] - p
             out[HEAD + 2 * j + 1] = self.coefficients[p + j]
         self.logged += HEAD + 2 * m
+        return 0
 
-    cdef void sweep(self, void* state, double* fixed, Offset offset, bitgen_t* rng) noexcept nogil:
+    cdef int step(self) except -1 nogil:
+        """The fixed effects are drawn anew with the selection, and the offset is rewritten."""
         cdef int i, j, n = self.active.rows, p = self.active.fixed
-        cdef const double* values = &(<State> state).values[self.family_slot]
+        cdef bitgen_t* rng = self.rng
+        cdef void* state = self.target.current
+        cdef double* fixed = &(<State> state).solver.coefficients[0]
+        fixed += (<State> state).solver.count - p
+        cdef const double* values = &(<State> state).values[self.target.family_slot]
         cdef const double* eta = &(<State> state).eta[0]
         cdef double* rest = &self.rest[0]
         cdef double scale = 1
@@ -119,7 +122,7 @@ cdef class Selector:
             self.active.observe(&self.response[0])
             self.seen = True
         if not self.active.factor(scale, 1 / (self.slab * self.slab)):
-            return
+            return 0
 
         self.scan(rng)
         self.swap(rng)
@@ -143,7 +146,8 @@ cdef class Selector:
             self.field.signs[j] = 1 if self.active.holds(j) else -1
         self.field.update(rng)
         for i in range(n):
-            offset.known[i] = self.base[i] + self.effect[i]
+            self.target.offset.known[i] = self.base[i] + self.effect[i]
+        return 0
 
     cdef void scan(self, bitgen_t* rng) noexcept nogil:
         """Draw each unit in turn. The mean of these probabilities estimates its inclusion."""

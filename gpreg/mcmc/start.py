@@ -1,0 +1,74 @@
+"""Where the chains start: the posterior's modes, with a plan and a surrogate that suit them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpreg.marginal.likelihood import marginal_for
+from gpreg.marginal.modes import find_modes
+from gpreg.marginal.objective import covariance_at
+from gpreg.marginal.one_sided import Kink
+from gpreg.mcmc.proposal import Proposal
+from gpreg.mcmc.surrogate import Surrogate
+from gpreg.missing.incomplete import towards_response
+from gpreg.problem.problem import Problem
+from gpreg.solvers.demand import Demand
+from gpreg.solvers.plan import Plan
+from gpreg.solvers.planner import Planner
+
+HEADROOM = 2.5  # the first plan serves length-scales so many times shorter than the mode's
+
+
+@dataclass(frozen=True)
+class Start:
+    modes: Proposal
+    plan: Plan
+    surrogate: Surrogate
+    signal_to_noise: float
+    columns_used: int  # of the bases, at the best mode
+    kink: Kink | None
+    doubts: tuple[str, ...]
+
+
+def find_start(problem: Problem, cases: Problem, planner: Planner) -> Start:
+    """The modes are sought on `cases`: the problem, less what only a chain can handle."""
+    own_planner = planner
+    if cases is not problem:
+        own_planner = cases.planner(planner.tolerance, planner.evaluations)
+    search = find_modes(cases, own_planner, HEADROOM)
+    plan, marginal, best = search.plan, search.objective.marginal, search.peaks[0].theta
+    signal_to_noise = marginal.signal_to_noise()
+    columns_used = marginal.solver.count - marginal.solver.fixed
+    if cases is not problem:
+        if search.verified:
+            planner.settle(search.verified)
+        plan = planner.plan(Demand(marginal.values, signal_to_noise, HEADROOM))
+    modes = Proposal.at_modes(
+        np.array([peak.theta for peak in search.peaks]),
+        np.array([covariance_at(search.objective, peak) for peak in search.peaks]),
+        np.array([peak.value for peak in search.peaks]),
+    )
+    surrogate = Surrogate.exact(problem)
+    if not problem.family.gaussian:
+        incomplete = problem.missing.any(axis=1) & (cases is not problem)
+        if cases is not problem:
+            marginal = marginal_for(problem.discounting(incomplete), plan, integrate=True)
+        marginal(best)
+        # Until there are draws: η at its mode, and the family's parameters near theirs.
+        eta = marginal.offset + marginal.solver.mean()[0]
+        if incomplete.any():
+            own_values = problem.space.values(best)[problem.family_slots]
+            response = problem.response.take(incomplete)
+            eta[incomplete] = towards_response(
+                problem.family, response, own_values, eta[incomplete]
+            )
+        own = problem.space.free >= problem.family_slots.start
+        noise = np.random.default_rng(0).standard_normal((3 * own.sum() + 1, own.size))
+        thetas = best + own * noise * np.sqrt(modes.scales[0].diagonal()) / 2
+        etas = np.tile(eta, (len(thetas), 1))
+        surrogate = Surrogate.fitted(problem, problem.space.values(thetas), etas)
+    return Start(
+        modes, plan, surrogate, signal_to_noise, columns_used, marginal.kink, search.doubts
+    )
