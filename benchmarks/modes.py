@@ -67,7 +67,7 @@ def polished(criterion: LogPosterior, theta: np.ndarray) -> float:
     """The climb ends at the grid's edge, beyond which rounding rules the dense solver."""
 
     def beyond(at: np.ndarray, _: float) -> bool:
-        return criterion.marginal.problem.family.gaussian and at[-2] - at[-1] > np.log(1e5)
+        return criterion.marginal.problem.family.conjugate and at[-2] - at[-1] > np.log(1e5)
 
     covariance = rough_covariance(criterion.marginal.problem)
     return ascend(criterion, theta, covariance, 1e-3, beyond, longest=0.3).value
@@ -76,7 +76,7 @@ def polished(criterion: LogPosterior, theta: np.ndarray) -> float:
 def brute_force(criterion: LogPosterior) -> float:
     """A grid over each length-scale and the sd, with σ profiled, and climbs from its best peaks."""
     marginal, space = criterion.marginal, criterion.space
-    x, gaussian = marginal.problem.processes[0].x, marginal.problem.family.gaussian
+    x, gaussian = marginal.problem.processes[0].x, marginal.problem.family.conjugate
     steps, sds = (36, 15) if x.shape[1] == 1 else (16, 8)
     ranges = [(np.median(np.diff(np.unique(each))) / 2, 3 * np.ptp(each)) for each in x.T]
     axes = [np.geomspace(*each, steps) for each in ranges]

@@ -12,7 +12,6 @@ from gpreg._types import Integers
 from gpreg.errors import DataError
 from gpreg.results import Results
 from gpreg.results.arguments import check_choice
-from gpreg.results.comparing.criteria import frequencies
 from gpreg.results.comparing.elpd import standard_error, warn_if_unreliable
 
 
@@ -71,22 +70,21 @@ def _matching_rows(first: Hashable, a: Results, name: Hashable, b: Results) -> I
             )
         rows = theirs.index.get_indexer(ours.index)
     one, other = ours.response, theirs.response.take(rows)
-    if a.posterior.family.discrete != b.posterior.family.discrete:
+    if one.family.discrete != other.family.discrete:
         raise refusal(
-            f"their responses are {one.family} and {other.family}, and a density is not on the "
-            "scale of a probability."
+            f"their responses are {one.family.name} and {other.family.name}, and a density is "
+            "not on the scale of a probability."
         )
     if one.levels != other.levels:
         raise refusal(
             f"their responses have different events or levels, {list(one.levels)} and "
             f"{list(other.levels)}."
         )
-    trials = [np.ones(rows.size) if each.trials is None else each.trials for each in (one, other)]
-    if not np.allclose([one.values, trials[0]], [other.values, trials[1]], rtol=1e-12, atol=0):
+    if not np.allclose([one.values, one.sizes], [other.values, other.sizes], rtol=1e-12, atol=0):
         raise refusal(
             f"their responses differ ({one.name} and {other.name}), in their values or in the "
             "rows that hold them."
         )
-    if not np.array_equal(frequencies(a.posterior, one), frequencies(b.posterior, other)):
+    if not np.array_equal(one.frequencies, other.frequencies):
         raise refusal("their rows have different frequency weights.")
     return rows

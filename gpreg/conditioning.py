@@ -118,7 +118,7 @@ def _along_draws(posterior: Posterior, problem: Problem) -> Posterior:
     assert posterior.draws is not None and posterior.convergence
     plan = _plan_for_draws(posterior, problem, np.concatenate(posterior.draws))
     chains, length, _ = posterior.draws.shape
-    exact = problem.family.gaussian and not problem.covariates
+    exact = problem.family.conjugate and not problem.covariates
     stride = (
         1
         if exact and not plan.structure
@@ -127,7 +127,7 @@ def _along_draws(posterior: Posterior, problem: Problem) -> Posterior:
     path = _thetas(problem, np.concatenate(posterior.draws[:, ::stride]))
 
     position = Position(np.random.default_rng(0), path[0])
-    if problem.family.gaussian:
+    if problem.family.conjugate:
         spec = TargetSpec(problem, plan, Surrogate.exact(problem))
     else:
         spec, position = _adapted(problem, plan, path, position)

@@ -13,6 +13,7 @@ from gpreg._memory import require_room_for_draws
 from gpreg._types import Seed
 from gpreg.design import build_design
 from gpreg.errors import ConvergenceWarning, FormulaError, check_count, suggest, warn
+from gpreg.families import WRAPPERS
 from gpreg.formula import parse
 from gpreg.formula.spec import Spec
 from gpreg.marginal.starts import first_demand
@@ -26,7 +27,6 @@ from gpreg.problem.prior_draws import draw_parameters, draw_responses
 from gpreg.problem.problem import Priors, Problem
 from gpreg.results import Results
 from gpreg.results.notebook import display
-from gpreg.results.predictions.responses import response_frame
 from gpreg.results.terms.subjects import group_counts
 
 METHODS = ("mcmc", "map", "ml", "reml", "gcv")
@@ -40,10 +40,11 @@ def _explains_family(function: Callable[Arguments, Returned]) -> Callable[Argume
     @wraps(function)
     def checked(*arguments: Arguments.args, **options: Arguments.kwargs) -> Returned:
         if "family" in options or "link" in options:
+            calls = (f"{name}({', '.join(['y', *own.extras])})" for name, own in WRAPPERS.items())
             raise TypeError(
                 "gpreg takes no family= or link=. Write them around the response, as in "
-                "\"binary(y, link='probit') ~ gp(x)\". The others are binomial(successes, trials), "
-                "ordinal(y), poisson(y), negbin(y), gamma(y) and student(y); a bare y is Gaussian."
+                f"\"binary(y, link='probit') ~ gp(x)\". The families are {', '.join(calls)}; "
+                "a bare y is Gaussian."
             )
         return function(*arguments, **options)
 
@@ -109,7 +110,7 @@ class Model:
         terms = design.term_labels
         lines = [
             f"gpreg model: {self.spec.formula}",
-            f"Response: {response.name} ({response.family}, {response.link} link)",
+            f"Response: {response.name} ({response.family.name}, {response.link} link)",
             f"Rows: {len(design.rows):,}",
             *([f"Groups: {group_counts(design)}"] if design.encoder.ids else []),
             f"Terms: {', '.join(terms[:20]) or 'none'}{', ...' if len(terms) > 20 else ''}",
@@ -189,9 +190,7 @@ class Model:
         for slot in np.flatnonzero(np.isnan(values[0]) & (self._problem.kinds != "covariate")):
             name = self._problem.parameters[slot].name
             raise FormulaError(f"The prior of {name} is improper, so it cannot be sampled.")
-        return response_frame(
-            design.response, draw_responses(self._problem, values, rng), design.index
-        )
+        return design.response.frame(draw_responses(self._problem, values, rng), design.index)
 
 
 @_explains_family

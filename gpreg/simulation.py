@@ -16,7 +16,6 @@ from gpreg.errors import DataError, FormulaError
 from gpreg.formula import parse
 from gpreg.problem.prior_draws import draw_responses
 from gpreg.problem.problem import Problem
-from gpreg.results.predictions.responses import labelled
 
 TINY = 1e-100  # the spread of a stand-in response, so that no bound on sigma follows from it
 
@@ -46,7 +45,7 @@ def simulate(
         spec, data, missing="raise", weights=weights, context=context, with_response=False
     )
     levels = design.response.levels
-    if spec.response.family == "ordinal" and not levels:
+    if spec.response.family.has_cutpoints and not levels:
         levels = _numbered_levels(design, given)
         with suppress(DataError):
             levels = build_design(spec, data, missing="raise", context=context).response.levels
@@ -58,7 +57,7 @@ def simulate(
         raise FormulaError(f"simulate() needs a number in `params` for {', '.join(unset)}.")
     values = np.array([[each.fixed for each in problem.parameters]], float)
     draws = draw_responses(problem, values, np.random.default_rng(seed))[0]
-    return pd.Series(labelled(design.response, draws), design.index, name=design.response.name)
+    return pd.Series(design.response.labelled(draws), design.index, name=design.response.name)
 
 
 def _numbered_levels(design: Design, params: Mapping[str, Any]) -> tuple[int, ...]:

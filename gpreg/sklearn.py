@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpreg._types import Floats, Seed
 from gpreg.design.data.source import DataSource
 from gpreg.errors import DataError, FormulaError
+from gpreg.families import WRAPPERS, Family
 from gpreg.formula import parse
 from gpreg.formula.spec import ResponseSpec
 from gpreg.formula.tokens import quote, tokenize
@@ -30,7 +31,7 @@ __all__ = ["GPClassifier", "GPRegressor"]
 class _FormulaEstimator(BaseEstimator):
     """The options, and the passage from (X, y) to a formula and a frame."""
 
-    _families: tuple[str, ...]
+    _categorical: bool  # of the families that it takes
 
     def __init__(
         self,
@@ -94,6 +95,9 @@ class _FormulaEstimator(BaseEstimator):
             raise DataError("Input y contains NaN. Leave out the rows that have no response.")
         return frame, target
 
+    def _suits(self, family: type[Family]) -> bool:
+        return family.categorical == self._categorical and not family.extras
+
     def _read_formula(self, frame: pd.DataFrame, y: Any) -> tuple[str, ResponseSpec]:
         """The formula with a left side, which must stand for y itself, and what that side says."""
         formula = self.formula
@@ -105,10 +109,11 @@ class _FormulaEstimator(BaseEstimator):
                     unused += "_"
                 formula = f"{unused} ~ {formula}"
         response = parse(formula, self.context).response
-        if response.family not in ("gaussian", *self._families):
+        if response.family.wrapped and not self._suits(response.family):
+            suited = [name for name, family in WRAPPERS.items() if self._suits(family)]
             raise FormulaError(
-                f"{type(self).__name__} cannot fit a {response.family}() response. The left side "
-                f"may be a plain name, or one of {'(), '.join(self._families)}()."
+                f"{type(self).__name__} cannot fit a {response.family.name}() response. The left "
+                f"side may be a plain name, or one of {'(), '.join(suited)}()."
             )
         if (name := response.expression.column) is None:
             raise FormulaError(
@@ -153,7 +158,7 @@ class GPRegressor(RegressorMixin, _FormulaEstimator):
         The :class:`gpreg.Results`, for summaries, intervals and plots.
     """
 
-    _families = ("student", "poisson", "negbin", "gamma")
+    _categorical = False
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the formula. Rows of X and y pair by position."""
@@ -185,7 +190,7 @@ class GPClassifier(ClassifierMixin, _FormulaEstimator):
         The :class:`gpreg.Results`; for one class against the rest, a dict of them by class.
     """
 
-    _families = ("binary", "ordinal")
+    _categorical = True
     results_: Results | dict[Any, Results]
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -196,11 +201,11 @@ class GPClassifier(ClassifierMixin, _FormulaEstimator):
         if classes.size < 2:
             raise DataError(f"y holds only one class, {classes.tolist()[0]!r}.")
         formula, response = self._read_formula(frame, labels)
-        if response.family == "gaussian":
+        if not response.family.categorical:
             name = response.expression.label
             right = formula.split("~", name.count("~") + 1)[-1]
             formula = f"binary({quote(name)}) ~{right}"
-        if response.family == "ordinal":
+        if response.family.per_level:
             if narwhals.dependencies.is_into_series(y):  # an ordered categorical keeps its order
                 column = narwhals.from_native(y, series_only=True).alias("y").to_frame()
                 labels = DataSource(column.to_native()).to_pandas()["y"].array

@@ -113,9 +113,7 @@ def cross_validate(
     with blas_threads(1):
         parts = run_all(score_fold, zip(numbers, streams(rng, len(numbers)), strict=True), n_jobs)
     scores = pd.concat(parts).reindex(frame.index).set_axis(table.index[used])
-    gaussian = design.response.family == "gaussian"
-    counts = np.ones(used.size) if gaussian else design.response.weights
-    return _gather(scores, fold, units, counts)
+    return _gather(scores, fold, units, design.response.frequencies)
 
 
 def _groups(table: DataSource, group: str, used: Integers) -> Integers:

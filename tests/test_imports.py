@@ -20,10 +20,11 @@ LAYERS = [  # each may import from itself and from those below it
     "terms selection",
     "missing",
     "solvers",
-    "kernels families",
-    "priors",
+    "kernels",
     "design",
     "formula",
+    "families",
+    "priors",
     "_cython",
     "errors parallel _memory _types",
 ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,35 +11,6 @@ import numpy as np
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design.data.columns import Column, concatenate
 from gpreg.formula.spec import KernelSpec
-
-
-@dataclass(frozen=True)
-class Response:
-    """The response of n rows. Categories are coded 0, 1, ... in the order of `levels`."""
-
-    name: str
-    family: str
-    link: str
-    values: Floats
-    weights: Floats  # positive; precisions for a Gaussian response, otherwise frequencies
-    levels: tuple[Any, ...] = ()
-    trials: Floats | None = None  # of a binomial response, whose `values` count the successes
-
-    def take(self, rows: Integers | Mask | slice) -> Response:
-        trials = None if self.trials is None else self.trials[rows]
-        return replace(self, values=self.values[rows], weights=self.weights[rows], trials=trials)
-
-    def followed_by(self, other: Response) -> Response:
-        values, weights = (
-            np.append(self.values, other.values),
-            np.append(self.weights, other.weights),
-        )
-        trials = (
-            np.append(self.trials, other.trials)
-            if self.trials is not None and other.trials is not None
-            else None
-        )
-        return replace(self, values=values, weights=weights, trials=trials)
 
 
 @dataclass(frozen=True)

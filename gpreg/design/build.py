@@ -11,34 +11,27 @@ import pandas as pd
 
 from gpreg._types import Floats, Mask
 from gpreg.design.aliasing import find_aliased, is_constant
-from gpreg.design.arrays import NonlinearTerm, Response, Rows
+from gpreg.design.arrays import NonlinearTerm, Rows
 from gpreg.design.candidates import Candidates, refuse_gaps
 from gpreg.design.data.columns import Columns, check_text_factor, is_missing, to_numbers
 from gpreg.design.data.groups import fill_within, find_subject_level, learn_groups
 from gpreg.design.data.source import DataSource
 from gpreg.design.design import Design
 from gpreg.design.encoder import Encoder
-from gpreg.design.expressions.evaluator import Evaluator
 from gpreg.design.expressions.programs import check_programs
 from gpreg.design.factors import Variable, learn_factor, learn_number, single_column, training_rows
 from gpreg.design.imputation import describe_gaps, find_gaps, learn_predictors
 from gpreg.design.linear import Block, plan_blocks
 from gpreg.design.processes import TermLearner
-from gpreg.design.response import (
-    Trials,
-    checked_values,
-    learn_response,
-    levels_without_data,
-    read_weights,
-)
+from gpreg.design.response import LeftSide, read_weights
 from gpreg.design.right_side import RightSide
 from gpreg.design.usable import select_rows
 from gpreg.errors import DataError, FormulaError, suggest
 from gpreg.formula.spec import NonlinearSpec, Spec
 
 _MISSING = ("impute", "drop", "raise")
+# No coefficient takes these names, whatever the family.
 _PARAMETER_NAMES = ("Intercept", "sigma", "link.r", "link.xi", "link.df")
-_FAMILY_PARAMETERS = {"student": ("nu",), "negbin": ("dispersion",), "gamma": ("shape",)}
 _TRIAL_ROWS = 1000
 
 
@@ -53,7 +46,7 @@ def build_design(
 ) -> Design:
     """Check the data against the specification, and turn it into arrays.
 
-    Without `with_response` the data needs no response, and the response's values are zeros.
+    Without `with_response` the data needs no response, and the response's values are NaN.
     """
     if not isinstance(missing, str) or missing not in _MISSING:
         raise FormulaError(f"missing= cannot be {missing!r}. {suggest(missing, _MISSING)}")
@@ -61,14 +54,11 @@ def build_design(
         raise FormulaError("weights= must be the name of a column of the data.")
     table = DataSource(data)
     plan = RightSide(spec, table, weights, context or {})
-    outcome = Evaluator(spec.response.expression, table.names, context or {})
-    outcome_reads = outcome.reads if with_response else ()
-    given = spec.response.trials
-    trials = None if given is None else Trials(given, table.names, context or {})
-    outcome_reads += trials.reads if trials else ()
+    left = LeftSide(spec.response, table.names, context or {})
+    outcome_reads = (left.reads if with_response else ()) + left.extra_reads
     covariates = [*plan.covariates, *(plan.given_reads if missing == "impute" else ())]
-    if len(outcome.reads) == 1 and outcome.reads[0] in [*covariates, *plan.ids]:
-        raise FormulaError(f"The response {outcome.reads[0]!r} is also on the right side of ~.")
+    if len(left.reads) == 1 and left.reads[0] in [*covariates, *plan.ids]:
+        raise FormulaError(f"The response {left.reads[0]!r} is also on the right side of ~.")
 
     # In the data's order, so that wildcards find the same columns in `Design.frame`.
     limits = plan.limits if missing == "impute" else ()
@@ -79,13 +69,12 @@ def build_design(
     columns = {name: found[name] for name in table.names if name in found}
     index = table.index
     row_weights = np.ones(len(index)) if weights is None else read_weights(found[weights], weights)
-    row_trials = trials.evaluate(columns, len(index)) if trials else None
-    if row_trials is not None:  # as in R, a row with no trials has no weight
-        if with_response and (empty := row_trials == 0).any():
-            successes = Variable(Evaluator(outcome.expression, table.names, context or {}))
-            checked_values(spec.response, successes.evaluate(columns)[empty, 0], row_trials[empty])
-        row_weights = np.where(row_trials == 0, 0, row_weights)
-    used, dropped = select_rows(columns, len(index), outcome_reads, row_weights, missing)
+    usable = left.family.checked(left.blank(columns, row_weights)).weights
+    if with_response and (emptied := (usable == 0) & (row_weights != 0)).any():
+        # The family drops these rows, but an impossible value in them is still a mistake.
+        part = {name: columns[name][emptied] for name in outcome_reads}
+        LeftSide(spec.response, table.names, context or {}).encode(part, usable[emptied])
+    used, dropped = select_rows(columns, len(index), outcome_reads, usable, missing)
     subject_level = {}
     if missing == "impute" and plan.groups:  # a row without a response may hold a subject's value
         own = (name for name in covariates if name not in plan.ids)
@@ -96,16 +85,9 @@ def build_design(
     if dropped:
         columns = {name: column[used] for name, column in columns.items()}
         index, row_weights = index[used], row_weights[used]
-        row_trials = None if row_trials is None else row_trials[used]
+    response = (left.learn if with_response else left.blank)(columns, row_weights)
 
-    response_factor, y, levels = None, np.zeros(len(index)), levels_without_data(spec.response)
-    if with_response:
-        response_factor, y = learn_response(spec.response, outcome, columns, row_trials)
-        levels = response_factor.levels
-    name, family, link = outcome.expression.label, spec.response.family, spec.response.link
-
-    # Free cutpoints play the part of an intercept.
-    has_constant = spec.intercept or family == "ordinal"
+    has_constant = spec.intercept or left.family.has_cutpoints
     subjects, codes = learn_groups(plan.groups, columns)
     if spec.spike_slab:
         refuse_gaps(spec.spike_slab.label, columns, plan.covariates, plan.marks)
@@ -114,7 +96,7 @@ def build_design(
         if isinstance(coding.like, np.ndarray):  # it may be text that spells numbers
             columns[key] = to_numbers(columns[key], key)
     factors, values = _learn_factors(plan, table, columns, has_constant=has_constant)
-    reserved = _PARAMETER_NAMES + _FAMILY_PARAMETERS.get(family, ())
+    reserved = _PARAMETER_NAMES + left.family.parameter_names
     blocks = plan_blocks(plan.terms, factors, has_constant=has_constant, reserved=reserved)
     names = ["Intercept"] * spec.intercept + [name for block in blocks for name in block.names]
     numbers, number_values = _learn_numbers(plan, columns)
@@ -171,7 +153,7 @@ def build_design(
     term_columns |= {label: evaluator.reads for label, evaluator in plan.nonlinear.items()}
     design = Design(
         spec=spec,
-        response=Response(name, family, link, y, row_weights, levels, row_trials),
+        response=response,
         rows=encoder.with_predictors(rows),
         gps=gps,
         coefficients=coefficients,
@@ -184,8 +166,7 @@ def build_design(
         dropped=dropped,
         weights=weights,
         encoder=encoder,
-        response_factor=response_factor,
-        trials=trials,
+        left=left,
         gaps=describe_gaps(plan, encoder, rows),
         nonlinear=tuple(NonlinearTerm(t.label, t.parameters, t.starts) for t in spec.nonlinear),
     )

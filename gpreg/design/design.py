@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats
-from gpreg.design.arrays import GPTerm, NonlinearTerm, Response, Rows
+from gpreg.design.arrays import GPTerm, NonlinearTerm, Rows
 from gpreg.design.candidates import Candidates
 from gpreg.design.data.columns import Column, concatenate, conform, is_missing, is_time
 from gpreg.design.data.groups import check_ids, fill_within
 from gpreg.design.data.integers import is_long, to_array
 from gpreg.design.data.source import DataSource
 from gpreg.design.encoder import Encoder
-from gpreg.design.factors import Variable
 from gpreg.design.gaps import Gap
-from gpreg.design.response import Trials, checked_values, read_weights
+from gpreg.design.response import LeftSide, read_weights
 from gpreg.errors import DataError
+from gpreg.families import Response
 from gpreg.formula.spec import Spec
 
 
@@ -41,8 +41,7 @@ class Design:
     dropped: dict[str, int]  # rows left out, by reason
     weights: str | None  # the name of the column
     encoder: Encoder
-    response_factor: Variable | None  # None when it was built without a response
-    trials: Trials | None = None  # of a binomial response
+    left: LeftSide
     gaps: tuple[Gap, ...] = ()  # each after its parents
     nonlinear: tuple[NonlinearTerm, ...] = ()
 
@@ -92,10 +91,8 @@ class Design:
 
         Unseen ids become further levels of their groupings.
         """
-        assert self.response_factor is not None
         table, new = DataSource(observed), self.encode_response(observed)
         used = ~np.isnan(new.values) & (new.weights != 0)
-        used &= True if new.trials is None else new.trials != 0
         if not used.any():
             raise DataError(f"None of these rows has a value of {self.response.name!r}.")
         if np.isnan(new.weights[used]).any():
@@ -155,30 +152,21 @@ class Design:
 
     def encode_response(self, new: Any) -> Response:
         """The response of new rows, NaN where it is missing, with any weights they have."""
-        if self.response_factor is None:
-            raise DataError("This design was built without a response.")
         table = DataSource(new)
-        columns = self._read(table, self.response_factor.evaluator.reads)
-        values = self.response_factor.evaluate(columns)[:, 0]
-        weights = np.ones(values.size)
-        if self.weights is not None and self.weights in table.names:
-            weights = read_weights(table.read([self.weights])[self.weights], self.weights)
-        if self.trials:
-            table.require(self.trials.reads)
-        trials = self.trials_of(new)
-        values = checked_values(self.spec.response, values, trials)
-        if trials is not None:
-            values[np.isnan(trials)] = np.nan
-        return replace(self.response, values=values, weights=weights, trials=trials)
+        columns = self._read(table, [*self.left.reads, *self.left.extra_reads])
+        return self.left.encode(columns, self._weights(table))
 
-    def trials_of(self, new: Any) -> Floats | None:
-        """A binomial response's trials in new rows: 1 if they lack the column. Otherwise None."""
-        if self.trials is None:
-            return None
-        table, reads = DataSource(new), self.trials.reads
-        if not set(reads) <= set(table.names):
+    def blank_response(self, new: Any) -> Response:
+        """For rows to predict: no values, and what they have of positive weights and extras."""
+        table = DataSource(new)
+        columns = self._read(table, [name for name in self.left.extra_reads if name in table.names])
+        weights = self._weights(table)
+        return self.left.blank(columns, np.where(weights > 0, weights, 1.0))
+
+    def _weights(self, table: DataSource) -> Floats:
+        if self.weights is None or self.weights not in table.names:
             return np.ones(len(table.index))
-        return self.trials.evaluate(self._read(table, reads), len(table.index))
+        return read_weights(table.read([self.weights])[self.weights], self.weights)
 
     def index_of(self, new: Any) -> pd.Index:
         """The index that results for these rows are to have."""

@@ -1,6 +1,7 @@
-"""The response as numbers or category codes, and the weights of its rows."""
+"""The left side of a formula, read from training rows or new ones."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -21,103 +22,88 @@ from gpreg.design.data.columns import (
 from gpreg.design.expressions.evaluator import Evaluator
 from gpreg.design.expressions.transforms import Coded
 from gpreg.design.factors import Variable, check_finite, single_column
-from gpreg.errors import DataError, suggest, warn
+from gpreg.errors import DataError
+from gpreg.families import Response
 from gpreg.formula.expression import Expression
 from gpreg.formula.spec import ResponseSpec
 
-_MAX_IMPLIED_LEVELS = 50
 
-
-def learn_response(
-    spec: ResponseSpec, evaluator: Evaluator, columns: Columns, trials: Floats | None
-) -> tuple[Variable, Floats]:
-    """How to encode the response, and its training values."""
-    value = evaluator(columns)
-    column = (
-        value.values if isinstance(value, Coded) else single_column(value, evaluator, "a response")
-    )
-    if isinstance(column, np.ndarray):
-        check_finite(column, evaluator, columns)
-    factor = Variable(evaluator, levels=_LEVEL_FINDERS.get(spec.family, _no_levels)(spec, column))
-    values = factor.to_array(column, columns)[:, 0]
-    values = checked_values(spec, values, trials)
-    if trials is not None:
-        if not values.any() or np.array_equal(values, trials):
-            outcome = "success" if values.any() else "failure"
-            raise DataError(
-                f"The response {factor.label!r} is constant: every trial is a {outcome}."
-            )
-    elif is_constant(values):
-        raise _constant(spec, column)
-    if spec.family == "gaussian" and np.all((values == 0) | (values == 1)):
-        warn(
-            f"The response {factor.label!r} holds only 0 and 1, but is modelled as Gaussian. "
-            f"For probabilities, write binary({spec.expression.text}).",
-        )
-    return factor, values
-
-
-def checked_values(spec: ResponseSpec, values: Floats, trials: Floats | None) -> Floats:
-    """Refuse a value that the family cannot produce, and rid counts of rounding. Gaps pass."""
-    name, family = spec.expression.label, spec.family
-    if family in ("poisson", "negbin"):
-        advice = "For a rate, give the count and add offset(log(exposure)) to the right side."
-        values = _counts(values, f"{family}() needs counts, but {name!r}", advice)
-    elif family == "gamma" and (bad := values[values <= 0]).size:
-        raise DataError(
-            f"gamma() needs positive values, but {name!r} holds {bad[0]:.15g}. Correct the "
-            f"{bad.size} such row(s), or choose another response."
-        )
-    elif trials is not None:
-        advice = "For a proportion p, write binomial(round(p * n), n)."
-        values = _counts(values, f"binomial() needs counts of successes, but {name!r}", advice)
-        if (rows := np.flatnonzero(values > trials)).size:
-            raise DataError(
-                f"{name!r} exceeds the trials in {rows.size} row(s), first with "
-                f"{values[rows[0]]:.15g} of {trials[rows[0]]:.15g}. The second argument of "
-                "binomial() counts successes and failures together."
-            )
-    return values
-
-
-def _counts(values: Floats, subject: str, advice: str) -> Floats:
-    fractions = np.abs(values - values.round()) > 1e-9 * np.maximum(values, 1)
-    if (bad := values[(values < 0) | fractions]).size:
-        raise DataError(
-            f"{subject} holds {bad[0]:.15g}, which is not a whole number of at least 0. {advice}"
-        )
-    return values.round()
-
-
-class Trials:
-    """The second argument of binomial(): a number, or an expression in the data."""
+class LeftSide:
+    """Encodes the response and the extra columns that its family takes, and has it check them."""
 
     def __init__(
-        self, given: Expression | float, names: Collection[str], context: Mapping[str, Any]
+        self, spec: ResponseSpec, names: Collection[str], context: Mapping[str, Any]
     ) -> None:
-        if isinstance(given, Expression) and given.column not in names:
-            given = context.get(given.text, given)
-        self._source: Variable | float
-        if isinstance(given, Expression):
-            self._source = Variable(Evaluator(given, names, context))
-        elif isinstance(given, Real):
-            self._source = float(given)
-        else:
-            raise DataError("The trials of binomial() must be a column of the data or one number.")
-        self.reads = self._source.evaluator.reads if isinstance(self._source, Variable) else ()
+        self.spec, self.family = spec, spec.family
+        self.variable = Variable(Evaluator(spec.expression, names, context))
+        self.reads = self.variable.evaluator.reads  # the columns of the response itself
+        self.extra_reads: tuple[str, ...] = ()
+        self.context = dict(self.variable.evaluator.context)  # all that it takes from the caller's
+        self._extras: dict[str, Variable | float] = {}
+        for name, given in zip(self.family.extras, spec.extras, strict=True):
+            if not isinstance(given, Expression):
+                self._extras[name] = given
+            elif given.column in names or given.text not in context:
+                evaluator = Evaluator(given, names, context)
+                self._extras[name] = Variable(evaluator)
+                self.extra_reads += evaluator.reads
+                self.context |= evaluator.context
+            elif isinstance(context[given.text], Real):
+                self._extras[name] = self.context[given.text] = float(context[given.text])
+            else:
+                raise DataError(
+                    f"The {name} of {self.family.name}() must be a column or one number."
+                )
 
-    def evaluate(self, columns: Columns, n: int) -> Floats:
-        """NaN where a column has a gap."""
-        source = self._source
-        if isinstance(source, Variable):
-            name, trials = repr(source.label), source.evaluate(columns)[:, 0]
-        else:
-            name, trials = "the formula", np.full(n, source)
-        return _counts(trials, f"binomial() needs numbers of trials, but {name}", "Correct it.")
+    def blank(self, columns: Columns, weights: Floats) -> Response:
+        """All but the values. An extra whose columns are absent takes its default."""
+        spec, n, extras = self.spec, weights.size, {}
+        for name, source in self._extras.items():
+            absent, checked = self.family.extras[name]
+            if not isinstance(source, Variable):
+                extras[name] = checked(np.full(n, float(source)), "the formula")
+            elif all(column in columns for column in source.evaluator.reads):
+                extras[name] = checked(source.evaluate(columns)[:, 0], repr(source.label))
+            else:
+                extras[name] = np.full(n, absent)
+        levels = self.variable.levels or self.family.declared_levels(dict(spec.options))
+        values = np.full(n, np.nan)
+        return Response(
+            self.variable.label, self.family, spec.link, values, weights, levels, extras
+        )
 
+    def encode(self, columns: Columns, weights: Floats) -> Response:
+        values = self.variable.evaluate(columns)[:, 0]
+        return self.family.checked(replace(self.blank(columns, weights), values=values))
 
-def levels_without_data(spec: ResponseSpec) -> tuple[Any, ...]:
-    return (0, 1) if spec.family == "binary" else spec.levels or ()
+    def learn(self, columns: Columns, weights: Floats) -> Response:
+        """Encode the training rows, which settle any levels."""
+        evaluator, name, text = (
+            self.variable.evaluator,
+            self.variable.label,
+            self.spec.expression.text,
+        )
+        value = evaluator(columns)
+        value = value.values if isinstance(value, Coded) else value
+        column = single_column(value, evaluator, "a response")
+        if isinstance(column, np.ndarray):
+            check_finite(column, evaluator, columns)
+        if self.family.categorical:
+            levels = self.family.find_levels(to_factor(column), name, text, dict(self.spec.options))
+            self.variable = replace(self.variable, levels=levels)
+        elif isinstance(column, pd.Categorical) and not _spells_numbers(column):
+            raise DataError(
+                f"The response {name!r} holds categories, such as {observed_levels(column)[0]!r}. "
+                f"Write binary({text}) for two of them, or ordinal({text}) for ordered ones."
+            )
+        values = self.variable.to_array(column, columns)[:, 0]
+        response = self.family.checked(replace(self.blank(columns, weights), values=values))
+        if not response.extras and is_constant(response.values):
+            raise DataError(
+                f"The response {name!r} is constant: it is {column[0]} in every row used."
+            )
+        self.family.check_training(response, text)
+        return response
 
 
 def read_weights(column: Column, name: str) -> Floats:
@@ -129,62 +115,6 @@ def read_weights(column: Column, name: str) -> Floats:
     return weights
 
 
-def _no_levels(spec: ResponseSpec, column: Column) -> tuple[Any, ...]:
-    if isinstance(column, pd.Categorical):
-        spelt = column.categories.dtype.kind not in "iuf" and looks_numeric(column)
-        if is_boolean(column) or column.ordered or not spelt:
-            text = spec.expression.text
-            raise DataError(
-                f"The response {spec.expression.label!r} holds categories, such as "
-                f"{observed_levels(column)[0]!r}. Write binary({text}) for two of them, or "
-                f"ordinal({text}) for ordered ones."
-            )
-    return ()
-
-
-def _binary_levels(spec: ResponseSpec, column: Column) -> tuple[Any, ...]:
-    name, levels = spec.expression.label, observed_levels(to_factor(column))
-    if len(levels) == 1:
-        raise _constant(spec, column)
-    if len(levels) > 2:
-        text = spec.expression.text
-        raise DataError(
-            f"binary() needs two values, but {name!r} has {len(levels)}, such as {levels[:5]}. "
-            f"Write ordinal({text}), or a comparison such as binary({text} == {levels[-1]!r})."
-        )
-    if spec.event is not None and spec.event not in levels:
-        hint = suggest(spec.event, map(str, levels))
-        raise DataError(f"The event {spec.event!r} is not a value of {name!r}. {hint}")
-    return tuple(reversed(levels) if spec.event == levels[0] else levels)
-
-
-def _ordinal_levels(spec: ResponseSpec, column: Column) -> tuple[Any, ...]:
-    if spec.levels is not None:
-        return spec.levels
-    name, factor = spec.expression.label, to_factor(column)
-    levels = factor.categories.tolist()
-    if factor.ordered:
-        return tuple(levels)
-    if factor.categories.dtype.kind not in "biuf":
-        raise DataError(
-            f"The values of {name!r} have no order. List them from lowest to highest, as in "
-            f"ordinal({spec.expression.text}, levels={levels[:12]}), or use an ordered categorical."
-        )
-    if len(levels) > _MAX_IMPLIED_LEVELS:
-        raise DataError(
-            f"{name!r} has {len(levels)} different values, which looks continuous. Leave out "
-            "ordinal(), or confirm the categories with levels=."
-        )
-    return tuple(sorted(levels))
-
-
-_LEVEL_FINDERS: dict[str, Callable[[ResponseSpec, Column], tuple[Any, ...]]] = {
-    "binary": _binary_levels,
-    "ordinal": _ordinal_levels,
-}
-
-
-def _constant(spec: ResponseSpec, column: Column) -> DataError:
-    return DataError(
-        f"The response {spec.expression.label!r} is constant: it is {column[0]} in every row used."
-    )
+def _spells_numbers(column: pd.Categorical) -> bool:
+    is_text = column.categories.dtype.kind not in "iuf" and not is_boolean(column)
+    return is_text and not column.ordered and looks_numeric(column)

@@ -98,7 +98,7 @@ class RightSide:
         response = spec.response.expression
         trees = (each.tree for each in [*expressions, response] if each.column is None)
         names = [name for tree in trees for name in labels_in(tree)]
-        if response.column and spec.response.family in ("binary", "ordinal"):
+        if response.column and spec.response.family.categorical:
             names.append(response.column)
         return tuple(dict.fromkeys([*self.ids, *names]))
 

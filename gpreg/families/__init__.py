@@ -1,37 +1,18 @@
-"""Response families: how a row's response depends on its linear predictor."""
+"""Response families: how a row's response depends on its linear predictor.
 
-from collections.abc import Callable
+This is the one list of them. Other code learns of a family only through `Family`.
+"""
 
-import numpy as np
-
-from gpreg._types import Floats
-from gpreg.design.arrays import Response
-from gpreg.families.base import Family
-from gpreg.families.binomial import Binomial
-from gpreg.families.categorical import Binary, Ordinal
-from gpreg.families.gaussian import Gaussian
+from gpreg.families.base import Family, Response
+from gpreg.families.categorical import Binary, Binomial, Ordinal
 from gpreg.families.log_linear import Gamma, NegativeBinomial, Poisson
-from gpreg.families.student import Student
+from gpreg.families.measurements import Gaussian, Student
 
-__all__ = ["Family", "family_for"]
+__all__ = ["DEFAULT_FAMILY", "FAMILIES", "WRAPPERS", "Family", "Response"]
 
-_FAMILIES: dict[str, Callable[[Response], Family]] = {
-    "gaussian": Gaussian,
-    "student": Student,
-    "binary": Binary,
-    "binomial": Binomial,
-    "ordinal": Ordinal,
+DEFAULT_FAMILY: type[Family] = Gaussian  # of a left side with no wrapper
+WRAPPERS: dict[str, type[Family]] = {
+    family.name: family
+    for family in (Binary, Binomial, Ordinal, Poisson, NegativeBinomial, Gamma, Student)
 }
-_LOG_LINEAR: dict[str, Callable[[Response, Floats], Family]] = {
-    "poisson": Poisson,
-    "negbin": NegativeBinomial,
-    "gamma": Gamma,
-}
-
-
-def family_for(response: Response, offset: Floats | None = None) -> Family:
-    """The family of a response, with default priors scaled to its values."""
-    if response.family in _LOG_LINEAR:
-        offset = np.zeros(response.values.size) if offset is None else offset
-        return _LOG_LINEAR[response.family](response, offset)
-    return _FAMILIES[response.family](response)
+FAMILIES = {DEFAULT_FAMILY.name: DEFAULT_FAMILY} | WRAPPERS

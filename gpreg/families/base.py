@@ -1,112 +1,258 @@
-"""What inference and results ask of every response family."""
+"""A response, and all that the rest of gpreg may ask of its family."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.random import Generator
 
 from gpreg._cython.likelihoods.categorical import Likelihood
-from gpreg._types import Floats
-from gpreg.design.arrays import Response
+from gpreg._types import Floats, Integers, Mask
+from gpreg.errors import DataError
 from gpreg.priors import Distribution, Parameter
 
 MOST_DEGREES = 1e4  # of freedom, where a t has long been normal
 
 
+@dataclass(frozen=True)
+class Response:
+    """The response of n rows. Categories are coded 0, 1, ... in the order of `levels`."""
+
+    name: str
+    family: type[Family]
+    link: str
+    values: Floats  # NaN where it is missing, or is yet to be predicted
+    weights: Floats
+    levels: tuple[Any, ...] = ()
+    extras: Mapping[str, Floats] = field(default_factory=dict)  # as in `Family.extras`
+
+    def take(self, rows: Integers | Mask | slice) -> Response:
+        extras = {name: column[rows] for name, column in self.extras.items()}
+        return replace(self, values=self.values[rows], weights=self.weights[rows], extras=extras)
+
+    def followed_by(self, other: Response) -> Response:
+        return replace(
+            self,
+            values=np.append(self.values, other.values),
+            weights=np.append(self.weights, other.weights),
+            extras={name: np.append(x, other.extras[name]) for name, x in self.extras.items()},
+        )
+
+    def blank(self, n: int) -> Response:
+        """For n rows of which nothing is known."""
+        extras = {name: np.full(n, each.absent) for name, each in self.family.extras.items()}
+        return replace(self, values=np.full(n, np.nan), weights=np.ones(n), extras=extras)
+
+    @property
+    def frequencies(self) -> Floats:
+        """How many observations each row stands for."""
+        return np.ones_like(self.weights) if self.family.precision_weights else self.weights
+
+    def single_cases(self) -> Response:
+        """With one observation in each row."""
+        keep = self.family.precision_weights
+        return self if keep else replace(self, weights=np.ones_like(self.weights))
+
+    @property
+    def sizes(self) -> Floats:
+        """How many units each value adds up. The family's `mean` is that of one unit."""
+        return self.family.sizes(self)
+
+    @property
+    def observed(self) -> Floats:
+        """The values on the scale of the family's `mean`."""
+        return self.values / np.maximum(self.sizes, 1)
+
+    def labelled(self, codes: Floats) -> np.ndarray[Any, Any]:
+        """The levels that the codes stand for, if the response has levels. NaN stays NaN."""
+        if not self.levels:
+            return codes
+        levels, gaps = pd.Index(self.levels).to_numpy(), np.isnan(codes)
+        if gaps.any():
+            levels = np.append(levels if levels.dtype.kind in "iuf" else levels.astype("O"), np.nan)
+        return levels[np.where(gaps, -1, codes).astype(int)]
+
+    def frame(self, draws: Floats, rows: pd.Index) -> pd.DataFrame:
+        """Simulated values as draws × rows, labelled as the data were."""
+        table, index = self.labelled(draws), pd.RangeIndex(len(draws), name="draw")
+        return pd.DataFrame(table, index, rows, dtype=table.dtype, copy=False)
+
+
+class Extra(NamedTuple):
+    """An argument after the response, as in binomial(k, n): an expression or a number."""
+
+    absent: float  # its value in new rows that lack its columns
+    checked: Callable[[Floats, str], Floats]  # its values, given with their name, or an error
+
+
 class Family(ABC):
     """The distribution of a response given its linear predictor η.
+
+    The class says how the response is written and checked. An instance, made from the training
+    response and offset, also holds the scales of the default priors.
 
     For S draws and n rows, `eta` is (S, n), `values` is (S, k) and holds the family's own
     parameters, and results are (S, n). A NaN in η or in the response gives NaN.
     """
 
-    gaussian = False
-    categorical = False  # the response has levels: binary and ordinal
-    thresholded = False  # it cuts η plus a link's noise: those two and binomial
-    discrete = False  # it takes whole numbers: those three and the counts
+    # In a formula
+    name: ClassVar[str]
+    wrapped = True  # it is written name(y), and not as a bare y
+    links: ClassVar[tuple[str, ...]]  # the default comes first
+    extras: ClassVar[Mapping[str, Extra]] = {}
+    options: ClassVar[Mapping[str, Callable[[Any], Any]]] = {}  # each with what checks its value
+    usage = "takes one argument, and any options by name, unlike {}."
+
+    # What the methods of inference and prediction may rely on
+    conjugate = False  # y ~ N(η, σ²/weight), so η integrates out in closed form
+    precision_weights = False  # a weight divides the variance, instead of counting observations
     log_concave = True  # the likelihood is, in η
+    discrete = False  # the response takes whole numbers
+    categorical = False  # which stand for levels
+    per_level = False  # and its prediction is a probability for each level, not one number
+    thresholded = False  # it arises from cutting η plus a link's noise
+    has_cutpoints = False  # at parameters, which can stand in for an intercept
+
+    # Parameters and default priors
+    parameter_names: ClassVar[tuple[str, ...]] = ()  # of those that open `parameters`
+    vague_priors = False  # the data always determine the coefficients, whose priors may be flat
     level: float  # a typical η: the centre of the prior on the centred intercept
     amplitude = 2.5  # a large change in η: the scale of the priors on the terms
     unit = 1.0  # of η, in which the default priors on the coefficients are stated
 
+    # In reports
+    mean_name = "mean"
+    explained_format = "deviance explained {:.1%}"
+
+    @classmethod
+    def declared_levels(cls, options: Mapping[str, Any]) -> tuple[Any, ...]:
+        """The levels as far as they are known without data."""
+        return ()
+
+    @classmethod
+    def find_levels(
+        cls, column: pd.Categorical, name: str, text: str, options: Mapping[str, Any]
+    ) -> tuple[Any, ...]:
+        """The levels, if `categorical`. `text` is the response as a formula spells it."""
+        return ()
+
+    @classmethod
+    def checked(cls, response: Response) -> Response:
+        """Refuse a value that the family cannot produce. Gaps pass.
+
+        Counts lose their rounding error, and a row that can tell nothing loses its weight.
+        """
+        return response
+
+    @classmethod
+    def check_training(cls, response: Response, text: str) -> None:
+        """Refuse or warn of values that are each possible, but together do not suit the family."""
+        return
+
+    @classmethod
+    def sizes(cls, response: Response) -> Floats:
+        return np.ones(response.values.size)
+
     @abstractmethod
+    def __init__(self, response: Response, offset: Floats) -> None: ...
+
     def parameters(self, intercept: bool) -> list[Parameter]:
         """The family's own parameters, with their default priors."""
+        return []
+
+    def remark(self, response: Response) -> str:
+        """What a summary says after the family's name and link."""
+        return ""
+
+    def compile(self, response: Response) -> Likelihood:
+        """The compiled likelihood, for one thread. A conjugate family needs none."""
+        raise TypeError(f"A {self.name} response has no compiled likelihood.")
+
+    def starting_eta(self, response: Response, offset: Floats) -> Floats:
+        """Where Newton's method first expands the likelihood: (n,)."""
+        return offset
 
     def log_density(self, response: Response, eta: Floats, values: Floats) -> Floats:
         """log p(y | η), normalised, weights included."""
-        missing = np.isnan(response.values)
-        likelihood = self.compile(replace(response, values=np.where(missing, 1, response.values)))
-        out = likelihood.pointwise(contiguous(values), contiguous(eta))
-        out[:, missing] = np.nan
+        out = self.compile(response).pointwise(contiguous(values), contiguous(eta))
+        out[:, np.isnan(response.values)] = np.nan
         return out
 
     def saturated(self, response: Response, values: Floats) -> Floats:
-        """`log_density` where each row's mean is its response. The deviance is twice the gap.
+        """`log_density` at each row's likeliest η. The deviance is twice the gap."""
+        best = np.tile(self.eta_at(response.values), (len(values), 1))
+        return self.log_density(response, best, values)
 
-        This default is for an identity link.
-        """
-        return self.log_density(response, np.tile(response.values, (len(values), 1)), values)
+    def explained(self, response: Response, offset: Floats, eta: Floats, values: Floats) -> float:
+        """The share of the best constant's deviance that one η (n,) removes, at `values` (k,)."""
+        from scipy.optimize import minimize_scalar
 
-    @abstractmethod
+        best = self.saturated(response, values[None]).sum()
+        start = self.level + offset - offset.mean()
+
+        def deviance(at: Floats) -> float:
+            return min(2 * (best - self.log_density(response, at[None], values[None]).sum()), 1e100)
+
+        null = minimize_scalar(
+            lambda shift: deviance(start + shift * self.amplitude), (0, 0.01), tol=1e-5
+        ).fun
+        return float(1 - deviance(eta) / null) if null > 1e-9 else np.nan
+
     def mean(self, eta: Floats, values: Floats) -> Floats:
-        """E(y | η), with categories counted by their codes. For a binomial it is the proportion."""
+        """E(y | η) for one unit, with categories counted by their codes. By default it is η."""
+        return eta
+
+    def eta_at(self, mean: Floats) -> Floats:
+        """The link function, which inverts `mean`, unless the family is `thresholded`."""
+        return mean
+
+    def expected(self, eta: Floats, values: Floats) -> Floats:
+        """What is predicted: `probabilities` if `per_level`, and otherwise `mean`."""
+        return self.probabilities(eta, values) if self.per_level else self.mean(eta, values)
 
     @abstractmethod
     def variance(self, eta: Floats, values: Floats) -> Floats:
-        """Var(y | η) for one trial of weight 1. Student's is infinite for ν ≤ 2.
+        """Var(y | η) for one unit of weight 1."""
 
-        Divide by a Gaussian row's weight, or by the trials of a binomial proportion.
-        """
-
-    def observed(self, response: Response) -> Floats:
-        """The response on the scale of `mean`: (n,)."""
-        return response.values
+    def largest(self, response: Response) -> Floats:
+        """The most that each row of a discrete response could be: (n,)."""
+        return np.full(response.values.size, np.inf)
 
     @abstractmethod
     def cdf(self, response: Response, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
         """P(Y < y) and P(Y ≤ y)."""
 
     @abstractmethod
-    def sample(
-        self,
-        eta: Floats,
-        values: Floats,
-        weights: Floats,
-        rng: np.random.Generator,
-        trials: Floats | None = None,
-    ) -> Floats:
-        """One new response for each η. A binomial's counts the successes in `trials` (n,), or 1."""
-
-    def compile(self, response: Response) -> Likelihood:
-        """The compiled likelihood of a non-Gaussian response, for one thread."""
-        raise TypeError(f"A {type(self).__name__} response needs no compiled likelihood.")
-
-    def starting_eta(self, response: Response, offset: Floats) -> Floats:
-        """Where Newton's method first expands the likelihood: (n,)."""
-        return offset
+    def sample(self, rows: Response, eta: Floats, values: Floats, rng: Generator) -> Floats:
+        """One new response for each η, given the rows' weights and extras."""
 
     def probabilities(self, eta: Floats, values: Floats) -> Floats:
-        """The probability of each level of a categorical response, (S, n, levels)."""
-        raise TypeError(f"A {type(self).__name__} response has no levels.")
+        """The probability of each level, if `categorical`: (S, n, levels)."""
+        raise TypeError(f"A {self.name} response has no levels.")
 
     def link_curve(self, eta: Floats, values: Floats) -> Floats:
         """1 − F(−η), if `thresholded`: P(event), or that of exceeding a cutpoint at 0."""
-        raise TypeError(f"A {type(self).__name__} response has no link curve.")
-
-
-def noise_scale(typical: float, prior_scale: float) -> Parameter:
-    """σ, for noise of at most about the `typical` size."""
-    prior = Distribution("halft", (3.0,), scale=prior_scale)
-    return Parameter("sigma", "sigma", "", typical / 2, prior, lower=1e-6 * typical)
+        raise TypeError(f"A {self.name} response has no link curve.")
 
 
 def degrees_of_freedom(name: str) -> Parameter:
     """Of a t distribution, with a prior that reaches from Cauchy to nearly normal."""
     prior = Distribution("gamma", (2.0,), scale=10.0)
     return Parameter(name, "family", "", 8.0, prior, lower=0.0, upper=MOST_DEGREES)
+
+
+def whole_numbers(values: Floats, subject: str, advice: str) -> Floats:
+    fractions = np.abs(values - values.round()) > 1e-9 * np.maximum(values, 1)
+    if (bad := values[(values < 0) | fractions]).size:
+        raise DataError(
+            f"{subject} holds {bad[0]:.15g}, which is not a whole number of at least 0. {advice}"
+        )
+    return values.round()
 
 
 def contiguous(array: Floats) -> Floats:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import log
 from statistics import NormalDist
 
-from gpreg._cython.likelihoods import categorical
+from gpreg._cython.likelihoods.categorical import Binomial, LogitBinomial, LogitOrdinal, Ordinal
 from gpreg._cython.likelihoods.links import Link, Logit, Probit
 from gpreg._cython.likelihoods.shaped_links import (
     ExtremeValue,
@@ -27,8 +27,8 @@ class LinkSpec:
     quantile: Callable[[float], float]  # about F⁻¹ at the shape's start
     shape: tuple[Parameter, ...] = ()
     log_concave: bool = True
-    binomial: type[categorical.Binomial] = categorical.Binomial
-    ordinal: type[categorical.Ordinal] = categorical.Ordinal
+    binomial: type[Binomial] = Binomial
+    ordinal: type[Ordinal] = Ordinal
 
 
 def _logit(p: float) -> float:
@@ -47,14 +47,8 @@ _XI = Parameter(
     "link.xi", "family", "", 0.0, Distribution("beta", (4, 4), -1.0, 2.0), lower=-1.0, upper=1.0
 )
 
-_LINKS = {
-    "logit": LinkSpec(
-        Logit,
-        _LOGISTIC,
-        _logit,
-        binomial=categorical.LogitBinomial,
-        ordinal=categorical.LogitOrdinal,
-    ),
+LINKS = {
+    "logit": LinkSpec(Logit, _LOGISTIC, _logit, binomial=LogitBinomial, ordinal=LogitOrdinal),
     "probit": LinkSpec(Probit, _NORMAL, _probit),
     "cloglog": LinkSpec(Gumbel, _LOGISTIC, _gumbel),
     "t": LinkSpec(StudentT, _HEAVY, _probit, (degrees_of_freedom("link.df"),), log_concave=False),
@@ -63,10 +57,6 @@ _LINKS = {
     "gev": LinkSpec(ExtremeValue, _HEAVY, _gumbel, (_XI,), log_concave=False),
 }
 # As in R, where glm and polr give the name to mirror images.
-_ORDINAL_CLOGLOG = replace(
-    _LINKS["cloglog"], compiled=lambda: Mirrored(Gumbel()), quantile=lambda p: -_gumbel(1 - p)
-)
-
-
-def link_for(family: str, name: str) -> LinkSpec:
-    return _ORDINAL_CLOGLOG if (family, name) == ("ordinal", "cloglog") else _LINKS[name]
+ORDINAL_LINKS = LINKS | {
+    "cloglog": LinkSpec(lambda: Mirrored(Gumbel()), _LOGISTIC, lambda p: -_gumbel(1 - p))
+}

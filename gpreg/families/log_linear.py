@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from dataclasses import replace
 
 import numpy as np
+from numpy.random import Generator
 from scipy.special import betainc, gammainc, gammaincc, logsumexp
 
 from gpreg._cython.likelihoods import numeric
 from gpreg._cython.likelihoods.categorical import Likelihood
 from gpreg._types import Floats
-from gpreg.design.arrays import Response
-from gpreg.families.base import Family, contiguous
+from gpreg.errors import DataError
+from gpreg.families.base import Family, Response, contiguous, whole_numbers
 from gpreg.priors import Distribution, Parameter
 
 LARGEST_RATE = 1e18  # that NumPy draws from; beyond it Poisson noise is below 1e-9 of the mean
@@ -19,6 +21,7 @@ LEAST_ETA = -700.0  # stands for log 0
 
 
 class _LogLinear(Family):
+    links = ("log",)
     _likelihood: type[numeric.Numeric]
 
     def __init__(self, response: Response, offset: Floats) -> None:
@@ -34,17 +37,22 @@ class _LogLinear(Family):
     def starting_eta(self, response: Response, offset: Floats) -> Floats:
         return np.log(response.values + 0.5 * self.discrete)
 
-    def saturated(self, response: Response, values: Floats) -> Floats:
-        best = np.log(np.maximum(response.values, np.exp(LEAST_ETA)))
-        return self.log_density(response, np.tile(best, (len(values), 1)), values)
-
     def mean(self, eta: Floats, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
             return np.exp(eta)
 
+    def eta_at(self, mean: Floats) -> Floats:
+        return np.log(np.maximum(mean, np.exp(LEAST_ETA)))
+
 
 class _Counts(_LogLinear):
     discrete = True
+
+    @classmethod
+    def checked(cls, response: Response) -> Response:
+        subject = f"{cls.name}() needs counts, but {response.name!r}"
+        advice = "For a rate, give the count and add offset(log(exposure)) to the right side."
+        return replace(response, values=whole_numbers(response.values, subject, advice))
 
     @abstractmethod
     def _below(self, count: Floats, mean: Floats, values: Floats) -> Floats:
@@ -56,16 +64,13 @@ class _Counts(_LogLinear):
         return below, self._below(y + 1, mean, values)
 
 
-def _poisson_draws(rate: Floats, rng: np.random.Generator) -> Floats:
+def _poisson_draws(rate: Floats, rng: Generator) -> Floats:
     usual = rate < LARGEST_RATE
     return np.where(usual, rng.poisson(np.where(usual, rate, 0)), rate)
 
 
 class Poisson(_Counts):
-    _likelihood = numeric.Poisson
-
-    def parameters(self, intercept: bool) -> list[Parameter]:
-        return []
+    name, _likelihood = "poisson", numeric.Poisson
 
     def variance(self, eta: Floats, values: Floats) -> Floats:
         return self.mean(eta, values)
@@ -73,24 +78,20 @@ class Poisson(_Counts):
     def _below(self, count: Floats, mean: Floats, values: Floats) -> Floats:
         return gammaincc(count, mean)
 
-    def sample(
-        self,
-        eta: Floats,
-        values: Floats,
-        weights: Floats,
-        rng: np.random.Generator,
-        trials: Floats | None = None,
-    ) -> Floats:
+    def sample(self, rows: Response, eta: Floats, values: Floats, rng: Generator) -> Floats:
         return _poisson_draws(self.mean(eta, values), rng)
 
 
 class NegativeBinomial(_Counts):
     """The variance is μ + dispersion · μ²: statsmodels' alpha, and 1/theta in R."""
 
-    _likelihood = numeric.NegativeBinomial
+    name, parameter_names, _likelihood = "negbin", ("dispersion",), numeric.NegativeBinomial
 
     def parameters(self, intercept: bool) -> list[Parameter]:
         return [Parameter("dispersion", "family", "", 0.3, Distribution("halfcauchy"), lower=0.0)]
+
+    def remark(self, response: Response) -> str:
+        return "variance = mean + dispersion * mean^2"
 
     def variance(self, eta: Floats, values: Floats) -> Floats:
         mean = self.mean(eta, values)
@@ -99,23 +100,24 @@ class NegativeBinomial(_Counts):
     def _below(self, count: Floats, mean: Floats, values: Floats) -> Floats:
         return betainc(1 / values, count, 1 / (1 + values * mean))
 
-    def sample(
-        self,
-        eta: Floats,
-        values: Floats,
-        weights: Floats,
-        rng: np.random.Generator,
-        trials: Floats | None = None,
-    ) -> Floats:
-        return _poisson_draws(
-            self.mean(eta, values) * rng.gamma(1 / values, values, eta.shape), rng
-        )
+    def sample(self, rows: Response, eta: Floats, values: Floats, rng: Generator) -> Floats:
+        rates = self.mean(eta, values) * rng.gamma(1 / values, values, eta.shape)
+        return _poisson_draws(rates, rng)
 
 
 class Gamma(_LogLinear):
     """The variance is μ²/shape."""
 
-    _likelihood = numeric.Gamma
+    name, parameter_names, _likelihood = "gamma", ("shape",), numeric.Gamma
+
+    @classmethod
+    def checked(cls, response: Response) -> Response:
+        if (bad := response.values[response.values <= 0]).size:
+            raise DataError(
+                f"gamma() needs positive values, but {response.name!r} holds {bad[0]:.15g}. "
+                f"Correct the {bad.size} such row(s), or choose another response."
+            )
+        return response
 
     def parameters(self, intercept: bool) -> list[Parameter]:
         # Centred on a coefficient of variation of ½, with heavy tails on both sides
@@ -129,13 +131,6 @@ class Gamma(_LogLinear):
         below = gammainc(values, values * response.values * self.mean(-eta, values))
         return below, below
 
-    def sample(
-        self,
-        eta: Floats,
-        values: Floats,
-        weights: Floats,
-        rng: np.random.Generator,
-        trials: Floats | None = None,
-    ) -> Floats:
+    def sample(self, rows: Response, eta: Floats, values: Floats, rng: Generator) -> Floats:
         draws = self.mean(eta, values) * rng.gamma(values, 1 / values, eta.shape)
         return np.maximum(draws, np.finfo(float).tiny)  # a small shape's draws can underflow

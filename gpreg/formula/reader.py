@@ -1,11 +1,12 @@
 """Read one name or call of a formula: a response, a special term or an atom."""
 
 import ast
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gpreg.errors import FormulaError, suggest
+from gpreg.families import WRAPPERS
 from gpreg.formula.expression import Expression, called_name
 from gpreg.formula.grammar import read_tree
 from gpreg.formula.groups import group_text, read_group, with_readable_group
@@ -27,26 +28,11 @@ from gpreg.formula.spike_slab import SPIKE_SLAB_OPTIONS, read_spike_slab
 from gpreg.formula.tokens import Token, join, tokenize, without_marks
 
 
-class _Wrapper(NamedTuple):
-    links: tuple[str, ...]  # the default comes first
-    options: tuple[str, ...]
-
-
 class OffsetSpec(NamedTuple):
     expression: Expression
 
 
 Special = GPSpec | NonlinearSpec | SpikeSlabSpec | OffsetSpec
-_LINKS = ("logit", "probit", "cloglog", "t", "splogit", "spprobit", "gev")
-_WRAPPERS = {
-    "binary": _Wrapper(_LINKS, ("link", "event")),
-    "ordinal": _Wrapper(_LINKS, ("link", "levels")),
-    "binomial": _Wrapper(_LINKS, ("link",)),
-    "poisson": _Wrapper(("log",), ("link",)),
-    "negbin": _Wrapper(("log",), ("link",)),
-    "gamma": _Wrapper(("log",), ("link",)),
-    "student": _Wrapper(("identity",), ("link",)),
-}
 _COLUMNS = ("by", "group")  # the options of gp() that name columns
 
 
@@ -64,34 +50,25 @@ class Reader:
             self.tree = MarkRemover(context, marks).visit(self.tree)
 
     def response(self) -> ResponseSpec:
-        family = called_name(self.tree)
-        if family not in _WRAPPERS or not isinstance(self.tree, ast.Call):
+        family = WRAPPERS.get(called_name(self.tree) or "")
+        if not (family and isinstance(self.tree, ast.Call)):
             return ResponseSpec(self._expression(self.tree))
-        links, valid = _WRAPPERS[family]
-        options = read_options(self.tree, valid, self.context)
-        link = options.pop("link", links[0])
-        if not isinstance(link, str) or link not in links:
-            raise FormulaError(f"{family}() has no link {link!r}. {suggest(link, links)}")
-        if "levels" in options:
-            options["levels"] = _levels(options["levels"])
-        if not isinstance(options.get("event"), Hashable):
-            raise FormulaError("event= must be one value of the response.")
-        if family == "binomial":
-            return self._binomial(self.tree, link)
-        expression = self._expression(self._only_argument(self.tree))
-        return ResponseSpec(expression, family, link, **options)
+        given = read_options(self.tree, ("link", *family.options), self.context)
+        link = given.pop("link", family.links[0])
+        if not isinstance(link, str) or link not in family.links:
+            hint = suggest(link, family.links)
+            raise FormulaError(f"{family.name}() has no link {link!r}. {hint}")
+        options = tuple((key, family.options[key](value)) for key, value in given.items())
+        if len(self.tree.args) != 1 + len(family.extras):
+            raise FormulaError(f"{family.name}() {family.usage.format(join(self.tokens))}")
+        first, *rest = self.tree.args
+        extras = tuple(map(self._number_or_expression, rest))
+        return ResponseSpec(self._expression(first), family, link, extras, options)
 
-    def _binomial(self, call: ast.Call, link: str) -> ResponseSpec:
-        match call.args:
-            case [successes, ast.Constant(int() | float() as count)]:
-                return ResponseSpec(self._expression(successes), "binomial", link, trials=count)
-            case [successes, total]:
-                trials = self._expression(total)
-                return ResponseSpec(self._expression(successes), "binomial", link, trials=trials)
-        raise FormulaError(
-            "binomial() takes the successes and the number of trials, as in binomial(k, n), "
-            f"unlike {join(self.tokens)}. For one trial in each row, write binary(y)."
-        )
+    def _number_or_expression(self, node: ast.expr) -> Expression | float:
+        if isinstance(node, ast.Constant) and isinstance(node.value, int | float):
+            return node.value
+        return self._expression(node)
 
     def term(self) -> Atom | Special:
         read = _SPECIAL_TERMS.get(called_name(self.tree) or "")
@@ -200,7 +177,7 @@ class Reader:
         expression = Expression.of_tree(node, caret=("symbol", "^") in self.tokens)
         for name in expression.functions:
             if name in KEYWORDS:
-                place = "the whole left side" if name in _WRAPPERS else "a term on the right side"
+                place = "the whole left side" if name in WRAPPERS else "a term on the right side"
                 place = "an input of gp()" if name == "curve" else place
                 raise FormulaError(f"{name}() can only be {place}, unlike in {join(self.tokens)}.")
         return expression
@@ -222,16 +199,7 @@ _SPECIAL_TERMS: dict[str, Callable[[Reader, ast.Call], Special]] = {
     "spike_slab": Reader.spike_slab,
 }
 # Functions that shape the model instead of computing a value.
-KEYWORDS = (*_SPECIAL_TERMS, "cols", "curve", "mi", *_WRAPPERS)
-
-
-def _levels(given: Any) -> tuple[Any, ...]:
-    ordered = isinstance(given, Iterable) and not isinstance(given, str | set | frozenset)
-    levels = tuple(given.tolist() if hasattr(given, "tolist") else given) if ordered else ()
-    hashable = all(isinstance(level, Hashable) and level is not None for level in levels)
-    if len(levels) < 2 or not hashable or len(set(levels)) < len(levels):
-        raise FormulaError(f"levels= must list two or more different values, not {given!r}.")
-    return levels
+KEYWORDS = (*_SPECIAL_TERMS, "cols", "curve", "mi", *WRAPPERS)
 
 
 def _with_options(term: GPSpec, options: Mapping[str, Any]) -> GPSpec:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from gpreg.families import DEFAULT_FAMILY, Family
 from gpreg.formula.expression import Expression
 
 
@@ -44,20 +45,19 @@ class Summand:
 
 @dataclass(frozen=True)
 class ResponseSpec:
-    """The left side. `levels` orders an ordinal response; `event` is a binary one's success."""
+    """The left side. `extras` and `options` are the arguments that its family takes."""
 
     expression: Expression
-    family: str = "gaussian"
+    family: type[Family] = DEFAULT_FAMILY
     link: str = "identity"
-    levels: tuple[Any, ...] | None = None
-    event: Any = None
-    trials: Expression | float | None = None  # of a binomial response
+    extras: tuple[Expression | float, ...] = ()
+    options: tuple[tuple[Any, ...], ...] = ()  # the name and value of each that is given
 
     @property
     def names(self) -> tuple[str, ...]:
         """All that the left side mentions."""
-        trials = self.trials.names if isinstance(self.trials, Expression) else ()
-        return (*self.expression.names, *trials)
+        parts = (part for part in (self.expression, *self.extras) if isinstance(part, Expression))
+        return tuple(name for part in parts for name in part.names)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from gpreg.solvers.plan import Plan
 
 def holds_fixed_effects(problem: Problem, method: str) -> bool:
     inexact = bool(problem.processes) or not problem.family.log_concave
-    return method != "reml" and not problem.family.gaussian and inexact
+    return method != "reml" and not problem.family.conjugate and inexact
 
 
 class Criterion:

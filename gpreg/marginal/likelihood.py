@@ -107,7 +107,7 @@ class Marginal(ABC):
 
 
 def _gaussian_evidence(marginal: Marginal, constant: float) -> float:
-    sigma, solver = marginal.values[-1], marginal.solver
+    sigma, solver = marginal.values[marginal.problem.family_slot("sigma")], marginal.solver
     if not solver.condition(marginal.values, sigma**-2):
         return -np.inf
     return constant - marginal.weights.size * log(sigma) - solver.quadratic / 2
@@ -133,7 +133,8 @@ class GaussianMarginal(Marginal):
         scores = self.solver.scale * self.weights * residuals
         unexplained = residuals.size - conditional.freedom()
         gradient = conditional.gradient(self.values, coefficients)
-        gradient[-1] = (scores @ residuals - unexplained) / self.values[-1]
+        sigma = self.problem.family_slot("sigma")
+        gradient[sigma] = (scores @ residuals - unexplained) / self.values[sigma]
         return gradient, 0.0, scores
 
 
@@ -166,7 +167,8 @@ class SummarisedMarginal(Marginal):
         between = self.summary.means @ contrast + solver.site_values
         squares = within + solver.site_precisions @ between**2
         gradient = conditional.gradient(self.values, contrast[self.solver.active])
-        gradient[-1] = (squares - self.weights.size + conditional.freedom()) / self.values[-1]
+        sigma = self.problem.family_slot("sigma")
+        gradient[sigma] = (squares - self.weights.size + conditional.freedom()) / self.values[sigma]
         return gradient, 0.0, np.zeros(0)
 
 
@@ -283,5 +285,5 @@ class LaplaceMarginal(Marginal):
 def marginal_for(problem: Problem, plan: Plan, integrate: bool) -> Marginal:
     if problem.summarises(plan):
         return SummarisedMarginal(problem, plan, integrate)
-    kind = GaussianMarginal if problem.family.gaussian else LaplaceMarginal
+    kind = GaussianMarginal if problem.family.conjugate else LaplaceMarginal
     return kind(problem, plan, integrate)

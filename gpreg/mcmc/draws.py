@@ -86,7 +86,7 @@ class PooledDraws:
             plan = problem.adopt(plan)
         scales = pooled(self.traces, "scales")[kept]
         if self.drops_nugget:
-            plan, scales = replace(plan, nugget=0.0), values[:, -1] ** -2
+            plan, scales = replace(plan, nugget=0.0), values[:, problem.family_slot("sigma")] ** -2
         basis, weights = coefficients[:, : plan.basis_columns], self.spec.surrogate.weights
         slopes = self.averaged.slopes[kept] if self.averaged else None
         predictor = Predictor(problem, plan, values, basis, weights, scales, sites, slopes=slopes)
@@ -110,7 +110,8 @@ class PooledDraws:
         fixed = coefficients[:, plan.basis_columns :]
         values = problem.linear.report(values.repeat(2 * pairs, axis=0), fixed)
         kept = chosen.repeat(2 * pairs)
-        values[:, -1] = np.concatenate(self.draws)[kept, -1]  # σ as reported
+        own = problem.family_slots
+        values[:, own] = np.concatenate(self.draws)[kept, own]  # σ as reported
         return kept, values, coefficients
 
     def _sites(

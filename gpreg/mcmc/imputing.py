@@ -45,7 +45,7 @@ def _moves_sites(problem: Problem, plan: Plan, gap: int) -> bool:
 def _batches(problem: Problem, plan: Plan, gap: int) -> Iterator[Batch]:
     def likelihood_of(rows: Integers) -> Likelihood | None:
         family = problem.family
-        return None if family.gaussian else family.compile(problem.response.take(rows))
+        return None if family.conjugate else family.compile(problem.response.take(rows))
 
     assert problem.covariates
     starts, rows = problem.covariates.units[gap]

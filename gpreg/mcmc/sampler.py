@@ -52,7 +52,7 @@ class Settings:
 
 def sample(problem: Problem, settings: Settings) -> Posterior:
     with Monitor(settings.progress) as monitor:
-        tolerance = GAUSSIAN_TOLERANCE if problem.family.gaussian else LATENT_TOLERANCE
+        tolerance = GAUSSIAN_TOLERANCE if problem.family.conjugate else LATENT_TOLERANCE
         planner = problem.planner(tolerance, settings.draws * settings.chains)
         selecting = Selecting(problem) if problem.spike_slab else None
         cases = selecting.piloted() if selecting else problem.complete_cases()
@@ -152,7 +152,7 @@ class Sampler:
                 self.candidates = self.spec.more_candidates()
             self._adapt(traces, emulates=True)  # those draws become more warm-up
             self.monitor.expect(chains * (warmup.length + settling))
-            if not self.problem.family.gaussian and adapts:
+            if not self.problem.family.conjugate and adapts:
                 self._adapt_surrogate(self._advance(warmup.length, 0, adapting=True))
             before, traces = self.sweeps + settling, self._advance(draws, settling, False, thin)
 
@@ -184,7 +184,7 @@ class Sampler:
     def _operations(self) -> float:
         """Roughly the work for one θ."""
         total = self.spec.plan.operations(self.start.columns_used)
-        if self.problem.covariates or not self.problem.family.gaussian:  # passes over the rows
+        if self.problem.covariates or not self.problem.family.conjugate:  # passes over the rows
             total += 20 * self.problem.offset.size * (self.start.columns_used + 20)
         return total
 

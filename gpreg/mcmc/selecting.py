@@ -45,7 +45,7 @@ class Selecting:
         Without them the search for θ's mode would take all of their effect for noise.
         """
         problem, p = self.problem, self.fixed
-        if not problem.family.gaussian:
+        if not problem.family.conjugate:
             return np.zeros(0, np.intp), np.zeros(0)
         roots, starts = np.sqrt(problem.response.weights), self.prior.candidates.starts
         x, y = self.x * roots[:, None], (problem.response.values - problem.offset) * roots
@@ -70,7 +70,7 @@ class Selecting:
 
     def piloted(self) -> Problem:
         """The problem with the pilot's effect known."""
-        if not self.problem.family.gaussian:
+        if not self.problem.family.conjugate:
             return self.problem
         columns, coefficients = self.pilot
         return self.problem.shifted(self.x[:, self.fixed + columns] @ coefficients)
@@ -79,21 +79,21 @@ class Selecting:
         """Roughly the work of one sweep."""
         rows, width = self.x.shape
         passes = 30 if self.problem.response.link == "logit" else 5
-        wandering = 0 if self.problem.family.gaussian else 3e6
+        wandering = 0 if self.problem.family.conjugate else 3e6
         return width * (passes * rows + (12_000 if self.factors else 2000)) + 5e4 + wandering
 
     def compile(self, target: Target, state: Any) -> Selector:
         problem, response = self.problem, self.problem.response
         theta, columns, coefficients, field = state
         logit, augmentation = response.link == "logit", None
-        if not problem.family.gaussian:
+        if not problem.family.conjugate:
             augmentation = Augmentation(
                 problem.family.compile(response),
                 response.values.astype(np.intc),
                 response.weights.astype(np.intc),
                 len(response.levels),
                 logit,
-                response.family == "ordinal",
+                response.family.has_cutpoints,
             )
         starts = (self.fixed + self.prior.candidates.starts).astype(np.intc)
         return Selector(
@@ -106,7 +106,7 @@ class Selecting:
             augmentation,
             self.slab.compile(),
             np.ascontiguousarray(response.values),
-            problem.family.gaussian and not problem.processes and not problem.offset_varies,
+            problem.family.conjugate and not problem.processes and not problem.offset_varies,
             theta,
             coefficients,
         )  # fmt: skip

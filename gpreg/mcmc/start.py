@@ -51,7 +51,7 @@ def find_start(problem: Problem, cases: Problem, planner: Planner) -> Start:
         np.array([peak.value for peak in search.peaks]),
     )
     surrogate = Surrogate.exact(problem)
-    if not problem.family.gaussian:
+    if not problem.family.conjugate:
         incomplete = problem.missing.any(axis=1) & (cases is not problem)
         if cases is not problem:
             marginal = marginal_for(problem.discounting(incomplete), plan, integrate=True)

@@ -52,7 +52,7 @@ class TargetSpec:
 
     def _most_candidates(self) -> int:
         starts = self.plan.structure.block_starts if self.plan.structure else None
-        if self.problem.family.gaussian or starts is None or starts.size <= 2:
+        if self.problem.family.conjugate or starts is None or starts.size <= 2:
             return 1
         pairs = min(MOST_CANDIDATES, CANDIDATE_CELLS // len(self.plan.fixed)) // 2
         return 2 * pairs if pairs > 1 and np.diff(starts).max() <= SMALL_BLOCK else 1
@@ -102,7 +102,7 @@ class TargetSpec:
             rng.bit_generator,
         )
         updates: dict[str, Update] = {}
-        if problem.family.gaussian:
+        if problem.family.conjugate:
             target = Target(*parts)
         else:
             target, updates["noise"] = self._latent(parts, adapting, states.get("noise"))

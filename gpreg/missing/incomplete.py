@@ -9,9 +9,8 @@ import numpy as np
 
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design import Design, Rows
-from gpreg.design.arrays import Response
 from gpreg.errors import DataError
-from gpreg.families import Family
+from gpreg.families import Family, Response
 from gpreg.missing import CovariateModels
 from gpreg.solvers.process import distinct_rows
 
@@ -31,8 +30,7 @@ def covariate_models(
         )
         for gap in design.gaps
     ]
-    weights = response.weights
-    frequencies = np.ones_like(weights) if family.gaussian else weights
+    frequencies = response.frequencies
     if np.any(frequencies[missing.any(axis=1)] != 1):
         raise DataError(
             f"A row with a missing covariate has a frequency ({design.weights!r}) other "

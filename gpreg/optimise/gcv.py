@@ -36,7 +36,7 @@ def minimise_gcv(problem: Problem) -> Posterior:
     """
     from scipy.optimize import Bounds, minimize
 
-    if not problem.family.gaussian:
+    if not problem.family.conjugate:
         raise FormulaError("method='gcv' needs a Gaussian response. Use method='reml'.")
     problem = problem.for_optimiser("gcv")
     if problem.space.free.size > MOST_PARAMETERS:
@@ -71,9 +71,9 @@ def minimise_gcv(problem: Problem) -> Posterior:
     marginal = best.marginal()
     score, variance = gcv_score(marginal)
     if scalable:
-        values = marginal.values.copy()
-        variance = max(variance, (2 * problem.parameters[-1].lower) ** 2)
-        values[slots] *= (variance / values[-1] ** 2) ** (1 / powers)
+        values, sigma = marginal.values.copy(), problem.family_slot("sigma")
+        variance = max(variance, (2 * problem.parameters[sigma].lower) ** 2)
+        values[slots] *= (variance / values[sigma] ** 2) ** (1 / powers)
         best = replace(best, peak=replace(best.peak, theta=space.theta(values)))
     remark = f"GCV score {score:.5g}. Standard errors come from the likelihood's curvature."
     return best.revalued().posterior((remark,))

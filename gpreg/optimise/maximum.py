@@ -26,7 +26,7 @@ EVALUATIONS = 60  # of a search, counting a gradient as two
 
 def refuse_saturation(problem: Problem, method: str) -> None:
     rows, columns = problem.columns.shape
-    if columns > rows or (columns == rows and problem.family.gaussian):
+    if columns > rows or (columns == rows and problem.family.conjugate):
         raise DataError(
             f"The linear terms have {columns:,} columns for {rows:,} rows, so they fit any "
             f"response exactly and method={method!r} has no maximum. Select among them with "
@@ -49,7 +49,7 @@ def optimise(problem: Problem, method: str) -> Posterior:
 
     def for_method(plan: Plan) -> Plan:
         # Unless it can be counted as noise, a nugget grows into an effect of each site as sd → ∞.
-        as_noise = problem.family.gaussian and plan.site_count == len(problem.rows)
+        as_noise = problem.family.conjugate and plan.site_count == len(problem.rows)
         prior = plan.fixed_prior if method == "map" else flat
         return replace(plan, fixed_prior=prior, nugget=plan.nugget * as_noise)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,11 +11,11 @@ from matplotlib.figure import Figure
 from scipy.special import ndtri
 
 from gpreg._types import Floats, Integers, Seed
-from gpreg.design.arrays import Response
+from gpreg.families import Response
 from gpreg.plots import canvas
-from gpreg.results.comparing.criteria import frequencies, level_limits
+from gpreg.results.comparing.criteria import level_limits
 from gpreg.results.predictions import mixture as mix
-from gpreg.results.predictions.prediction import Prediction, has_column_per_level
+from gpreg.results.predictions.prediction import Prediction
 
 if TYPE_CHECKING:
     from gpreg.posterior.posterior import Mixture
@@ -69,8 +70,8 @@ def plot_diagnostics(fit: FittedModel, seed: Seed = 0) -> Figure:
 def _normal_residuals(fit: FittedModel, rng: np.random.Generator) -> tuple[Floats, str]:
     posterior = fit.posterior
     response = posterior.design.response
-    if posterior.family.gaussian:
-        sigma = fit.estimates.values[posterior.family_slots][0]
+    if posterior.family.conjugate:
+        sigma = fit.estimates.values[posterior.problem.family_slot("sigma")]
         return fit.resid.to_numpy() * np.sqrt(response.weights) / sigma, "standardised residual"
 
     def limits(mixture: Mixture, rows: Integers) -> Floats:
@@ -91,10 +92,10 @@ def _calibration(fit: FittedModel, ax: Axes) -> None:
     """How often each event occurred, among rows grouped by the probability that it was given."""
     response = fit.posterior.design.response
     fitted = fit.predict().to_numpy().reshape(response.values.size, -1)
-    observed = fit.posterior.family.observed(response)[:, None]
-    if per_level := has_column_per_level(fit.posterior):
+    observed = response.observed[:, None]
+    if per_level := fit.posterior.family.per_level:
         observed = observed == np.arange(len(response.levels))
-    cases = response.weights * (1 if response.trials is None else response.trials)
+    cases = response.weights * response.sizes
     groups = min(int(np.clip(cases.sum() // 20, 2, CALIBRATION_BINS)), cases.size)
     handles = []
     for code, colour in enumerate(canvas.colours(fitted.shape[1], ordered=True)):
@@ -148,7 +149,7 @@ def plot_ppc(fit: FittedModel, seed: Seed = 0) -> Figure:
         edges = _count_edges(observed, outlined, 2 * bins)
         ax.locator_params("x", integer=True)
     else:
-        tail = 0.001 if family.gaussian else 0.01  # heavier tails would squeeze the rest
+        tail = 0.001 if family.conjugate else 0.01  # heavier tails would squeeze the rest
         ends = [np.quantile(y, [tail, 1 - tail]) for y in (observed, outlined)]
         edges = np.linspace(np.min(ends), np.max(ends), bins + 1)
     _histograms(ax, observed, outlined, edges)
@@ -162,16 +163,14 @@ def _replicates(fit: FittedModel, rng: np.random.Generator) -> tuple[Response, F
     design = posterior.design
     response = design.response.take(rows)
 
-    def sample(eta: Floats, values: Floats) -> Floats:
-        return posterior.family.sample(eta, values, response.weights, rng, response.trials)
-
+    sample = partial(posterior.family.sample, response, rng=rng)
     prediction = Prediction(posterior, design.rows.take(rows), design.index[rows])
     return response, prediction.draw(rng, REPLICATES, sample)
 
 
 def _shown_rows(fit: FittedModel, rng: np.random.Generator) -> Integers:
     """A row for each observation, or for a sample of them, since joint draws can cost n³."""
-    ends = frequencies(fit.posterior, fit.posterior.design.response).cumsum()
+    ends = fit.posterior.design.response.frequencies.cumsum()
     count = max(round(ends[-1]), ends.size)
     places = np.sort(rng.choice(count, min(count, canvas.MOST_POINTS), replace=False))
     return np.searchsorted(ends, (places + 0.5) / count * ends[-1])

@@ -18,7 +18,7 @@ from gpreg.plots import canvas
 from gpreg.plots.resolution import resolved
 from gpreg.results.arguments import check_alpha, check_choice
 from gpreg.results.predictions import mixture as mix
-from gpreg.results.predictions.prediction import Prediction, has_column_per_level, kept_terms
+from gpreg.results.predictions.prediction import Prediction, kept_terms
 from gpreg.results.terms import grids, roles
 from gpreg.results.terms.subjects import SubjectIndex
 
@@ -53,10 +53,7 @@ def plot_curves(
 
     (axis,) = resolved(grids.grid(design, [_axis_column(everyone, along)], POINTS), etas).axes
     x = canvas.positions(axis)
-    at, y = (
-        canvas.positions(design.frame[axis.name]),
-        fit.posterior.family.observed(design.response),
-    )
+    at, y = canvas.positions(design.frame[axis.name]), design.response.observed
 
     typical = grids.fill(fit.typical_row, {axis.name: axis})  # with no id, so its subject is unseen
     own = subjects_on(axis)
@@ -140,12 +137,7 @@ def _bands(
 ) -> Floats:
     """Of the mean response, or of an ordinal one's level: (rows, 4)."""
     posterior, design = fit.posterior, fit.posterior.design
-
-    def mean(eta: Floats, values: Floats) -> Floats:
-        if not has_column_per_level(posterior):
-            return posterior.family.mean(eta, values)
-        return posterior.family.probabilities(eta, values) @ np.arange(len(design.response.levels))
-
+    mean = posterior.family.mean
     terms = kept_terms(posterior, exclude)
     prediction = Prediction(posterior, design.encode(frame), frame.index, terms=terms)
     return prediction.map(lambda part, at: prediction.band(part, at, mean, alpha).T, 4)
@@ -159,8 +151,8 @@ def _band(ax: Axes, x: Floats, band: Floats, colour: str, line: bool = True) -> 
 
 def _label(fit: FittedModel, ax: Axes, axis: pd.Index, title: str) -> None:
     response = fit.posterior.design.response
-    name = response.name if response.trials is None else f"proportion of {response.name}"
-    if has_column_per_level(fit.posterior):
+    name = f"{response.family.mean_name} of {response.name}" if response.extras else response.name
+    if fit.posterior.family.per_level:
         names = [canvas.level_name(level) for level in response.levels]
         ax.set_yticks(range(len(names)), names, parse_math=False)
         name = f"{name} (mean level)"

@@ -23,9 +23,7 @@ from gpreg.results.arguments import check_alpha
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import (
     Prediction,
-    has_column_per_level,
     kept_terms,
-    mean_function,
 )
 from gpreg.results.terms import grids, roles
 from gpreg.results.terms.curve import TermCurve
@@ -154,8 +152,8 @@ def _split(shown: Sequence[grids.Grid], table: Floats) -> Iterator[tuple[grids.G
 def _mean_bands(fit: FittedModel, slices: Sequence[grids.Grid], alpha: float) -> Floats:
     posterior = fit.posterior
     frame, rows = grids.encode_grids(posterior.design, fit.typical_row, slices)
-    function = mean_function(posterior)
-    curves = len(posterior.design.response.levels) if has_column_per_level(posterior) else 1
+    function = posterior.family.expected
+    curves = len(posterior.design.response.levels) if posterior.family.per_level else 1
 
     population = kept_terms(posterior, roles.grouped_terms(posterior.design) or None)
     prediction = Prediction(posterior, rows, frame.index, terms=population)
@@ -194,7 +192,7 @@ def _probability_curves(fit: FittedModel, grid: grids.Grid, band: Floats, ax: Ax
     design = fit.posterior.design
     response, x = design.response, _data_positions(fit, grid)
     handles = _curves(ax, grid, band, ordered=True)
-    if has_column_per_level(fit.posterior):
+    if fit.posterior.family.per_level:
         canvas.legend(ax, handles, response.levels, response.name)
         canvas.rug(ax, x)
         name = "probability"
@@ -217,11 +215,11 @@ def _mean_curve(fit: FittedModel, grid: grids.Grid, band: Floats, ax: Axes) -> N
     alone = len(design.encoder.reads) == 1 and not design.encoder.ids
     _curves(ax, grid, band, ordered=True)
     if alone:
-        observed = fit.posterior.family.observed(response)
+        observed = response.observed
         canvas.dots_about_curve(ax, x, observed, observed - fit.fittedvalues.to_numpy())
     else:
         canvas.rug(ax, x)
-    name = "mean" if response.trials is None else "proportion"
+    name = response.family.mean_name
     title = name + ("" if alone else ", others at typical values")
     canvas.label(ax, canvas.axis_name(grid.axes[0]), f"{name} of {response.name}", title)
 

@@ -15,7 +15,6 @@ from gpreg.plots import canvas
 from gpreg.plots.parameters import PRIOR_DRAWS, prior_and_posterior, prior_legend
 from gpreg.results.arguments import check_alpha
 from gpreg.results.predictions import mixture as mix
-from gpreg.results.predictions.prediction import has_column_per_level
 
 if TYPE_CHECKING:
     from gpreg.results.fitted import FittedModel
@@ -74,7 +73,7 @@ def _curve(fit: FittedModel, ax: Axes, alpha: float, banded: bool) -> None:
         handles += ax.plot(GRID, expit(GRID), color=canvas.DATA, linestyle="--", linewidth=1.2)
         names.append("logit")
     canvas.legend(ax, handles, names)
-    if has_column_per_level(posterior):
+    if posterior.family.per_level:
         canvas.label(ax, "linear predictor − cutpoint", "P(above the cutpoint)", "The link")
     else:
         eta = fit.training.linear

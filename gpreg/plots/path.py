@@ -39,7 +39,7 @@ def plot_path(fit: FittedModel) -> Figure:
     right.fill_between(lams, low, high, color=canvas.FIT, alpha=0.2, linewidth=0)
     name = CRITERIA[path.tune]
     if path.tune == "cv":
-        name = f"cross-validated {'MSE' if problem.family.gaussian else 'log loss'}"
+        name = f"cross-validated {'MSE' if problem.family.conjugate else 'log loss'}"
     if path.tune != "bic" and 0 < 20 * path.scores.min() < path.scores.max():
         canvas.log_axis(right, "y")
     canvas.label(right, "lam", name)

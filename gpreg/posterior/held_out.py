@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from gpreg._types import Floats, Integers, Mask
-from gpreg.design.arrays import Response, Rows
+from gpreg.design.arrays import Rows
 from gpreg.marginal.likelihood import GaussianMarginal
 from gpreg.posterior.imputations import completed_gaps
 from gpreg.posterior.integration import Integrator
@@ -26,14 +26,6 @@ DENSE_COMPLETIONS = 50  # each costs a dense fit n² in every component
 
 # A draw's position, some rows, and their residuals and variances of η given its θ.
 Moments = tuple[int, slice, Floats, Floats]
-
-
-def single_cases(problem: Problem) -> Response:
-    """The training response, with one case of each row that has a frequency."""
-    response = problem.design.response
-    if problem.family.gaussian:
-        return response
-    return replace(response, weights=np.ones_like(response.weights))
 
 
 def given_others(model: Predictor | Integrator, count: int | None) -> tuple[Floats, Mask]:
@@ -120,7 +112,7 @@ def over_gaps(model: Integrator, most: int) -> Iterator[tuple[Integers, Floats]]
     """
     fit = model.fit.take(model.fit.evenly(min(most, len(model.fit.values))))
     problem, size = fit.problem, len(fit.values)
-    rows, cases = problem.design.rows, single_cases(problem)
+    rows, cases = problem.design.rows, problem.design.response.single_cases()
     incomplete = np.flatnonzero(np.isnan(rows.gaps).any(axis=1))
     step = max(CELLS // (100 * size), 1)
     for start in range(0, incomplete.size, step):
@@ -136,7 +128,7 @@ def over_gaps(model: Integrator, most: int) -> Iterator[tuple[Integers, Floats]]
             steps = np.arange(1, size * len(versions) + 1).reshape(size, -1)
             scores = ndtri(steps * 0.6180339887498949 % 1).repeat(chunk.size, axis=1)
             eta += scores * np.sqrt(mixture.variance)
-        if problem.family.gaussian:
+        if problem.family.conjugate:
             noise = mixture.values[:, None] ** 2 / cases.weights[chunk]
             density = _bridged(cases.values[chunk], eta.reshape(size, -1, chunk.size), noise)
         else:

@@ -72,7 +72,7 @@ class Optimum:
         slopes = np.zeros((point.size, gammas[0].size))
         slopes[~flat] = np.reshape(gammas[1:], (len(gammas) - 1, gammas[0].size)) - gammas[0]
         slopes /= steps[:, None]
-        if problem.family.gaussian:
+        if problem.family.conjugate:
             slopes[~np.isin(problem.space.free, problem.offset_slots)] = 0
         changes = np.zeros((point.size, self.values.size))
         changes[: criterion.size] = problem.space.jacobian(point[: criterion.size]).T

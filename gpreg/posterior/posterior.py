@@ -190,7 +190,8 @@ class Posterior:
         if self.draws is None or not self.problem.unchanging:
             return self.fit
         values = np.concatenate(self.draws)
-        return replace(self.fit, values=values, scales=values[:, -1] ** -2)
+        sigma = values[:, self.problem.family_slot("sigma")]
+        return replace(self.fit, values=values, scales=sigma**-2)
 
     @blas_threads(1)
     def over_gaps(
@@ -231,7 +232,7 @@ class Posterior:
     @blas_threads(1)
     def marginal_deviance(self) -> tuple[float, float]:
         """With the processes integrated out: its posterior mean, and its value at the medians."""
-        if not self.family.gaussian:
+        if not self.family.conjugate:
             raise NotAvailableError(
                 "dic(kind='marginal') needs a Gaussian response; use 'conditional'."
             )

@@ -80,4 +80,4 @@ def draw_responses(problem: Problem, values: Floats, rng: np.random.Generator) -
                 sites = plan.structure.compile(Plan.nugget)
                 out += sites.prior_draw(each, rng.standard_normal(sites.prior_size))[plan.site]
     own_values = values[:, problem.family_slots]
-    return problem.family.sample(eta, own_values, response.weights, rng, response.trials)
+    return problem.family.sample(response, eta, own_values, rng)

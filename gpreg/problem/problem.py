@@ -14,7 +14,7 @@ from gpreg._cython.priors.joint_prior import JointPrior
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design import Design
 from gpreg.errors import DataError, FormulaError
-from gpreg.families import Family, family_for
+from gpreg.families import Family
 from gpreg.kernels.reference import Reference, reference_prior
 from gpreg.missing.incomplete import covariate_models
 from gpreg.priors import Parameter, ParameterSpace, apply_priors
@@ -52,7 +52,7 @@ class Problem(Training):
             raise FormulaError(
                 f"priors must be None, 'reference' or a dict by parameter name, not {priors!r}."
             )
-        family = family_for(design.response, design.rows.offset)
+        family = design.response.family(design.response, design.rows.offset)
         given = priors if isinstance(priors, Mapping) else {}
         used = rows_to_count(design, family, isinstance(given.get("sigma"), int | float))
         training = _training(design, family, used, tuple(given), impute)
@@ -219,6 +219,10 @@ class Problem(Training):
         gaps = np.asfortranarray(self.rows.gaps) if completed is None else completed
         return self.eta.compile_offset(self, gaps)
 
+    def family_slot(self, name: str) -> int:
+        """Where one of the family's `parameter_names` stands among the parameters."""
+        return int(self.family_slots.start) + self.family.parameter_names.index(name)
+
     @property
     def least_curvature(self) -> float:
         """Pseudo-observations' precisions stay above this, though a likelihood may be convex."""
@@ -227,7 +231,7 @@ class Problem(Training):
     @property
     def unchanging(self) -> bool:
         """Whether solvers observe one response, with one set of weights, throughout a fit."""
-        return self.family.gaussian and not (
+        return self.family.conjugate and not (
             self.offset_varies or self.covariates or self.eta.updated_terms
         )
 
@@ -312,7 +316,7 @@ def _reference_prior(
 ) -> Reference:
     """From the complete rows, so that it does not move with the imputed values."""
     plain = len(eta.terms) == len(eta.processes) == 1 and eta.processes[0].layout.is_plain
-    if not training.family.gaussian or not plain:
+    if not training.family.conjugate or not plain:
         raise FormulaError(
             "priors='reference' is defined for a Gaussian response with one plain gp() term. "
             "Leave priors out for the defaults."

@@ -47,10 +47,10 @@ def refuse_separation(problem: Problem) -> None:
 
 def _cases(problem: Problem) -> tuple[Integers, Integers]:
     """Rows, and a class for each. A row that is harmed whichever way η moves has both classes."""
-    y, trials = problem.response.values, problem.response.trials
+    y, most = problem.response.values, problem.family.largest(problem.response)
     if problem.family.categorical:
         return np.arange(y.size), y.astype(np.intp)
-    rows, codes = np.nonzero(np.column_stack([y < (np.inf if trials is None else trials), y > 0]))
+    rows, codes = np.nonzero(np.column_stack([y < most, y > 0]))
     return rows, codes
 
 

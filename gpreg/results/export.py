@@ -8,7 +8,6 @@ import numpy as np
 
 from gpreg._memory import require_room_for_draws
 from gpreg._types import Floats, Integers
-from gpreg.results.comparing.criteria import frequencies
 from gpreg.results.comparing.elpd import reduce_rows
 from gpreg.results.estimates import require_draws
 from gpreg.results.terms.inclusion import leading
@@ -30,7 +29,7 @@ def to_arviz(fit: FittedModel) -> Any:
     from xarray import Dataset, DataTree
 
     response = posterior.design.response
-    counts, rows = frequencies(posterior, response), np.arange(response.values.size)
+    counts, rows = response.frequencies, np.arange(response.values.size)
     whole = not np.any(counts % 1)
     available = np.arange(0, length, posterior.pointwise_stride)
     kept = min(available.size, -(-_affordable(posterior) // chains))
@@ -74,7 +73,7 @@ def to_arviz(fit: FittedModel) -> Any:
 def _affordable(posterior: Posterior) -> int:
     """The number of draws. For a Gaussian response each costs a factorisation."""
     count = MOST_CELLS / len(posterior.design.rows)
-    if posterior.family.gaussian:
+    if posterior.family.conjugate:
         count = min(count, MOST_OPERATIONS / (posterior.fit.plan.operations() + 1))
     return max(int(count), FEWEST_DRAWS)
 
@@ -86,7 +85,7 @@ def _log_likelihood(fit: FittedModel, count: int) -> Floats:
     def thinned(densities: Floats) -> Floats:
         return densities[np.arange(count) * len(densities) // count].T
 
-    if not posterior.family.gaussian:
+    if not posterior.family.conjugate:
         return reduce_rows(posterior, fit.training, thinned, count, count).T
     densities, _ = posterior.given_others(count)
     for rows, part in posterior.over_gaps(np.transpose, count):
@@ -98,7 +97,7 @@ def _replicates(posterior: Posterior, count: int, rows: Integers) -> Floats:
     """New responses at these training rows, coded as the observed ones are."""
     rng, cases = np.random.default_rng(0), posterior.design.response.take(rows)
     eta, values = posterior.predictor_draws(posterior.design.rows, rng, count)
-    return posterior.family.sample(eta[:, rows], values, cases.weights, rng, cases.trials)
+    return posterior.family.sample(cases, eta[:, rows], values, rng)
 
 
 def _variable(name: str) -> str:

@@ -18,7 +18,7 @@ from gpreg.results.estimates import Estimates, draw_index, require_draws, requir
 from gpreg.results.notebook import display
 from gpreg.results.predictions.borrowing import Borrowed
 from gpreg.results.predictions.contrast import contrast
-from gpreg.results.predictions.prediction import Prediction, kept_terms, new_weights
+from gpreg.results.predictions.prediction import Prediction, kept_terms
 from gpreg.results.terms import grids, imputed, inclusion, relevance
 from gpreg.results.terms.effects import Effect, find_effect
 from gpreg.results.terms.imputed import ImputedColumn
@@ -166,8 +166,8 @@ class FittedModel:
             return Borrowed(self.posterior, design.frame if new is None else new, terms, borrow)
         if new is None:
             return self.training if terms is None else self._at_training_rows(terms)
-        rows, weights, trials = design.encode(new), new_weights(design, new), design.trials_of(new)
-        return Prediction(self.posterior, rows, design.index_of(new), weights, terms, trials=trials)
+        rows, cases = design.encode(new), design.blank_response(new)
+        return Prediction(self.posterior, rows, design.index_of(new), cases, terms)
 
     def condition(self, observed: Any) -> Self:
         """Results that also know these rows, such as a new subject's first visits, with no refit.
@@ -296,7 +296,7 @@ class FittedModel:
     def bic(self) -> float:
         """Schwarz's criterion, for a fit by optimisation."""
         optimum = require_optimum(self.posterior, "bic")
-        count = criteria.frequencies(self.posterior, self.posterior.problem.response).sum()
+        count = self.posterior.problem.response.frequencies.sum()
         return float(np.log(count) * optimum.df - 2 * optimum.full_llf)
 
     def dic(self, kind: str = "conditional") -> float:
@@ -392,8 +392,7 @@ class FittedModel:
 
     def _at_training_rows(self, terms: list[str] | None) -> Prediction:
         design = self.posterior.design
-        weights, trials = design.response.weights, design.response.trials
-        return Prediction(self.posterior, design.rows, design.index, weights, terms, trials=trials)
+        return Prediction(self.posterior, design.rows, design.index, design.response, terms)
 
     def _size(self, size: int | None) -> int:
         if size is not None:

@@ -17,7 +17,6 @@ import pandas as pd
 from gpreg._types import Floats, Integers
 from gpreg.design.arrays import GPTerm, Rows
 from gpreg.parallel import blas_threads
-from gpreg.results.comparing.criteria import frequencies
 from gpreg.results.predictions.prediction import Prediction
 
 if TYPE_CHECKING:
@@ -67,7 +66,7 @@ class Levels:
     def of(self) -> dict[str, Level]:
         """By the curve's label."""
         posterior, design = self._posterior, self._posterior.design
-        weights = frequencies(posterior, design.response)
+        weights = design.response.frequencies
         most = int(np.clip(JOINT_ROWS // len(self.gps), FEWEST_ROWS, BASELINE_ROWS))
         levels = {}
         for gp in self.gps:

@@ -101,20 +101,14 @@ def _wrap(text: str, width: int) -> list[str]:
 
 def _response(posterior: Posterior) -> str:
     response = posterior.design.response
-    text = f"{response.name}: {response.family}, {response.link} link"
-    if response.trials is not None:
-        return f"{text}; {response.weights @ response.trials:,.0f} trials in all"
-    if response.family == "negbin":
-        return f"{text}; variance = mean + dispersion * mean^2"
-    if len(response.levels) == 2:
-        return f"{text}; the event is {response.levels[1]}, against {response.levels[0]}"
-    return f"{text}; levels {' < '.join(map(str, response.levels))}" if response.levels else text
+    text = f"{response.name}: {response.family.name}, {response.link} link"
+    return "; ".join(filter(None, [text, posterior.family.remark(response)]))
 
 
 def _method(posterior: Posterior) -> str:
     name = METHODS[posterior.method]
     if posterior.draws is None or posterior.convergence is None:
-        return name if posterior.family.gaussian else f"{name} (Laplace approximation)"
+        return name if posterior.family.conjugate else f"{name} (Laplace approximation)"
     chains, draws, _ = posterior.draws.shape
     warmup, thin = posterior.convergence.warmup, posterior.convergence.thin
     text = f"{name}, {chains} chain{'s' * (chains > 1)} of {draws:,} draws after {warmup:,} warm-up"
@@ -124,8 +118,7 @@ def _method(posterior: Posterior) -> str:
 def _criteria(fit: FittedModel) -> str:
     posterior = fit.posterior
     share = criteria.explained(posterior, fit.training, fit.estimates.values)
-    gaussian = posterior.family.gaussian
-    text = f"R-squared {share:.3f}" if gaussian else f"deviance explained {share:.1%}"
+    text = posterior.family.explained_format.format(share)
     if posterior.optimum is not None:
         name = "restricted " * (posterior.method == "reml") + "log-likelihood"
         return f"{text}, {name} {fit.llf:.2f}, AIC {fit.aic:.1f}, BIC {fit.bic:.1f}"

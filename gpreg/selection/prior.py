@@ -15,10 +15,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from gpreg._types import Floats, Matrix
-from gpreg.design import Response, Rows
+from gpreg.design import Rows
 from gpreg.design.aliasing import is_constant
 from gpreg.design.candidates import Candidates
 from gpreg.errors import DataError, FormulaError
+from gpreg.families import Response
 from gpreg.formula.spec import SpikeSlabSpec
 from gpreg.priors import Distribution, Parameter
 from gpreg.selection.field import FieldFactors, Geometry, directions, factorise
@@ -54,7 +55,7 @@ class SpikeSlab(Term):
         assert candidates
         _check_response(spec.label, response)
         x, shares = training.rows.inputs[spec.label], response.weights / response.weights.sum()
-        means, has_constant = shares @ x, design.intercept or response.family == "ordinal"
+        means, has_constant = shares @ x, design.intercept or response.family.has_cutpoints
         scales = np.sqrt(shares @ np.square(x - has_constant * means))
         scales[is_constant(x) if has_constant else scales == 0] = np.inf
         geometry = _geometry(candidates, x, scales)
@@ -144,7 +145,7 @@ def _defaults(
         return Parameter(f"{label}.{name}", "selection", label, start, prior, lower=lower)
 
     expected = candidates.spec.expected or min(units / 2, 10, max(len(training.rows) / 10, 1))
-    spread = SLAB_SPREAD if training.family.gaussian else LATENT_SLAB_SPREAD
+    spread = SLAB_SPREAD if training.family.vague_priors else LATENT_SLAB_SPREAD
     slab = Distribution("lognorm", (spread,), scale=training.amplitude / max(expected, 1) ** 0.5)
     level = float(np.sqrt(2) * ndtri(expected / units))
     parameters = (
@@ -161,12 +162,12 @@ def _defaults(
 
 
 def _check_response(label: str, response: Response) -> None:
-    if response.family == "gaussian":
+    if response.family.conjugate:
         return
-    if response.family not in ("binary", "ordinal") or response.link not in ("logit", "probit"):
+    if not response.family.categorical or response.link not in ("logit", "probit"):
         raise FormulaError(
             f"{label} needs a Gaussian response, or binary() or ordinal() with the logit or probit "
-            f"link, not {response.family}() with the {response.link} link."
+            f"link, not {response.family.name}() with the {response.link} link."
         )
     if np.any(response.weights % 1):
         raise DataError(f"With {label}, the weights of categories must be whole numbers.")

@@ -13,8 +13,8 @@ from typing import Any
 
 from gpreg.design import Design
 from gpreg.design.expressions.evaluator import Evaluator
-from gpreg.design.response import Trials
 from gpreg.errors import FormulaError
+from gpreg.families import FAMILIES, Family
 from gpreg.formula import parse, spec
 from gpreg.formula.expression import Expression
 from gpreg.formula.grammar import read_tree
@@ -47,13 +47,9 @@ def context_of(design: Design) -> dict[str, Any]:
     for term in design.nonlinear:
         own = design.encoder.nonlinear[term.label].evaluator.context
         context |= {name: value for name, value in own.items() if name not in term.parameters}
-    holders = replace(design.encoder, nonlinear={}, subjects={}), design.response_factor
-    for evaluator in _evaluators((*holders, design.trials)):
+    for evaluator in _evaluators(replace(design.encoder, nonlinear={}, subjects={})):
         context |= evaluator.context
-    trials = design.spec.response.trials
-    if design.trials and not design.trials.reads and isinstance(trials, Expression):
-        context[trials.text] = design.trials.evaluate({}, 1)[0]
-    return context
+    return context | design.left.context
 
 
 def _evaluators(holder: Any) -> Iterator[Evaluator]:
@@ -64,7 +60,7 @@ def _evaluators(holder: Any) -> Iterator[Evaluator]:
     elif isinstance(holder, tuple | list):
         for item in holder:
             yield from _evaluators(item)
-    elif is_dataclass(holder) or isinstance(holder, Trials):
+    elif is_dataclass(holder):
         yield from _evaluators(vars(holder))
 
 
@@ -99,6 +95,8 @@ def decode_formula(record: Record, given: Mapping[str, Any]) -> tuple[spec.Spec,
 def _encode_part(part: Any) -> Any:
     if isinstance(part, Expression):
         return {"expression": part.text}
+    if isinstance(part, type) and issubclass(part, Family):
+        return {"family": part.name}
     if isinstance(part, tuple):
         return {"each": list(map(_encode_part, part))}
     if type(part) in _PART_NAMES:
@@ -111,6 +109,8 @@ def _decode_part(record: Any) -> Any:
     match record:
         case {"expression": text}:
             return replace(Expression.of_tree(read_tree(tokenize(text))), text=text)
+        case {"family": name}:
+            return FAMILIES[name]
         case {"each": items}:
             return tuple(map(_decode_part, items))
         case {"part": name, "options": options}:

@@ -6,7 +6,7 @@ from dataclasses import fields, is_dataclass
 from types import UnionType
 from typing import Any, get_args, get_origin
 
-from gpreg.formula import parse, spec
+from gpreg.formula import spec
 from gpreg.formula.expression import Expression
 from gpreg.formula.imputed import is_number, merge_marks
 from gpreg.formula.kernels import SHAPE_OPTIONS, read_kernel
@@ -32,6 +32,8 @@ def _is_a(value: Any, kind: Any) -> bool:
         return any(_is_a(value, each) for each in get_args(kind))
     if get_origin(kind) is tuple:
         return isinstance(value, tuple) and all(_is_a(each, get_args(kind)[0]) for each in value)
+    if get_origin(kind) is type:
+        return isinstance(value, type)
     if kind is Any:
         return not isinstance(value, dict)
     return is_number(value) if kind is float else isinstance(value, kind)
@@ -40,11 +42,9 @@ def _is_a(value: Any, kind: Any) -> bool:
 def _is_readable(part: Any) -> object:
     """Give the part's options to their reader again, which raises for those that it refuses."""
     match part:
-        case spec.ResponseSpec(family="gaussian"):
-            return part.link == "identity"
-        case spec.ResponseSpec(family=family, link=link):
-            trials = ", 1" * (family == "binomial")
-            return parse(f"{family}(y{trials}, link={link!r}) ~ 1", {}).response.family == family
+        case spec.ResponseSpec(_, family, link, extras, chosen):
+            valid = all(family.options[key](value) == value for key, value in chosen)
+            return valid and link in family.links and len(extras) == len(family.extras)
         case spec.KernelFactor(name, shape):
             options = {key: shape for key, own in SHAPE_OPTIONS.items() if own == name and shape}
             return read_kernel({"kernel": name, **options}, "gp()") == ((part,),)

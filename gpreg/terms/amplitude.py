@@ -5,14 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from gpreg.design import Design, Rows
-from gpreg.design.arrays import Response
-from gpreg.families import Family
+from gpreg.families import Family, Response
 
 
 def process_amplitude(design: Design, rows: Rows, response: Response, family: Family) -> float:
     """The scale of a process's prior: for a Gaussian response, what least squares leaves."""
     (n, p), amplitude = rows.linear.shape, family.amplitude
-    if not (family.gaussian and design.gps and 1 < p <= n - 8 and design.intercept):
+    if not (family.conjugate and design.gps and 1 < p <= n - 8 and design.intercept):
         return amplitude
     shares = response.weights / response.weights.sum()
     table = np.column_stack([rows.linear[:, 1:], response.values - rows.offset])

@@ -10,8 +10,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from gpreg._types import Floats, Integers, Matrix
-from gpreg.design import Design, Response, Rows
-from gpreg.families import Family
+from gpreg.design import Design, Rows
+from gpreg.families import Family, Response
 from gpreg.missing import CovariateModels
 from gpreg.priors import Parameter
 from gpreg.solvers.process import Process

@@ -28,14 +28,14 @@ def _moments(x: Floats, weights: Floats, centred: bool, intercept: bool) -> tupl
 
 
 def coefficient_parameters(design: Design, family: Family) -> list[Parameter]:
-    """Flat for a Gaussian response. Otherwise normal, and `Linear` adds the intercept's prior."""
+    """Flat if the family allows. Otherwise normal, and `Linear` adds the intercept's prior."""
     terms = {j: label for label, columns in design.linear_terms.items() for j in columns}
-    centred = design.intercept or design.response.family == "ordinal"
+    centred = design.intercept or family.has_cutpoints
     scales = _moments(design.rows.linear, design.response.weights, centred, design.intercept)[1]
     parameters, slope_sd = [], SLOPE_SD * family.unit
     for j, name in enumerate(design.coefficients):
         intercept = design.intercept and j == 0
-        flat = family.gaussian or intercept
+        flat = family.vague_priors or intercept
         parameters.append(
             Parameter(
                 name,
@@ -101,7 +101,7 @@ class Linear:
             if (prior := own[j].prior) is not None
         ]
         self.level_prior: Distribution | None = None
-        if default_intercept and not family.gaussian:
+        if default_intercept and not family.vague_priors:
             level = family.level - np.average(offset, weights=response.weights)
             self.level_prior = Distribution("norm", loc=float(level), scale=LEVEL_SD * family.unit)
             priors.append(np.append(np.eye(size)[0], level) / self.level_prior.scale)
@@ -109,7 +109,7 @@ class Linear:
 
         # Solvers work with γ − origin. Least squares leaves them small numbers to square, and
         # Laplace's method wants a prior with mean zero.
-        if family.gaussian:
+        if family.conjugate:
             design_matrix, target = columns, response.values - offset
         else:
             design_matrix, target = prior_rows[:, :-1], prior_rows[:, -1]

@@ -376,7 +376,7 @@ def test_a_gaussian_response_of_zeros_and_ones_warns(data):
 def test_without_a_response(data, left, levels):
     response = build(f"{left} ~ x", data, with_response=False).response
     assert response.levels == levels
-    assert_array_equal(response.values, np.zeros(N))
+    assert_array_equal(response.values, np.full(N, np.nan))
 
 
 @pytest.mark.parametrize(

@@ -6,19 +6,22 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from gpreg.design.arrays import Response
-from gpreg.families import family_for
+from gpreg.families import FAMILIES, Response
 
 NOISE = {"logit": stats.logistic, "probit": stats.norm}
 CATEGORICAL = [(name, link) for name in ("binary", "ordinal") for link in NOISE]
 EVERY = [("gaussian", "identity"), *CATEGORICAL]
 
 
+def family_for(response):
+    return response.family(response, np.zeros(response.values.size))
+
+
 def example(name, link, rows=300, draws=3):
     rng = np.random.default_rng(1)
     levels = {"gaussian": (), "binary": ("no", "yes"), "ordinal": ("a", "b", "c", "d")}[name]
     y = rng.integers(len(levels), size=rows).astype(float) if levels else rng.normal(size=rows)
-    response = Response("y", name, link, y, rng.uniform(0.5, 3, rows), levels)
+    response = Response("y", FAMILIES[name], link, y, rng.uniform(0.5, 3, rows), levels)
     family = pickle.loads(pickle.dumps(family_for(response)))
     values = np.sort(rng.uniform(0.2, 3, (draws, len(family.parameters(False)))))
     return family, response, np.asfortranarray(rng.normal(size=(draws, rows))), values
@@ -29,7 +32,7 @@ def test_gaussian_matches_scipy():
     exact = stats.norm(eta, sigma / np.sqrt(response.weights))
     assert_allclose(family.log_density(response, eta, sigma), exact.logpdf(response.values))
     assert_allclose(family.cdf(response, eta, sigma), [exact.cdf(response.values)] * 2, atol=1e-300)
-    draws = family.sample(eta, sigma, response.weights, np.random.default_rng(2))
+    draws = family.sample(response, eta, sigma, np.random.default_rng(2))
     assert stats.kstest(exact.cdf(draws).ravel(), "uniform").pvalue > 1e-3
 
 
@@ -71,9 +74,9 @@ def test_tiny_probabilities_keep_their_precision(link):
 
 @pytest.mark.parametrize(("name", "link"), CATEGORICAL)
 def test_sampled_levels_have_the_right_frequencies(name, link):
-    family, _, _, values = example(name, link, draws=1)
+    family, response, _, values = example(name, link, draws=1)
     eta = np.full((1, 20_000), 0.8)
-    codes = family.sample(eta, values, np.ones(eta.size), np.random.default_rng(3))
+    codes = family.sample(response.blank(eta.size), eta, values, np.random.default_rng(3))
     expected = family.probabilities(eta, values)[0].sum(axis=0)
     assert stats.chisquare(np.bincount(codes[0].astype(int)), expected).pvalue > 1e-3
 
@@ -82,7 +85,9 @@ def test_sampled_levels_have_the_right_frequencies(name, link):
 @pytest.mark.parametrize("intercept", [True, False])
 def test_cutpoints_start_at_the_smoothed_proportions(link, intercept):
     y, weights = np.array([0.0, 2, 2]), np.array([7.0, 1, 1])
-    family = family_for(Response("y", "ordinal", link, y, weights, ("low", "mid", "high")))
+    family = family_for(
+        Response("y", FAMILIES["ordinal"], link, y, weights, ("low", "mid", "high"))
+    )
     first, second = family.parameters(intercept)
     assert (first.name, second.name) == ("cutpoint[low|mid]", "cutpoint[mid|high]")
     assert (first.fixed, first.ordered, second.ordered) == (0 if intercept else None, False, True)
@@ -100,7 +105,7 @@ def test_gaps_give_nan_and_no_rows_give_nothing(name, link):
     for rows in (slice(None), slice(0)):
         part, linear = response.take(rows), eta[:, rows]
         no_eta = np.isnan(linear)
-        of_eta = [family.mean(linear, values), family.sample(linear, values, part.weights, rng)]
+        of_eta = [family.mean(linear, values), family.sample(part, linear, values, rng)]
         if family.categorical:
             of_eta += list(family.probabilities(linear, values).transpose(2, 0, 1))
         for result in of_eta:

@@ -11,8 +11,7 @@ from scipy import optimize, stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import gpreg
-from gpreg.design.arrays import Response
-from gpreg.families import family_for
+from gpreg.families import FAMILIES, Response
 from gpreg.marginal.criterion import Criterion
 
 RNG, N = np.random.default_rng(0), 300
@@ -41,8 +40,9 @@ def test_families_match_scipy(name, centre):
     eta, values = rng.normal(centre * (trials is None), 1, (1, 600)), np.array([values])
     exact, per = distribution(eta), 1 if trials is None else 7
     y = exact.rvs(random_state=rng).ravel().astype(float)
-    response = Response("y", name, link, y, rng.uniform(1, 3, 600), trials=trials)
-    family = family_for(response)
+    extras = {} if trials is None else {"trials": trials}
+    response = Response("y", FAMILIES[name], link, y, rng.uniform(1, 3, 600), extras=extras)
+    family = response.family(response, np.zeros(600))
     density = exact.logpmf(y) if family.discrete else exact.logpdf(y)
     assert_allclose(family.log_density(response, eta, values), response.weights * density, 1e-7)
     assert_allclose(family.mean(eta, values), exact.mean() / per)
@@ -56,14 +56,14 @@ def test_families_match_scipy(name, centre):
     )
     assert_allclose(at[1:], (above - below)[:2] / 2e-4, rtol=1e-4, atol=1e-5 + 0.01 * centre)
 
-    draws = family.sample(eta, values, response.weights, rng, trials)
+    draws = family.sample(response, eta, values, rng)
     uniform = rng.uniform(exact.cdf(draws - family.discrete), exact.cdf(draws))
     assert stats.kstest(uniform.ravel(), "uniform").pvalue > 1e-3
 
     eta[0, 0], gaps = np.nan, replace(response, values=np.r_[y[0], np.nan, y[2:]])
     for result in (family.log_density(gaps, eta, values), *family.cdf(gaps, eta, values)):
         assert np.flatnonzero(np.isnan(result)).tolist() == [0, 1]
-    assert np.isnan(family.sample(eta, values, response.weights, rng, trials)).sum() == 1
+    assert np.isnan(family.sample(response, eta, values, rng)).sum() == 1
 
 
 def glm_family(left, fit):
@@ -214,9 +214,9 @@ def test_trials_follow_the_rows():
     data.loc[0, ["k", "n"]], data.loc[1, "n"] = 0, np.nan
     design = gpreg.fit("binomial(k, n) ~ .", data, method="ml").posterior.problem.design
     assert design.coefficients == ("Intercept", "x")
-    assert_allclose(design.response.take(slice(3)).trials, DATA.n[2:5])
-    assert_allclose(design.encode_response(DATA[:4]).trials, DATA.n[:4])
-    assert_allclose(design.trials_of(DATA[["x"]]), 1)
+    assert_allclose(design.response.take(slice(3)).sizes, DATA.n[2:5])
+    assert_allclose(design.encode_response(DATA[:4]).sizes, DATA.n[:4])
+    assert_allclose(design.blank_response(DATA[["x"]]).sizes, 1)
 
 
 def test_a_column_of_zeros_and_ones_is_imputed_as_such():

@@ -51,7 +51,7 @@ def test_spec_is_a_value():
 )
 def test_response(left, expected):
     response = parse(f"{left} ~ x").response
-    assert (response.expression.label, response.family, response.link) == expected
+    assert (response.expression.label, response.family.name, response.link) == expected
 
 
 def test_kernels_are_multiplied_out_with_their_shapes():
@@ -67,7 +67,7 @@ def test_kernels_are_multiplied_out_with_their_shapes():
 def test_options_may_name_constants():
     context = {"k": "periodic", "year": 365.25, "order": ["low", "high"]}
     spec = parse("ordinal(y, levels=order) ~ gp(t, kernel=k, period=year / 2, ard=FALSE)", context)
-    assert spec.response.levels == ("low", "high")
+    assert spec.response.options == (("levels", ("low", "high")),)
     assert spec.gps[0].kernel == ((KernelFactor("periodic", 182.625),),)
     assert not spec.gps[0].ard
 

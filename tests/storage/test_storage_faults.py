@@ -228,7 +228,7 @@ HUGE_RANGE = {"kind": "range", "names": ["f"], "range": [0, 10**9, 1]}
         ("selection", "fit.spike_slab.inclusion", with_entry(0, 2), "probabilities"),
         ("selection", "fit.latent.slopes.columns", lambda old: old + 99, "indices"),
         ("selection", f"{TERMS}.response.options.link", "log", "link='log'"),
-        ("selection", f"{TERMS}.response.options.family", "beta", "beta"),
+        ("selection", f"{TERMS}.response.options.family.family", "cauchy", "cauchy"),
         ("selection", f"{TERMS}.spike_slab.options.kernel", "rq", "no kernel 'rq'"),
         ("selection", f"{TERMS}.spike_slab.options.expected", -1, "above 0"),
     ],

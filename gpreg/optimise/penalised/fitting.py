@@ -107,9 +107,9 @@ def _tuning(problem: Problem, term: GPSpec, method: str | None) -> str:
     if method == "gcv" and term.penalty.tune not in (None, "gcv"):
         raise FormulaError(f"method='gcv' contradicts tune={term.penalty.tune!r}. Leave one out.")
     tune = "gcv" if method == "gcv" else term.penalty.tune
-    if tune == "gcv" and not problem.family.gaussian:
+    if tune == "gcv" and not problem.family.conjugate:
         raise FormulaError("GCV needs a Gaussian response. Use tune='cv' or tune='bic'.")
-    if problem.family.gaussian:
+    if problem.family.conjugate:
         refuse_saturation(problem, "ml")
     return tune or ("bic" if len(term.penalty.lams) == 1 else DEFAULT_TUNING)
 

@@ -63,7 +63,7 @@ def unpenalised(surface: Surface, *others: Point) -> Point:
     best = max((surface.solve(start, no_penalty(size)) for start in starts), key=_height)
     if not np.isfinite(best.height):
         raise DataError(NOT_FINITE)
-    if not surface.problem.family.gaussian or surface.saturated(best):
+    if not surface.problem.family.conjugate or surface.saturated(best):
         return best
     # A contrast of near copies looks like noise until the sd is far higher, and its curvature until
     # it is higher again. The first optimum also climbs once more, in units that now suit it.
@@ -181,7 +181,7 @@ def trace(surface: Surface, starts: Starts, penalty: Penalty, lams: Floats) -> l
 
 def _tolerance(surface: Surface, penalty: Penalty) -> float:
     crowded = not penalty.cusp and penalty.allowed.sum() > 3 * MOST_EXPLORED
-    return ROUGH if crowded and surface.problem.family.gaussian else TOLERANCE
+    return ROUGH if crowded and surface.problem.family.conjugate else TOLERANCE
 
 
 def _better(surface: Surface, new: Point, old: Point, penalty: Penalty) -> bool:

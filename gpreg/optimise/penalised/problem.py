@@ -94,7 +94,7 @@ class SparseProblem(Problem):
 
         def changed(slot: int, each: Parameter) -> Parameter:
             own = each.term == self.term and each.kind == "sd" and each.name not in self.chosen
-            if not (own and each.prior and self.family.gaussian):
+            if not (own and each.prior and self.family.vague_priors):
                 return each
             if values is None:
                 return replace(each, prior=None)
@@ -107,8 +107,7 @@ class SparseProblem(Problem):
     @property
     def count(self) -> float:
         """The n that divides the log likelihood: rows, or their total frequency."""
-        weights = self.response.weights
-        return float(weights.size if self.family.gaussian else weights.sum())
+        return float(self.response.frequencies.sum())
 
     def planner(self, tolerance: float, evaluations: int = 1) -> Planner:
         options = self.fixed_prior, self.solver, tolerance, 0, False

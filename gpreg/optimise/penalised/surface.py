@@ -52,7 +52,7 @@ class Surface:
     def __init__(self, problem: SparseProblem, method: str) -> None:
         self.problem, self.method, self.count = problem, method, problem.count
         self.plan = problem.planner(BASIS_TOLERANCE).plan(first_demand(problem))
-        if problem.family.gaussian:
+        if problem.family.conjugate:
             self.plan = replace(self.plan, nugget=NUGGET)
         if method != "map":
             self.plan = replace(self.plan, fixed_prior=np.zeros_like(self.plan.fixed_prior))
@@ -63,12 +63,12 @@ class Surface:
     @property
     def price(self) -> float:
         """Of an input in BIC. The best of Q idle ones gains 2 log Q in a Gaussian's deviance."""
-        chance = 2 * np.log(self.problem.slots.size) * self.problem.family.gaussian
+        chance = 2 * np.log(self.problem.slots.size) * self.problem.family.conjugate
         return float(max(np.log(self.count), chance))
 
     def saturated(self, point: Point) -> bool:
         """Whether many inputs serve to interpolate the noise, where the likelihood has no bound."""
-        if not self.problem.family.gaussian or point.support.size <= self.count / 4:
+        if not self.problem.family.conjugate or point.support.size <= self.count / 4:
             return False
         wide = 2 * self.problem.slots.size > self.count
         return wide and self.freedom(point) > SATURATION * self.count
@@ -148,7 +148,7 @@ class Surface:
 
         marginal, size = self.marginal_on(inputs), inputs.size
         begin = point.w[inputs]
-        grain = (GRAIN if self.problem.family.gaussian else LATENT_GRAIN) * begin.sum() or 0.01
+        grain = (GRAIN if self.problem.family.conjugate else LATENT_GRAIN) * begin.sum() or 0.01
         steepness = self.count * penalty(begin, inputs)[1]
         units = np.maximum(begin / 2, grain / np.maximum(1, grain * steepness / 10))
         knee = begin * 1e-3 * penalty.cusp  # below it a tangent stands in for the cusp

@@ -93,7 +93,7 @@ def _losses(problem: SparseProblem, judge: Surface, point: Point, held: Integers
     if not np.isfinite(judge.log_likelihood(marginal, point)):
         return np.full(held.size, np.inf)
     eta = (marginal.offset + marginal.solver.mean()[0])[held]
-    if problem.family.gaussian:
+    if problem.family.conjugate:
         return response.weights * (response.values - eta) ** 2
     variances = Conditional(marginal.plan, marginal.solver, integrate=True).variances()[held]
     nodes, shares = np.polynomial.hermite_e.hermegauss(40)

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats, Integers
-from gpreg.design.arrays import Response
 from gpreg.errors import DataError
+from gpreg.families import Response
 from gpreg.posterior.held_out import log_mean_exp
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction, noise_variance, observation_variance
@@ -37,11 +37,6 @@ class Deviance(NamedTuple):
         return 2 * self.mean - self.plug_in
 
 
-def frequencies(posterior: Posterior, response: Response) -> Floats:
-    """How many observations each row stands for. A Gaussian row's weight is a precision."""
-    return np.ones_like(response.weights) if posterior.family.gaussian else response.weights
-
-
 def level_limits(probabilities: Floats, codes: Floats) -> tuple[Floats, Floats]:
     """P(Y < y) and P(Y ≤ y) for each row's observed level."""
     observed = np.arange(codes.size), codes.astype(int)
@@ -55,7 +50,7 @@ def residuals(posterior: Posterior, fitted: Prediction) -> Floats:
     if posterior.family.categorical:
         below, through = level_limits(fitted.probabilities, response.values)
         return below + through - 1
-    return posterior.family.observed(response) - fitted.predicted().to_numpy()
+    return response.observed - fitted.predicted().to_numpy()
 
 
 def plug_in_deviance(posterior: Posterior, fitted: Prediction, estimates: Floats) -> float:
@@ -70,7 +65,7 @@ def conditional_deviance(posterior: Posterior, fitted: Prediction, estimates: Fl
 
     def mean_log_density(mixture: Mixture, rows: Integers) -> Floats:
         response = posterior.design.response.take(rows)
-        if not family.gaussian:
+        if not family.conjugate:
             return mix.expectation(mixture, lambda *at: family.log_density(response, *at))
         # E log N(y; η, s²) = log N(y; E η, s²) − var η / 2s²
         density = family.log_density(response, mixture.mean, mixture.values)
@@ -97,7 +92,7 @@ def _freedom(posterior: Posterior, fitted: Prediction) -> float:
 
     def of_rows(mixture: Mixture, rows: Integers) -> Floats:
         response = posterior.design.response.take(rows)
-        if family.gaussian:
+        if family.conjugate:
             products = (mixture.mean - centre[rows]) * (mixture.mean - response.values)
             products += 0 if mixture.variance is None else mixture.variance
             return (products / noise_variance(mixture, response.weights)).mean(axis=0)
@@ -113,35 +108,8 @@ def _freedom(posterior: Posterior, fitted: Prediction) -> float:
 
 def explained(posterior: Posterior, fitted: Prediction, estimates: Floats) -> float:
     """The share of a constant model's deviance that the fit removes: R² for a Gaussian response."""
-    response = posterior.design.response
-    y, weights = response.values, response.weights
-    if posterior.family.categorical:
-        counts = np.bincount(y.astype(int), weights)
-        counts = counts[counts > 0]
-        null = -2 * counts @ np.log(counts / counts.sum())
-        return float(1 - plug_in_deviance(posterior, fitted, estimates) / null)
-    if not posterior.family.gaussian:
-        values = estimates[None, posterior.family_slots]
-        best = -2 * posterior.family.saturated(response, values).sum()
-        null = _null_deviance(posterior, values) - best
-        left = plug_in_deviance(posterior, fitted, estimates) - best
-        return float(1 - left / null) if null > 1e-9 else np.nan
-    total = weights @ (y - np.average(y, weights=weights)) ** 2
-    return float(1 - weights @ residuals(posterior, fitted) ** 2 / total)
-
-
-def _null_deviance(posterior: Posterior, values: Floats) -> float:
-    """Of the best constant beside any offset, with the family's parameters held at `values`."""
-    from scipy.optimize import minimize_scalar
-
-    family, design = posterior.family, posterior.design
-    start = family.level + design.rows.offset - design.rows.offset.mean()
-
-    def deviance(shift: float) -> float:
-        eta = start + shift * family.amplitude
-        return min(-2 * family.log_density(design.response, eta[None], values).sum(), 1e100)
-
-    return float(minimize_scalar(deviance, bracket=(0, 0.01), options={"xtol": 1e-5}).fun)
+    design, values = posterior.design, estimates[posterior.family_slots]
+    return posterior.family.explained(design.response, design.rows.offset, fitted.linear, values)
 
 
 def score(posterior: Posterior, prediction: Prediction, response: Response) -> pd.Series:
@@ -152,22 +120,19 @@ def score(posterior: Posterior, prediction: Prediction, response: Response) -> p
         raise DataError(
             f"No row has both {response.name!r} and every covariate, so none is scored."
         )
-    weights = frequencies(posterior, response)[usable]
+    weights = response.frequencies[usable]
     return pd.Series(np.average(table[usable], axis=0, weights=weights), table.columns)
 
 
 def row_scores(posterior: Posterior, prediction: Prediction, response: Response) -> pd.DataFrame:
     """Of one case of each row; NaN where there is nothing to score."""
     known = np.isfinite(response.values) & (response.weights > 0)
-    if response.trials is not None:
-        known &= response.trials > 0
-    precisions = np.where(known & posterior.family.gaussian, response.weights, 1.0)
-    response = replace(response, weights=precisions)
+    response = replace(response, weights=np.where(known, response.single_cases().weights, 1.0))
     if posterior.family.categorical:
         scores = _level_scores(prediction, response)
     else:
         scores = {
-            "mse": (posterior.family.observed(response) - prediction.predicted().to_numpy()) ** 2,
+            "mse": (response.observed - prediction.predicted().to_numpy()) ** 2,
             "log_score": log_predictive(posterior, prediction, response),
         }
     table = pd.DataFrame(scores, prediction.index)
@@ -188,7 +153,7 @@ def log_predictive(posterior: Posterior, prediction: Prediction, response: Respo
             mix.at_points(mixture, partial(posterior.family.log_density, response.take(rows)))
         )
 
-    return prediction.map(gaussian if posterior.family.gaussian else other)[:, 0]
+    return prediction.map(gaussian if posterior.family.conjugate else other)[:, 0]
 
 
 def _level_scores(prediction: Prediction, response: Response) -> dict[str, Floats]:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from gpreg._types import Floats, Integers, Mask
 from gpreg.errors import warn
-from gpreg.posterior.held_out import log_mean_exp, single_cases
+from gpreg.posterior.held_out import log_mean_exp
 from gpreg.results.comparing import criteria
 from gpreg.results.comparing.psis import leave_out
 from gpreg.results.estimates import require_draws
@@ -100,7 +100,7 @@ def reduce_rows(
     posterior: Posterior, fitted: Prediction, reduce: Reduction, width: int, gap_draws: int
 ) -> Floats:
     """Statistics of each row's log density given the draws of η, a few rows at a time."""
-    design, cases = posterior.design, single_cases(posterior.problem)
+    design, cases = posterior.design, posterior.design.response.single_cases()
     complete = np.flatnonzero(~np.isnan(design.rows.gaps).any(axis=1))
     if complete.size < len(design.rows):
         fitted = Prediction(posterior, design.rows.take(complete), design.index[complete])
@@ -129,7 +129,7 @@ def waic(posterior: Posterior, fitted: Prediction) -> Elpd:
 
 
 def loo(posterior: Posterior, fitted: Prediction) -> Elpd:
-    if posterior.family.gaussian:
+    if posterior.family.conjugate:
         table = _gaussian_table(posterior, fitted)
     else:
         require_draws(posterior, "loo() of a response that is not Gaussian")
@@ -197,7 +197,7 @@ def _elpd(
     name: str, posterior: Posterior, held_out: Floats, within: Floats, unreliable: Mask
 ) -> Elpd:
     design = posterior.design
-    counts = criteria.frequencies(posterior, design.response)
+    counts = design.response.frequencies
     pointwise = pd.Series(held_out, design.index, name=f"elpd_{name}")
     flags = pd.Series(unreliable, design.index, name="unreliable")
     return Elpd(name, pointwise, counts, float(counts @ (within - held_out)), flags)

@@ -17,7 +17,7 @@ from gpreg.design.data.columns import Column, concatenate, conform
 from gpreg.design.data.source import DataSource
 from gpreg.errors import DataError, suggest
 from gpreg.results.predictions import mixture as mix
-from gpreg.results.predictions.prediction import Prediction, new_weights
+from gpreg.results.predictions.prediction import Prediction
 from gpreg.results.terms.subjects import SubjectIndex
 
 if TYPE_CHECKING:
@@ -35,8 +35,8 @@ class Borrowed(Prediction):
         self, posterior: Posterior, new: Any, terms: Collection[str] | None, borrow: Any
     ) -> None:
         design, table = posterior.design, DataSource(new)
-        rows, weights, trials = design.encode(new), new_weights(design, new), design.trials_of(new)
-        super().__init__(posterior, rows, table.index, weights, terms, trials=trials)
+        rows = design.encode(new)
+        super().__init__(posterior, rows, table.index, design.blank_response(new), terms)
         self._subjects = subjects = SubjectIndex.of(design, "borrow=")
         names = [*design.encoder.reads, *design.encoder.auxiliary, *design.encoder.ids]
         columns = table.read_ids([name for name in names if name in table.names])

@@ -13,7 +13,7 @@ from gpreg.errors import DataError
 from gpreg.posterior.integration import Integrator
 from gpreg.results.arguments import check_alpha, check_choice
 from gpreg.results.predictions import mixture as mix
-from gpreg.results.predictions.prediction import Prediction, mean_function
+from gpreg.results.predictions.prediction import Prediction
 
 if TYPE_CHECKING:
     from gpreg.posterior.posterior import Posterior
@@ -43,7 +43,7 @@ def contrast(
     first, second = (_prediction(posterior, rows).predicted(which) for rows in (a, b))
     mean = first.to_numpy() - second.to_numpy()
 
-    linear = which == "linear" or posterior.family.gaussian
+    linear = which == "linear" or design.response.link == "identity"
     cheap = min(len(a), len(b)) == 1 or len(a) <= EXACT_PAIRS
     table = np.full((len(index), 4, *mean.shape[1:]), np.nan)
     known = np.flatnonzero(np.isfinite(mean).all(axis=tuple(range(1, mean.ndim))))
@@ -120,7 +120,7 @@ def _band(
     """Of the rows before `split` less those after, from draws of η and the family's parameters."""
     draws = joint[0]
     if which == "mean":
-        draws = mean_function(posterior)(*joint)
+        draws = posterior.family.expected(*joint)
     elif which == "cumulative":
         draws = posterior.family.probabilities(*joint).cumsum(axis=2)
     change = draws[:, :split] - draws[:, split:]

@@ -5,22 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats, Integers, Mask
-from gpreg.design import Design, Rows
-from gpreg.design.data.source import DataSource
-from gpreg.design.response import read_weights
+from gpreg.design import Rows
 from gpreg.errors import NotAvailableError
+from gpreg.families import Response
 from gpreg.posterior.integration import Integrator
 from gpreg.results.arguments import check_alpha, check_choice, find_label
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.quantiles import response_interval
 from gpreg.results.predictions.rates import highest_rate, rate_moments
-from gpreg.results.predictions.responses import labelled, response_frame
 
 if TYPE_CHECKING:
     from gpreg.posterior.posterior import Mixture, Posterior
@@ -28,16 +26,6 @@ if TYPE_CHECKING:
 CHUNK_CELLS = 2_000_000  # components × rows asked of the posterior at once
 NOISY_COMPONENTS = 500  # enough for a quantile once the noise has smoothed each component
 STATISTICS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
-
-
-def has_column_per_level(posterior: Posterior) -> bool:
-    """Whether the mean response is a probability for each level, rather than one number."""
-    return any(own.kind == "cutpoint" for own in posterior.parameters[posterior.family_slots])
-
-
-def mean_function(posterior: Posterior) -> mix.Function:
-    family = posterior.family
-    return family.probabilities if has_column_per_level(posterior) else family.mean
 
 
 def noise_variance(mixture: Mixture, weights: Floats) -> Floats:
@@ -63,19 +51,10 @@ def kept_terms(posterior: Posterior, exclude: str | Iterable[str] | None) -> lis
     return [label for label in labels if label not in excluded]
 
 
-def new_weights(design: Design, new: Any) -> Floats | None:
-    """The weights of new rows, if they have the column; 1 where it gives no positive one."""
-    table = DataSource(new)
-    if design.weights is None or design.weights not in table.names:
-        return None
-    weights = read_weights(table.read([design.weights])[design.weights], design.weights)
-    return np.where(weights > 0, weights, 1.0)
-
-
 class Prediction:
     """The posterior at some rows. A row with a gap that the fit has no model for gets NaN.
 
-    `terms` and `baseline` are as in `Posterior.predictor`. `trials` are a binomial response's.
+    `terms` and `baseline` are as in `Posterior.predictor`. `cases` has any weights and extras.
     With `linear_scale`, `map` and `draw` are to describe η itself, and not the response.
     """
 
@@ -84,16 +63,14 @@ class Prediction:
         posterior: Posterior,
         rows: Rows,
         index: pd.Index,
-        weights: Floats | None = None,
+        cases: Response | None = None,
         terms: Collection[str] | None = None,
         baseline: Rows | None = None,
-        trials: Floats | None = None,
         linear_scale: bool = False,
     ) -> None:
         self._posterior, self._linear_scale = posterior, linear_scale
         self._rows = rows if terms is None else _fill_unused(posterior, rows, terms)
-        self._weights = np.ones(len(rows)) if weights is None else weights
-        self._trials = trials
+        self._cases = cases or posterior.design.response.blank(len(rows))
         self._terms = terms
         self._baseline = baseline
         self.index = index
@@ -115,9 +92,9 @@ class Prediction:
         check_alpha(alpha)
         family = self._posterior.family
         describe = self._event_frame if family.categorical else self._number_frame
-        describe = self._gaussian_frame if family.gaussian else describe
+        describe = self._gaussian_frame if family.conjugate else describe
         columns = pd.Index(STATISTICS)
-        if has_column_per_level(self._posterior):
+        if family.per_level:
             columns = pd.MultiIndex.from_product([range(len(columns)), range(len(self._levels))])
             columns = columns.set_levels([STATISTICS, self._levels])  # in order, not alphabetical
 
@@ -129,18 +106,16 @@ class Prediction:
     def predicted(self, which: str = "mean") -> pd.Series | pd.DataFrame:
         check_choice("which", which, ("mean", "linear", "cumulative", "class"))
         family = self._posterior.family
-        if which == "linear" or (which == "mean" and family.gaussian):
+        if which == "linear" or (which == "mean" and self._cases.link == "identity"):
             return pd.Series(self.linear, self.index, name=which)
-        if which == "mean" and not has_column_per_level(self._posterior):
+        if which == "mean" and not family.per_level:
             return pd.Series(self._mean, self.index, name=which)
         if not family.categorical:
             raise NotAvailableError(f"which={which!r} needs a binary() or ordinal() response.")
         if which == "class":
             codes = np.full(len(self.index), np.nan)
             codes[self._complete] = self.probabilities[self._complete].argmax(axis=1)
-            return pd.Series(
-                labelled(self._posterior.design.response, codes), self.index, name=which
-            )
+            return pd.Series(self._cases.labelled(codes), self.index, name=which)
         table = self.probabilities
         if which == "cumulative":
             table = np.minimum(table.cumsum(axis=1), 1.0)
@@ -148,11 +123,9 @@ class Prediction:
 
     def sample(self, rng: np.random.Generator, size: int) -> pd.DataFrame:
         """Joint draws of the response, draws × rows."""
-        family = self._posterior.family
-        weights = self._weights[self._complete]
-        trials = None if self._trials is None else self._trials[self._complete]
-        draws = self.draw(rng, size, lambda eta, own: family.sample(eta, own, weights, rng, trials))
-        return response_frame(self._posterior.design.response, draws, self.index)
+        family, cases = self._posterior.family, self._cases.take(self._complete)
+        draws = self.draw(rng, size, lambda eta, own: family.sample(cases, eta, own, rng))
+        return cases.frame(draws, self.index)
 
     def draw(self, rng: np.random.Generator, size: int, function: mix.Function) -> Floats:
         """Joint draws (size, n) of a function of the linear predictor."""
@@ -255,7 +228,7 @@ class Prediction:
         band = mix.linear_band(mixture, alpha)
         integrated = self._integrated[rows[0]]
         few = mixture if integrated else mix.thin(mixture, NOISY_COMPONENTS)
-        variance = observation_variance(few, self._weights[rows])
+        variance = observation_variance(few, self._cases.weights[rows])
         limits = mix.gaussian_interval(few.mean - few.mean.mean(axis=0) + band[0], variance, alpha)
         if integrated and self._baseline is None:  # the very number that predict() gives
             band[0] = self.linear[rows]
@@ -263,30 +236,23 @@ class Prediction:
         return np.vstack([band, np.minimum(limits[0], band[2]), np.maximum(limits[1], band[3])])
 
     def _event_frame(self, mixture: Mixture, rows: Integers, alpha: float) -> Floats:
-        band = self.band(mixture, rows, mean_function(self._posterior), alpha)
+        band = self.band(mixture, rows, self._posterior.family.expected, alpha)
         return np.stack([*band, band[0] > 1 - alpha / 2, band[0] > alpha / 2])
 
     def _number_frame(self, mixture: Mixture, rows: Integers, alpha: float) -> Floats:
-        family = self._posterior.family
+        family, cases = self._posterior.family, self._cases.take(rows)
         band = self.band(mixture, rows, family.mean, alpha)
-        trials = None if self._trials is None else self._trials[rows]
-        scale = 1.0 if trials is None else np.where(trials > 0, trials, np.nan)
-        typical = scale * family.mean(np.median(mixture.mean, axis=0)[None], mixture.values[:1])[0]
-        response = replace(
-            self._posterior.design.response,
-            values=typical,
-            weights=self._weights[rows],
-            trials=trials,
-        )
-        limits = response_interval(family, response, mixture, alpha, self._integrated[rows[0]])
-        limits /= scale
-        if not family.discrete and response.link == "identity":
+        sizes = np.where(cases.sizes > 0, cases.sizes, np.nan)
+        typical = sizes * family.mean(np.median(mixture.mean, axis=0)[None], mixture.values[:1])[0]
+        cases = replace(cases, values=typical)
+        limits = response_interval(family, cases, mixture, alpha, self._integrated[rows[0]]) / sizes
+        if cases.link == "identity":
             limits = np.array([np.minimum(limits[0], band[2]), np.maximum(limits[1], band[3])])
         return np.vstack([band, limits])
 
     @property
     def _levels(self) -> pd.Index:
-        return pd.Index(self._posterior.design.response.levels)
+        return pd.Index(self._cases.levels)
 
 
 def joint_draws(parts: Sequence[Prediction], rng: np.random.Generator, size: int) -> list[Floats]:

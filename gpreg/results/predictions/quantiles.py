@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpreg._types import Floats, Integers
-from gpreg.design.arrays import Response
-from gpreg.families import Family
+from gpreg.families import Family, Response
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.roots import invert_cdf
 
@@ -24,7 +23,7 @@ TOLERANCE = 1e-3  # on the scale of a normal score
 def response_interval(
     family: Family, rows: Response, mixture: Mixture, alpha: float, wide: bool
 ) -> Floats:
-    """Equal-tailed limits (2, n). `rows` holds any trials, and typical values to start from.
+    """Equal-tailed limits (2, n). `rows` holds any extras, and typical values to start from.
 
     A `wide` mixture may be far wider than the noise, so its own tails must be kept: it is thinned
     by rank, and not by position.
@@ -39,17 +38,18 @@ def response_interval(
 
 
 def _quantile(family: Family, rows: Response, eta: Floats, values: Floats, level: float) -> Floats:
-    """The least y with P(Y ≤ y) ≥ level. A positive response is sought in logs."""
-    start, most = rows.values, np.full(eta.shape[1], np.inf) if rows.trials is None else rows.trials
-    logged = rows.link == "log" and not family.discrete
+    """The least y with P(Y ≤ y) ≥ level. A continuous response is sought on its link's scale."""
+    start, most = rows.values, family.largest(rows)
+
+    def unlinked(at: Floats) -> Floats:
+        return family.mean(at[None], values[:1])[0]
 
     def cdf(at: Floats, active: Integers) -> Floats:
-        y = np.exp(at) if logged else np.clip(at, 0, most[active]) if family.discrete else at
+        y = np.clip(at, 0, most[active]) if family.discrete else unlinked(at)
         through = family.cdf(replace(rows.take(active), values=y), eta[:, active], values)[1]
         return np.where(family.discrete & (at < 0), 0, through.mean(axis=0))
 
     if family.discrete:
         return invert_cdf(cdf, level, np.floor(start), np.sqrt(start) + 0.5, 0, discrete=True)
-    x, sd = (np.log(start), 0.5) if logged else (start, family.amplitude / 2)
-    x = invert_cdf(cdf, level, x, np.full(x.size, sd), TOLERANCE)
-    return np.exp(x) if logged else x
+    sd = np.full(start.size, min(family.amplitude, family.unit) / 2)
+    return unlinked(invert_cdf(cdf, level, family.eta_at(start), sd, TOLERANCE))

@@ -13,7 +13,6 @@ from gpreg._types import Floats
 from gpreg.design.arrays import GPTerm, Rows
 from gpreg.errors import DataError, NotAvailableError
 from gpreg.results.arguments import check_choice, find_label
-from gpreg.results.comparing.criteria import frequencies
 from gpreg.results.estimates import Estimates
 from gpreg.results.levels import BASELINE_ROWS, Level, observed_rows, representatives
 from gpreg.results.predictions.prediction import Prediction
@@ -56,7 +55,7 @@ class Effect:
     ) -> None:
         self._posterior, self._estimates = posterior, estimates
         self._design = design = posterior.design
-        self._weights = frequencies(posterior, design.response)
+        self._weights = design.response.frequencies
         self.label = label
         self.gps = [gp for gp in design.gps if gp.term == label]
         self.subjects = next((SubjectIndex(design, gp) for gp in self.gps if gp.group), None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from gpreg.storage.archive import FORMAT, Record
+from gpreg.storage.migrations.left_side import gather_arguments
 from gpreg.storage.migrations.new_gaps import keep_coarse_completions
 from gpreg.storage.migrations.r_meanings import keep_formula_meanings
 from gpreg.storage.migrations.random_slopes import keep_intercepts_at_zero
@@ -14,6 +15,7 @@ from gpreg.storage.migrations.vecchia_reach import state_reach
 # For each format, the steps that take its record to the next one. Each changes it in place.
 _STEPS: dict[int, tuple[Callable[[Record], None], ...]] = {
     1: (
+        gather_arguments,
         keep_intercepts_at_zero,
         keep_formula_meanings,
         keep_reports,

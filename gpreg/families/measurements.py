@@ -1,0 +1,132 @@
+"""Measurements on the whole line: η plus Gaussian or heavy-tailed noise."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.random import Generator
+
+from gpreg._cython.likelihoods import numeric
+from gpreg._cython.likelihoods.categorical import Likelihood
+from gpreg._cython.likelihoods.links import Probit
+from gpreg._cython.likelihoods.shaped_links import StudentT
+from gpreg._types import Floats
+from gpreg.errors import warn
+from gpreg.families.base import Family, Response, contiguous, degrees_of_freedom
+from gpreg.priors import Distribution, Parameter
+
+QUARTILE = 0.6745  # of the standard normal
+MOST_INFLATION = 10.0  # of the priors' scale by outliers
+
+
+class Gaussian(Family):
+    """y ~ N(η, σ²/weight)"""
+
+    name, links, parameter_names = "gaussian", ("identity",), ("sigma",)
+    wrapped = False
+    conjugate = precision_weights = vague_priors = True
+    explained_format = "R-squared {:.3f}"
+
+    @classmethod
+    def check_training(cls, response: Response, text: str) -> None:
+        if np.all((response.values == 0) | (response.values == 1)):
+            warn(
+                f"The response {response.name!r} holds only 0 and 1, but is modelled as Gaussian. "
+                f"For probabilities, write binary({text}).",
+            )
+
+    def __init__(self, response: Response, offset: Floats) -> None:
+        y, weights = response.values, response.weights
+        self.level = float(np.average(y, weights=weights))
+        variance = np.average((y - self.level) ** 2, weights=weights) * y.size / max(y.size - 1, 1)
+        self.amplitude = float(np.sqrt(variance))
+        # σ is the noise of a row of weight 1, so it grows with the unit of the weights.
+        self._noise = self.amplitude * float(np.sqrt(weights.mean()))
+
+    def parameters(self, intercept: bool) -> list[Parameter]:
+        return [_noise_scale(self._noise, self._noise)]
+
+    def log_density(self, response: Response, eta: Floats, values: Floats) -> Floats:
+        out = _standardised(response, eta, values)
+        out *= out
+        out *= -0.5
+        out += 0.5 * np.log(response.weights / (2 * np.pi))
+        out -= np.log(values)
+        return out
+
+    def explained(self, response: Response, offset: Floats, eta: Floats, values: Floats) -> float:
+        y, weights = response.values, response.weights
+        total = weights @ (y - np.average(y, weights=weights)) ** 2
+        return float(1 - weights @ (y - eta) ** 2 / total)
+
+    def variance(self, eta: Floats, values: Floats) -> Floats:
+        return values**2 + 0 * eta
+
+    def cdf(self, response: Response, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
+        below = Probit().cdf(np.zeros(len(eta)), _standardised(response, eta, values))
+        return below, below
+
+    def sample(self, rows: Response, eta: Floats, values: Floats, rng: Generator) -> Floats:
+        out = rng.standard_normal(eta.shape)
+        out *= values
+        out /= np.sqrt(rows.weights)
+        out += eta
+        return out
+
+
+class Student(Family):
+    """y = η + σt, where t has ν degrees of freedom. For ν ≤ 1 the "mean" is only a median."""
+
+    name, links, parameter_names = "student", ("identity",), ("sigma", "nu")
+    log_concave = False
+
+    def __init__(self, response: Response, offset: Floats) -> None:
+        y, weights = response.values, response.weights
+        self.level = _median(y, weights)
+        distances = np.abs(y - self.level)
+        apart = distances > 0
+        spread = _median(distances[apart], weights[apart]) / QUARTILE if apart.any() else 1.0
+        overall = float(np.sqrt(np.average(distances**2, weights=weights))) or spread
+        self.amplitude = min(overall, MOST_INFLATION * spread)
+        self.unit = 4 * self.amplitude  # wide, as a Gaussian response's flat priors are
+        self._noise = min(spread, overall)
+
+    def parameters(self, intercept: bool) -> list[Parameter]:
+        return [_noise_scale(self._noise, self.amplitude), degrees_of_freedom("nu")]
+
+    def compile(self, response: Response) -> Likelihood:
+        return numeric.Student(contiguous(response.values), contiguous(response.weights))
+
+    def starting_eta(self, response: Response, offset: Floats) -> Floats:
+        """The first step is then least squares, without the gross outliers."""
+        near = np.abs(response.values - offset) < MOST_INFLATION * self.amplitude
+        return np.where(near, response.values, offset)
+
+    def variance(self, eta: Floats, values: Floats) -> Floats:
+        sigma, nu = values[:, :1], values[:, 1:]
+        with np.errstate(divide="ignore"):  # it is infinite for ν ≤ 2
+            return sigma**2 * nu / np.maximum(nu - 2, 0) + 0 * eta
+
+    def cdf(self, response: Response, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
+        errors = (response.values - eta) / values[:, :1]
+        below = StudentT().cdf(contiguous(values[:, 1]), contiguous(errors))
+        return below, below
+
+    def sample(self, rows: Response, eta: Floats, values: Floats, rng: Generator) -> Floats:
+        return eta + values[:, :1] * rng.standard_t(values[:, 1:], eta.shape)
+
+
+def _noise_scale(typical: float, prior_scale: float) -> Parameter:
+    """σ, for noise of at most about the `typical` size."""
+    prior = Distribution("halft", (3.0,), scale=prior_scale)
+    return Parameter("sigma", "sigma", "", typical / 2, prior, lower=1e-6 * typical)
+
+
+def _standardised(response: Response, eta: Floats, sigma: Floats) -> Floats:
+    z = np.subtract(response.values, eta, order="C", dtype=float)
+    z *= np.sqrt(response.weights)
+    z /= sigma
+    return z
+
+
+def _median(x: Floats, weights: Floats) -> float:
+    return float(np.quantile(x, 0.5, weights=weights, method="inverted_cdf"))
