@@ -3,12 +3,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := .venv-release/bin/uv
-CYTHON_SOURCES := $(wildcard gpreg/_cython/*/*.pyx gpreg/_cython/*/*.pxd)
+CYTHON_SOURCES := $(wildcard gpreg/_cython/*.pxd gpreg/_cython/*/*.pyx gpreg/_cython/*/*.pxd)
 MANUAL := README.md CHANGELOG.md LICENSE docs vignettes
 
 .PHONY: demo test test-memory test-oldest test-install dist lint calibration docs benchmark build clean
 
-demo: build
+demo: .venv/demo
+	@$(MAKE) --silent .venv/compiled
 	$(BIN)/python vignettes/getting_started.py
 
 test: lint
@@ -24,7 +25,7 @@ lint: build
 # The quick tests on a copy with bounds checks and AddressSanitizer (gcc on Linux). Python is not
 # instrumented, so the sanitiser is preloaded, with the C++ runtime whose exceptions it intercepts.
 # A function that cannot raise reports a bad index as an unraisable exception.
-test-memory: .venv/installed
+test-memory: .venv/dev
 	mkdir -p build/checked
 	rm -rf build/checked/gpreg build/checked/tests
 	cp -Rp gpreg tests benchmarks setup.py pyproject.toml $(MANUAL) build/checked
@@ -73,21 +74,27 @@ docs: build .venv/docs
 	cp -p docs/GALLERY_HEADER.txt build/docs-source/vignettes
 	$(BIN)/sphinx-build $(ARGS) build/docs-source/docs build/docs
 
-.venv/docs: .venv/installed
-	$(BIN)/python -m pip install --quiet --editable '.[docs]'
-	touch $@
-
 # A second make, so that it sees the stamp that a fresh install leaves.
-build: .venv/installed
+build: .venv/dev
 	@$(MAKE) --silent .venv/compiled
 
 # The editable install compiles everything; after it, only what has changed is compiled.
 .venv/installed: pyproject.toml setup.py
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --editable .
 	touch $@ .venv/compiled
 
+.venv/demo: .venv/installed
+	$(BIN)/python -m pip install --quiet vega_datasets
+	touch $@
+
+# pip finds gpreg installed, and adds only what the extra needs.
+.venv/dev .venv/docs: .venv/installed
+	$(BIN)/python -m pip install --quiet 'gpreg[$(@F)]'
+	touch $@
+
 .venv/compiled: $(CYTHON_SOURCES)
+	@$(MAKE) --silent .venv/dev
 	$(BIN)/python setup.py --quiet build_ext --inplace
 	touch $@
 

@@ -67,25 +67,36 @@ def generate(seed):
     return f"{rng.choice(RESPONSES)} ~ {' + '.join(terms)}", data, rng.choice(METHODS)
 
 
-def fits(seed):
-    """Whether the pair fits. Anything but a sound fit or one of the two errors fails."""
-    formula, data, method = generate(seed)
-    try:
-        fit = gpreg.fit(formula, data, method=method, draws=20, warmup=20, chains=1, seed=seed)
-    except (gpreg.FormulaError, gpreg.DataError):
-        return False
+def mended(formula, seed):
+    """The formula without its mistakes, with enough clean rows. It has no reason to be refused."""
+    left, right = formula.split(" ~ ")
+    left = {"ordinal(g)": "ordinal(o)"}.get(left, left)
+    right = right.replace("mi(x)", "mi(x), name='own'").replace("log(p)", "w1")
+    for term in ("gp(g)", "gp(absent)", *["spike_slab(cols('w*'))"] * (left != "y")):
+        right = right.replace(term, "w0")
+    if "penalty" in right:
+        right = right.replace("spike_slab(cols('w*'))", "w0")
+    return f"{left} ~ {right}", clean_data(40, np.random.default_rng(seed)), None
+
+
+def assert_fits(formula, data, method, seed):
+    fit = gpreg.fit(formula, data, method=method, draws=20, warmup=20, chains=1, seed=seed)
     assert not fit.params.isna().any(), (formula, method)
     assert "Rows" in str(fit.summary())
     assert not fit.fittedvalues.isna().any(axis=None), (formula, method)
-    return True
 
 
 @pytest.mark.parametrize(
     "first",
     [k if k in QUICK else pytest.param(k, marks=pytest.mark.slow) for k in range(0, 10_000, 20)],
 )
-def test_generated_pairs_fit_or_are_refused(first):
-    assert sum(map(fits, range(first, first + 20))) > 0
+def test_generated_pairs_fit_or_are_refused_until_mended(first):
+    for seed in range(first, first + 20):
+        formula, data, method = generate(seed)
+        try:
+            assert_fits(formula, data, method, seed)
+        except (gpreg.FormulaError, gpreg.DataError):
+            assert_fits(*mended(formula, seed), seed)
 
 
 @pytest.mark.parametrize("left", ["y", "ordinal(o)"])

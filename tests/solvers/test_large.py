@@ -1,5 +1,7 @@
 """The solvers for large data, against the dense one on data small enough for both."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from scipy import stats
 import gpreg
 from gpreg.marginal import modes, objective
 from gpreg.solvers import plan, planner
+from gpreg.solvers.structures.vecchia import Vecchia
 
 KERNELS = ["matern12", "matern32", "matern52"]
 
@@ -67,15 +70,21 @@ def test_state_space_finds_the_dense_optimum(kernel, left):
     [
         ("state_space", "y ~ z + gp(t, kernel='matern32') + gp(u)", series(80)),
         ("state_space", "binary(event) ~ z + gp(t, kernel='matern52')", series(80)),
-        ("vecchia", "y ~ gp(a, b, kernel='matern32', ard=False)", surface(40)),
-        ("vecchia", "binary(event) ~ gp(a, b, kernel='matern32', ard=False)", surface(40)),
+        ("vecchia", "y ~ gp(a, b, kernel='matern52', ard=False)", surface(120)),
+        ("vecchia", "binary(event) ~ gp(a, b, kernel='matern52', ard=False)", surface(120)),
     ],
 )
-def test_posteriors_agree_with_the_dense_solver(solver, formula, data):
+def test_posteriors_agree_with_the_dense_solver(solver, formula, data, monkeypatch):
+    """Vecchia's approximation is held to half as many nodes as there are inputs."""
+    holding = Vecchia._holding
+    halved = staticmethod(lambda process, demand: replace(holding(process, demand), cells=60))
+    monkeypatch.setattr(Vecchia, "_holding", halved)
+    monkeypatch.setattr(Vecchia, "variants", lambda own: [own])
     priors = {f"gp({'a, b' if 'a' in data else 't'}).sd": stats.lognorm(0.4)}
     fit, exact = (
         gpreg.fit(formula, data, solver=each, seed=1, priors=priors) for each in (solver, "dense")
     )
+    assert solver != "vecchia" or "60 nodes for 120 distinct inputs" in fit.posterior.solver
     assert (abs(fit.params - exact.params) < 0.2 * exact.bse).all()
     assert worst_shift(fit, exact, data.head(10)) < 0.25
 
