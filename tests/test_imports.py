@@ -1,6 +1,7 @@
 """Imports run one way, as docs/architecture.md says."""
 
 import ast
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -29,6 +30,7 @@ LAYERS = [  # each may import from itself and from those below it
     "errors parallel _memory _types",
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
+MOST_MODULES = 15
 ROOT = Path(gpreg.__file__).parent
 FILES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): path
@@ -57,6 +59,12 @@ def test_imports_run_one_way():
     graph = {module: imports(module) for module in FILES}
     assert "gpreg.problem.problem" in graph["gpreg.model"]
     assert [(a, b) for a in graph for b in graph[a] if depth(b) < depth(a)] == []
-    # These two hand themselves to helpers, whose annotations name them in turn.
-    graph["gpreg.results.results"] = graph["gpreg.posterior.predictor"] = set()
-    TopologicalSorter(graph).prepare()  # raises on any other cycle
+    TopologicalSorter(graph).prepare()  # raises on a cycle
+
+
+def test_no_folder_is_crowded():
+    """A compiled module's .pyx, .pxd and .pyi count as one."""
+    sources = (path for path in ROOT.rglob("*") if path.suffix in (".py", ".pyx", ".pxd", ".pyi"))
+    modules = {path.with_suffix("") for path in sources if path.stem != "__init__"}
+    counts = Counter(module.parent for module in modules)
+    assert {folder: count for folder, count in counts.items() if count > MOST_MODULES} == {}

@@ -12,10 +12,11 @@ from gpreg._types import Floats, Integers, Mask
 from gpreg.mcmc.chains import Trace, pooled, strided
 from gpreg.mcmc.representatives import representatives
 from gpreg.mcmc.target import TargetSpec
+from gpreg.posterior.components import SiteData
 from gpreg.posterior.imputations import Imputations, completed_gaps
 from gpreg.posterior.integration import Integrator
 from gpreg.posterior.nugget import with_hidden_noise
-from gpreg.posterior.predictor import Predictor, SiteData
+from gpreg.posterior.predictor import Predictor
 from gpreg.selection import Averaged, Visited
 from gpreg.solvers.plan import Plan
 

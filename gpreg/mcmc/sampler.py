@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
 from gpreg._cython.mcmc.target import Target
 from gpreg._cython.mcmc.theta_moves import ThetaMoves
 from gpreg._types import Floats, Seed
-from gpreg.errors import DataError
 from gpreg.marginal.modes import warn_of
 from gpreg.mcmc import schedule
 from gpreg.mcmc.chains import Phase, Position, Trace, joined, pooled, strided
@@ -29,6 +30,7 @@ from gpreg.problem.problem import Problem
 from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.planner import Planner
+from gpreg.solvers.refine import refine
 
 # The bases' error, as a share of the smallest posterior variance that the data allow.
 GAUSSIAN_TOLERANCE, LATENT_TOLERANCE = 2e-3, 2e-2
@@ -84,6 +86,11 @@ class JointMoves:
         return ThetaMoves(target, self.proposal.compile(), emulator, *options)
 
 
+class _Drawn(NamedTuple):
+    plan: Plan
+    traces: list[Trace]
+
+
 class Sampler:
     """It carries out what `schedule` decides, and refits the transition to each window's draws."""
 
@@ -131,30 +138,35 @@ class Sampler:
             self._advance(max(settling, schedule.SPARING_TRIAL // chains), 0, adapting=True)
             thin, settling = schedule.sparing_sweeps(self.acceptance), 0
         before, traces = self.sweeps + settling, self._advance(draws, settling, False, thin)
+
+        def repeat(traces: list[Trace]) -> list[Trace]:
+            nonlocal before
+            self._adapt(traces, emulates=True)  # those draws become more warm-up
+            self.monitor.expect(chains * (warmup.length + settling + ceil(thin) * draws))
+            if not self.problem.family.conjugate and adapts:
+                self._adapt_surrogate(self._advance(warmup.length, 0, adapting=True))
+            before = self.sweeps + settling
+            return self._advance(draws, settling, False, thin)
+
         while True:
+            traces = self._refine_plan(traces, repeat)
             pool = PooledDraws(self.spec, traces)
             rhat, ess = diagnose(*pool.judged())
             imputed_rhat = worst_rhat(pool.imputed)
-            decision = schedule.Decision("repeat", thin)
-            if not self._refine_plan(traces):
-                run = self._describe(traces, thin, np.append(rhat, imputed_rhat), ess)
-                decision = schedule.decide(run)
+            run = self._describe(traces, thin, np.append(rhat, imputed_rhat), ess)
+            decision = schedule.decide(run)
             if decision.action == "stop":
                 figures = before, ceil(thin), self.failures, imputed_rhat
                 return pool, Convergence(rhat, ess, *figures)
             thin = decision.thin
-            self.monitor.expect(chains * ceil(thin) * draws)
             if decision.action == "extend":
+                self.monitor.expect(chains * ceil(thin) * draws)
                 more = self._advance(draws, 0, False, thin)
                 traces, thin = list(map(joined, traces, more)), 2 * thin
                 continue
             if decision.action == "repeat with candidates":
                 self.candidates = self.spec.more_candidates()
-            self._adapt(traces, emulates=True)  # those draws become more warm-up
-            self.monitor.expect(chains * (warmup.length + settling))
-            if not self.problem.family.conjugate and adapts:
-                self._adapt_surrogate(self._advance(warmup.length, 0, adapting=True))
-            before, traces = self.sweeps + settling, self._advance(draws, settling, False, thin)
+            traces = repeat(traces)
 
     def _describe(
         self, traces: list[Trace], thin: float, rhat: Floats, ess: Floats
@@ -179,7 +191,7 @@ class Sampler:
         if self.acceptance < window.least_acceptance:
             self.candidates = self.spec.more_candidates()
         self._adapt(traces, window.emulates)
-        self._refine_plan(traces)
+        self._refine_plan(traces, lambda traces: [])  # the next window tries the new plan
 
     def _operations(self) -> float:
         """Roughly the work for one θ."""
@@ -242,23 +254,28 @@ class Sampler:
     def _values(self, traces: list[Trace]) -> Floats:
         return self.problem.space.values(pooled(traces, "thetas"))
 
-    def _refine_plan(self, traces: list[Trace]) -> bool:
-        """Change to a larger plan if too many draws outgrew this one.
+    def _refine_plan(
+        self, traces: list[Trace], draw_again: Callable[[list[Trace]], list[Trace]]
+    ) -> list[Trace]:
+        def again(drawn: _Drawn, plan: Plan) -> _Drawn:
+            self._use(plan, self.spec.surrogate)
+            return _Drawn(plan, draw_again(drawn.traces))
+
+        drawn = _Drawn(self.spec.plan, traces)
+        return refine(self.planner, drawn, self._unmet, again, insist=False).traces
+
+    def _unmet(self, drawn: _Drawn) -> Demand | None:
+        """What the draws need, if too many of them outgrew their plan.
 
         A basis treats a length-scale that it cannot resolve as its shortest. That changes the
         posterior by less than the share of such draws, which are mostly from the prior's tail.
         """
-        values = self._values(traces)
-        self.unresolved = sum(trace.too_small for trace in traces) / len(values)
-        if self.unresolved <= MOST_UNRESOLVED:
-            return False
+        if not drawn.traces:
+            return None
+        values = self._values(drawn.traces)
+        self.unresolved = sum(trace.too_small for trace in drawn.traces) / len(values)
         demand = demand_of_draws(self.problem, values, self.start.signal_to_noise)
-        try:
-            plan = self.planner.plan(demand, outgrown=self.spec.plan)
-        except DataError:
-            return False
-        self._use(plan, self.spec.surrogate)
-        return True
+        return demand if self.unresolved > MOST_UNRESOLVED else None
 
     def _doubts(self) -> tuple[str, ...]:
         if self.unresolved <= MOST_UNRESOLVED:

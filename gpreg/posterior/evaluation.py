@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,14 +12,12 @@ from gpreg._cython.solvers.expansion import Expansion
 from gpreg._memory import require_room_for_covariance
 from gpreg._types import Floats, Integers, Matrix
 from gpreg.design.arrays import Rows
+from gpreg.posterior.components import Components
 from gpreg.solvers.bases.base import Basis
 from gpreg.solvers.process import distinct_rows
 from gpreg.solvers.statistics import sparse_hstack
 from gpreg.solvers.structures.blocks import gaussian_draws
 from gpreg.terms.base import Value
-
-if TYPE_CHECKING:
-    from gpreg.posterior.predictor import Predictor
 
 WORTH_ALL_SITES = 400  # rows
 
@@ -37,7 +35,7 @@ class Evaluation:
     """The rows are followed by those of the baseline, whose mean is subtracted from the others."""
 
     def __init__(
-        self, fit: Predictor, rows: Rows, terms: Collection[str] | None, baseline: Rows | None
+        self, fit: Components, rows: Rows, terms: Collection[str] | None, baseline: Rows | None
     ) -> None:
         self.fit, self.size, self.terms = fit, len(rows), terms
         self.rows = rows if baseline is None else Rows.stack([rows, baseline])

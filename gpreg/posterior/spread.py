@@ -6,8 +6,9 @@ import numpy as np
 
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats
+from gpreg.posterior.components import SiteData, Spread
 from gpreg.posterior.optimum import Optimum
-from gpreg.posterior.predictor import Predictor, SiteData, Spread
+from gpreg.posterior.predictor import Predictor
 from gpreg.solvers.conditional import Conditional
 from gpreg.solvers.plan import Plan
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
+from gpreg.errors import DataError
 from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.planner import Planner
@@ -23,11 +24,19 @@ def refine(
     found: Found,
     unmet: Callable[[Found], Demand | None],
     find_again: Callable[[Found, Plan], Found],
+    insist: bool = True,
 ) -> Found:
     """`unmet` says what a result demands that its plan lacks, if anything.
 
-    Each plan is larger than the last, so this ends: at worst with the planner's DataError.
+    Each plan is larger than the last, so this ends. If none fits in memory, that is a DataError
+    unless `insist` is false, when the last result stands.
     """
     while demand := unmet(found):
-        found = find_again(found, planner.plan(demand, outgrown=found.plan))
+        try:
+            plan = planner.plan(demand, outgrown=found.plan)
+        except DataError:
+            if insist:
+                raise
+            break
+        found = find_again(found, plan)
     return found

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpreg.marginal.ascent import Peak
+from gpreg.posterior.components import SiteData, Spread
 from gpreg.posterior.convergence import Convergence
 from gpreg.posterior.imputations import Imputations
 from gpreg.posterior.integration import Integrator
 from gpreg.posterior.optimum import Optimum
 from gpreg.posterior.posterior import Posterior
-from gpreg.posterior.predictor import Predictor, SiteData, Spread
+from gpreg.posterior.predictor import Predictor
 from gpreg.problem.problem import Problem
 from gpreg.selection import Averaged
 from gpreg.solvers.plan import Plan

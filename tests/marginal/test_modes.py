@@ -82,15 +82,15 @@ def test_a_scale_that_the_solver_cannot_resolve_is_reported(rng, monkeypatch):
 
 def test_few_draws_have_a_clamped_length_scale(rng, monkeypatch):
     """A faint curve leaves the length-scale to its prior, whose tail outruns the first basis."""
-    shares, refine = [], sampler.Sampler._refine_plan
+    shares, unmet = [], sampler.Sampler._unmet
 
-    def recorded(self, traces):
-        shares.append(
-            sum(t.too_small for t in traces) / sum(len(t.draws["thetas"]) for t in traces)
-        )
-        return refine(self, traces)
+    def recorded(self, drawn):
+        if traces := drawn.traces:
+            draws = sum(len(each.draws["thetas"]) for each in traces)
+            shares.append(sum(each.too_small for each in traces) / draws)
+        return unmet(self, drawn)
 
-    monkeypatch.setattr(sampler.Sampler, "_refine_plan", recorded)
+    monkeypatch.setattr(sampler.Sampler, "_unmet", recorded)
     data = pd.DataFrame(rng.uniform(size=(400, 3)), columns=list("aby"))
     priors = {"gp(a).lengthscale": stats.lognorm(1.6, scale=0.3), "gp(a).sd": 0.03}
     gpreg.fit("y ~ gp(a)", data, priors=priors, solver="basis", **QUICK)

@@ -1,0 +1,132 @@
+"""What a fit keeps of the linear predictor's posterior: the components of a mixture of Gaussians.
+
+A component fixes the parameters. In an MCMC fit it also fixes the coefficients, and what is left
+to vary is the structure, and the bases at rows that they do not contain. An optimised fit has one
+component, in which the coefficients vary too.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from gpreg._types import Floats, Integers
+from gpreg.problem.problem import Problem
+from gpreg.solvers.plan import Plan
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+@dataclass(frozen=True)
+class SiteData:
+    """What each component observes of the structure."""
+
+    values: Floats  # (components, sites)
+    weights: Floats | None  # None if exactly
+    root: Floats | None = None  # how the values vary with the coefficients: (r, sites)
+    inputs: Floats | None = None  # of the sites that move: (components, sites, inputs)
+
+    @classmethod
+    def observed(
+        cls,
+        problem: Problem,
+        plan: Plan,
+        weights: Floats,
+        responses: Floats,
+        coefficients: Floats,
+        root: Floats | None = None,
+    ) -> SiteData:
+        """The sites' means of response − Φ × coefficients, for each row of those two."""
+        totals = np.asarray(np.bincount(plan.site, weights), float)
+
+        def means(vectors: Floats) -> Floats:
+            sums = [np.bincount(plan.site, weights * vector) for vector in vectors]
+            return np.reshape(sums, (-1, totals.size)) / totals
+
+        if problem.summarises(plan):
+            basis = plan.stream(weights, problem.centred).means[:, :-1].T
+        else:
+            basis = means(plan.matrix.T)
+        values = means(responses) - coefficients @ basis
+        return cls(values, totals, None if root is None else -root @ basis)
+
+    def take(self, components: Integers | slice) -> SiteData:
+        inputs = None if self.inputs is None else self.inputs[components]
+        return replace(self, values=self.values[components], inputs=inputs)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The coefficients of an optimised fit vary as white noise times these roots."""
+
+    parameters: Floats  # (r, parameters)
+    basis: Floats  # (r, basis columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    problem: Problem
+    plan: Plan
+    values: Floats  # (components, parameters), in the data's units
+    basis: Floats  # (components, basis columns)
+    weights: Floats  # of the rows, as the solver saw them
+    scales: Floats  # each component's factor on the weights
+    sites: SiteData | None
+    spread: Spread | None = None
+    slopes: csr_array | None = None  # that a term's own update drew: (components, columns)
+
+    @cached_property
+    def runs(self) -> list[slice]:
+        """Neighbouring components that differ only in coefficients and in the sites' values."""
+        kinds = self.problem.kinds
+        table = np.column_stack([self.values[:, kinds != "coefficient"], self.scales])
+        moved = self.sites is not None and self.sites.inputs is not None
+        starts = np.flatnonzero((table[1:] != table[:-1]).any(axis=1) | moved) + 1
+        return [slice(*ends) for ends in pairwise([0, *starts.tolist(), len(table)])]
+
+    @cached_property
+    def site_moments(self) -> tuple[Floats, Floats]:
+        """The structure's mean and variance at its own sites: (components, sites) each."""
+        structure = self.plan.structure
+        assert structure and self.sites
+        rows = self.problem.rows.take(structure.numbering[1])
+        query = structure.query(
+            rows, [each.label for each in structure.processes], self.plan.nugget
+        )
+        means, variances = np.empty((2, *self.sites.values.shape))
+        for run in self.runs:
+            values, noise = self.values[run.start], self.site_noise(run.start)
+            means[run], variances[run] = query.condition(
+                values, noise, self.sites.values[run], True
+            )
+        return means, np.maximum(variances, 0, out=variances)
+
+    def evenly(self, size: int) -> Integers:
+        """So many components, evenly spaced."""
+        return np.arange(size) * len(self.values) // size
+
+    def take(self, components: Integers | slice) -> Self:
+        sites = self.sites.take(components) if self.sites else None
+        return replace(
+            self,
+            values=self.values[components],
+            basis=self.basis[components],
+            scales=self.scales[components],
+            sites=sites,
+            slopes=None if self.slopes is None else self.slopes[components],
+        )
+
+    def precisions(self) -> Floats:
+        """The total over the rows, which decided each component's basis."""
+        return self.scales * self.weights.sum()
+
+    def site_noise(self, component: int) -> Floats:
+        assert self.sites
+        if self.sites.weights is None:
+            return np.zeros(self.plan.site_count)
+        return 1 / (self.scales[component] * self.sites.weights)
