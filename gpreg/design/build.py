@@ -90,7 +90,7 @@ def build_design(
     has_constant = spec.intercept or left.family.has_cutpoints
     subjects, codes = learn_groups(plan.groups, columns)
     if spec.spike_slab:
-        refuse_gaps(spec.spike_slab.label, columns, plan.covariates, plan.marks)
+        refuse_gaps(spec.spike_slab.label, columns, plan.reads(plan.candidates), plan.marks)
     codings = find_gaps(plan, columns, subject_level) if missing == "impute" else {}
     for key, coding in codings.items():
         if isinstance(coding.like, np.ndarray):  # it may be text that spells numbers

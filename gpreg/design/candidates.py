@@ -78,7 +78,7 @@ def refuse_gaps(
 ) -> None:
     if gaps := [name for name in names if name in marked or is_missing(columns[name]).any()]:
         raise DataError(
-            f"A model with {label} cannot impute covariates, and would have to for {gaps[:5]}"
-            f'{" and others" * (len(gaps) > 5)}. Fill those in, or pass missing="drop" to '
-            "leave those rows out."
+            f"{label} cannot impute the columns that it chooses among, and would have to for "
+            f"{gaps[:5]}{' and others' * (len(gaps) > 5)}. Fill those in, make them terms of "
+            'their own, or pass missing="drop" to leave those rows out.'
         )

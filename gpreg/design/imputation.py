@@ -39,6 +39,7 @@ from gpreg.formula.expression import Expression
 from gpreg.formula.spec import ImputedSpec
 
 _RESERVED = ("Intercept", "sd")  # parameters of a covariate's model
+MOST_SCREENED = 20  # of spike_slab()'s columns, as predictors of one gap
 
 
 def find_gaps(
@@ -111,6 +112,10 @@ def _complete_predictors(
         for j, key in encoder.inputs[gp.label].scalars
         if gaps.isdisjoint(plan.evaluators[key].reads)
     }
+    if offered := encoder.candidates:
+        for values, coding in zip(rows.gaps.T, encoder.codings.values(), strict=True):
+            related = _related(rows.inputs[offered.label], values, len(coding.levels))
+            inputs |= {offered.names[j]: (offered.label, j) for j in related}
     # An offset may be part of the outcome, as a time at risk is, so its columns predict nothing.
     others = [name for each in plan.nonlinear.values() for name in each.reads]
     others += plan.reads(plan.offsets) if FORMAT_1 in plan.context else ()
@@ -123,6 +128,23 @@ def _complete_predictors(
     terms += [(plan.evaluators[key],) for key in multiplying if gaps.isdisjoint(plan.reads([key]))]
     default = _predictors(rows, linear, inputs, terms)
     return tuple(chosen.get(name, default) for name in gaps)
+
+
+def _related(x: Floats, values: Floats, levels: int) -> list[int]:
+    """The columns that go with a gap's observed values more than the best of so many by chance.
+
+    Left out of its model, they would be selected for standing in for its missing values.
+    """
+    seen = ~np.isnan(values)
+    x, y = x[seen], values[seen, None]
+    if not seen.any():
+        return []
+    y = y == np.arange(levels) if levels else y
+    x, y = x - x.mean(axis=0), y - y.mean(axis=0)
+    norms = np.outer(np.linalg.norm(x, axis=0), np.linalg.norm(y, axis=0))
+    scores = len(x) * np.square(x.T @ y / norms.clip(1e-300)).max(axis=1)
+    best = np.argsort(-scores, kind="stable")[:MOST_SCREENED]
+    return sorted(best[scores[best] > 2 * np.log(scores.size)].tolist())
 
 
 def describe_gaps(plan: RightSide, encoder: Encoder, rows: Rows) -> tuple[Gap, ...]:

@@ -32,8 +32,10 @@ class Selecting:
         self.x = np.empty((len(problem.rows), self.fixed + self.prior.scales.size), order="F")
         self.x[:, : self.fixed] = problem.columns
         self.x[:, self.fixed :] = self.prior.standardise(problem.rows)
+        self.columns_change = bool(problem.covariates)  # then each chain has its own copy of x
         self.factors, self.gram = self.prior.factors, None
-        if self.x.shape[1] <= GRAM_UP_TO and problem.response.link != "logit":
+        constant = not (self.columns_change or problem.response.link == "logit")  # X'WX, that is
+        if constant and self.x.shape[1] <= GRAM_UP_TO:
             weighted = self.x * np.sqrt(problem.response.weights)[:, None]
             self.gram = np.ascontiguousarray(weighted.T @ weighted)
         self.slab, self.level = (ParameterSpace([each]) for each in self.prior.parameters[1:3])
@@ -69,11 +71,12 @@ class Selecting:
         return chosen - p, np.linalg.lstsq(x[:, np.r_[:p, chosen]], y)[0][p:]
 
     def piloted(self) -> Problem:
-        """The problem with the pilot's effect known."""
+        """The complete cases, with the pilot's effect known."""
         if not self.problem.family.conjugate:
-            return self.problem
+            return self.problem.complete_cases()
         columns, coefficients = self.pilot
-        return self.problem.shifted(self.x[:, self.fixed + columns] @ coefficients)
+        effect = self.x[:, self.fixed + columns] @ coefficients
+        return self.problem.shifted(effect).complete_cases()
 
     def operations(self) -> float:
         """Roughly the work of one sweep."""
@@ -96,17 +99,20 @@ class Selecting:
                 response.family.has_cutpoints,
             )
         starts = (self.fixed + self.prior.candidates.starts).astype(np.intc)
+        steady = not (augmentation or problem.processes or problem.offset_varies)
+        x = self.x.copy(order="F") if self.columns_change else self.x
         return Selector(
             target,
             ActiveSet(
-                self.x, self.gram, starts, problem.fixed_prior, response.weights, logit,
+                x, self.gram, starts, problem.fixed_prior, response.weights, logit,
                 MOST_ACTIVE, columns,
             ),
             InclusionField(Probit(), self.level.compile(), self.prior.units, self.factors, field),
             augmentation,
             self.slab.compile(),
             np.ascontiguousarray(response.values),
-            problem.family.conjugate and not problem.processes and not problem.offset_varies,
+            steady and not self.columns_change,
+            self.columns_change,
             theta,
             coefficients,
         )  # fmt: skip

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpreg._cython.mcmc.surrogate import SurrogateData
+from gpreg._cython.mcmc.surrogate import SurrogateData, feature
 from gpreg._types import Floats
 from gpreg.problem.problem import Problem
 
@@ -31,9 +31,8 @@ class Feature(NamedTuple):
     floor: float = 0.0  # added in quadrature before the log
 
     def of(self, values: Floats) -> Floats:
-        x = values[:, self.slot]
-        x = np.clip(np.log(np.hypot(x, self.floor)) if self.logged else x, self.lower, self.upper)
-        return x if np.isnan(self.vertex) else np.square(x - self.vertex)
+        shape = self[1:]
+        return np.array([feature(x, *shape) for x in values[:, self.slot].tolist()])
 
 
 @dataclass(frozen=True)

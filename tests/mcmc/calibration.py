@@ -128,10 +128,11 @@ class Case:
     rows: int = 30
     gaps: dict = field(default_factory=dict)  # column -> (z, parameters, generator) -> its values
     subject_curves: tuple = ()  # inputs of gp(..., group=id), with the SE kernel
+    selected: tuple = ()  # further columns, for spike_slab(..., structure="none", name="s")
 
 
 def simulate(case, rng):
-    """The data, the true parameters, each GP's true values at the rows, and the hidden values."""
+    """The data, the true parameters, each term's true values at the rows, and the hidden values."""
     n = case.rows
     while True:
         # z is off centre, so that an error in undoing the centring shows in the intercept.
@@ -155,6 +156,9 @@ def simulate(case, rng):
         )
         linear = sum(truth[name] * columns[name].to_numpy() for name in columns if name in truth)
         eta = truth["Intercept"] + linear + sum(curves.values())
+        if case.selected:
+            curves["s"] = selected_effect(case, data, truth, rng)
+            eta = eta + curves["s"]
         data["id"] = subject
         data["y"] = case.respond(eta + subject_effects(case, data, truth, rng), truth, rng)
         hidden = {}
@@ -166,6 +170,14 @@ def simulate(case, rng):
         # Selecting on the data alone leaves every posterior as it is.
         if data["y"].nunique() > 1 and all(usable(data[column]) for column in case.gaps):
             return data, truth, curves, hidden
+
+
+def selected_effect(case, data, truth, rng):
+    """Add the columns to the data. They go with z, as the incomplete covariates do."""
+    x = data[["z"]].to_numpy() / 2 + rng.normal(size=(len(data), len(case.selected)))
+    data[list(case.selected)] = x
+    included = rng.random(x.shape[1]) < special.ndtr(truth["s.level"] / np.sqrt(2))
+    return x / x.std(axis=0) @ (included * rng.normal(0, truth["s.sd"], x.shape[1]))
 
 
 def subject_effects(case, data, truth, rng):
@@ -207,6 +219,9 @@ def replicate(case, rng):
     draws = fit.draws.iloc[::STRIDE]
     ranks = {name: np.sum(draws[name].to_numpy() < value) for name, value in truth.items()}
     y, known = data["y"].to_numpy(float), data.notna().all(axis=1).to_numpy()
+    if case.selected:
+        drawn = draws[list(case.selected)].to_numpy() @ data[list(case.selected)].to_numpy().T
+        ranks |= feature_ranks("s", np.vstack([curves.pop("s"), drawn]), y, rng)
     for label, curve in curves.items():
         drawn = fit.effect(label, at=data[known], draws=True, size=KEPT, seed=rng).to_numpy()
         values = np.vstack([curve[known], drawn])

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import gpreg
-from gpreg.mcmc import schedule
+from gpreg.mcmc import sampler, schedule
 from tests.mcmc.calibration import (
     KEPT,
     Case,
@@ -166,6 +166,12 @@ def with_subject_gaps(case):
     return replace(case, formula=formula, priors=case.priors | priors, gaps=gaps)
 
 
+def with_selection(case):
+    formula = f"{case.formula} + spike_slab(a, b, c, structure='none', name='s')"
+    priors = {"s.sd": stats.lognorm(0.4, scale=0.7), "s.level": stats.norm(0, 0.5)}
+    return replace(case, formula=formula, priors=case.priors | priors, selected=tuple("abc"))
+
+
 GROUPED = {
     "gaussian-curves": grouped("y", gaussian, NOISE, "gp(x, group=id)", solver="blocks"),
     "gaussian-slopes": grouped("y", gaussian, NOISE, "(1 + w | id)", solver="blocks"),
@@ -195,6 +201,8 @@ CASES = {
     "gaussian-imputed-linear": with_gaps(RESPONSES["gaussian"], "v"),
     "ordinal-imputed-linear": with_gaps(RESPONSES["ordinal"], "v"),
     "gaussian-imputed-factor": with_incomplete_factor(RESPONSES["gaussian"]),
+    "gaussian-imputed-selected": with_selection(with_gaps(RESPONSES["gaussian"], "v")),
+    "logit-imputed-selected": with_selection(with_gaps(RESPONSES["logit"], "v")),
     **NUMERIC,
     **{name: LINKED[name] for name in QUICKLY_LINKED},
 }
@@ -205,6 +213,9 @@ WITH_CANDIDATES = {
     "logit-imputed-curves": with_gaps(replace(GROUPED["logit-curves"], rows=25), "x", "blocks"),
 }
 SLOW_CASES = {
+    "probit-imputed-selected": with_selection(with_gaps(RESPONSES["probit"], "v")),
+    "ordinal-imputed-input-selected": with_selection(with_gaps(RESPONSES["ordinal"], "x", "dense")),
+    "gaussian-imputed-subject-selected": with_selection(CASES["gaussian-imputed-subject"]),
     "logit-imputed-subject": with_subject_gaps(GROUPED["logit-intercepts"]),
     "logit-imputed-curves": with_gaps(GROUPED["logit-curves"], "x", "blocks"),
     **{name: case for name, case in LINKED.items() if name not in QUICKLY_LINKED},
@@ -225,10 +236,26 @@ def test_ranks_are_uniform(name, replicates):
 
 @pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", WITH_CANDIDATES)
-def test_ranks_are_uniform_when_blocks_hold_candidates(name, replicates, monkeypatch):
+def test_ranks_are_uniform_when_blocks_hold_candidates(name, replicates, monkeypatch, kept_phases):
     monkeypatch.setattr(schedule, "POOR_ACCEPTANCE", 9)
     seed = [crc32(name.encode()), replicates]
     assert calibrate(WITH_CANDIDATES[name], replicates, seed=seed) == {}
+    assert np.mean([phase.spec.candidates > 1 for phase in kept_phases]) > 0.9
+
+
+@pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["gaussian-basis", "gaussian-dense"])
+def test_ranks_are_uniform_when_an_emulator_screens(name, replicates, monkeypatch, kept_phases):
+    monkeypatch.setattr(sampler, "EMULATED_FROM", 0)
+    assert calibrate(CASES[name], replicates, seed=[1, replicates]) == {}
+    assert np.mean([phase.theta_update.emulation is not None for phase in kept_phases]) > 0.7
+
+
+@pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])
+def test_ranks_are_uniform_with_less_than_a_sweep_a_draw(replicates, monkeypatch, kept_phases):
+    monkeypatch.setattr(schedule, "SPARING_FROM", 0)
+    assert calibrate(CASES["gaussian-dense"], replicates, seed=[2, replicates]) == {}
+    assert sum(phase.thin < 1 for phase in kept_phases) > 0.7 * replicates
 
 
 @pytest.mark.slow

@@ -165,7 +165,7 @@ def test_a_tiny_binary_posterior_matches_importance_sampling(solver):
 
 
 @pytest.mark.parametrize("candidates", [1, 16])
-def test_nearly_separated_subjects_match_quadrature(candidates, monkeypatch):
+def test_nearly_separated_subjects_match_quadrature(candidates, monkeypatch, kept_phases):
     """Most subjects are all of one class, where a Gaussian surrogate is at its worst."""
     monkeypatch.setattr(schedule, "POOR_ACCEPTANCE", 9)
     monkeypatch.setattr(target, "MOST_CANDIDATES", candidates)
@@ -173,7 +173,8 @@ def test_nearly_separated_subjects_match_quadrature(candidates, monkeypatch):
     y = rng.random((subjects, visits)) < expit(rng.normal(-2, 5, (subjects, 1)))
     data = pd.DataFrame({"y": y.ravel(), "id": np.arange(subjects).repeat(visits)})
     priors = {"Intercept": stats.norm(0, 4), "(1 | id).sd": stats.halfnorm(scale=8)}
-    fit = gpreg.fit("binary(y) ~ (1 | id)", data, priors=priors, draws=2500, seed=1)
+    fit = gpreg.fit("binary(y) ~ (1 | id)", data, priors=priors, draws=2500, seed=1, n_jobs=1)
+    assert {phase.spec.candidates for phase in kept_phases} == {candidates}
 
     level, sd, eta = np.linspace(-10, 3, 261), np.geomspace(1.5, 20, 200), np.arange(-120, 120, 0.5)
     events = np.arange(visits + 1)[:, None]

@@ -6,7 +6,5 @@ cdef class SurrogateData:
     cdef const double[::1] lower, upper, vertex, floor, centre, rates, growth
     cdef const double[::1, :] slopes
 
-    cdef double feature(self, const double* values, int j) noexcept nogil
-
     # Move the pseudo-observations, and return the factor on their precisions.
     cdef double apply(self, const double* values, double* response) noexcept nogil

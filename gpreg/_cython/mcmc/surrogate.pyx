@@ -8,6 +8,14 @@ import numpy as np
 from gpreg._cython.math.linalg cimport axpy
 
 
+cpdef double feature(
+    double x, bint logged, double lower, double upper, double vertex, double floor
+) noexcept nogil:
+    """The value of a `Feature` with these fields."""
+    x = fmin(fmax(log(hypot(x, floor)) if logged else x, lower), upper)
+    return x if isnan(vertex) else (x - vertex) ** 2
+
+
 @cython.final
 cdef class SurrogateData:
     def __init__(self, slots, logged, table, slopes):
@@ -18,17 +26,14 @@ cdef class SurrogateData:
         self.centre, self.rates, self.growth = table[4:]
         self.slopes = np.asfortranarray(slopes)
 
-    cdef double feature(self, const double* values, int j) noexcept nogil:
-        cdef double x = values[self.slots[j]]
-        x = log(hypot(x, self.floor[j])) if self.logged[j] else x
-        x = fmin(fmax(x, self.lower[j]), self.upper[j])
-        return (x if isnan(self.vertex[j]) else (x - self.vertex[j]) ** 2) - self.centre[j]
-
     cdef double apply(self, const double* values, double* response) noexcept nogil:
         cdef int j
         cdef double x, log_scale = 0, log_size = 0
         for j in range(self.count):
-            x = self.feature(values, j)
+            x = feature(
+                values[self.slots[j]], self.logged[j], self.lower[j], self.upper[j], self.vertex[j],
+                self.floor[j],
+            ) - self.centre[j]
             axpy(self.slopes.shape[0], x, &self.slopes[0, j], response)
             log_scale += self.rates[j] * x
             log_size += self.growth[j] * x

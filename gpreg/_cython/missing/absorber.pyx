@@ -69,6 +69,16 @@ cdef class Absorber:
         self.moves, self.steps = np.empty(len(members) * width), np.empty(longest * width)
         self.design, self.normal = np.empty(longest * largest), np.empty(largest * largest)
 
+    def check(self, Solver solver):
+        """The steps below take blocks for a Dense's, and other members for a table's columns."""
+        blocks = np.repeat(self.blocks, np.diff(self.member_starts))
+        ends = np.cumsum([(<Expansion?> each).capacity for each in solver.expansions])
+        tables = np.unique(np.searchsorted(ends, np.asarray(self.members)[blocks < 0], "right"))
+        if (blocks >= 0).any() and not isinstance(solver.sites, Dense):
+            raise TypeError("Only dense blocks can follow a missing value.")
+        if not all([isinstance(solver.expansions[t], Tabulated) for t in tables]):
+            raise TypeError("Only tables of columns can follow a missing value.")
+
     cdef Holding holding(self, int index) noexcept nogil:
         cdef Py_ssize_t member = self.member_starts[index], row = self.row_starts[index]
         return Holding(

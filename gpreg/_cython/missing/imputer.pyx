@@ -93,9 +93,10 @@ cdef class Imputer(Update):
         self.incomplete = np.flatnonzero(missing.any(axis=1)).astype(np.intc)
         self.cells = np.flatnonzero(missing.T)
         size = outputs = width = rows = 0
+        for absorber in {(<Batch?> each).wiring.absorber for each in batches} - {None}:
+            absorber.check((<State> target.current).solver)
+            target.white = np.empty(target.noise.shape[0])
         for batch in self.batches:
-            if batch.wiring.absorber is not None and target.white is None:
-                target.white = np.empty(target.noise.shape[0])
             size = max(size, batch.size)
             outputs = max(outputs, batch.wiring.program.outputs)
             if batch.wiring.moves_sites:

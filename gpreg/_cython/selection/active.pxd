@@ -1,7 +1,7 @@
 # The regression of a response on the active columns of X, with their coefficients integrated out.
 # The first `fixed` columns are always active. The others come in units that enter together.
 cdef class ActiveSet:
-    cdef const double[::1, :] x
+    cdef double[::1, :] x
     cdef const double[:, ::1] fixed_prior
     cdef const int[::1] starts  # unit j has the columns from starts[j] up to starts[j + 1]
     cdef int rows, width, fixed, units, size, capacity
@@ -18,6 +18,10 @@ cdef class ActiveSet:
 
     # Call after changing `weights`.
     cdef void weigh(self) noexcept nogil
+
+    # Make the fixed columns these, which lie side by side. There must be no `gram`.
+    cdef void replace_fixed(self, const double* columns) noexcept nogil
+
     cdef void observe(self, const double* response) noexcept nogil
 
     # Factor afresh. False on failure.

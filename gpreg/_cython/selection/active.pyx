@@ -13,6 +13,7 @@ so a column's log Bayes factor, ½ e²/(d + λ) − ½ log(1 + d/λ), takes cons
 
 cimport cython
 from libc.math cimport INFINITY, hypot, log, sqrt
+from libc.string cimport memcmp, memcpy
 from scipy.linalg.cython_blas cimport drot
 
 import numpy as np
@@ -68,6 +69,12 @@ cdef class ActiveSet:
             for i in range(self.rows):
                 weighted[i] = weights[i] * column[i]
             self.norms[j] = dot(self.rows, weighted, column)
+
+    cdef void replace_fixed(self, const double* columns) noexcept nogil:
+        cdef size_t size = <size_t> self.rows * self.fixed * sizeof(double)
+        if memcmp(&self.x[0, 0], columns, size):
+            memcpy(&self.x[0, 0], columns, size)
+            self.weigh()
 
     cdef void observe(self, const double* response) noexcept nogil:
         cdef int i, n = self.rows

@@ -13,8 +13,8 @@ cdef class Selector(Update):
     cdef InclusionField field
     cdef Augmentation augmentation  # None for a Gaussian response
     cdef ParameterMap slab_prior
-    cdef const double[::1] observed, base
-    cdef bint steady, seen
+    cdef const double[::1] observed
+    cdef bint steady, seen, columns_change
     cdef double theta, slab, prior  # the slab's sd, its coordinate, and that one's log density
     cdef double[::1] coefficients, effect, rest, response, odds, totals
     cdef double[::1] eta, trial  # for the moves that use a category's own likelihood
@@ -27,7 +27,7 @@ cdef class Selector(Update):
     cdef void scan(self, bitgen_t* rng) noexcept nogil
     cdef void swap(self, bitgen_t* rng) noexcept nogil
     cdef int count(self) noexcept nogil
-    cdef void set_effect(self) noexcept nogil
+    cdef void replace_effect(self) noexcept nogil
     cdef void update_slab(self, bitgen_t* rng) noexcept nogil
     cdef void add_columns(self, int first, double factor, double* out) noexcept nogil
     cdef double fixed_density(self, double factor) noexcept nogil

@@ -16,6 +16,7 @@ class Selector(Update):
         slab_prior: ParameterMap,
         observed: Floats,
         steady: bool,
+        columns_change: bool,
         theta: float,
         coefficients: Floats,
     ) -> None: ...

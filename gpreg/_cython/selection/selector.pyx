@@ -31,25 +31,24 @@ cdef int HEAD = 5  # numbers in the log before a draw's coefficients
 cdef class Selector(Update):
     def __init__(
         self, Target target, ActiveSet active, InclusionField field, Augmentation augmentation,
-        ParameterMap slab_prior, observed, bint steady, double theta, coefficients,
+        ParameterMap slab_prior, observed, bint steady, bint columns_change, double theta,
+        coefficients,
     ):
-        """`steady` says that nothing but the selection and the fixed effects moves η."""
-        cdef int i
+        """`steady` says that nothing but the selection and the fixed effects moves η, and
+        `columns_change` that another update may rewrite the fixed effects' columns."""
         super().__init__(target, False, given_eta=True)
         self.active, self.field, self.augmentation = active, field, augmentation
         self.slab_prior, self.observed = slab_prior, observed
-        self.steady, self.theta, self.base = steady, theta, np.array(target.offset.known)
+        self.steady, self.columns_change, self.theta = steady, columns_change, theta
         self.prior = slab_prior.constrain(&self.theta, &self.slab)
         self.coefficients = np.zeros(active.capacity)
         np.asarray(self.coefficients)[active.fixed:active.size] = coefficients
-        self.effect, self.rest, self.response, self.eta, self.trial = np.empty((5, active.rows))
+        self.effect, self.rest, self.response, self.eta, self.trial = np.zeros((5, active.rows))
         lone, single = np.full(active.width, -1, np.intc), np.diff(active.starts) == 1
         lone[np.asarray(active.starts)[:active.units][single]] = np.flatnonzero(single)
         self.lone = lone
         self.odds, self.totals = np.zeros((2, active.units))
-        self.set_effect()
-        for i in range(active.rows):
-            target.offset.known[i] += self.effect[i]
+        self.replace_effect()
 
     def __dealloc__(self):
         free(self.log)
@@ -103,9 +102,12 @@ cdef class Selector(Update):
         cdef double* fixed = &(<State> state).solver.coefficients[0]
         fixed += (<State> state).solver.count - p
         cdef const double* values = &(<State> state).values[self.target.family_slot]
-        cdef const double* eta = &(<State> state).eta[0]
+        cdef double* eta = &(<State> state).eta[0]
         cdef double* rest = &self.rest[0]
         cdef double scale = 1
+        if self.columns_change:
+            j = (<State> state).solver.rows.capacity - p
+            self.active.replace_fixed(&(<State> state).solver.rows.basis[0, j])
         if self.augmentation is None:
             self.response[:] = self.observed
             scale = 1 / (values[0] * values[0])
@@ -139,14 +141,15 @@ cdef class Selector(Update):
                 self.stretch(rng, values, j % 2)
         if self.slab_prior.free:
             self.update_slab(rng)
-        self.set_effect()
+        self.replace_effect()
+        for i in range(n):
+            eta[i] = rest[i] + self.effect[i]
         for j in range(p):
             fixed[j] = self.coefficients[j]
+            axpy(n, fixed[j], &self.active.x[0, j], eta)
         for j in range(self.active.units):
             self.field.signs[j] = 1 if self.active.holds(j) else -1
         self.field.update(rng)
-        for i in range(n):
-            self.target.offset.known[i] = self.base[i] + self.effect[i]
         return 0
 
     cdef void scan(self, bitgen_t* rng) noexcept nogil:
@@ -219,9 +222,12 @@ cdef class Selector(Update):
                 &self.active.x[0, self.active.columns[j]], out,
             )
 
-    cdef void set_effect(self) noexcept nogil:
+    cdef void replace_effect(self) noexcept nogil:
+        """In the offset too, where other updates have parts of their own."""
+        axpy(self.active.rows, -1, &self.effect[0], &self.target.offset.known[0])
         self.effect[:] = 0
         self.add_columns(self.active.fixed, 1, &self.effect[0])
+        axpy(self.active.rows, 1, &self.effect[0], &self.target.offset.known[0])
 
     cdef void update_slab(self, bitgen_t* rng) noexcept nogil:
         """Its sd, given the coefficients."""

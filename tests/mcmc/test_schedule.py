@@ -1,0 +1,38 @@
+"""The sampler's decisions, without any sampling."""
+
+from dataclasses import replace
+
+import pytest
+
+from gpreg.mcmc import schedule
+
+MIXED = schedule.Run(1000, 4, 1, 1.001, 2000, 1e9, can_be_extended=True, can_have_candidates=False)
+
+
+@pytest.mark.parametrize("given", [40, 150, 1001])
+def test_a_given_warm_up_has_just_that_length(given):
+    warmup = schedule.warmup(given, dimension=3, chains=4, sparing=False)
+    assert sum(window.length for window in warmup.windows) + warmup.settling == given
+
+
+def test_no_warm_up_has_no_windows():
+    assert schedule.warmup(0, dimension=3, chains=4, sparing=False) == (0, [], 0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "decision"),
+    [
+        ({}, ("stop", 1)),
+        ({"worst_rhat": 1.05}, ("extend", 1)),
+        ({"worst_rhat": 1.05, "draws": 100}, ("stop", 1)),
+        ({"worst_ess": 380}, ("extend", 1)),
+        ({"worst_ess": 380, "can_be_extended": False}, ("repeat", 3)),
+        ({"worst_ess": 50}, ("repeat", 5)),
+        ({"worst_ess": 50, "can_have_candidates": True}, ("repeat with candidates", 1)),
+        ({"worst_ess": 50, "thin": 25}, ("repeat", 40)),
+        ({"worst_ess": 50, "thin": 40}, ("stop", 40)),
+        ({"worst_ess": 50, "operations": 1e14}, ("stop", 1)),
+    ],
+)
+def test_a_run_is_followed_by_the_least_work_that_should_do(changes, decision):
+    assert schedule.decide(replace(MIXED, **changes)) == decision
