@@ -22,7 +22,6 @@ cdef class Link:
 cdef class Column:
     cdef Regression own
     cdef tuple links
-    cdef void** link_pointers
     cdef int link_count
     cdef const int[::1] missing, starts, rows
     cdef int levels, width
@@ -55,8 +54,6 @@ cdef class Covariates:
     cdef double[::1, :] completed  # rows × gaps: numbers in the data's units, or level codes
     cdef readonly int parameter_count
     cdef tuple columns, regressions
-    cdef void** column_pointers  # borrowed from the tuples, for use without the GIL
-    cdef void** regression_pointers
     cdef int regression_count
 
     # Update the models' parameters given the completed data.

@@ -1,6 +1,5 @@
 """One chain's completed covariates, and the candidates from which missing values are redrawn."""
 
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport INFINITY, exp, fabs, log
 from libc.stdint cimport uint64_t
@@ -9,6 +8,7 @@ from numpy.random.c_distributions cimport random_standard_uniform
 
 from gpreg._cython.missing.regressions cimport Regression
 from gpreg._cython.math.vector cimport vexp, vlog
+from gpreg._cython.objects cimport borrowed
 
 import numpy as np
 
@@ -19,15 +19,6 @@ for _slot in range(256):
     SPACINGS[_slot] = 1e-3 ** (max(_slot - 191, 0) / 64.0)
 
 cdef double SPREAD = 0.8  # the logistic's scale, in sds: somewhat wider than the normal
-
-
-cdef void** borrow(tuple objects) except NULL:
-    cdef void** pointers = <void**> PyMem_Malloc((len(objects) + 1) * sizeof(void*))
-    if pointers == NULL:
-        raise MemoryError
-    for i, each in enumerate(objects):
-        pointers[i] = <void*> each
-    return pointers
 
 
 cdef void lay_circle(bitgen_t* rng, double* u, int count) noexcept nogil:
@@ -55,7 +46,6 @@ cdef class Column:
     def __init__(self, model, Regression own, links, limits, z_limits):
         """The limits are the missing units' lowest values and their highest."""
         self.own, self.links, self.link_count = own, tuple(links), len(links)
-        self.link_pointers = borrow(self.links)
         self.missing, (self.starts, self.rows) = model.missing, model.missing_rows
         self.levels, self.width, self.logged = len(model.gap.levels), model.width, model.gap.logged
         self.centre, self.scale = model.equations[0].centre, model.equations[0].scale
@@ -63,9 +53,6 @@ cdef class Column:
         self.changes = np.zeros(self.width)
         self.z, self.rest = np.zeros((2, len(model.missing) * self.width))
         self.locations, self.spreads = np.zeros((2, len(model.missing)))
-
-    def __dealloc__(self):
-        PyMem_Free(self.link_pointers)
 
     cdef double standardise(self, double value) noexcept nogil:
         return ((log(value) if self.logged else value) - self.centre) / self.scale
@@ -211,9 +198,10 @@ cdef inline void propose_column(
         for i in range(count):
             values[i * column.width] = completed[column.rows[column.starts[first + i]]]
     for i in range(column.link_count):
-        column.weigh(<Link> column.link_pointers[i], first, count, values, out)
-        if count > 1 and (<Link> column.link_pointers[i]).shared:
-            column.hold_rivals(<Link> column.link_pointers[i], rng, first, count, out)
+        link = borrowed(<void*> column.links, i)
+        column.weigh(<Link> link, first, count, values, out)
+        if count > 1 and (<Link> link).shared:
+            column.hold_rivals(<Link> link, rng, first, count, out)
 
 
 cdef inline void assign_column(
@@ -227,11 +215,12 @@ cdef inline void assign_column(
     for i in range(column.starts[unit], column.starts[unit + 1]):
         completed[column.rows[i]] = value
     for i in range(column.link_count):
-        if (<Link> column.link_pointers[i]).raw:
-            column.pass_on(<Link> column.link_pointers[i], unit, old, value)
+        link = borrowed(<void*> column.links, i)
+        if (<Link> link).raw:
+            column.pass_on(<Link> link, unit, old, value)
         else:
             column.pass_on(
-                <Link> column.link_pointers[i], unit, column.standardise(old),
+                <Link> link, unit, column.standardise(old),
                 column.standardise(value),
             )
 
@@ -240,14 +229,8 @@ cdef class Covariates:
     def __init__(self, completed, columns, regressions):
         self.completed = np.array(completed, dtype=float, order="F")
         self.columns, self.regressions = tuple(columns), tuple(regressions)
-        self.column_pointers = borrow(self.columns)
-        self.regression_pointers = borrow(self.regressions)
         self.regression_count = len(regressions)
         self.parameter_count = sum([(<Regression> each).size for each in regressions])
-
-    def __dealloc__(self):
-        PyMem_Free(self.column_pointers)
-        PyMem_Free(self.regression_pointers)
 
     @property
     def values(self):
@@ -302,23 +285,27 @@ cdef class Covariates:
         cdef int i
         cdef double rate
         for i in range(self.regression_count):
-            rate = (<Regression> self.regression_pointers[i]).rate
+            regression = borrowed(<void*> self.regressions, i)
+            rate = (<Regression> regression).rate
             if rate == 1 or random_standard_uniform(rng) < rate:
-                (<Regression> self.regression_pointers[i]).update(rng, adapting)
+                (<Regression> regression).update(rng, adapting)
 
     cdef void propose(
         self, bitgen_t* rng, int gap, int first, int count, double* candidates, double* log_weights
     ) noexcept nogil:
+        cdef void* column = borrowed(<void*> self.columns, gap)
         propose_column(
-            <Column> self.column_pointers[gap], &self.completed[0, gap], rng, first, count,
+            <Column> column, &self.completed[0, gap], rng, first, count,
             candidates, log_weights,
         )
 
     cdef void assign(self, int gap, int unit, double value) noexcept nogil:
-        assign_column(<Column> self.column_pointers[gap], &self.completed[0, gap], unit, value)
+        cdef void* column = borrowed(<void*> self.columns, gap)
+        assign_column(<Column> column, &self.completed[0, gap], unit, value)
 
     cdef void report(self, double* out) noexcept nogil:
         cdef int i
         for i in range(self.regression_count):
-            (<Regression> self.regression_pointers[i]).report(out)
-            out += (<Regression> self.regression_pointers[i]).size
+            regression = borrowed(<void*> self.regressions, i)
+            (<Regression> regression).report(out)
+            out += (<Regression> regression).size

@@ -17,7 +17,7 @@ cdef class MovingInputs:
     cdef void remove(self, int site) noexcept nogil
 
     # `candidates` holds `width` sets of `rows` points, the first set being those just removed,
-    # where the field is `present`. Draw the field at the other sets, guided by observing `targets`
+    # where the field is `present`. Draw the field at the other sets, as if observing `targets`
     # with `precisions`, into `fields`, and add each set's log importance weight.
     cdef void weigh(
         self, bitgen_t* rng, int width, int rows, const double* present, const double* targets,

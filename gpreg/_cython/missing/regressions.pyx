@@ -12,6 +12,7 @@ from gpreg._cython.priors.densities cimport compile_density, log_density
 from gpreg._cython.math.linalg cimport cholesky, dot, gemv, trsv
 from gpreg._cython.math.slicing cimport MOST_SHRINKS, Bracket, around, next_point, shrink
 from gpreg._cython.math.vector cimport vexp, vlog
+from gpreg._cython.objects cimport not_implemented
 
 import numpy as np
 
@@ -97,6 +98,7 @@ cdef class Regression:
 
     cdef double likelihood(self, const double* theta, double* gradient) noexcept nogil:
         """All but the coefficients' prior. Leaves its derivatives in η in `residual`."""
+        not_implemented(<void*> self, "likelihood")
         return 0
 
     cdef double posterior(self, const double* theta, double* gradient) noexcept nogil:
@@ -149,7 +151,7 @@ cdef class Regression:
             self.step = min(self.step, TRAJECTORY)
 
     cdef void weigh(self, int unit, int width, double* out) noexcept nogil:
-        pass
+        not_implemented(<void*> self, "weigh")
 
     cdef void bend(self, int unit, int column, int width, const double* changes) noexcept nogil:
         cdef int b, j, k
