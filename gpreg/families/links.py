@@ -42,7 +42,9 @@ def _gumbel(p: float) -> float:
 _probit = NormalDist().inv_cdf
 _LOGISTIC, _NORMAL, _HEAVY = Distribution("logistic"), Distribution("norm"), Distribution("t", (3,))
 # r and 1/r are mirror images, so the prior is symmetric in log r.
-_R = Parameter("link.r", "family", "", 1.0, Distribution("lognorm", (1.0,)), lower=0.0, kink=1.0)
+_R = Parameter(
+    "link.r", "family", "", 1.0, Distribution("lognorm", (1.0,)), lower=0.0, break_point=1.0
+)
 _XI = Parameter(
     "link.xi", "family", "", 0.0, Distribution("beta", (4, 4), -1.0, 2.0), lower=-1.0, upper=1.0
 )

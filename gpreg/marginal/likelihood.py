@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from math import log, pi, sqrt
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.special import ndtri
 
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats
-from gpreg.marginal.one_sided import find_kink
+from gpreg.marginal.one_sided import find_breakpoint
 from gpreg.parallel import stop_if_abandoned
 from gpreg.problem.problem import Problem
 from gpreg.solvers.conditional import Conditional, mean_coefficients
@@ -36,11 +37,12 @@ class Marginal(ABC):
 
     def __init__(self, problem: Problem, plan: Plan, integrate: bool) -> None:
         self.problem, self.plan, self.integrate = problem, plan, integrate
-        self.solver = self._compile()
         self.observed, self.base_offset = problem.response, problem.offset
+        self.weights, self.response = self.observed.weights, self.observed.values
+        self.solver = self._compile()
         self._varying_offset = problem.compile_offset()
         self.lengthscales = np.flatnonzero(problem.kinds == "lengthscale")
-        self.kink = find_kink(problem.space)
+        self.break_point = find_breakpoint(problem.space)
 
     def __call__(self, theta: Floats, shift: Floats | float = 0.0) -> float:
         """`shift` adds to the offset. −∞ where a factorisation fails."""
@@ -106,70 +108,61 @@ class Marginal(ABC):
         """The gradient in the values, any further part of it in θ, and that in the offset."""
 
 
-def _gaussian_evidence(marginal: Marginal, constant: float) -> float:
-    sigma, solver = marginal.values[marginal.problem.family_slot("sigma")], marginal.solver
-    if not solver.condition(marginal.values, sigma**-2):
-        return -np.inf
-    return constant - marginal.weights.size * log(sigma) - solver.quadratic / 2
-
-
 class GaussianMarginal(Marginal):
-    def __init__(self, problem: Problem, plan: Plan, integrate: bool) -> None:
-        super().__init__(problem, plan, integrate)
-        self.weights, self.response = self.observed.weights, self.observed.values
-        self.constant = float(np.log(self.weights / (2 * pi)).sum()) / 2
-        centred = self.response - self.base_offset
-        self.summary = plan.summarise(self.weights, centred)
-        self.solver.rows.observe(self.weights, centred, self.summary)
+    def _compile(self) -> Solver:
+        centred, solver = self.response - self.base_offset, self.plan.compile()
+        self.summary = self.plan.summarise(self.weights, centred)
+        solver.rows.observe(self.weights, centred, self.summary)
+        return solver
+
+    @cached_property
+    def _constant(self) -> float:
+        return float(np.log(self.weights / (2 * pi)).sum()) / 2
 
     def _fit(self) -> float:
         if self.offset is not self.base_offset:
             self.solver.rows.observe(self.weights, self.response - self.offset)
-        return _gaussian_evidence(self, self.constant)
+        sigma = self.values[self.problem.family_slot("sigma")]
+        if not self.solver.condition(self.values, sigma**-2):
+            return -np.inf
+        return self._constant - self.weights.size * log(sigma) - self.solver.quadratic / 2
 
     def _derivatives(self, conditional: Conditional) -> tuple[Floats, float, Floats]:
+        coefficients, squares, in_offset = self._residuals()
+        gradient = conditional.gradient(self.values, coefficients)
+        sigma = self.problem.family_slot("sigma")
+        unexplained = self.weights.size - conditional.freedom()
+        gradient[sigma] = (squares - unexplained) / self.values[sigma]
+        return gradient, 0.0, in_offset
+
+    def _residuals(self) -> tuple[Floats, float, Floats]:
+        """The mean coefficients in use, Σ precision × residual², and the scores."""
         fitted, coefficients = self.solver.mean()
         residuals = self.response - self.offset - fitted
         scores = self.solver.scale * self.weights * residuals
-        unexplained = residuals.size - conditional.freedom()
-        gradient = conditional.gradient(self.values, coefficients)
-        sigma = self.problem.family_slot("sigma")
-        gradient[sigma] = (scores @ residuals - unexplained) / self.values[sigma]
-        return gradient, 0.0, scores
+        return coefficients, float(scores @ residuals), scores
 
 
-class SummarisedMarginal(Marginal):
-    """For a Gaussian response, whose summary says all that the rows do."""
+class SummarisedMarginal(GaussianMarginal):
+    """For an offset that never changes, where the summary says all that the rows do."""
 
     def _compile(self) -> Solver:
-        self.weights, self.response = self.problem.response.weights, self.problem.response.values
         self.summary = self.plan.stream(self.weights, self.problem.centred)
-        self.constant = float(np.log(self.weights / (2 * pi)).sum()) / 2
         return self.plan.compile_summarised(self.weights, self.problem.centred)
 
-    def _fit(self) -> float:
-        return _gaussian_evidence(self, self.constant)
-
     def scores(self) -> Floats:
-        residuals = self.problem.centred - self.plan.times(
-            mean_coefficients(self.solver, self.plan.width)
-        )
+        coefficients = mean_coefficients(self.solver, self.plan.width)
+        residuals = self.problem.centred - self.plan.times(coefficients)
         if self.plan.structure:
             residuals -= self.solver.site_values[self.plan.site]
         return self.solver.scale * self.weights * residuals
 
-    def _derivatives(self, conditional: Conditional) -> tuple[Floats, float, Floats]:
-        contrast, solver = (
-            np.append(mean_coefficients(self.solver, self.plan.width), -1),
-            self.solver,
-        )
+    def _residuals(self) -> tuple[Floats, float, Floats]:
+        solver = self.solver
+        contrast = np.append(mean_coefficients(solver, self.plan.width), -1)
         within = contrast @ dsymv(solver.scale, self.summary.gram, contrast, lower=1)
         between = self.summary.means @ contrast + solver.site_values
-        squares = within + solver.site_precisions @ between**2
-        gradient = conditional.gradient(self.values, contrast[self.solver.active])
-        sigma = self.problem.family_slot("sigma")
-        gradient[sigma] = (squares - self.weights.size + conditional.freedom()) / self.values[sigma]
-        return gradient, 0.0, np.zeros(0)
+        return contrast[solver.active], within + solver.site_precisions @ between**2, np.zeros(0)
 
 
 class LaplaceMarginal(Marginal):
@@ -255,9 +248,9 @@ class LaplaceMarginal(Marginal):
         space = self.problem.space
         in_theta = np.zeros(self.theta.size)
         for j in np.flatnonzero(space.free >= self.problem.family_slots.start):
-            centre = self.theta.copy()
-            if (kink := self.kink) and j == kink.coordinate and abs(centre[j] - kink.at) < 2 * STEP:
-                centre[j] = kink.at + 2 * STEP * kink.side(centre)
+            centre, edge = self.theta.copy(), self.break_point
+            if edge and j == edge.coordinate and abs(centre[j] - edge.at) < 2 * STEP:
+                centre[j] = edge.at + 2 * STEP * edge.side(centre)
             for sign in (1, -1):
                 theta = centre.copy()
                 theta[j] += sign * STEP

@@ -15,14 +15,13 @@ from gpreg.marginal.ascent import Peak, ascend
 from gpreg.marginal.likelihood import marginal_for
 from gpreg.marginal.objective import (
     WORTH_KEEPING,
-    Climbable,
     LogPosterior,
+    MarginalObjective,
     climbed,
     covariance_at,
     highest,
     new_peak,
 )
-from gpreg.marginal.one_sided import across
 from gpreg.marginal.other_scales import Suggestion, suggestions
 from gpreg.marginal.starts import COSTLY, first_demand, screened_starts, typical_starts
 from gpreg.problem.problem import Problem
@@ -35,14 +34,14 @@ from gpreg.solvers.structures.base import Structure
 WORRYING = 0.3  # posterior sds of error in an approximation
 TRIFLING, BEYOND_MEMORY = 3e5, 1e15  # operations for one θ
 CAUTIOUS_STEP = 0.5  # in θ, from a suggested scale: a longer one can leap a narrow mode
-ObjectiveFor = Callable[[Plan], Climbable]
+ObjectiveFor = Callable[[Plan], MarginalObjective]
 
 
 @dataclass(frozen=True)
 class Modes:
     peaks: list[Peak]  # best first
     plan: Plan
-    objective: Climbable  # under that plan
+    objective: MarginalObjective  # under that plan
     screened: bool = False  # whether the starts came from a sample of the rows
     verified: Structure | None = None  # in place of an unchecked approximation
     doubts: tuple[str, ...] = ()  # reasons to distrust them, as sentences
@@ -60,7 +59,7 @@ def find_modes(
     from better starts are on the `criterion`, if there is one.
     """
 
-    def posterior(plan: Plan) -> Climbable:
+    def posterior(plan: Plan) -> MarginalObjective:
         return LogPosterior(marginal_for(problem, plan, integrate=True))
 
     informed = _Search(problem, planner, headroom, criterion or posterior)
@@ -78,9 +77,11 @@ def find_modes(
             "The posterior is not finite at any starting point. Check that fixed values and "
             "priors are on the data's scale."
         )
-    if kink := modes.objective.marginal.kink:
+    if break_point := modes.objective.marginal.break_point:
         best = modes.peaks[0]
-        other = new_peak(modes.objective, across(kink, best.theta), best.covariance, modes.peaks)
+        other = new_peak(
+            modes.objective, break_point.across(best.theta), best.covariance, modes.peaks
+        )
         modes = replace(modes, peaks=highest([*modes.peaks, other]))
     modes = search.settle(modes)
     if found := _suggestions(modes):

@@ -18,7 +18,7 @@ TOLERANCE = 0.01
 OFFSET_KINDS = ("coefficient", "nonlinear")
 
 
-class Climbable(Objective, Protocol):
+class MarginalObjective(Objective, Protocol):
     marginal: Marginal
 
     def log_prior(self, theta: Floats) -> float:
@@ -56,9 +56,9 @@ class LogPosterior:
         return gradient + self.prior_gradient
 
 
-def covariance_at(objective: Climbable, peak: Peak) -> Floats:
+def covariance_at(objective: MarginalObjective, peak: Peak) -> Floats:
     steps = np.clip(np.sqrt(peak.covariance.diagonal()) / 4, 1e-4, 0.1)
-    steps = away_from(objective.marginal.kink, peak.theta, steps)
+    steps = away_from(objective.marginal.break_point, peak.theta, steps)
     return invert_curvature(curvature(objective, peak.theta, steps), least=0.25)
 
 
@@ -72,24 +72,25 @@ def rough_covariance(problem: Problem) -> Floats:
 
 
 def new_peak(
-    objective: Climbable,
+    objective: MarginalObjective,
     theta: Floats,
     covariance: Floats,
     known: Sequence[Peak],
     longest: float = LONGEST_STEP,
 ) -> Peak | None:
     """The top of a climb from θ, unless that leads to one of the known peaks."""
-    kink, tolerance = objective.marginal.kink, max(TOLERANCE, objective.marginal.plan.tolerance)
+    break_point = objective.marginal.break_point
+    tolerance = max(TOLERANCE, objective.marginal.plan.tolerance)
 
     def is_known(at: Floats, value: float) -> bool:
         return any(
             value < peak.value + 0.5
-            and (kink is None or kink.side(at) == kink.side(peak.theta))
+            and (break_point is None or break_point.side(at) == break_point.side(peak.theta))
             and (at - peak.theta) @ np.linalg.solve(peak.covariance, at - peak.theta) < 4
             for peak in known
         )
 
-    new = ascend_side(objective, kink, theta, covariance, tolerance, is_known, longest)
+    new = ascend_side(objective, break_point, theta, covariance, tolerance, is_known, longest)
     return new if np.isfinite(new.value) and not is_known(new.theta, new.value) else None
 
 
@@ -99,7 +100,7 @@ def highest(peaks: Sequence[Peak | None]) -> list[Peak]:
     return [peak for peak in ranked if peak.value > ranked[0].value - WORTH_KEEPING]
 
 
-def climbed(objective: Climbable, starts: Sequence[tuple[Floats, Floats]]) -> list[Peak]:
+def climbed(objective: MarginalObjective, starts: Sequence[tuple[Floats, Floats]]) -> list[Peak]:
     """The peaks above these starts, each of which is a θ and a covariance."""
     peaks: list[Peak] = []
     for theta, covariance in starts:

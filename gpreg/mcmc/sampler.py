@@ -229,7 +229,7 @@ class Sampler:
             jumps = np.square(np.diff(thetas, axis=1)).mean(axis=(0, 1))
             correlation = np.clip(1 - jumps / (2 * draws.var(axis=0) + 1e-300), 0, 0.99).mean()
             effective = len(draws) * (1 - correlation) / (1 + correlation)
-            warping = Warping.fitted(draws, effective, self.start.kink)
+            warping = Warping.fitted(draws, effective, self.start.break_point)
             self.proposal = self.start.modes.refitted(draws, effective, warping)
         # With gaps or a selection, densities at different sweeps are of different data.
         costly = self._operations() > EMULATED_FROM

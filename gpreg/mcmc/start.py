@@ -9,7 +9,7 @@ import numpy as np
 from gpreg.marginal.likelihood import marginal_for
 from gpreg.marginal.modes import find_modes
 from gpreg.marginal.objective import covariance_at
-from gpreg.marginal.one_sided import Kink
+from gpreg.marginal.one_sided import Breakpoint
 from gpreg.mcmc.proposal import Proposal
 from gpreg.mcmc.surrogate import Surrogate
 from gpreg.missing.incomplete import towards_response
@@ -28,7 +28,7 @@ class Start:
     surrogate: Surrogate
     signal_to_noise: float
     columns_used: int  # of the bases, at the best mode
-    kink: Kink | None
+    break_point: Breakpoint | None
     doubts: tuple[str, ...]
 
 
@@ -52,7 +52,7 @@ def find_start(problem: Problem, cases: Problem, planner: Planner) -> Start:
     )
     surrogate = Surrogate.exact(problem)
     if not problem.family.conjugate:
-        incomplete = problem.missing.any(axis=1) & (cases is not problem)
+        incomplete = np.asarray(problem.missing.any(axis=1) & (cases is not problem))
         if cases is not problem:
             marginal = marginal_for(problem.discounting(incomplete), plan, integrate=True)
         marginal(best)
@@ -70,5 +70,5 @@ def find_start(problem: Problem, cases: Problem, planner: Planner) -> Start:
         etas = np.tile(eta, (len(thetas), 1))
         surrogate = Surrogate.fitted(problem, problem.space.values(thetas), etas)
     return Start(
-        modes, plan, surrogate, signal_to_noise, columns_used, marginal.kink, search.doubts
+        modes, plan, surrogate, signal_to_noise, columns_used, marginal.break_point, search.doubts
     )

@@ -12,7 +12,7 @@ from gpreg._cython.mcmc.surrogate import SurrogateData, feature
 from gpreg._types import Floats
 from gpreg.problem.problem import Problem
 
-DRAWS_TO_CURVE = 25  # on one side of a kink, for a quadratic dependence rather than a line
+DRAWS_TO_CURVE = 25  # on one side of a breakpoint, for a quadratic dependence rather than a line
 # The surrogate follows a process's sd if that moves the log precision by this much, over the
 # square root of the number of values that the precision acts on.
 LEAST_EFFECT = 0.7
@@ -132,9 +132,9 @@ def _features(problem: Problem, values: Floats, level: Floats, least: float) -> 
             features.append(whole)
         elif slot >= problem.family_slots.start:
             edges = [x.min() - 2 * x.std(), x.max() + 2 * x.std()]
-            if parameter.kink is not None:
-                kink = np.log(parameter.kink) if whole.logged else parameter.kink
-                edges[1:1] = [kink] if x.min() < kink < x.max() else []
+            if (at := parameter.break_point) is not None:
+                at = np.log(at) if whole.logged else at
+                edges[1:1] = [at] if x.min() < at < x.max() else []
             for low, high in pairwise(edges):
                 side, piece = x[(x > low) & (x < high)], whole._replace(lower=low, upper=high)
                 features.append(piece)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpreg._cython.mcmc.warp import Warp
 from gpreg._types import Floats
-from gpreg.marginal.one_sided import Kink
+from gpreg.marginal.one_sided import Breakpoint
 
 MOST_SKEW = 0.7
 HALF_TRUSTED = 30  # the effective number of draws at which an estimated skew is halved
@@ -18,8 +18,8 @@ HALF_TRUSTED = 30  # the effective number of draws at which an estimated skew is
 class Warping:
     """The arguments of a `Warp`."""
 
-    pivot: int  # the coordinate in which the likelihood has a kink, if there are knots
-    knots: Floats  # the kink first
+    pivot: int  # the coordinate of a breakpoint, if there are knots
+    knots: Floats  # the breakpoint first
     slopes: Floats  # (knots, d): what each adds beyond it to the other coordinates' means
     middles: Floats
     widths: Floats
@@ -30,12 +30,14 @@ class Warping:
         return cls(0, np.zeros(0), np.zeros((0, d)), np.zeros(d), np.ones(d), np.zeros(d))
 
     @classmethod
-    def fitted(cls, thetas: Floats, effective_size: float, kink: Kink | None) -> Warping:
+    def fitted(
+        cls, thetas: Floats, effective_size: float, break_point: Breakpoint | None
+    ) -> Warping:
         warping = cls.none(thetas.shape[1])
         if effective_size < 20:
             return warping
-        if kink:  # which leaves too few draws, and too rough a shape, to judge the skew as well
-            return warping._sheared(thetas, kink)
+        if break_point:  # then the draws are too few, and too rough, to judge the skew as well
+            return warping._sheared(thetas, break_point)
         x = thetas
         warping = replace(warping, middles=np.median(x, axis=0), widths=x.std(axis=0) + 1e-12)
         for _ in range(3):  # a unit of skew adds about 2.2 to the third moment
@@ -46,15 +48,15 @@ class Warping:
         trust = effective_size / (effective_size + HALF_TRUSTED)
         return replace(warping, skews=trust * warping.skews)
 
-    def _sheared(self, thetas: Floats, kink: Kink) -> Warping:
-        x = thetas[:, kink.coordinate]
-        knots = np.append(kink.at, np.quantile(x, [0.2, 0.8]))
+    def _sheared(self, thetas: Floats, break_point: Breakpoint) -> Warping:
+        x = thetas[:, break_point.coordinate]
+        knots = np.append(break_point.at, np.quantile(x, [0.2, 0.8]))
         hinges = np.maximum(x[:, None] - knots, 0)
         design = np.column_stack([hinges, x, np.ones(x.size)])
         ridge = np.diag(np.append(np.full(knots.size, 0.3 * x.var()), [0, 0]) + 1e-12)
         slopes = np.linalg.solve(design.T @ design + ridge, design.T @ thetas)[: knots.size]
-        slopes[:, kink.coordinate] = 0
-        return replace(self, pivot=kink.coordinate, knots=knots, slopes=slopes)
+        slopes[:, break_point.coordinate] = 0
+        return replace(self, pivot=break_point.coordinate, knots=knots, slopes=slopes)
 
     def compile(self) -> Warp:
         return Warp(*vars(self).values())

@@ -11,8 +11,8 @@ from gpreg.marginal.ascent import Peak
 from gpreg.marginal.criterion import Criterion, holds_fixed_effects
 from gpreg.marginal.likelihood import marginal_for
 from gpreg.marginal.modes import Modes, find_modes, warn_of
-from gpreg.marginal.objective import Climbable, LogPosterior
-from gpreg.marginal.one_sided import across, ascend_side
+from gpreg.marginal.objective import LogPosterior, MarginalObjective
+from gpreg.marginal.one_sided import ascend_side
 from gpreg.marginal.starts import COSTLY, MANY_ROWS, first_demand
 from gpreg.optimise.estimate import HEADROOM, Estimate
 from gpreg.posterior.posterior import Posterior
@@ -53,7 +53,7 @@ def optimise(problem: Problem, method: str) -> Posterior:
         prior = plan.fixed_prior if method == "map" else flat
         return replace(plan, fixed_prior=prior, nugget=plan.nugget * as_noise)
 
-    def in_theta_alone(plan: Plan) -> Climbable:
+    def in_theta_alone(plan: Plan) -> MarginalObjective:
         if not holds_fixed_effects(problem, method):
             return Criterion(problem, for_method(plan), method)
         marginal = marginal_for(problem, for_method(plan), integrate=False)
@@ -65,15 +65,17 @@ def optimise(problem: Problem, method: str) -> Posterior:
     plan = for_method(search.plan)
     criterion = Criterion(problem, plan, method)
     peaks = [_with_gamma(search, peak) if criterion.held else peak for peak in search.peaks]
-    kink = criterion.marginal.kink
-    if kink and len({kink.side(each.theta) for each in peaks}) == 1:
-        peaks.append(replace(peaks[0], theta=across(kink, peaks[0].theta)))
+    break_point = criterion.marginal.break_point
+    if break_point and len({break_point.side(each.theta) for each in peaks}) == 1:
+        peaks.append(replace(peaks[0], theta=break_point.across(peaks[0].theta)))
     tolerance = 2e-3 if plan.operations() > COSTLY else 1e-6 if problem.processes else 1e-12
     tolerance = max(tolerance, plan.tolerance) if plan.bases else tolerance
 
     def climb(start: Estimate) -> Estimate:
         theta, covariance = start.peak.theta, start.peak.covariance
-        return replace(start, peak=ascend_side(start.criterion, kink, theta, covariance, tolerance))
+        return replace(
+            start, peak=ascend_side(start.criterion, break_point, theta, covariance, tolerance)
+        )
 
     best = max((climb(Estimate(criterion, each)) for each in peaks), key=lambda top: top.peak.value)
     return best.refined(planner, climb).with_nugget_as_noise().posterior(warn_of(search.doubts))

@@ -56,7 +56,7 @@ class Optimum:
         # Sums over many rows carry more rounding, which longer steps keep out of the differences.
         share = 0.05 if len(problem.rows) > MANY_ROWS else 1e-3
         steps = np.clip(share * np.sqrt(self.peak.covariance.diagonal()), 1e-6, share)
-        steps = away_from(criterion.marginal.kink, point, steps)
+        steps = away_from(criterion.marginal.break_point, point, steps)
         flat = np.isin(np.arange(point.size), _inert(problem, self.values))
         gammas: list[Floats] = []
 
