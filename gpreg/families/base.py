@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from gpreg._cython.likelihoods.categorical import Likelihood
+from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._types import Floats, Integers, Mask
 from gpreg.errors import DataError
 from gpreg.priors import Distribution, Parameter

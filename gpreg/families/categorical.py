@@ -16,7 +16,7 @@ import pandas as pd
 from numpy.random import Generator
 from scipy.special import betainc, betaln, xlogy
 
-from gpreg._cython.likelihoods.categorical import Likelihood
+from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._types import Floats, Integers
 from gpreg.errors import DataError, FormulaError, suggest
 from gpreg.families.base import Extra, Family, Response, contiguous, whole_numbers

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from scipy.special import betainc, gammainc, gammaincc, logsumexp
 
 from gpreg._cython.likelihoods import numeric
-from gpreg._cython.likelihoods.categorical import Likelihood
+from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._types import Floats
 from gpreg.errors import DataError
 from gpreg.families.base import Family, Response, contiguous, whole_numbers

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from gpreg._cython.likelihoods import numeric
-from gpreg._cython.likelihoods.categorical import Likelihood
+from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._cython.likelihoods.links import Probit
 from gpreg._cython.likelihoods.shaped_links import StudentT
 from gpreg._types import Floats

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpreg._cython.likelihoods.categorical import Likelihood
+from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._cython.mcmc.target import Target
 from gpreg._cython.missing.absorber import Absorber
 from gpreg._cython.missing.covariates import Covariates

@@ -1,11 +1,6 @@
+from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._cython.likelihoods.links import Link
 from gpreg._types import Floats, Integers
-
-class Likelihood:
-    size: int
-    def total(self, values: Floats, eta: Floats) -> float: ...
-    def derivatives(self, values: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]: ...
-    def pointwise(self, values: Floats, eta: Floats) -> Floats: ...
 
 class Binomial(Likelihood):
     def __init__(

@@ -1,7 +1,8 @@
 """Likelihoods of categorical responses for any link, with closed forms for the logit."""
 
-from libc.math cimport INFINITY, NAN, expm1, fabs, log
+from libc.math cimport INFINITY, expm1, fabs, log
 
+from gpreg._cython.likelihoods.likelihood cimport Likelihood, add_up, advance
 from gpreg._cython.likelihoods.links cimport CHUNK, Link
 from gpreg._cython.math.vector cimport vexp, vexpm1, vlog, vlog1p
 
@@ -12,72 +13,9 @@ import numpy as np
 cdef double PULL = 25
 
 
-cdef class Likelihood:
-    cdef double evaluate(
-        self, const double* values, const double* eta, double* rows, double* first, double* second
-    ) noexcept nogil:
-        return NAN
-
-    def total(self, const double[::1] values, const double[::1] eta):
-        """Σ log p(yᵢ | ηᵢ)"""
-        self.check(values.shape[0], eta.shape[0])
-        return self.evaluate(&values[0], &eta[0], NULL, NULL, NULL)
-
-    def derivatives(self, const double[::1] values, const double[::1] eta):
-        """Each row's log likelihood, and its first and second derivatives in η."""
-        self.check(values.shape[0], eta.shape[0])
-        cdef double[:, ::1] out = np.empty((3, self.size))
-        with nogil:
-            self.evaluate(&values[0], &eta[0], &out[0, 0], &out[1, 0], &out[2, 0])
-        return tuple(out.base)
-
-    def pointwise(self, const double[:, ::1] values, const double[:, ::1] eta):
-        """Each row's log likelihood in each draw, of shape (draws, rows)."""
-        self.check(values.shape[1], eta.shape[1])
-        if values.shape[0] != eta.shape[0]:
-            raise ValueError(f"Expected values for {eta.shape[0]} draws, not {values.shape[0]}.")
-        cdef double[:, ::1] out = np.empty((eta.shape[0], self.size))
-        cdef Py_ssize_t draw
-        with nogil:
-            for draw in range(eta.shape[0]):
-                self.evaluate(&values[draw, 0], &eta[draw, 0], &out[draw, 0], NULL, NULL)
-        return out.base
-
-
-cdef class Chunked(Likelihood):
-    def check(self, Py_ssize_t parameters, Py_ssize_t rows):
-        if parameters != self.parameters or rows != self.size:
-            raise ValueError(
-                f"Expected {self.parameters} values and {self.size} rows, "
-                f"not {parameters} and {rows}."
-            )
-
-    cdef void prepare(self, const double* values) noexcept nogil:
-        pass
-
-    cdef double chunk(
-        self, Py_ssize_t start, Py_ssize_t n, const double* eta, double* rows, double* first,
-        double* second,
-    ) noexcept nogil:
-        return NAN
-
-    cdef double evaluate(
-        self, const double* values, const double* eta, double* rows, double* first, double* second
-    ) noexcept nogil:
-        cdef double total = 0
-        cdef Py_ssize_t start = 0
-        self.prepare(values)
-        while start < self.size:
-            total += self.chunk(
-                start, min(<Py_ssize_t> CHUNK, self.size - start), eta + start,
-                advance(rows, start), advance(first, start), advance(second, start),
-            )
-            start += CHUNK
-        return total
-
-
-cdef inline double* advance(double* pointer, Py_ssize_t by) noexcept nogil:
-    return pointer + by if pointer else NULL
+cdef inline double times(double factor, double x) noexcept nogil:
+    """factor · x, where a zero factor cancels even an infinite x."""
+    return factor * x if factor != 0 else 0
 
 
 cdef inline double sum_log1p(const double* x, Py_ssize_t n) noexcept nogil:
@@ -119,7 +57,7 @@ cdef inline void pull_back(bint upwards, double* first, double* second) noexcept
         second[0] = -PULL
 
 
-cdef class Binomial(Chunked):
+cdef class Binomial(Likelihood):
     """successes · log p + failures · log(1 − p), for p = 1 − F(−η).
 
     The counts include any frequency weights. `constants` adds to each row's term.
@@ -145,7 +83,7 @@ cdef class Binomial(Chunked):
     cdef double evaluate(
         self, const double* values, const double* eta, double* rows, double* first, double* second
     ) noexcept nogil:
-        cdef double total = Chunked.evaluate(self, values, eta, rows, first, second)
+        cdef double total = Likelihood.evaluate(self, values, eta, rows, first, second)
         cdef Py_ssize_t i
         if not self.counted:
             return total
@@ -221,7 +159,7 @@ cdef class LogitBinomial(Binomial):
         return logit_total(linear, e, trials, self.unweighted, rows, n)
 
 
-cdef class Ordinal(Chunked):
+cdef class Ordinal(Likelihood):
     """weight · log(F(b) − F(a)), where a and b are the cutpoints around a row's level, less η.
 
     `values` holds the levels − 1 cutpoints, then any shape of the link.

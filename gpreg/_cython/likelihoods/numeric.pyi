@@ -1,4 +1,4 @@
-from gpreg._cython.likelihoods.categorical import Likelihood
+from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._types import Floats
 
 class Numeric(Likelihood):

@@ -6,7 +6,7 @@ response cancel before they are computed.
 
 from libc.math cimport M_PI, NAN, log, log1p
 
-from gpreg._cython.likelihoods.categorical cimport Chunked, add_up
+from gpreg._cython.likelihoods.likelihood cimport Likelihood, add_up
 from gpreg._cython.likelihoods.links cimport CHUNK
 from gpreg._cython.math.stirling cimport log_t_peak, stirling_error
 from gpreg._cython.math.vector cimport vexp, vlog1p
@@ -14,7 +14,7 @@ from gpreg._cython.math.vector cimport vexp, vlog1p
 import numpy as np
 
 
-cdef class Numeric(Chunked):
+cdef class Numeric(Likelihood):
     """A subclass gives each row's log density and its derivatives, and this weights them."""
 
     cdef const double[::1] y, weights

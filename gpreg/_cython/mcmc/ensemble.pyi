@@ -1,6 +1,6 @@
 from typing import Any
 
-from gpreg._cython.likelihoods.categorical import Likelihood
+from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._cython.mcmc.latent import LatentTarget
 from gpreg._cython.mcmc.noise_moves import NoiseMoves
 

@@ -20,7 +20,7 @@ import numpy as np
 
 from gpreg._cython.solvers.dense cimport Dense
 from gpreg._cython.mcmc.latent cimport LatentTarget
-from gpreg._cython.likelihoods.categorical cimport Likelihood
+from gpreg._cython.likelihoods.likelihood cimport Likelihood
 from gpreg._cython.solvers.solver cimport Solver
 from gpreg._cython.mcmc.noise_moves cimport NoiseMoves
 from gpreg._cython.mcmc.state cimport State

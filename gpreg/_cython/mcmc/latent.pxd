@@ -1,4 +1,4 @@
-from gpreg._cython.likelihoods.categorical cimport Likelihood
+from gpreg._cython.likelihoods.likelihood cimport Likelihood
 from gpreg._cython.mcmc.surrogate cimport SurrogateData
 from gpreg._cython.mcmc.target cimport Target
 

@@ -1,6 +1,6 @@
 from typing import Any
 
-from gpreg._cython.likelihoods.categorical import Likelihood
+from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._cython.mcmc.surrogate import SurrogateData
 from gpreg._cython.mcmc.target import Target
 

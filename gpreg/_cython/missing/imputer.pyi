@@ -1,6 +1,6 @@
 from collections.abc import Callable, Sequence
 
-from gpreg._cython.likelihoods.categorical import Likelihood
+from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._cython.math.program import Program
 from gpreg._cython.mcmc.target import Target
 from gpreg._cython.mcmc.update import Update

@@ -14,7 +14,7 @@ from gpreg._cython.missing.absorber cimport Absorber
 from gpreg._cython.objects cimport borrowed
 from gpreg._cython.solvers.expansion cimport Expansion
 from gpreg._cython.kernels.kernel cimport Points
-from gpreg._cython.likelihoods.categorical cimport Likelihood
+from gpreg._cython.likelihoods.likelihood cimport Likelihood
 from gpreg._cython.math.linalg cimport axpy
 from gpreg._cython.math.program cimport Cases, Program
 from gpreg._cython.solvers.solver cimport Solver

@@ -1,6 +1,6 @@
 from numpy.random cimport bitgen_t
 
-from gpreg._cython.likelihoods.categorical cimport Likelihood
+from gpreg._cython.likelihoods.likelihood cimport Likelihood
 
 
 # A standard normal draw within (a, b).

@@ -1,6 +1,6 @@
 import numpy as np
 
-from gpreg._cython.likelihoods.categorical import Likelihood
+from gpreg._cython.likelihoods.likelihood import Likelihood
 
 class Augmentation:
     def __init__(

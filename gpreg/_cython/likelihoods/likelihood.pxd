@@ -2,7 +2,7 @@
 # `values` points at the family's own parameters. An instance owns workspace, so each thread has
 # its own.
 cdef class Likelihood:
-    cdef readonly Py_ssize_t size
+    cdef readonly Py_ssize_t size, parameters  # the lengths of η and of `values`
 
     # Σ log p(yᵢ | ηᵢ). Each of `rows`, `first` and `second` that is not NULL receives the terms
     # of that sum, or their first or second derivatives in η.
@@ -10,24 +10,18 @@ cdef class Likelihood:
         self, const double* values, const double* eta, double* rows, double* first, double* second
     ) noexcept nogil
 
-
-# A likelihood that is evaluated on up to CHUNK rows at a time.
-cdef class Chunked(Likelihood):
-    cdef readonly Py_ssize_t parameters  # the length of `values`
-
     # Take in the parameters, before any chunk.
     cdef void prepare(self, const double* values) noexcept nogil
 
-    # `evaluate` for n rows from `start`, at which the pointers already point.
+    # `evaluate` for n ≤ CHUNK rows from `start`, at which the pointers already point.
     cdef double chunk(
         self, Py_ssize_t start, Py_ssize_t n, const double* eta, double* rows, double* first,
         double* second,
     ) noexcept nogil
 
 
-cdef inline double times(double factor, double x) noexcept nogil:
-    """factor · x, where a zero factor cancels even an infinite x."""
-    return factor * x if factor != 0 else 0
+cdef inline double* advance(double* pointer, Py_ssize_t by) noexcept nogil:
+    return pointer + by if pointer else NULL
 
 
 cdef inline double add_up(const double* x, Py_ssize_t n) noexcept nogil:
