@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,13 +12,11 @@ from scipy.special import ndtri
 from gpreg._types import Floats, Integers, Seed
 from gpreg.families import Response
 from gpreg.plots import canvas
+from gpreg.posterior.posterior import Mixture
 from gpreg.results.comparing.criteria import level_limits
+from gpreg.results.fitted import FittedModel
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction
-
-if TYPE_CHECKING:
-    from gpreg.posterior.posterior import Mixture
-    from gpreg.results.fitted import FittedModel
 
 REPLICATES = 200
 REPLICATES_OUTLINED = 40

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,13 +17,11 @@ from gpreg.errors import DataError, NotAvailableError, check_count
 from gpreg.plots import canvas
 from gpreg.plots.resolution import resolved
 from gpreg.results.arguments import check_alpha, check_choice
+from gpreg.results.fitted import FittedModel
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction, kept_terms
 from gpreg.results.terms import grids, roles
 from gpreg.results.terms.subjects import SubjectIndex
-
-if TYPE_CHECKING:
-    from gpreg.results.fitted import FittedModel
 
 POINTS = 50
 MOST_LINES = 150

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,11 +14,9 @@ from scipy.ndimage import gaussian_filter1d
 from gpreg._types import Floats, Integers
 from gpreg.plots import canvas
 from gpreg.results.arguments import check_alpha
+from gpreg.results.fitted import FittedModel
 from gpreg.results.predictions.mixture import evenly
 from gpreg.results.terms.imputed import ImputedColumn, find_column, require_imputed
-
-if TYPE_CHECKING:
-    from gpreg.results.fitted import FittedModel
 
 MOST_COLUMNS = 6
 MOST_REGIONS = 80

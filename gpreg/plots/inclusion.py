@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.figure import Figure
 
 from gpreg.plots import canvas
 from gpreg.plots.path import plot_path
 from gpreg.results.arguments import check_alpha
+from gpreg.results.fitted import FittedModel
 from gpreg.results.terms.inclusion import MOST_SHOWN, SELECTED_ABOVE, leading, require_averaged
 from gpreg.results.terms.relevance import is_sparse
-
-if TYPE_CHECKING:
-    from gpreg.results.fitted import FittedModel
 
 MOST_NAMED = 25  # along the axis
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -14,10 +12,8 @@ from gpreg.errors import NotAvailableError
 from gpreg.plots import canvas
 from gpreg.plots.parameters import PRIOR_DRAWS, prior_and_posterior, prior_legend
 from gpreg.results.arguments import check_alpha
+from gpreg.results.fitted import FittedModel
 from gpreg.results.predictions import mixture as mix
-
-if TYPE_CHECKING:
-    from gpreg.results.fitted import FittedModel
 
 GRID = np.linspace(-6, 6, 241)
 CURVES = 1000

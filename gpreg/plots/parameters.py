@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,13 +12,11 @@ from matplotlib.patches import Patch
 from gpreg._types import Floats
 from gpreg.errors import NotAvailableError
 from gpreg.plots import canvas
+from gpreg.posterior.posterior import Posterior
 from gpreg.results.arguments import check_choice
 from gpreg.results.estimates import require_draws
+from gpreg.results.fitted import FittedModel
 from gpreg.results.predictions.mixture import evenly
-
-if TYPE_CHECKING:
-    from gpreg.posterior.posterior import Posterior
-    from gpreg.results.fitted import FittedModel
 
 MOST_TRACES = 12
 PRIOR_DRAWS = 20_000

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.figure import Figure
 
 from gpreg.plots import canvas
+from gpreg.results.fitted import FittedModel
 from gpreg.results.terms.relevance import CRITERIA, require_path
-
-if TYPE_CHECKING:
-    from gpreg.results.fitted import FittedModel
 
 MOST_NAMED = 10
 MOST_LINES = 200

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from gpreg._types import Floats
+from gpreg.design import Design
 from gpreg.design.curves import Curve
 from gpreg.plots import canvas
 from gpreg.plots.resolution import resolved
 from gpreg.results.predictions.mixture import evenly
 from gpreg.results.terms import grids
 from gpreg.results.terms.effects import Effect
-
-if TYPE_CHECKING:
-    from gpreg.design import Design
 
 MOST_LINES = 60
 MOST_NAMED = 30

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,12 +11,10 @@ from scipy.special import ndtri
 from gpreg._types import Floats
 from gpreg.errors import NotAvailableError
 from gpreg.posterior.convergence import diagnose
+from gpreg.posterior.posterior import Optimum, Posterior
 from gpreg.results.arguments import check_alpha
 from gpreg.results.levels import Levels
 from gpreg.results.origins import Origins
-
-if TYPE_CHECKING:
-    from gpreg.posterior.posterior import Optimum, Posterior
 
 
 def require_draws(posterior: Posterior, what: str) -> Floats:

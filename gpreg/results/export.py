@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gpreg._memory import require_room_for_draws
 from gpreg._types import Floats, Integers
+from gpreg.posterior.posterior import Posterior
 from gpreg.results.comparing.elpd import reduce_rows
 from gpreg.results.estimates import require_draws
+from gpreg.results.fitted import FittedModel
 from gpreg.results.terms.inclusion import leading
-
-if TYPE_CHECKING:
-    from gpreg.posterior.posterior import Posterior
-    from gpreg.results.fitted import FittedModel
 
 # The rows × draws of a group, and the operations for all the draws, above which they are thinned.
 MOST_CELLS, MOST_OPERATIONS = 5e7, 5e11

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from os import PathLike
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from gpreg._memory import require_room_for_draws
+from gpreg._types import Floats, Seed
 from gpreg.conditioning import condition
+from gpreg.design import Design
 from gpreg.errors import check_count, warn
+from gpreg.posterior.posterior import Posterior
 from gpreg.results.arguments import check_choice
 from gpreg.results.comparing import criteria, elpd
 from gpreg.results.estimates import Estimates, draw_index, require_draws, require_optimum
@@ -23,15 +27,8 @@ from gpreg.results.terms import grids, imputed, inclusion, relevance
 from gpreg.results.terms.effects import Effect, find_effect
 from gpreg.results.terms.imputed import ImputedColumn
 from gpreg.results.terms.subjects import ranef
+from gpreg.selection import Averaged
 from gpreg.storage import write_fit
-
-if TYPE_CHECKING:
-    from os import PathLike
-
-    from gpreg._types import Floats, Seed
-    from gpreg.design import Design
-    from gpreg.posterior.posterior import Posterior
-    from gpreg.selection import Averaged
 
 Labels: TypeAlias = str | Iterable[str] | None
 DRAWS_FROM_AN_OPTIMUM = 1000

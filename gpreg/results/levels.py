@@ -9,19 +9,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats, Integers
+from gpreg.design import Design
 from gpreg.design.arrays import GPTerm, Rows
 from gpreg.parallel import blas_threads
+from gpreg.posterior.posterior import Posterior
 from gpreg.results.predictions.prediction import Prediction
-
-if TYPE_CHECKING:
-    from gpreg.design import Design
-    from gpreg.posterior.posterior import Posterior
 
 BASELINE_ROWS = 200  # that stand for all the rows, in how a curve's average varies
 JOINT_ROWS, FEWEST_ROWS = 400, 40  # for all the curves together, and for each

@@ -1,11 +1,12 @@
 """What a fit found: its draws or its optimum, and the latent values that it predicts from.
 
-An axis over parameters follows the model's list of their names.
+An axis over parameters follows the model's list of their names. The names of the fields of
+`Convergence`, `SiteData` and `Spread` belong to the format.
 """
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,14 +30,15 @@ if TYPE_CHECKING:
 
 
 def encode_posterior(posterior: Posterior) -> Record:
-    averaged = posterior.averaged
+    averaged, checks = posterior.averaged, posterior.convergence
     return {
         "method": posterior.method,
         "notes": posterior.remarks,
         "plain_reports": posterior.plain_reports,
         "plan": encode_plan(posterior.fit.plan),
         "latent": _encode_latent(posterior.model),
-        "chains": posterior.convergence and _encode_chains(posterior, posterior.convergence),
+        "chains": checks
+        and {"draws": posterior.draws, "imputed": posterior.imputed, **vars(checks)},
         "optimum": posterior.optimum and _encode_optimum(posterior.optimum),
         "spike_slab": averaged
         and {"inclusion": averaged.inclusion, "slopes": _encode_slopes(averaged.slopes)},
@@ -57,26 +59,12 @@ def _decode_fit(record: Record, problem: Problem) -> Posterior:
     own, averaged = record["chains"], None
     draws = shaped(own["draws"], None, None, size)
     imputed = shaped(own["imputed"], *draws.shape[:2], problem.missing.sum())
-    checks = ("rhat", "ess_bulk", "warmup", "thin", "failures", "imputed_rhat")
-    convergence = Convergence(*(own[name] for name in checks))
+    convergence = Convergence(*(own[each.name] for each in fields(Convergence)))
     if problem.spike_slab:
         own = record["spike_slab"]
         slopes = _decode_slopes(own["slopes"], problem)
         averaged = Averaged(problem.spike_slab, len(draws), own["inclusion"], slopes)
     return Posterior(problem, method, model, draws, imputed, convergence, None, notes, averaged)
-
-
-def _encode_chains(posterior: Posterior, checks: Convergence) -> Record:
-    return {
-        "draws": posterior.draws,
-        "imputed": posterior.imputed,
-        "rhat": checks.rhat,
-        "ess_bulk": checks.ess_bulk,
-        "warmup": checks.warmup,
-        "thin": checks.thin,
-        "failures": checks.failures,
-        "imputed_rhat": checks.imputed_rhat,
-    }
 
 
 def _encode_optimum(optimum: Optimum) -> Record:
@@ -117,20 +105,14 @@ def _encode_latent(model: Predictor | Integrator) -> Record:
             "linear": own.eta,
             "coarse": coarse,
         }
-    sites = fit.sites and {
-        "of_rows": fit.plan.site,
-        "values": fit.sites.values,
-        "weights": fit.sites.weights,
-        "root": fit.sites.root,
-        "inputs": fit.sites.inputs,
-    }
+    sites = fit.sites and {"of_rows": fit.plan.site, **vars(fit.sites)}
     return {
         "parameters": fit.values,
         "basis": fit.basis,
         "weights": fit.weights,
         "scales": fit.scales,
         "sites": sites,
-        "spread": fit.spread and {"parameters": fit.spread.parameters, "basis": fit.spread.basis},
+        "spread": fit.spread and vars(fit.spread),
         "slopes": None if fit.slopes is None else _encode_slopes(fit.slopes),
         "imputations": imputations,
     }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,9 @@ from gpreg._types import Floats, Integers
 from gpreg.errors import DataError
 from gpreg.families import Response
 from gpreg.posterior.held_out import log_mean_exp
+from gpreg.posterior.posterior import Mixture, Posterior
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction, noise_variance, observation_variance
-
-if TYPE_CHECKING:
-    from gpreg.posterior.posterior import Mixture, Posterior
 
 STEP = 1e-5  # of a finite difference, as a share of the way
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,14 +15,12 @@ import pandas as pd
 from gpreg._types import Floats, Integers, Mask
 from gpreg.errors import warn
 from gpreg.posterior.held_out import log_mean_exp
+from gpreg.posterior.posterior import Mixture, Posterior
 from gpreg.results.comparing import criteria
 from gpreg.results.comparing.psis import leave_out
 from gpreg.results.estimates import require_draws
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction
-
-if TYPE_CHECKING:
-    from gpreg.posterior.posterior import Mixture, Posterior
 
 # From log densities (draws, rows) to a few statistics of each row, (rows, width).
 Reduction: TypeAlias = Callable[[Floats], Floats]

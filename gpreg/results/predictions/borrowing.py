@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,12 +16,10 @@ from gpreg._types import Floats, Integers
 from gpreg.design.data.columns import Column, concatenate, conform
 from gpreg.design.data.source import DataSource
 from gpreg.errors import DataError, suggest
+from gpreg.posterior.posterior import Mixture, Posterior
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction
 from gpreg.results.terms.subjects import SubjectIndex
-
-if TYPE_CHECKING:
-    from gpreg.posterior.posterior import Mixture, Posterior
 
 
 class Borrowed(Prediction):

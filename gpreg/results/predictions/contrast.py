@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,10 @@ from gpreg._types import Floats, Mask
 from gpreg.design import Rows
 from gpreg.errors import DataError
 from gpreg.posterior.integration import Integrator
+from gpreg.posterior.posterior import Posterior
 from gpreg.results.arguments import check_alpha, check_choice
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction
-
-if TYPE_CHECKING:
-    from gpreg.posterior.posterior import Posterior
 
 DRAWS = 4000  # from an optimum
 PAIRS = 128  # drawn jointly, at a cost that can be cubic in their number

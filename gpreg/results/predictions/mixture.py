@@ -8,16 +8,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from gpreg._types import Floats, Integers
+from gpreg.posterior.posterior import Mixture
 from gpreg.results.predictions.roots import invert_cdf
-
-if TYPE_CHECKING:
-    from gpreg.posterior.posterior import Mixture
 
 # Of the linear predictor (S, n) and the family's parameters (S, k); gives (S, n) or (S, n, J).
 Function: TypeAlias = Callable[[Floats, Floats], Floats]

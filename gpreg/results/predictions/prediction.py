@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,13 +14,11 @@ from gpreg.design import Rows
 from gpreg.errors import NotAvailableError
 from gpreg.families import Response
 from gpreg.posterior.integration import Integrator
+from gpreg.posterior.posterior import Mixture, Posterior
 from gpreg.results.arguments import check_alpha, check_choice, find_label
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.quantiles import response_interval
 from gpreg.results.predictions.rates import highest_rate, rate_moments
-
-if TYPE_CHECKING:
-    from gpreg.posterior.posterior import Mixture, Posterior
 
 CHUNK_CELLS = 2_000_000  # components × rows asked of the posterior at once
 NOISY_COMPONENTS = 500  # enough for a quantile once the noise has smoothed each component

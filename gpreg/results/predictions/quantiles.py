@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpreg._types import Floats, Integers
 from gpreg.families import Family, Response
+from gpreg.posterior.posterior import Mixture
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.roots import invert_cdf
-
-if TYPE_CHECKING:
-    from gpreg.posterior.posterior import Mixture
 
 POINTS = 250  # of the posterior; the response's own noise smooths them
 RANKED_POINTS = 1000

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
 from gpreg._types import Floats
-
-if TYPE_CHECKING:
-    from gpreg.posterior.posterior import Mixture, Posterior
+from gpreg.posterior.posterior import Mixture, Posterior
 
 HEADROOM = np.log(10)  # above the highest rate in the data
 

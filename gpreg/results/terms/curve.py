@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,12 +10,10 @@ from scipy.special import ndtri
 
 from gpreg._memory import require_room_for_draws
 from gpreg._types import Floats, Integers
+from gpreg.posterior.posterior import Posterior
 from gpreg.results.arguments import check_alpha
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction, joint_draws
-
-if TYPE_CHECKING:
-    from gpreg.posterior.posterior import Posterior
 
 BAND_DRAWS = (1000, 10_000)  # from MCMC, where each may cost a factorisation, and from an optimum
 

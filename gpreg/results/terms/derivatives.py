@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from math import factorial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats
+from gpreg.design import Design
 from gpreg.design.arrays import GPTerm, Rows
 from gpreg.errors import NotAvailableError
-
-if TYPE_CHECKING:
-    from gpreg.design import Design
 
 # A Matérn process has k derivatives if ν > k.
 SMOOTHNESS = {"matern12": 0.5, "matern32": 1.5, "matern52": 2.5, "spherical": 0.5}

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gpreg.design import Design
 from gpreg.design.arrays import Rows
 from gpreg.design.data.integers import labels_in
 from gpreg.errors import DataError, suggest
 from gpreg.results.terms import roles
-
-if TYPE_CHECKING:
-    from gpreg.design import Design
 
 CURVE_POINTS = 100
 SURFACE_POINTS = 25  # along each side

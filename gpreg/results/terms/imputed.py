@@ -5,21 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats, Integers
+from gpreg.design import Design
+from gpreg.design.gaps import Gap
 from gpreg.errors import NotAvailableError, check_count
 from gpreg.posterior.convergence import diagnose
+from gpreg.posterior.posterior import Posterior
 from gpreg.results.arguments import check_choice
 from gpreg.results.estimates import draw_index
-
-if TYPE_CHECKING:
-    from gpreg.design import Design
-    from gpreg.design.gaps import Gap
-    from gpreg.posterior.posterior import Posterior
 
 STATISTICS = ["mean", "median", "lower", "upper", "rhat", "ess"]
 

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats, Integers
 from gpreg.errors import NotAvailableError
 from gpreg.optimise.penalised.problem import Selection, SparseProblem
-
-if TYPE_CHECKING:
-    from gpreg.posterior.posterior import Posterior
+from gpreg.posterior.posterior import Posterior
 
 MOST_LISTED = 30
 CRITERIA = {"bic": "BIC", "gcv": "GCV", "cv": "cross-validation"}

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats, Integers
 from gpreg.design.arrays import Rows
+from gpreg.posterior.posterior import Posterior
 from gpreg.posterior.predictor import Mixture
 from gpreg.results.estimates import Estimates
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction
-
-if TYPE_CHECKING:
-    from gpreg.posterior.posterior import Posterior
 
 
 class ReportedTerm(Prediction):
