@@ -2,21 +2,27 @@
 
 The chance of a gap depends on the complete covariates alone, so dropping is valid. It rises
 steeply with z, so the covariate model has to extrapolate.
+
+With --time it gives the CPU seconds of imputing with default settings instead. That runs on any
+release, so it shows what a change to the covariate model costs.
 """
 
 import argparse
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from benchmarks import studies
+from benchmarks.measure import timed
 from benchmarks.studies import Plan, Records
 from benchmarks.workloads import Array
 
 ROWS = 300
+GAPS = {"40%, by z": (1.5, 0.4), "15%, at random": (0.0, 0.15)}  # for timing
 SETTINGS = {"chains": 2, "draws": 500}
 SLOPES = {"gaussian": {"x": 0.7, "z": 0.5, "w": -0.3}, "poisson": {"x": 0.25, "z": 0.3, "w": -0.2}}
 FORMULAS = {"gaussian": "y ~ x + z + w", "poisson": "poisson(y) ~ x + z + w"}
@@ -38,23 +44,25 @@ SHAPES: dict[str, Callable[[Array, Array, Array, np.random.Generator], Array]] =
 }
 
 
-def simulate(shape: str, family: str, rng: np.random.Generator) -> pd.DataFrame:
+def simulate(
+    shape: str, family: str, rng: np.random.Generator, steepness: float = 1.5, share: float = 0.4
+) -> pd.DataFrame:
     z, w, e = rng.normal(size=(3, ROWS))
     data = pd.DataFrame({"x": SHAPES[shape](z, w, e, rng), "z": z, "w": w})
     eta = 0.3 + data @ pd.Series(SLOPES[family])
     data["y"] = rng.normal(eta) if family == "gaussian" else rng.poisson(np.exp(eta))
-    return studies.hide(data, "x", 1.5 * z, 0.4, rng)
+    return studies.hide(data, "x", steepness * z, share, rng)
 
 
 def replicate(shapes: list[str], rng: np.random.Generator) -> Records:
     records = []
     streams = dict(zip(SHAPES, rng.spawn(len(SHAPES)), strict=True))
     for shape in shapes:
-        for family, slopes in SLOPES.items():
-            data = simulate(shape, family, streams[shape])
+        for (family, slopes), own in zip(SLOPES.items(), streams[shape].spawn(2), strict=True):
+            data = simulate(shape, family, own)
             for missing in ("impute", "drop"):
                 options = SETTINGS | {"missing": missing}
-                fit, converged = studies.fit(FORMULAS[family], data, streams[shape], **options)
+                fit, converged = studies.fit(FORMULAS[family], data, own, **options)
                 record = {"shape": shape, "family": family, "missing": missing}
                 intervals = fit.conf_int()
                 for name, truth in slopes.items():
@@ -73,13 +81,32 @@ def compare(plan: Plan, shapes: list[str]) -> None:
     ratios = np.sqrt(imputed / dropped).filter(like="square")
     ratios.columns = ratios.columns.str.replace("square", "RMSE ratio")
     least = dropped.filter(like="covers").min(axis=1).rename("dropping's least coverage")
-    studies.show(pd.concat([imputed.filter(like="covers"), ratios, least], axis=1).round(2))
+    covers = imputed.filter(like="covers")
+    studies.show(pd.concat([covers, ratios, least], axis=1).round(2))
+    print(f"Mean coverage is {covers.mean(axis=None):.3f}, and the mean ratio", end=" ")
+    print(f"{ratios.mean(axis=None):.2f}.")
+
+
+def cost(plan: Plan, shapes: list[str]) -> None:
+    print("CPU seconds of a default fit")
+    rng = np.random.default_rng(plan.seed)
+    studies.fit(FORMULAS["poisson"], simulate("normal", "poisson", rng), rng)  # pays for imports
+    records = []
+    cases = product(GAPS, shapes, FORMULAS, range(plan.replicates or 2))
+    for number, (gaps, shape, family, _) in enumerate(cases):
+        rng = np.random.default_rng([plan.seed, number])
+        data = simulate(shape, family, rng, *GAPS[gaps])
+        seconds = timed(studies.fit, FORMULAS[family], data, rng)[1]
+        records.append({"missing": gaps, "family": family, "seconds": seconds})
+    times = pd.DataFrame(records).groupby(["missing", "family"], sort=False)["seconds"]
+    studies.show(times.agg(["median", "mean", "max"]).round(2))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.covariate_shapes", description=__doc__)
+    parser.add_argument("--time", action="store_true", help="time default fits instead")
     args, plan = studies.parse_command(parser, SHAPES)
-    compare(plan, args.studies)
+    (cost if args.time else compare)(plan, args.studies)
 
 
 if __name__ == "__main__":

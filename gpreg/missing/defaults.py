@@ -9,20 +9,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from gpreg._types import Floats
+from gpreg._types import Floats, Mask
 from gpreg.missing.basis import EVIDENT, LINEAR, Basis, choose_basis, evidence
+from gpreg.missing.components import Components, Sample, choose_components
 from gpreg.missing.equation import Equation
 from gpreg.missing.gap_model import LOGIT_SPREAD, GapModel, moments, slope_sds
-from gpreg.missing.mixture import Mixture, Prior, gate_design, starting_classes
-from gpreg.missing.pilot import Pilot, find_mode, log_mass
+from gpreg.missing.mixture import Mixture, Prior, gate_design
+from gpreg.missing.pilot import Pilot, choose, find_mode, log_mass
 from gpreg.missing.spread import fit_spread
 from gpreg.missing.support import Support, supports
 from gpreg.priors import Distribution, Parameter
 
-# The scales of the components' variances, and of the bends, are in units of the residual noise.
-COMPONENTS, HEAVY_COMPONENTS = (0.25, 0.25, 0.25), (0.25, 1.0, 8.0)
-BEND_SCALE = 0.07
-NOT_NORMAL = 6.0  # the 95th percentile of Jarque and Bera's statistic
+BEND_SCALE, OFFSET_SD = 0.07, 1.5  # in units of the residual noise
+VARIANCE_SHAPE = 1.5  # of each component's inverse gamma prior, whose scale is its estimate
 PENALTIES = 10.0 ** np.arange(-2, 4)  # on the bends, tried in the quick fit
 # A logit's prior sds, by whether a bend is evident and whether it is a product or has a knot.
 LOGIT_BEND_SDS = np.array([[0.15, 0.3], [0.6, 1.0]])
@@ -48,9 +47,10 @@ def _equation(model: GapModel, basis: Basis, sds: Floats, outcomes: int) -> Equa
     priors = [None, *(Distribution("norm", scale=sd) if sd < inf else None for sd in sds.tolist())]
     parameters = [Parameter("", "covariate", model.term, 0.0, prior) for prior in priors]
     parameters = parameters * outcomes or [*parameters, replace(parameters[0], start=1.0)]
-    # Where few values are missing, these parameters matter little and cost the most.
-    rate = float(np.clip(2.5 * len(model.missing) / len(model.values), 0.1, 1))
+    # Where few values are missing and many are seen, these parameters matter little and cost most.
     width = len(priors)
+    rate = 2.5 * len(model.missing) / len(model.values) + 5 * width / model.observed
+    rate = float(np.clip(rate, 0.1, 1))
     return Equation(
         tuple(parameters), np.zeros(width), np.ones(width), min(model.equations[0].steady, width),
         bounds=None if outcomes else (-inf, inf), basis=basis, named=False, rate=rate,
@@ -70,6 +70,7 @@ class _Fit(NamedTuple):
     support: Support
     beta: Floats
     sd: float
+    precisions: Floats  # of β's prior
     df: float  # the residual degrees of freedom
 
 
@@ -88,81 +89,99 @@ def _mixture(model: GapModel, design: Floats) -> Mixture:
     fit = _best_fit(model, curve, curved, choices)
 
     support, lump = fit.support, fit.support.lump_of(values)
-    errors = support.latent(support.inside(_jittered(values, support))) - curved[seen] @ fit.beta
-    own = lump < 0
+    z, own = support.latent(support.inside(_jittered(values, support))), lump < 0
+    errors, weights = z - curved[seen] @ fit.beta, model.weights[seen]
     spread, gamma = fit_spread(
-        design[:, : curve.steady],
-        seen,
-        errors / fit.sd,
-        model.weights[seen] * own,
-        model.own_weights,
+        design[:, : curve.steady], seen, errors / fit.sd, weights * own, model.own_weights
     )
-    sds = np.exp(spread.design(design) @ gamma)
-    evened = errors / sds[seen]
-    noise = 1.48 * np.median(np.abs(evened[own])) * np.sqrt(own.sum() / fit.df)
+    spreads = np.exp(spread.design(design) @ gamma)
+    errors = errors / spreads[seen]
+    noise = 1.48 * np.median(np.abs(errors[own])) * np.sqrt(own.sum() / fit.df)
     noise = float(np.clip(noise, 0.1 * fit.sd, 1.5 * fit.sd))
 
-    variances, gate = _classes(model, design, evened, lump, len(support.lumps))
-    components, mode = len(variances), None
-    if gate:
-        classes = starting_classes(errors, lump, components)
-        data = gate_design(gate, design[seen]), classes, model.weights[seen]
-        mode = find_mode(gate, data, gate.start)
-    prior = Prior(BEND_SCALE * noise, 1.5 * fit.sd, 1.5, np.array(variances) * noise**2)
-    offsets = fit.sd * ndtri((np.arange(components) + 0.5) / components)
-    log_sds = np.full(components, np.log(fit.sd / components))
-    theta = np.concatenate([fit.beta, offsets, log_sds, gamma])
-    limits = _limits(model, fit, curved[~seen] @ fit.beta, sds[~seen].max(initial=1) * evened[own])
-    return Mixture(
-        model, support, curve, spread, gate, components, prior, theta, fit.sd, mode, limits
+    shapes = _shapes(errors, own)
+    gate_basis, mixed = _gate_basis(model, design, errors[own], shapes, own), None
+    # Where the gaps hide one end of the distribution, only a single normal can tell what is there.
+    if not model.hides_a_tail:
+        logit, rows = _gate(model, gate_basis, 2), np.flatnonzero(seen)[own]
+        sample = Sample(
+            z[own], weights[own], spreads[rows], curved[rows], fit.precisions,
+            gate_design(logit, design[rows]), np.diag(logit.precision), OFFSET_SD * fit.sd, noise,
+        )  # fmt: skip
+        mixed = choose_components(sample, errors[own])
+    parts = mixed or Components(
+        fit.score, fit.beta, np.zeros(1), np.array([fit.sd]), np.ones((own.sum(), 1))
     )
+    count, gate, mode = len(parts.sds), None, None
+    if len(support.lumps):
+        varying = shapes if mixed and gate_basis is not None else None
+        gate = _gate_with_lumps(model, design, lump, count, varying)
+    elif mixed:
+        gate = _gate(model, gate_basis, count)
+    if gate:
+        classes = count + lump
+        classes[own] = choose(parts.memberships, _scattered(own.sum()))
+        mode = find_mode(gate, (gate_design(gate, design[seen]), classes, weights), gate.start)
+
+    prior = Prior(BEND_SCALE * noise, OFFSET_SD * fit.sd, VARIANCE_SHAPE, parts.sds**2)
+    theta = np.concatenate([parts.beta, parts.offsets, np.log(parts.sds), gamma])
+    widest = spreads[~seen].max(initial=1) * errors[own]
+    limits = _limits(model, fit, curved[~seen] @ fit.beta, widest)
+    return Mixture(model, support, curve, spread, gate, count, prior, theta, fit.sd, mode, limits)
+
+
+def _scattered(count: int) -> Floats:
+    """Points spread evenly over (0, 1), in no order."""
+    return (np.arange(count) * 0.618034 + 0.5) % 1
 
 
 def _jittered(values: Floats, support: Support) -> Floats:
-    """Whole numbers, spread evenly over the intervals that round to them."""
-    return values + support.whole * 0.98 * (np.arange(len(values)) * 0.618034 % 1 - 0.5)
+    """Values on a grid, spread evenly over the intervals that round to them."""
+    return values + support.grid.step * 0.98 * (_scattered(len(values)) - 0.5)
 
 
-def _classes(
-    model: GapModel, design: Floats, errors: Floats, lump: Floats, lumps: int
-) -> tuple[tuple[float, ...], Equation | None]:
-    """The prior scale of each component's variance, and the gate.
-
-    Components and slopes that the observed values do not call for would be learnt from the imputed
-    ones alone, which takes a chain very long. So they come in only on some sign of a need.
-    """
-    seen, own = ~np.isnan(model.values), lump < 0
-    e = errors[own] - errors[own].mean()
-    e = e / (e.std() or 1)
-    skew, kurtosis = np.mean(e**3) * np.sqrt(len(e) / 6), (np.mean(e**4) - 3) * np.sqrt(len(e) / 24)
-    shapes = np.zeros((len(errors), 2))  # bounded measures of spread and of skew
+def _shapes(errors: Floats, own: Mask) -> Floats:
+    """Bounded, centred measures of each error's spread and skew. They are zero in a lump."""
+    e = (errors[own] - errors[own].mean()) / (errors[own].std() or 1)
+    shapes = np.zeros((len(errors), 2))
     shapes[own] = np.column_stack([np.minimum(np.abs(e), 3), np.sin(2 * e)])
     shapes[own] -= shapes[own].mean(axis=0)
-    x = design[seen][own, 1:]
-    # Short tails suggest modes. Fixed weights on those would keep the mean from following the data.
-    sloping = kurtosis < -2 or evidence(x - x.mean(axis=0), shapes[own]) > EVIDENT
-    basis = LINEAR if sloping else choose_basis(design, seen, shapes, model.sources, usual=0)
-    varying = sloping or bool(len(basis))
+    return shapes
 
-    variances: tuple[float, ...] = HEAVY_COMPONENTS if kurtosis > 2 else COMPONENTS
-    # Where the gaps hide one end of the distribution, only a single normal can tell what is there.
-    if model.hides_a_tail or not (varying or skew**2 + kurtosis**2 > NOT_NORMAL):
-        variances = variances[:1]
-    components = len(variances)
-    if not lumps:
-        if components == 1:
-            return variances, None
-        if not varying:
-            return variances, _equation(model, LINEAR, np.empty(0), components - 1)
-        return variances, _logit(model, basis, components)
-    outcomes = np.column_stack([lump[:, None] == np.arange(lumps), shapes[:, : 2 * varying]])
-    gate = _logit(model, choose_basis(design, seen, outcomes, model.sources), components + lumps)
-    width, held = len(gate.means), 0 if varying else components - 1
+
+def _gate_basis(
+    model: GapModel, design: Floats, errors: Floats, shapes: Floats, own: Mask
+) -> Basis | None:
+    """For the chances of the components; None if nothing suggests that those change."""
+    seen = ~np.isnan(model.values)
+    x, e = design[seen][own, 1:], (errors - errors.mean()) / (errors.std() or 1)
+    # Short tails suggest modes. Fixed weights on those would keep the mean from following the data.
+    short_tailed = (np.mean(e**4) - 3) * np.sqrt(len(e) / 24) < -2
+    if short_tailed or evidence(x - x.mean(axis=0), shapes[own]) > EVIDENT:
+        return LINEAR
+    return choose_basis(design, seen, shapes, model.sources, usual=0) or None
+
+
+def _gate(model: GapModel, basis: Basis | None, classes: int) -> Equation:
+    if basis is None:
+        return _equation(model, LINEAR, np.empty(0), classes - 1)
+    return _logit(model, basis, classes)
+
+
+def _gate_with_lumps(
+    model: GapModel, design: Floats, lump: Floats, components: int, shapes: Floats | None
+) -> Equation:
+    """Without `shapes`, the components' chances keep the same ratios."""
+    members = lump[:, None] == np.arange(lump.max() + 1)
+    outcomes = np.hstack([members] if shapes is None else [members, shapes]).astype(float)
+    basis = choose_basis(design, ~np.isnan(model.values), outcomes, model.sources)
+    gate = _logit(model, basis, components + members.shape[1])
+    width, held = len(gate.means), components - 1 if shapes is None else 0
     parameters = [
         replace(each, prior=None, fixed=0.0) if slot < held * width and slot % width else each
         for slot, each in enumerate(gate.parameters)
     ]
-    return variances, replace(gate, parameters=tuple(parameters))
+    return replace(gate, parameters=tuple(parameters))
 
 
 def _best_fit(
@@ -206,7 +225,8 @@ def _best_fit(
         score = scores + masses.sum(axis=0) - weights.sum() * np.log(sd) - 0.5 * squares / sd**2
         score += 0.5 * (np.linalg.slogdet(inverse)[1] + np.log(ridge).sum())
         best, df = score.argmax(), max(total - np.sum(inverse * gram), 1.0)
-        fits.append(_Fit(score[best], scaled[best], beta[:, best], sd[best], df))
+        precisions = ridge / sd[best] ** 2
+        fits.append(_Fit(score[best], scaled[best], beta[:, best], sd[best], precisions, df))
     return max(fits, key=lambda fit: fit.score)
 
 

@@ -21,7 +21,7 @@ from gpreg.missing.equation import Equation
 from gpreg.missing.gap_model import GapModel
 from gpreg.missing.pilot import TAIL, choose, linear_predictors, log_probabilities
 from gpreg.missing.spread import Spread
-from gpreg.missing.support import Support
+from gpreg.missing.support import WHOLE, Support
 
 BISECTIONS = 7
 
@@ -47,7 +47,7 @@ class Mixture:
     components: int
     prior: Prior
     theta: Floats  # the curve's start
-    sd: float  # about that curve
+    sd: float  # of a single normal about the curve
     gate_mode: tuple[Floats, Floats] | None
     latent_limits: tuple[float, float]
 
@@ -63,10 +63,11 @@ class Mixture:
     @property
     def kind(self) -> str:
         support, traits = self.support, []
-        low, high = support.inner if support.whole else (support.lower, support.upper)
+        step = support.grid.step
+        low, high = support.inner if step else (support.lower, support.upper)
         low, high = min(low, *support.lumps, np.inf), max(high, *support.lumps, -np.inf)
-        if support.whole:
-            traits.append("whole numbers")
+        if step:
+            traits.append("whole numbers" if support.grid == WHOLE else f"in steps of {step:g}")
         traits += [f"at least {low + 0:g}"] * bool(low > -np.inf)
         traits += [f"at most {high + 0:g}"] * bool(high < np.inf)
         if len(support.lumps):
@@ -79,16 +80,14 @@ class Mixture:
 
     def fill(self, completed: Floats, rng: np.random.Generator | None) -> Floats:
         model = self.model
-        design = self.curve.basis.expand(model.unit_design(completed)[model.missing])
-        z = design @ self.theta[: self.curve.count]
-        z = z + (rng.normal(0, self.sd, len(z)) if rng else 0)
+        design = model.unit_design(completed)[None, model.missing, None]
+        theta = np.append(self.theta, self.gate_mode[0] if self.gate_mode else [])
+        levels = rng.random(design.shape[:-1]) if rng else np.full(design.shape[:-1], 0.5)
         # A chain starts among the values seen, since the curve may be wild where there are none.
-        seen = self.support.inside(model.values[self.support.lump_of(model.values) < 0])
-        z = np.clip(z, *self.support.latent([np.nanmin(seen), np.nanmax(seen)]))
-        low, high = self._latent_interval(model.bounds)
-        margin = np.minimum(0.1 * self.sd, (high - low) / 2)
-        filled = self.support.restore(np.clip(z, low + margin, high - margin))
-        return model.filled(np.clip(filled, *model.bounds))
+        bounds = self.support.grid.within(*model.bounds)
+        seen = np.clip(bounds, np.nanmin(model.values), np.nanmax(model.values))
+        bounds = np.where(seen[0] < seen[1], seen, bounds)[..., None]
+        return model.filled(self.quantile(design, theta[None], levels, bounds, True).ravel())
 
     def prepared(self, completed: Floats, slot: int) -> Mixture:
         return self
@@ -100,13 +99,11 @@ class Mixture:
         lump = support.lump_of(values)
         z = np.where(lump < 0, support.latent(support.inside(values)), 0)
         z[model.missing] = np.clip(z[model.missing], *self._latent_interval(model.bounds))
-        cells = (
-            support.interval(model.values, model.values).T if support.whole else np.empty((0, 2))
-        )
+        seen = model.values if support.grid.step else np.empty(0)
+        cells = support.interval(seen, seen).T
         gate = None
         if self.gate and self.gate_mode:
-            errors = z - curved @ self.theta[: self.curve.count]
-            classes = starting_classes(errors, lump, self.components)
+            classes = np.where(lump < 0, 0, self.components + lump)  # the first update draws them
             data = gate_design(self.gate, design), classes, model.own_weights
             gate = Multinomial(self.gate, *data, *self.gate_mode, width)
         spreads, cells = self.spread.design(design), np.ascontiguousarray(cells)
@@ -115,9 +112,7 @@ class Mixture:
 
     def column(self, own: Regression, links: Sequence[Link]) -> Column:
         assert isinstance(own, Experts)
-        bounds = self.model.bounds
-        if self.support.whole:
-            bounds = np.array([np.ceil(bounds[0]), np.floor(bounds[1])])
+        bounds = self.support.grid.within(*self.model.bounds)
         limits = np.clip(bounds, *self.limits)
         latent = self._latent_interval(bounds)
         return MixtureColumn(self.model, own, links, limits, latent, self.support)
@@ -189,7 +184,7 @@ class Mixture:
         chances, means, sds, lumps = self._parts(design, theta)
         inside = np.clip(values, *support.inner)
         low, high = ((end[..., None] - means) / sds for end in support.interval(inside, inside))
-        if support.whole:
+        if support.grid.step:
             densities = np.where(low > 0, ndtr(-low) - ndtr(-high), ndtr(high) - ndtr(low))
         else:
             densities = np.exp(-0.5 * np.square(low)) / sds
@@ -203,9 +198,3 @@ class Mixture:
 def gate_design(gate: Equation, design: Floats) -> Floats:
     """A gate whose chances are the same for every unit has the intercept alone."""
     return gate.basis.expand(design)[..., : len(gate.means)]
-
-
-def starting_classes(errors: Floats, lump: Floats, components: int) -> Floats:
-    """The lumps' own, and equal shares of the rest in the order of their errors."""
-    cuts = np.quantile(errors[lump < 0], np.arange(1, components) / components)
-    return np.where(lump < 0, np.searchsorted(cuts, errors), components + lump)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from math import ceil, floor, inf
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,9 +14,32 @@ from gpreg._types import Floats, Integers, Mask
 from gpreg.design.gaps import Gap
 
 MOST_LUMPS = 3
+TIES = 4  # the values for each point of a grid, on average, that show it to be no accident
+ROUNDING = 1e-6  # of a step
 SOFTNESSES = np.array([0.001, 0.01, 0.03, 0.1, 0.3, 1, 100])  # times the reach from a bound
 # Ceilings that shares suggest, and the log likelihood with which each starts.
 CEILINGS = {1.0: 2.0, 100.0: -2.0}
+
+
+class Grid(NamedTuple):
+    """The points origin + k × step or, with no step, every number."""
+
+    origin: float = 0.0
+    step: float = 0.0
+
+    def nearest(self, x: Floats) -> Floats:
+        if not self.step:
+            return x
+        return self.origin + self.step * np.floor((x - self.origin) / self.step + 0.5)
+
+    def within(self, low: ArrayLike, high: ArrayLike) -> Floats:
+        """The first point from `low` on, and the last up to `high`."""
+        reach = (0.5 - ROUNDING) * self.step
+        first, last = self.nearest(np.add(low, reach)), self.nearest(np.subtract(high, reach))
+        return np.array([np.maximum(first, low), np.minimum(last, high)])
+
+
+WHOLE = Grid(0.0, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,14 +47,14 @@ class Support:
     """A value is one of the `lumps`, or comes from a standardised latent z.
 
     With v = centre + scale z and c the softness, it is lower + c softplus((v − lower)/c), less the
-    like at the upper bound, and rounded if `whole`. So v follows the value where that is more than
-    c from a bound, and its log or logit where it is nearer.
+    like at the upper bound, and rounded to the `grid`. So v follows the value where that is more
+    than c from a bound, and its log or logit where it is nearer.
     """
 
     lower: float
     upper: float
     inner: tuple[float, float]  # the least and greatest values, just within the bounds
-    whole: bool
+    grid: Grid
     lumps: Floats
     softness: float = 1.0
     centre: float = 0.0
@@ -66,14 +90,15 @@ class Support:
                 x = self.lower + c * (np.logaddexp(0, (x - self.lower) / c) - excess)
             elif self.upper < inf:
                 x = self.upper - c * np.logaddexp(0, (self.upper - x) / c)
-        x = np.clip(x, *self.inner)
-        return np.floor(x + 0.5) if self.whole else x
+        return np.clip(self.grid.nearest(x), *self.inner)
 
     def interval(self, low: ArrayLike, high: ArrayLike) -> Floats:
         """The latent values that give values from `low` to `high`."""
-        if self.whole:
-            low, high = np.ceil(low) - 0.5, np.floor(high) + 0.5
-        return np.array([self.latent(low), self.latent(high)])
+        (first, last), half = self.grid.within(low, high), self.grid.step / 2
+        # A cell's edge can miss the bound by rounding, and the next is a whole step further in.
+        first = np.where(first < self.lower + 2 * half, self.lower, first - half)
+        last = np.where(last > self.upper - 2 * half, self.upper, last + half)
+        return np.array([self.latent(first), self.latent(last)])
 
     def lump_of(self, values: Floats) -> Floats:
         """Each value's place among the lumps, or −1."""
@@ -92,9 +117,10 @@ def supports(gap: Gap, observed: Floats, limits: Floats) -> Iterator[tuple[Suppo
     `limits` are the lowest and highest values that the formula allows each missing one.
     """
     distinct, counts = np.unique(observed, return_counts=True)
-    whole = bool(np.all(distinct == np.round(distinct)) and abs(distinct).max() < 2.0**50)
-    lower = _floor(distinct, counts, whole, gap.lower, gap.stated[0], limits[1])
-    upper = -_floor(-distinct[::-1], counts[::-1], whole, -gap.upper, gap.stated[1], -limits[0])
+    grid = _grid(distinct, counts, any(gap.limits))
+    mirrored = Grid(-grid.origin, grid.step)
+    lower = _floor(distinct, counts, grid, gap.lower, gap.stated[0], limits[1])
+    upper = -_floor(-distinct[::-1], counts[::-1], mirrored, -gap.upper, gap.stated[1], -limits[0])
     uppers = {upper: 0.0}
     if lower >= 0 and upper == inf and not gap.stated[1] and not np.any(limits[0] > -inf):
         top = min((each for each in CEILINGS if distinct[-1] <= each), default=inf)
@@ -104,12 +130,12 @@ def supports(gap: Gap, observed: Floats, limits: Floats) -> Iterator[tuple[Suppo
         gap.lower if np.any(limits[1] < inf) else lower,
         gap.upper if np.any(limits[0] > -inf) else upper,
     )
-    if free != (lower, upper) and not (gap.logged or whole):
+    if free != (lower, upper) and not (gap.logged or grid.step):
         # The hidden values may be those beyond zero. Only a skew like a log's says otherwise.
-        yield _with_lumps(distinct, counts, whole, *free), -1.0
+        yield _with_lumps(distinct, counts, grid, *free), -1.0
         softnesses = SOFTNESSES[-2:]
     for upper, start in uppers.items():
-        support = _with_lumps(distinct, counts, whole, lower, upper)
+        support = _with_lumps(distinct, counts, grid, lower, upper)
         reach = min(distinct[-1] - support.lower, support.upper - distinct[0])
         if reach == inf:
             yield support, start
@@ -119,46 +145,64 @@ def supports(gap: Gap, observed: Floats, limits: Floats) -> Iterator[tuple[Suppo
             yield replace(support, softness=share * reach), start - 0.1 * rank
 
 
+def _grid(distinct: Floats, counts: Integers, censored: bool) -> Grid:
+    """Such as scores in tens or halves. Taken as exact, their ties would each draw a component."""
+    whole = np.all(distinct == np.round(distinct)) and abs(distinct).max() < 2.0**50
+    span = float(distinct[-1] - distinct[0])
+    steps = round(min(span / np.diff(distinct).min(), counts.sum()))
+    places = (distinct - distinct[0]) * steps / span
+    regular = np.abs(places - places.round()).max() < ROUNDING
+    coarse = regular and 2 <= steps <= counts.sum() / TIES and not censored
+    if coarse and not (whole and span == steps):
+        return Grid(float(distinct[0]), span / steps)
+    return WHOLE if whole else Grid()
+
+
+def _beside(distinct: Floats, counts: Integers, value: float, grid: Grid) -> int:
+    """The number of values that are one step from this one."""
+    return int(counts[np.round(abs(distinct - value) / grid.step) == 1].sum())
+
+
 def _heaped(counts: Integers) -> Mask:
     return (counts >= 5) & (counts > 4 * np.median(counts))
 
 
 def _floor(
-    distinct: Floats, counts: Integers, whole: bool, known: float, stated: bool, ceilings: Floats
+    distinct: Floats, counts: Integers, grid: Grid, known: float, stated: bool, ceilings: Floats
 ) -> float:
     """The lower bound: as stated, or where values pile up at their least, or else zero."""
     least, censored = distinct[0], np.min(ceilings, initial=inf)
     if not stated:
         piled = _heaped(counts)[0]
-        if whole:  # as at the end of a rating scale, where a tail would have thinned out
-            piled |= counts[0] >= max(5, counts[distinct == least + 1].sum() / 4)
+        if grid.step:  # as at the end of a rating scale, where a tail would have thinned out
+            piled |= counts[0] >= max(5, _beside(distinct, counts, least, grid) / 4)
         if piled and censored == inf:
             return float(least)
         if least >= 0 and censored > 0:
             known = max(known, 0.0)
-    if whole and known > -inf:  # the bound itself is a value only where something suggests so
-        return ceil(known) if least == known or stated or censored < inf else floor(known) + 1
-    return known
+    # The bound itself is a value only where something suggests so.
+    allowed = least == known or stated or censored < inf
+    return min(least, grid.within(known + (0 if allowed else 2 * ROUNDING * grid.step), inf)[0])
 
 
 def _with_lumps(
-    distinct: Floats, counts: Integers, whole: bool, lower: float, upper: float
+    distinct: Floats, counts: Integers, grid: Grid, lower: float, upper: float
 ) -> Support:
     on_bound = (distinct == lower) | (distinct == upper)
-    if whole:  # elsewhere the rounded values can make a heap themselves
-        beside = np.isin(distinct, [lower + 1, upper - 1]) @ counts
+    if step := grid.step:  # elsewhere the rounded values can make a heap themselves
+        beside = sum(_beside(distinct, counts, bound, grid) for bound in (lower, upper))
         lumpy = on_bound & _heaped(counts) & (counts > 3 * beside)
     else:
         common = (distinct == 0) | (counts >= 0.1 * counts.sum())  # not just a round number
         lumpy = (on_bound & (counts >= 3)) | (_heaped(counts) & common)
     order = np.argsort(-counts[lumpy], kind="stable")
     lumps = np.sort(distinct[lumpy][order[: min(MOST_LUMPS, len(distinct) - 2)]])
-    if whole:
-        lower, upper = lower + (lower in lumps), upper - (upper in lumps)
-        return Support(lower - 0.5, upper + 0.5, (lower, upper), whole, lumps)
+    if step:
+        lower, upper = grid.within(lower + step * (lower in lumps), upper - step * (upper in lumps))
+        return Support(lower - step / 2, upper + step / 2, (lower, upper), grid, lumps)
     inner = []
     for bound, inward in ((lower, distinct[distinct > lower]), (upper, distinct[distinct < upper])):
         nearest = inward[np.abs(inward - bound).argmin()]
-        step = bound + 1e-6 * (nearest - bound) if np.isfinite(bound) else bound
-        inner.append(float(np.nextafter(step, nearest)) if np.isfinite(bound) else bound)
-    return Support(lower, upper, (inner[0], inner[1]), whole, lumps)
+        near = bound + 1e-6 * (nearest - bound) if np.isfinite(bound) else bound
+        inner.append(float(np.nextafter(near, nearest)) if np.isfinite(bound) else bound)
+    return Support(lower, upper, (inner[0], inner[1]), grid, lumps)

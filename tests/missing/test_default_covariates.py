@@ -14,7 +14,7 @@ from gpreg.missing import defaults
 from gpreg.missing.basis import Basis
 from gpreg.missing.mixture import Prior
 from gpreg.missing.spread import Spread
-from gpreg.missing.support import Support
+from gpreg.missing.support import WHOLE, Grid, Support
 from tests.missing.test_covariates import NAN, agrees, build, gap, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
@@ -56,7 +56,7 @@ def mixture_density(x, support, curve, offsets, sds, logits):
         return support.lower + np.log(np.expm1(excess)) - support.centre
 
     chances, normal = special.softmax(logits, axis=-1)[..., :2], stats.norm(curve + offsets, sds)
-    if support.whole:
+    if support.grid.step:
         return np.sum(chances * (normal.cdf(latent(x + 0.5)) - normal.cdf(latent(x - 0.5))), -1)
     return np.sum(chances * normal.pdf(latent(x)) / -np.expm1(-x), axis=-1)
 
@@ -66,7 +66,9 @@ def test_the_chain_matches_importance_sampling_from_the_prior(whole):
     z = np.array([-1.5, -0.6, 0.1, 0.5, 1.5])
     x = np.array([0, 1, 3, 2, NAN]) + (not whole) * np.array([0, -0.3, 0.2, 0.1, 0])
     inner = (1, np.inf) if whole else (1e-12, np.inf)
-    support = Support(0.5 * whole, np.inf, inner, whole, np.zeros(1), centre=2.0)
+    support = Support(
+        0.5 * whole, np.inf, inner, WHOLE if whole else Grid(), np.zeros(1), centre=2.0
+    )
     models = build([gap("x", x, ["z"], flexible=True)], z)
     by_hand(models, 0, support, basis((1, 1, NAN), (1, 1, 0.2)), np.zeros(9), np.zeros(8), 1.0)
     theta, values = run(models, 20000, lambda _, x: -0.5 * (x - 1) ** 2)
@@ -116,7 +118,7 @@ def test_a_curved_child_informs_its_parent_as_quadrature_says(observed):
         gap("w", [observed, 0.4, 3, 1.1], ["z"], parents=[0], flexible=True),
     ]
     models = build(gaps, z, {"mi(x).Intercept": 0, "mi(x).z": 0, "mi(x).sd": 1})
-    support = Support(0, np.inf, (1e-12, np.inf), False, np.zeros(1), centre=1.0)
+    support = Support(0, np.inf, (1e-12, np.inf), Grid(), np.zeros(1), centre=1.0)
     beta, gate = np.array([0, 0.2, 0.5, -0.4, 1, 0.8]), np.array([0.3, 0, 1, -0.5, 1.5, 1])
     # The components are alike, since the child's class is held with its parameters.
     theta = [*beta, 0, 0, -0.7, -0.7, 1]
@@ -140,6 +142,11 @@ def test_a_curved_child_informs_its_parent_as_quadrature_says(observed):
     agrees(new[:, 0, 0], grid, density, 0.06)
 
 
+def reloaded(folder, formula, data, **options):
+    gpreg.fit(formula, data, **QUICK, **options).save(folder / "fit.gpreg")
+    return gpreg.load(folder / "fit.gpreg")
+
+
 def hidden(draw, rows=400):
     """Gaps that depend on z, and the values that they hide."""
     rng = np.random.default_rng(0)
@@ -153,9 +160,9 @@ def hidden(draw, rows=400):
 @pytest.mark.parametrize(
     "draw", [lambda z, w, e, rng: z**2 + 0.3 * e, lambda z, w, e, rng: z * w + 0.3 * e]
 )
-def test_curves_and_interactions_leave_the_slopes_right(draw):
+def test_curves_and_interactions_leave_the_slopes_right(draw, tmp_path):
     data, full = hidden(draw)
-    fit, right = (gpreg.fit("y ~ x + z + w", each, **QUICK) for each in (data, full))
+    fit, right = (reloaded(tmp_path, "y ~ x + z + w", each) for each in (data, full))
     assert_allclose(fit.params[:4], right.params[:4], atol=0.1)
     assert np.abs(fit.imputed["mean"].to_numpy() - full.x[data.x.isna()]).mean() < 0.35
 
@@ -168,6 +175,8 @@ def test_curves_and_interactions_leave_the_slopes_right(draw):
         (lambda z, w, e, rng: rng.beta(0.7, 0.7, z.size), lambda x: (x > 0) & (x < 1)),
         (lambda z, w, e, rng: rng.poisson(np.exp(0.4 * z)), lambda x: (x >= 0) & (x % 1 == 0)),
         (lambda z, w, e, rng: rng.integers(1, 6, z.size), lambda x: np.isin(x, range(1, 6))),
+        (lambda z, w, e, rng: rng.poisson(2, z.size) * 10, lambda x: (x >= 0) & (x % 10 == 0)),
+        (lambda z, w, e, rng: np.round(z + e) / 2 + 0.25, lambda x: x % 0.5 == 0.25),
         (lambda z, w, e, rng: (rng.logistic(z) > 0) * np.exp(e), lambda x: x == 0),
         (lambda z, w, e, rng: np.minimum(e, 0.8), lambda x: x == 0.8),
         (lambda z, w, e, rng: 2 * np.sign(rng.logistic(z)) + 0.3 * e, lambda x: abs(x) > 1),
@@ -175,8 +184,7 @@ def test_curves_and_interactions_leave_the_slopes_right(draw):
 )
 def test_imputed_values_are_like_the_hidden_ones_in_old_and_new_rows(draw, trait, tmp_path):
     data, full = hidden(draw)
-    gpreg.fit("y ~ x + z", data, **QUICK).save(tmp_path / "fit.gpreg")
-    fit, gone = gpreg.load(tmp_path / "fit.gpreg"), data.x.isna()
+    fit, gone = reloaded(tmp_path, "y ~ x + z", data), data.x.isna()
     rows = fit.posterior.design.encode(data[gone])
     new = np.array([each.gaps for each in fit.posterior.model.completions(rows)])
     share = trait(full.x[gone]).mean()
@@ -185,12 +193,39 @@ def test_imputed_values_are_like_the_hidden_ones_in_old_and_new_rows(draw, trait
         assert trait(values).mean() == pytest.approx(share, abs=0 if exact else 0.06)
 
 
-def test_an_offset_does_not_predict_the_gaps():
+def own_model(x):
+    z = np.linspace(-1, 1, len(x))[np.random.default_rng(0).permutation(len(x))]
+    return build([gap("x", np.append(x[:-1], NAN), ["z"], flexible=True)], z)._pilots[0]
+
+
+@pytest.mark.parametrize(
+    ("means", "sds"),
+    [([0], [1]), ([-2, 2], [0.5, 0.5]), ([0, 0], [0.3, 2]), ([-4, 0, 4], [0.5, 0.5, 0.5])],
+)
+def test_a_mixture_gets_the_components_that_made_it(means, sds):
+    k = np.arange(900) % len(means)
+    own = own_model(np.random.default_rng(1).normal(np.take(means, k), np.take(sds, k)))
+    assert own.components == len(means)
+    assert_allclose(np.sort(own.prior.noise_scales) ** 0.5 * own.support.scale, sds, rtol=0.2)
+
+
+@pytest.mark.parametrize(("origin", "step"), [(0, 10), (0, 0.1), (-0.35, 0.7)])
+def test_a_rating_is_imputed_alike_in_any_units(origin, step, tmp_path):
+    data = hidden(lambda z, w, e, rng: np.clip(np.round(3 + z + e), 1, 5))[0]
+    rescaled = data.assign(x=origin + step * data.x)
+    fit, plain = reloaded(tmp_path, "y ~ x + z", rescaled), gpreg.fit("y ~ x + z", data, **QUICK)
+    ratings = (fit.imputed_draws.to_numpy() - origin) / step
+    assert_allclose(np.unique(ratings.round(9)), range(1, 6))
+    assert_allclose(ratings.mean(axis=0), plain.imputed["mean"], atol=0.25)
+    assert f"in steps of {step:g}" in str(fit.summary())
+
+
+def test_an_offset_does_not_predict_the_gaps(tmp_path):
     rng = np.random.default_rng(0)
     x = rng.normal(size=2000)
     time = rng.exponential(1 / (0.15 * np.exp(0.7 * x)))
     data = {"x": np.where(np.arange(2000) < 1000, NAN, x), "t": time.clip(0, 6), "k": time < 6}
-    fit = gpreg.fit("poisson(k * 1) ~ offset(log(t)) + x", data, **QUICK)
+    fit = reloaded(tmp_path, "poisson(k * 1) ~ offset(log(t)) + x", data)
     assert fit.params["x"] == pytest.approx(0.7, abs=0.08)
 
 
@@ -200,6 +235,16 @@ def test_a_huge_count_in_an_incomplete_row_leads_no_chain_astray():
     data["k"] = np.random.default_rng(0).poisson(np.exp(0.3 + 0.25 * full.x + 0.3 * full.z))
     fit = gpreg.fit("poisson(k) ~ x + z", data, **QUICK | {"chains": 4, "draws": 40})
     assert_allclose(fit.draws["x"].groupby("chain").mean(), 0.25, atol=0.2)
+
+
+def test_given_keeps_the_normal_linear_regression(tmp_path):
+    """With the slope of x held at zero, the response says nothing, so it is least squares."""
+    data = hidden(lambda z, w, e, rng: z**2 + np.exp(e))[0]
+    fit = reloaded(tmp_path, "w ~ mi(x, given='z')", data, priors={"x": 0})
+    line = stats.linregress(data.dropna().z, data.dropna().x)
+    right = [line.intercept, line.slope]
+    assert_allclose(fit.params[["mi(x).Intercept", "mi(x).z"]], right, atol=line.stderr / 2)
+    assert (fit.imputed_draws.to_numpy() < 0).mean() > 0.1
 
 
 def test_a_prior_on_the_linear_regression_asks_for_it():
@@ -232,8 +277,7 @@ def test_a_bound_from_a_column_gives_a_truncated_posterior():
 @pytest.mark.parametrize("transform", [np.positive, np.exp])
 def test_values_below_a_detection_limit_leave_the_slopes_right(transform, tmp_path):
     data = censored(transform)
-    gpreg.fit("y ~ mi(x, upper=limit) + .", data, **QUICK).save(tmp_path / "fit.gpreg")
-    fit = gpreg.load(tmp_path / "fit.gpreg")
+    fit = reloaded(tmp_path, "y ~ mi(x, upper=limit) + .", data)
     assert_allclose(fit.params[:3], [0, 1, 1], atol=0.12)
     assert (fit.imputed_draws.to_numpy() <= data.limit[data.x.isna()].to_numpy()).all()
     assert (fit.imputed_draws.to_numpy().min() > 0) == (transform is np.exp)
@@ -254,8 +298,7 @@ def subjects():
 @pytest.mark.parametrize("more", ["", "+ (1 | id)"])
 def test_group_gives_each_subject_one_value(more, tmp_path):
     data, v = subjects()
-    gpreg.fit(f"y ~ mi(v, group=id) {more}", data, **QUICK).save(tmp_path / "fit.gpreg")
-    fit = gpreg.load(tmp_path / "fit.gpreg")
+    fit = reloaded(tmp_path, f"y ~ mi(v, group=id) {more}", data)
     assert len(fit.imputed) == 40 and (fit.completed(1, 0)[0].groupby("id").v.nunique() == 1).all()
     assert_allclose(fit.imputed["mean"], v[data.id % 3 == 0], atol=0.5)
     known, unseen = fit.predict({"id": [1, 99], "v": [NAN, NAN]})

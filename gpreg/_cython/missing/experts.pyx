@@ -52,7 +52,7 @@ cdef class Experts(Regression):
     cdef Multinomial gate  # None when there is one class
     cdef int components
     cdef double[::1] classes
-    cdef const double[:, ::1] cells  # the latent interval of each observed whole number, or no rows
+    cdef const double[:, ::1] cells  # the latent interval of each value seen on a grid, or no rows
     cdef const int[::1] groups  # of the bends, which share a variance within each
     cdef double bend_scale, offset_sd, noise_shape
     cdef const double[::1] noise_scales
@@ -278,14 +278,14 @@ cdef class MixtureColumn(Column):
     cdef Experts experts
     cdef const double[::1] lumps
     cdef double lower, upper, softness, latent_centre, latent_scale, least, most  # of `Support`
-    cdef bint whole
+    cdef double origin, step  # of its grid
     cdef int first  # of the units that were last given candidates
     cdef double[::1] latent, offered, uniforms, chances, sds
     cdef double[::1] terms  # for each of those units, component and lattice point, its weight
 
     def __init__(self, model, Experts own, links, limits, z_limits, support):
         super().__init__(model, own, links, limits, z_limits)
-        self.experts, self.lumps, self.whole = own, support.lumps, support.whole
+        self.experts, self.lumps, (self.origin, self.step) = own, support.lumps, support.grid
         self.lower, self.upper, self.softness = support.lower, support.upper, support.softness
         self.least, self.most = support.inner
         self.latent_centre, self.latent_scale = support.centre, support.scale
@@ -299,7 +299,7 @@ cdef class MixtureColumn(Column):
         cdef int i, side
         cdef double bound, sign, c = self.softness, inverse = 1 / c
         cdef double centre = self.latent_centre, scale = self.latent_scale
-        cdef double least = self.least, most = self.most
+        cdef double least = self.least, most = self.most, origin = self.origin, step = self.step
         cdef const double* z = &self.latent[0]
         cdef double* x = &self.offered[0]
         cdef double* work = &self.rest[0]
@@ -314,11 +314,11 @@ cdef class MixtureColumn(Column):
                 vexp(work, work, count)
                 vlog1p(work, work, count)
                 axpy(count, sign * c, work, x)
+        if step:
+            for i in range(count):
+                x[i] = origin + step * floor((x[i] - origin) / step + 0.5)
         for i in range(count):
             x[i] = min(max(x[i], least), most)
-        if self.whole:
-            for i in range(count):
-                x[i] = floor(x[i] + 0.5)
 
     cdef void find_chances(self, int first, int count, int classes) noexcept nogil:
         cdef int i, k
