@@ -7,12 +7,13 @@ from gpreg.families.base import Family, Response
 from gpreg.families.categorical import Binary, Binomial, Ordinal
 from gpreg.families.log_linear import Gamma, NegativeBinomial, Poisson
 from gpreg.families.measurements import Gaussian, Student
+from gpreg.families.proportions import Beta
 
 __all__ = ["DEFAULT_FAMILY", "FAMILIES", "WRAPPERS", "Family", "Response"]
 
 DEFAULT_FAMILY: type[Family] = Gaussian  # of a left side with no wrapper
 WRAPPERS: dict[str, type[Family]] = {
     family.name: family
-    for family in (Binary, Binomial, Ordinal, Poisson, NegativeBinomial, Gamma, Student)
+    for family in (Binary, Binomial, Ordinal, Poisson, NegativeBinomial, Gamma, Beta, Student)
 }
 FAMILIES = {DEFAULT_FAMILY.name: DEFAULT_FAMILY} | WRAPPERS

@@ -1,4 +1,4 @@
-"""Binomial, count, gamma and Student responses, and fits under every link."""
+"""Binomial, count, gamma, beta and Student responses, and fits under every link."""
 
 from dataclasses import replace
 
@@ -8,6 +8,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
+from scipy.special import expit
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import gpreg
@@ -28,6 +29,7 @@ SCIPY = {
     "poisson": ("log", [], lambda eta: stats.poisson(np.exp(eta))),
     "negbin": ("log", [0.4], lambda eta: stats.nbinom(2.5, 1 / (1 + 0.4 * np.exp(eta)))),
     "gamma": ("log", [3.0], lambda eta: stats.gamma(3, scale=np.exp(eta) / 3)),
+    "beta": ("logit", [6.0], lambda eta: stats.beta(6 * expit(eta), 6 * expit(-eta))),
     "student": ("identity", [0.5, 5.0], lambda eta: stats.t(5, eta, 0.5)),
 }
 
@@ -37,7 +39,7 @@ SCIPY = {
 def test_families_match_scipy(name, centre):
     (link, values, distribution), rng = SCIPY[name], np.random.default_rng(1)
     trials = np.full(600, 7.0) if name == "binomial" else None
-    eta, values = rng.normal(centre * (trials is None), 1, (1, 600)), np.array([values])
+    eta, values = rng.normal(centre * (link != "logit"), 1, (1, 600)), np.array([values])
     exact, per = distribution(eta), 1 if trials is None else 7
     y = exact.rvs(random_state=rng).ravel().astype(float)
     extras = {} if trials is None else {"trials": trials}
@@ -138,6 +140,7 @@ def test_linear_fits_match_ordered_model(link, priors, noise):
     [
         "student(s)",
         "negbin(c)",
+        "beta(g / (1 + g))",
         *(f"ordinal(r, link='{link}')" for link in ("t", "gev", "splogit")),
     ],
 )

@@ -48,6 +48,10 @@ def gamma(eta, truth, rng):
     return rng.gamma(truth["shape"], np.exp(eta) / truth["shape"])
 
 
+def beta(eta, truth, rng):
+    return rng.beta(*(truth["precision"] * special.expit([eta, -eta]))).clip(1e-300, 1 - 1e-16)
+
+
 # A link's noise is its quantile function of (uniforms, parameters).
 def plain(noise):
     return lambda u, truth: noise.ppf(u)

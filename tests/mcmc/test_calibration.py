@@ -13,6 +13,7 @@ from gpreg.mcmc import sampler, schedule
 from tests.mcmc.calibration import (
     KEPT,
     Case,
+    beta,
     calibrate,
     categories,
     gamma,
@@ -89,6 +90,7 @@ NUMERIC = {
     "poisson": numeric(poisson),
     "negbin": numeric(negbin, dispersion=stats.lognorm(0.7, scale=0.4)),
     "gamma": numeric(gamma, shape=stats.lognorm(0.7, scale=3)),
+    "beta": numeric(beta, precision=stats.lognorm(0.5, scale=25)),
     "student": numeric(student, **NOISE, nu=stats.lognorm(0.5, scale=5)),
 }
 LINKED = {

@@ -19,10 +19,11 @@ FAMILIES = {
         1 / p["dispersion"], 1 / (1 + p["dispersion"] * np.exp(eta))
     ),
     "gamma(y)": lambda eta, n, p: stats.gamma(p["shape"], scale=np.exp(eta) / p["shape"]),
+    "beta(y)": lambda eta, n, p: stats.beta(*(p["precision"] * expit([eta, -eta]))),
     "student(y)": lambda eta, n, p: stats.t(p["nu"], eta, p["sigma"]),
     "binomial(y, n)": lambda eta, n, p: stats.binom(n, expit(eta)),
 }
-TRUTH = {"dispersion": 0.5, "shape": 3.0, "nu": 4.0, "sigma": 0.4}
+TRUTH = {"precision": 12.0, "dispersion": 0.5, "shape": 3.0, "nu": 4.0, "sigma": 0.4}
 
 
 def make(left, size=150, seed=0):
@@ -77,8 +78,8 @@ def test_plots_of_each_family(left):
     fit = gpreg.fit(f"{left} ~ gp(x)", make(left, 400), method="map")
     diagnostics = fit.plot("diagnostics")
     assert stats.kstest(diagnostics.axes[0].lines[0].get_ydata(), "norm").pvalue > 0.05
-    last = {"p": "Hanging rootogram", "n": "Hanging rootogram", "b": "Calibration"}
-    assert diagnostics.axes[3].get_title() == last.get(left[0], "Observed against fitted")
+    last = {"po": "Hanging rootogram", "ne": "Hanging rootogram", "bi": "Calibration"}
+    assert diagnostics.axes[3].get_title() == last.get(left[:2], "Observed against fitted")
     assert len(fit.plot().axes) == (1 if "student" in left else 2)
     *replicated, observed = (line.get_ydata() for line in fit.plot("ppc").axes[0].lines)
     assert np.corrcoef(observed, np.mean(replicated, axis=0))[0, 1] > 0.9

@@ -1,15 +1,15 @@
-"""Likelihoods of counts and measurements.
+"""Likelihoods of counts, proportions and measurements.
 
 Each is its value at a perfect fit plus the change from there, so that the large terms of a large
 response cancel before they are computed.
 """
 
-from libc.math cimport M_PI, NAN, log, log1p
+from libc.math cimport M_PI, NAN, fabs, log, log1p, sqrt
 
 from gpreg._cython.likelihoods.likelihood cimport Likelihood, add_up
 from gpreg._cython.likelihoods.links cimport CHUNK
 from gpreg._cython.math.stirling cimport log_t_peak, stirling_error
-from gpreg._cython.math.vector cimport vexp, vlog1p
+from gpreg._cython.math.vector cimport vexp, vlog, vlog1p
 
 import numpy as np
 
@@ -18,6 +18,7 @@ cdef class Numeric(Likelihood):
     """A subclass gives each row's log density and its derivatives, and this weights them."""
 
     cdef const double[::1] y, weights
+    cdef bint differentiating  # otherwise `terms` may leave out the derivatives
 
     def __init__(self, y, weights):
         if len(y) != len(weights):
@@ -37,6 +38,7 @@ cdef class Numeric(Likelihood):
     ) noexcept nogil:
         cdef double[CHUNK] value, slope, bend
         cdef const double* weights = &self.weights[start]
+        self.differentiating = first != NULL or second != NULL
         self.terms(start, n, eta, value, slope, bend)
         if rows == NULL:
             rows = value
@@ -157,6 +159,89 @@ cdef class Gamma(Numeric):
         for i in range(n):
             slope[i], bend[i] = k * (bend[i] - 1), -k * bend[i]
             value[i] = k * value[i] - slope[i] + peak - log_y[i]
+
+
+cdef enum:
+    SHIFT = 15  # of a gamma function's argument, to where Stirling's series holds
+
+
+cdef inline double falling(double z) noexcept nogil:
+    """Γ(z) / Γ(z − SHIFT + 1) / z^(SHIFT − ½)"""
+    cdef double step = 1 / z, product = sqrt(step)
+    cdef int j
+    for j in range(1, SHIFT):
+        product *= 1 - j * step
+    return product
+
+
+cdef inline (double, double) polygammas(double z) noexcept nogil:
+    """ψ(x) − log z and ψ′(x), at x = z − SHIFT + 1."""
+    cdef double step = 1 / z, r = step * step
+    cdef double psi = -step / 2 - r * (1. / 12 - r * (1. / 120 - r * (1. / 252 - r / 240)))
+    cdef double slope = step + r / 2 + r * step * (1. / 6 - r * (1. / 30 - r * (1. / 42 - r / 30)))
+    cdef int j
+    for j in range(1, SHIFT):
+        step = 1 / (z - j)
+        psi, slope = psi - step, slope + step * step
+    return psi, slope
+
+
+cdef class Beta(Numeric):
+    """The shapes are a = μφ and b = (1 − μ)φ, for `values` = (φ,).
+
+    Stirling's series is taken at A = a + SHIFT and B = b + SHIFT, so it holds however small a shape
+    is. With N = A + B, the large terms are then a log(A/Ny) + b log(B/N(1 − y)), whose ratios are
+    near 1 at a good fit.
+    """
+
+    cdef const double[::1] log_ends  # log y(1 − y)
+    cdef double phi, peak
+
+    def __init__(self, y, weights):
+        super().__init__(y, weights)
+        self.parameters, self.log_ends = 1, np.log(y) + np.log1p(-y)
+
+    cdef void prepare(self, const double* values) noexcept nogil:
+        cdef double phi = values[0]
+        self.phi = phi
+        self.peak = stirling_error(phi) + 1.5 * log(phi) - 0.5 * log(2 * M_PI)
+        self.peak += 2 * SHIFT - phi * log1p(2.0 * SHIFT / phi)
+
+    cdef void terms(
+        self, Py_ssize_t start, Py_ssize_t n, const double* eta, double* value, double* slope,
+        double* bend,
+    ) noexcept nogil:
+        cdef const double* y = &self.y[start]
+        cdef double[CHUNK] e, a, b, ratio_a, ratio_b
+        cdef double phi = self.phi, total = phi + 2 * SHIFT
+        cdef double large, excess, psi_a, psi_b, bend_a, bend_b, rate, tilt, score
+        cdef Py_ssize_t i
+        for i in range(n):
+            e[i] = -fabs(eta[i])
+        vexp(e, e, n)
+        for i in range(n):
+            large = phi / (1 + e[i])
+            a[i], b[i] = (large, large * e[i]) if eta[i] > 0 else (large * e[i], large)
+            if y[i] < 0.5:  # A − Ny = N(1 − y) − B, from the side that keeps more digits
+                excess = a[i] + SHIFT - total * y[i]
+            else:
+                excess = total * (1 - y[i]) - b[i] - SHIFT
+            ratio_a[i], ratio_b[i] = excess / (total * y[i]), -excess / (total * (1 - y[i]))
+            value[i] = falling(a[i] + SHIFT) * falling(b[i] + SHIFT) / ((1 + e[i]) * (1 + e[i]))
+        vlog(value, value, n)
+        vlog1p(ratio_a, ratio_a, n)
+        vlog1p(ratio_b, ratio_b, n)
+        for i in range(n):
+            value[i] += self.peak - fabs(eta[i]) - self.log_ends[start + i]
+            value[i] -= stirling_error(a[i] + SHIFT) + stirling_error(b[i] + SHIFT)
+            value[i] -= a[i] * ratio_a[i] + b[i] * ratio_b[i]
+        for i in range(n if self.differentiating else 0):
+            psi_a, bend_a = polygammas(a[i] + SHIFT)
+            psi_b, bend_b = polygammas(b[i] + SHIFT)
+            rate, tilt = a[i] * b[i] / phi, (b[i] - a[i]) / phi  # ∂a/∂η, and 1 − 2μ
+            score = rate * (ratio_b[i] - ratio_a[i] + psi_b - psi_a)
+            slope[i] = tilt + score
+            bend[i] = tilt * score - rate * (2 / phi + rate * (bend_a + bend_b))
 
 
 cdef class Student(Numeric):
