@@ -16,7 +16,7 @@ import pandas as pd
 
 from gpreg import DataError, FormulaError
 from gpreg.design import build_design
-from gpreg.formula import parse
+from gpreg.terms.registry import parse
 
 ROWS = 400
 ATOMS = [

@@ -12,7 +12,7 @@ import numpy as np
 from gpreg._cython.mcmc.theta_moves import ThetaPath
 from gpreg._types import Floats
 from gpreg.design import Design
-from gpreg.errors import DataError, NotAvailableError
+from gpreg.errors import DataError
 from gpreg.marginal.ascent import ascend
 from gpreg.marginal.criterion import Criterion
 from gpreg.marginal.likelihood import marginal_for
@@ -38,11 +38,7 @@ IMPOSSIBLE = "The observed rows are impossible at the fitted parameters. Refit w
 
 
 def condition(posterior: Posterior, observed: Any) -> Posterior:
-    if posterior.averaged:
-        raise NotAvailableError(
-            "condition() cannot update a fit with spike_slab(), since new rows change which "
-            "columns are selected. Refit with them instead."
-        )
+    posterior.design.spec.require("condition")
     design = posterior.design.extended(observed)
     with blas_threads(1):
         problem = posterior.problem.extended(design)

@@ -14,7 +14,6 @@ from gpreg._types import Seed
 from gpreg.design import build_design
 from gpreg.errors import ConvergenceWarning, FormulaError, check_count, suggest, warn
 from gpreg.families import WRAPPERS
-from gpreg.formula import parse
 from gpreg.formula.spec import Spec
 from gpreg.marginal.starts import first_demand
 from gpreg.mcmc.sampler import Settings, sample
@@ -28,6 +27,7 @@ from gpreg.problem.problem import Priors, Problem
 from gpreg.results import Results
 from gpreg.results.notebook import display
 from gpreg.results.terms.subjects import group_counts
+from gpreg.terms.registry import parse
 
 METHODS = ("mcmc", "map", "ml", "reml", "gcv")
 Arguments = ParamSpec("Arguments")
@@ -156,11 +156,8 @@ class Model:
         check_count("chains", chains, 1)
         check_count("warmup", 0 if warmup is None else warmup, 0)
         n_jobs = count_jobs(n_jobs)
-        if self.spec.spike_slab and (method not in (None, "mcmc") or penalised_term(self.spec)):
-            raise FormulaError(
-                "spike_slab() averages over models, so it needs method='mcmc' and no penalty. To "
-                "select by optimisation, use gp(cols(...), penalty='lasso') instead."
-            )
+        if method not in (None, "mcmc") or penalised_term(self.spec):
+            self.spec.require("optimise")
         if term := penalised_term(self.spec):
             rng = np.random.default_rng(0 if seed is None else seed)
             with blas_threads(1):

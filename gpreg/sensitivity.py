@@ -10,9 +10,9 @@ import pandas as pd
 
 from gpreg.design import build_design
 from gpreg.errors import FormulaError, suggest
-from gpreg.formula import parse
 from gpreg.model import fit
 from gpreg.results.arguments import check_alpha
+from gpreg.terms.registry import parse
 
 
 def sensitivity(

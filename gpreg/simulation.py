@@ -13,9 +13,9 @@ import pandas as pd
 from gpreg._types import Seed
 from gpreg.design import Design, build_design
 from gpreg.errors import DataError, FormulaError
-from gpreg.formula import parse
 from gpreg.problem.prior_draws import draw_responses
 from gpreg.problem.problem import Problem
+from gpreg.terms.registry import parse
 
 TINY = 1e-100  # the spread of a stand-in response, so that no bound on sigma follows from it
 
@@ -36,11 +36,7 @@ def simulate(
     data, and else numbers them from 0. A binomial one counts successes, and needs its trials.
     """
     spec, given = parse(formula, context), dict(params)
-    if spec.spike_slab:
-        raise FormulaError(
-            "simulate() takes given coefficients, so write the columns of spike_slab() as linear "
-            "terms. Model.sample_prior() draws them from the prior instead."
-        )
+    spec.require("simulate")
     design = build_design(
         spec, data, missing="raise", weights=weights, context=context, with_response=False
     )

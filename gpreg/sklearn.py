@@ -18,12 +18,12 @@ from gpreg._types import Floats, Seed
 from gpreg.design.data.source import DataSource
 from gpreg.errors import DataError, FormulaError
 from gpreg.families import WRAPPERS, Family
-from gpreg.formula import parse
 from gpreg.formula.spec import ResponseSpec
 from gpreg.formula.tokens import quote, tokenize
 from gpreg.model import fit
 from gpreg.problem.problem import Priors
 from gpreg.results import Results
+from gpreg.terms.registry import parse
 
 __all__ = ["GPClassifier", "GPRegressor"]
 

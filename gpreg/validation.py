@@ -13,11 +13,11 @@ from gpreg._types import Floats, Integers, Mask, Seed
 from gpreg.design import Design, build_design
 from gpreg.design.data.source import DataSource
 from gpreg.errors import DataError, check_count, warn
-from gpreg.formula import parse
 from gpreg.model import fit
 from gpreg.parallel import blas_threads, count_jobs, run_all, streams
 from gpreg.results.comparing import criteria
 from gpreg.results.notebook import display
+from gpreg.terms.registry import parse
 
 
 @dataclass(frozen=True, eq=False, repr=False)

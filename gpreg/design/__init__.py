@@ -1,6 +1,6 @@
 """From a specification and a frame to validated arrays, for fitting and prediction alike."""
 
-from gpreg.design.arrays import GPTerm, NonlinearTerm, Rows
+from gpreg.design.arrays import GPTerm, Rows
 from gpreg.design.build import build_design
 from gpreg.design.design import Design
 from gpreg.design.expressions.programs import GapProgram, Recipe
@@ -11,7 +11,6 @@ __all__ = [
     "GPTerm",
     "Gap",
     "GapProgram",
-    "NonlinearTerm",
     "Recipe",
     "Rows",
     "build_design",

@@ -46,15 +46,6 @@ class GPTerm:
 
 
 @dataclass(frozen=True)
-class NonlinearTerm:
-    """An `nl()` term."""
-
-    label: str
-    parameters: tuple[str, ...]
-    starts: tuple[float, ...]
-
-
-@dataclass(frozen=True)
 class Rows:
     """The covariates of n rows, in the data's units.
 
@@ -64,10 +55,10 @@ class Rows:
 
     linear: Floats  # (n, p), the intercept's column included
     offset: Floats  # (n,)
-    inputs: dict[str, Floats]  # (n, d) for each GP label, and for spike_slab()'s
+    inputs: dict[str, Floats]  # (n, d) for each process, or term with columns of its own
     gaps: Floats = field(default_factory=lambda: np.empty((0, 0)))  # (n, V), as in `Gap.values`
     predictors: tuple[Floats, ...] = ()  # (n, p) for each gap
-    columns: dict[str, Column] = field(default_factory=dict)  # only with gaps or nl() terms
+    columns: dict[str, Column] = field(default_factory=dict)  # only with gaps or computed terms
     source: Integers | None = None  # positions among the training rows; None for new data
 
     def __post_init__(self) -> None:

@@ -11,15 +11,14 @@ import pandas as pd
 
 from gpreg._types import Floats, Mask
 from gpreg.design.aliasing import find_aliased, is_constant
-from gpreg.design.arrays import NonlinearTerm, Rows
-from gpreg.design.candidates import Candidates, refuse_gaps
+from gpreg.design.arrays import Rows
 from gpreg.design.data.columns import Columns, check_text_factor, is_missing, to_numbers
 from gpreg.design.data.groups import fill_within, find_subject_level, learn_groups
 from gpreg.design.data.source import DataSource
 from gpreg.design.design import Design
 from gpreg.design.encoder import Encoder
 from gpreg.design.expressions.programs import check_programs
-from gpreg.design.factors import Variable, learn_factor, learn_number, single_column, training_rows
+from gpreg.design.factors import Variable, learn_factor, learn_number
 from gpreg.design.imputation import describe_gaps, find_gaps, learn_predictors
 from gpreg.design.linear import Block, plan_blocks
 from gpreg.design.processes import TermLearner
@@ -27,7 +26,7 @@ from gpreg.design.response import LeftSide, read_weights
 from gpreg.design.right_side import RightSide
 from gpreg.design.usable import select_rows
 from gpreg.errors import DataError, FormulaError, suggest
-from gpreg.formula.spec import NonlinearSpec, Spec
+from gpreg.formula.spec import Spec
 
 _MISSING = ("impute", "drop", "raise")
 # No coefficient takes these names, whatever the family.
@@ -89,8 +88,6 @@ def build_design(
 
     has_constant = spec.intercept or left.family.has_cutpoints
     subjects, codes = learn_groups(plan.groups, columns)
-    if spec.spike_slab:
-        refuse_gaps(spec.spike_slab.label, columns, plan.reads(plan.candidates), plan.marks)
     codings = find_gaps(plan, columns, subject_level) if missing == "impute" else {}
     for key, coding in codings.items():
         if isinstance(coding.like, np.ndarray):  # it may be text that spells numbers
@@ -100,13 +97,12 @@ def build_design(
     blocks = plan_blocks(plan.terms, factors, has_constant=has_constant, reserved=reserved)
     names = ["Intercept"] * spec.intercept + [name for block in blocks for name in block.names]
     numbers, number_values = _learn_numbers(plan, columns)
-    learner = TermLearner(plan, columns, factors, values, number_values, subjects)
-    processes = [each for gp in spec.gps for each in learner.gp(gp)]
-    processes += [each for term in spec.random for each in learner.random(term)]
-    gps = tuple(term for term, _ in processes)
-    candidates = None
-    if spec.spike_slab:
-        candidates = Candidates.learn(spec.spike_slab, plan.candidates, factors, reserved)
+    learner = TermLearner(
+        plan, columns, factors, values, number_values, reserved, names, codings, subjects, codes
+    )
+    for term in spec.terms:
+        term.learn(learner)
+    gps = tuple(learner.gps)
     encoder = Encoder(
         factors=factors,
         blocks=tuple(blocks),
@@ -114,14 +110,11 @@ def build_design(
         kept=np.ones(len(names), dtype=bool),
         numbers=numbers,
         offsets=plan.offsets,
-        inputs={term.label: coding for term, coding in processes},
-        nonlinear={
-            t.label: _learn_nonlinear(t, plan, columns, [*reserved, *names]) for t in spec.nonlinear
-        },
+        inputs=learner.inputs,
+        computed=learner.computed,
         codings=codings,
         subjects=subjects,
         subject_level=subject_level,
-        candidates=candidates,
     )
     rows = encoder.assemble(values, number_values, codes, columns, len(index))
     _check_linear(rows.linear, names)
@@ -140,17 +133,12 @@ def build_design(
     linear_keys = dict.fromkeys(key for term in plan.terms for key in term)
     linear_terms = _term_positions(blocks, kept, start=int(spec.intercept))
     term_keys = {block.term: block.factors for block in blocks if block.term in linear_terms}
-    labels = Counter([*term_keys, *plan.inputs, *plan.effects, *plan.nonlinear])
+    labels = Counter([*term_keys, *(term.label for term in spec.terms)])
     labels.update(gp.label for gp in gps if gp.label != gp.term)
-    labels.update([candidates.label] if candidates else [])
     if clash := [label for label, count in labels.items() if count > 1]:
         raise FormulaError(f"Two terms are called {clash[0]}. Give the gp() or nl() another name=.")
     term_columns = {label: plan.reads(keys) for label, keys in term_keys.items()}
-    for label in [*plan.inputs, *plan.effects]:
-        term_columns[label] = plan.reads(
-            [*plan.input_keys(label), *plan.multiplying.get(label, ())]
-        )
-    term_columns |= {label: evaluator.reads for label, evaluator in plan.nonlinear.items()}
+    term_columns |= {term.label: plan.term_reads(term.label) for term in spec.terms}
     design = Design(
         spec=spec,
         response=response,
@@ -168,9 +156,8 @@ def build_design(
         encoder=encoder,
         left=left,
         gaps=describe_gaps(plan, encoder, rows),
-        nonlinear=tuple(NonlinearTerm(t.label, t.parameters, t.starts) for t in spec.nonlinear),
     )
-    if design.gaps or design.nonlinear:
+    if design.gaps or spec.computed:
         check_programs(design)
     return design
 
@@ -194,27 +181,6 @@ def _find_kept(encoder: Encoder, rows: Rows, *, has_constant: bool) -> Mask:
         linear = np.concatenate([rows.linear, extra[np.isfinite(extra).all(axis=1)]])
         aliased &= find_aliased(linear[:, start:], has_constant=has_constant)
     return np.concatenate([np.ones(start, dtype=bool), ~aliased])
-
-
-def _learn_nonlinear(
-    term: NonlinearSpec, plan: RightSide, columns: Columns, taken: Sequence[str]
-) -> Variable:
-    for name in term.parameters:
-        if name in taken:
-            raise FormulaError(
-                f"In {term.label}, the parameter {name!r} has the name of another parameter of "
-                "the model. Rename it."
-            )
-    evaluator = plan.nonlinear[term.label]
-    own, _ = training_rows(evaluator, columns)
-    values = to_numbers(single_column(evaluator(own), evaluator, "in nl()"), term.label)
-    if (bad := np.flatnonzero(~np.isfinite(values))).size:
-        where = ", ".join(f"{name} = {column[bad[0]]}" for name, column in own.items())
-        raise FormulaError(
-            f"{term.label} is not finite at its starting values in {bad.size} row(s), first where "
-            f"{where}. Choose other starting values, or correct the data."
-        )
-    return Variable(evaluator)
 
 
 def _learn_factors(

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats
-from gpreg.design.arrays import GPTerm, NonlinearTerm, Rows
-from gpreg.design.candidates import Candidates
+from gpreg.design.arrays import GPTerm, Rows
 from gpreg.design.data.columns import Column, concatenate, conform, is_missing, is_time
 from gpreg.design.data.groups import check_ids, fill_within
 from gpreg.design.data.integers import is_long, to_array
@@ -43,22 +42,14 @@ class Design:
     encoder: Encoder
     left: LeftSide
     gaps: tuple[Gap, ...] = ()  # each after its parents
-    nonlinear: tuple[NonlinearTerm, ...] = ()
 
     @property
     def intercept(self) -> bool:
         return self.encoder.intercept
 
     @property
-    def candidates(self) -> Candidates | None:
-        return self.encoder.candidates
-
-    @property
     def term_labels(self) -> list[str]:
-        """Each term once: the linear ones, the processes, `nl()` and `spike_slab()`."""
-        labels = [*self.linear_terms, *dict.fromkeys(gp.term for gp in self.gps)]
-        labels += [term.label for term in self.nonlinear]
-        return labels + ([self.candidates.label] if self.candidates else [])
+        return list(self.term_columns)
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -125,13 +116,13 @@ class Design:
         rows = replace(encoder.encode(needed, columns, len(index)), source=np.arange(len(index)))
         if any(np.isnan(each).any() for each in rows.predictors):
             raise DataError(f"These rows need values of {list(encoder.auxiliary)}, for given=.")
-        groupings = {each.name: each.grouping for each in subjects.values()}
         return replace(
             self,
             response=self.response.followed_by(new.take(used)),
             rows=rows,
             gps=tuple(
-                replace(t, group=groupings[t.group.name]) if t.group else t for t in self.gps
+                replace(t, group=subjects[t.group.columns].grouping) if t.group else t
+                for t in self.gps
             ),
             columns=columns,
             index=index,

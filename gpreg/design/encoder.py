@@ -8,7 +8,6 @@ import numpy as np
 
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design.arrays import Rows
-from gpreg.design.candidates import Candidates
 from gpreg.design.data.columns import Columns, is_missing, to_numbers
 from gpreg.design.data.groups import Subjects
 from gpreg.design.factors import Variable
@@ -54,24 +53,25 @@ class Encoder:
     kept: Mask  # over the intercept and the blocks' columns: those that are not aliased
     numbers: dict[str, Variable]  # of the offsets and GP inputs
     offsets: tuple[str, ...]
-    inputs: dict[str, TermCoding]  # for each GP label
-    nonlinear: dict[str, Variable]  # for each nl() label, at the starting values
+    inputs: dict[str, TermCoding]  # for each label in `Rows.inputs`
+    computed: dict[str, Variable]  # the terms that are expressions, at the starting values
     codings: dict[str, GapCoding]  # for each gap's column, in the order of `Design.gaps`
     predictors: tuple[Predictors, ...] = ()  # for each gap
     subjects: dict[tuple[str, ...], Subjects] = field(default_factory=dict)  # by their id columns
     # Incomplete columns that are constant within a grouping, and the coarsest such.
     subject_level: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    candidates: Candidates | None = None  # of spike_slab()
 
     @cached_property
     def ids(self) -> tuple[str, ...]:
         """The data columns that identify groups. New rows may lack them."""
-        return tuple(dict.fromkeys(name for names in self.subjects for name in names))
+        return tuple(
+            dict.fromkeys(name for each in self.subjects.values() for name in each.columns)
+        )
 
     @cached_property
     def reads(self) -> tuple[str, ...]:
         """The data columns that it needs."""
-        factors = [*self.factors.values(), *self.numbers.values(), *self.nonlinear.values()]
+        factors = [*self.factors.values(), *self.numbers.values(), *self.computed.values()]
         return tuple(dict.fromkeys(name for factor in factors for name in factor.evaluator.reads))
 
     @cached_property
@@ -109,7 +109,7 @@ class Encoder:
         n: int,
     ) -> Rows:
         """Rows without predictors, from the values of `factors` and `numbers`, NaN at gaps."""
-        if not (self.codings or self.nonlinear):
+        if not (self.codings or self.computed):
             return self._arrays(values, numbers, codes, n)
         values = {key: self._fill(self.factors[key], x, columns) for key, x in values.items()}
         numbers = {key: self._fill(self.numbers[key], x, columns) for key, x in numbers.items()}
@@ -151,7 +151,7 @@ class Encoder:
 
     @cached_property
     def _bare_groupings(self) -> dict[tuple[str, ...], str]:
-        """Those that only `mi()` names, and the labels of their codes in `Rows.inputs`."""
+        """Those whose codes no term holds, and the labels of their codes in `Rows.inputs`."""
         used = {term.group for term in self.inputs.values()}
         return {key: f"mi(group={x.name})" for key, x in self.subjects.items() if key not in used}
 
@@ -169,8 +169,6 @@ class Encoder:
         }
         for group, label in self._bare_groupings.items():
             inputs[label] = codes[group][:, None].astype(float)
-        if self.candidates:
-            inputs[self.candidates.label] = self.candidates.evaluate(values, n)
         return Rows(
             linear=linear if self.kept.all() else linear.compress(self.kept, axis=1),
             offset=sum((numbers[key][:, 0] for key in self.offsets), np.zeros(n)),

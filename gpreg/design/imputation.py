@@ -112,12 +112,13 @@ def _complete_predictors(
         for j, key in encoder.inputs[gp.label].scalars
         if gaps.isdisjoint(plan.evaluators[key].reads)
     }
-    if offered := encoder.candidates:
+    for label in filter(plan.offered.get, plan.offered):
+        names = [name for block in encoder.inputs[label].blocks for name in block.names]
         for values, coding in zip(rows.gaps.T, encoder.codings.values(), strict=True):
-            related = _related(rows.inputs[offered.label], values, len(coding.levels))
-            inputs |= {offered.names[j]: (offered.label, j) for j in related}
+            related = _related(rows.inputs[label], values, len(coding.levels))
+            inputs |= {names[j]: (label, j) for j in related}
     # An offset may be part of the outcome, as a time at risk is, so its columns predict nothing.
-    others = [name for each in plan.nonlinear.values() for name in each.reads]
+    others = [name for each in plan.computed.values() for name in each.reads]
     others += plan.reads(plan.offsets) if FORMAT_1 in plan.context else ()
     multiplying = dict.fromkeys(key for keys in plan.multiplying.values() for key in keys)
     terms = [

@@ -13,12 +13,12 @@ from gpreg.errors import FormulaError
 from gpreg.formula.expression import Expression
 from gpreg.formula.imputed import merge_marks
 from gpreg.formula.parser import parse_given
-from gpreg.formula.spec import Atom, CurveSpec, GPSpec, ImputedSpec, NonlinearSpec, Spec, Wildcard
+from gpreg.formula.spec import Atom, CurveSpec, ImputedSpec, Spec, TermSpec, Wildcard
 from gpreg.formula.terms import expand_terms
 
 
 class RightSide:
-    """Expressions are known by their text, and `nl()` terms by their label."""
+    """Expressions are known by their text, and other terms by their label."""
 
     def __init__(
         self, spec: Spec, table: DataSource, weights: str | None, context: Mapping[str, Any]
@@ -33,35 +33,42 @@ class RightSide:
         self.terms = [self._register(term) for term in terms]
         self.named_effects = {term[0].text for term in spec.linear if len(term) == 1}
         self.offsets = self._register(spec.offsets)
-        self.inputs = {gp.label: tuple(dict.fromkeys(self._inputs(gp))) for gp in spec.gps}
+        self.inputs = {
+            gp.label: tuple(dict.fromkeys(self._inputs(gp))) for gp in spec.terms if gp.inputs
+        }
         self.effects = {
             each.label: [self._register(term) for term in expand_terms(each.summands, resolve)]
-            for each in spec.random
+            for each in spec.terms
+            if each.summands
         }
-        multipliers = {gp.label: [self._register([gp.by])] for gp in spec.gps if gp.by}
+        multipliers = {gp.label: [self._register([gp.by])] for gp in spec.terms if gp.by}
         # What multiplies each Gaussian term: these may be factors, as linear terms may.
         self.multiplying = {
             label: tuple(dict.fromkeys(key for term in terms for key in term))
             for label, terms in (multipliers | self.effects).items()
         }
-        # A linear term is always in the model, so spike_slab() does not choose it.
-        offered = spec.spike_slab.atoms if spec.spike_slab else ()
-        keys, main = self._register(x for atom in offered for x in resolve(atom)), set(self.terms)
-        self.candidates = tuple(key for key in keys if (key,) not in main)
-        everywhere = [*self.terms, *self.multiplying.values(), self.candidates]
+        main = set(self.terms)  # these are always in the model, so no other term is offered them
+        self.offered = {
+            term.label: [
+                key
+                for key in self._register(x for atom in term.atoms for x in resolve(atom))
+                if (key,) not in main
+            ]
+            for term in spec.terms
+        }
+        everywhere = [*self.terms, *self.multiplying.values(), *self.offered.values()]
         self.factors = tuple(dict.fromkeys(key for keys in everywhere for key in keys))
-        groups = [*(gp.group for gp in spec.gps if gp.group), *(t.group for t in spec.random)]
-        groups += [mark.group for mark in spec.imputed if mark.group]
-        self.groups = tuple(dict.fromkeys(groups))
-        self.ids = tuple(dict.fromkeys(name for group in groups for name in group))
-        self.nonlinear = {term.label: self._nonlinear(term) for term in spec.nonlinear}
+        groups = [*(term.group for term in spec.terms), *(mark.group for mark in spec.imputed)]
+        self.groups = tuple(dict.fromkeys(filter(None, groups)))
+        self.ids = tuple(dict.fromkeys(name for group in self.groups for name in group))
+        self.computed = {term.label: self._computed(term) for term in spec.computed}
         # A mistyped name after a minus sign would otherwise leave its column in the model.
         atoms = (atom for piece in written if not isinstance(piece, str) for atom in linear(piece))
         names = (atom.column for atom in atoms if isinstance(atom, Expression))
         self.mentioned = [name for name in names if name is not None]
         table.require(self.mentioned)
 
-        self.every_evaluator = [*self.evaluators.values(), *self.nonlinear.values()]
+        self.every_evaluator = [*self.evaluators.values(), *self.computed.values()]
         self.covariates = tuple(dict.fromkeys(n for e in self.every_evaluator for n in e.reads))
         self.marks: dict[str, ImputedSpec] = {}  # by column
         self.given: dict[str, list[tuple[Evaluator, ...]]] = {}  # each column's own terms
@@ -71,6 +78,12 @@ class RightSide:
     def reads(self, keys: Iterable[str]) -> tuple[str, ...]:
         """The data columns that these expressions read."""
         return tuple(dict.fromkeys(name for key in keys for name in self.evaluators[key].reads))
+
+    def term_reads(self, label: str) -> tuple[str, ...]:
+        """The data columns along which a term has an effect to report."""
+        if label in self.computed:
+            return self.computed[label].reads
+        return self.reads([*self.input_keys(label), *self.multiplying.get(label, ())])
 
     def input_keys(self, label: str) -> list[str]:
         """The expressions behind a `gp()`'s inputs."""
@@ -102,7 +115,7 @@ class RightSide:
             names.append(response.column)
         return tuple(dict.fromkeys([*self.ids, *names]))
 
-    def _inputs(self, gp: GPSpec) -> Iterator[str | Curve]:
+    def _inputs(self, gp: TermSpec) -> Iterator[str | Curve]:
         for each in gp.inputs:
             if isinstance(each, CurveSpec):
                 keys = self._register(x for atom in each.columns for x in self._resolve(atom))
@@ -117,7 +130,7 @@ class RightSide:
                 self.evaluators[key] = self.evaluator(atom)
         return tuple(distinct)
 
-    def _nonlinear(self, term: NonlinearSpec) -> Evaluator:
+    def _computed(self, term: TermSpec) -> Evaluator:
         """The term at its starting values."""
         for name in term.parameters:
             if name in self.table.names:
@@ -125,6 +138,7 @@ class RightSide:
                     f"In {term.label}, the parameter {name!r} has the name of a column of the "
                     "data. Rename the parameter."
                 )
+        assert term.expression
         starts = dict(zip(term.parameters, term.starts, strict=True))
         return Evaluator(term.expression, self.table.names, {**self.context, **starts})
 

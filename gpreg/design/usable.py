@@ -1,7 +1,6 @@
 """Which columns a formula's wildcards stand for, and which rows the model can use."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
 
@@ -47,18 +46,12 @@ def columns_in_use(spec: Spec, names: Collection[str], *, inputs_only: bool = Fa
 
     With `inputs_only`, not linear terms, `by=` or random slopes, which go with a main effect.
     """
-    atoms: list[Atom] = [*spec.offsets, *(term.expression for term in spec.nonlinear)]
-    atoms += spec.spike_slab.atoms if spec.spike_slab else ()
+    atoms = [*spec.offsets, *(atom for term in spec.terms for atom in term.mentions(inputs_only))]
     for mark in spec.imputed:
         atoms += [
             Expression.of_column(name) for name in (*mark.limits, *(mark.group or ())) if name
         ]
-    if inputs_only:
-        atoms += [atom for gp in spec.gps for atom in replace(gp, by=None).atoms]
-        atoms += [Expression.of_column(name) for term in spec.random for name in term.group]
-    else:
-        atoms += [atom for gp in spec.gps for atom in gp.atoms]
-        atoms += [atom for term in spec.random for atom in term.atoms]
+    if not inputs_only:
         atoms += [atom for term in spec.linear for atom in term]
     used: set[str] = set()
     for atom in dict.fromkeys(atoms):

@@ -41,6 +41,14 @@ def read_options(
     return options
 
 
+def read_name(options: Mapping[str, Any], default: str) -> str:
+    """A term's label."""
+    name = default if options.get("name") is None else options["name"]
+    if not isinstance(name, str) or not name.strip():
+        raise FormulaError(f"In {default}, name= must be text, not {name!r}.")
+    return name
+
+
 def read_pattern(call: ast.Call, context: Mapping[str, Any]) -> Wildcard:
     """A call of `cols()`."""
     read_options(call, (), context)

@@ -1,39 +1,36 @@
 """Split a formula into its response and its terms, and read each of them."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from gpreg.errors import FormulaError, check_context
-from gpreg.formula.groups import Bar, group_text, split_bar
+from gpreg.formula.groups import split_bar
 from gpreg.formula.imputed import merge_marks
-from gpreg.formula.kernels import describe_kernel
-from gpreg.formula.reader import OffsetSpec, Reader, gp_label
+from gpreg.formula.reader import OffsetSpec, Reader
 from gpreg.formula.spec import (
     Atom,
-    GPSpec,
     ImputedSpec,
-    NonlinearSpec,
-    RandomSpec,
     Spec,
-    SpikeSlabSpec,
     Summand,
+    TermSpec,
     Wildcard,
 )
 from gpreg.formula.terms import OPERATORS, expand_terms
 from gpreg.formula.tokens import Token, join, tokenize
 
+Kinds = Sequence[type[TermSpec]]
+Readers = Callable[[Sequence[Token]], Reader]
 
-def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
-    """Read a formula. `context` supplies the constants that its options name."""
+
+def read_formula(formula: str, context: Mapping[str, Any] | None, kinds: Kinds) -> Spec:
+    """`context` supplies the constants that options name, and `kinds` read the special terms."""
     if not isinstance(formula, str):
         raise FormulaError(f'The formula must be text such as "y ~ gp(x)", not {type(formula)}.')
     check_context(context)
     left, right = _sides(tokenize(formula), formula)
     marks: list[ImputedSpec] = []
-    reader = partial(Reader, context=context or {}, marks=marks)
+    reader = partial(Reader, context=context or {}, marks=marks, kinds=kinds)
     response = reader(left).response()
     if marks:
         raise FormulaError(
@@ -41,17 +38,16 @@ def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
         )
 
     intercept = True
-    summands, offsets, gps, nonlinear = [], [], [], []
-    random: list[RandomSpec] = []
-    spike_slab = None
-    for removed, tokens in _split_sum(right):
-        if not removed and (bar := split_bar(tokens)):
-            random += _random_effects(bar, reader)
+    summands, offsets = [], []
+    terms: list[TermSpec] = []
+    for removed, tokens in split_sum(right):
+        if kinds and not removed and (bar := split_bar(tokens)):
+            terms += [term for kind in kinds for term in kind.read_bar(bar, reader)]
             continue
         if len(tokens) == 1 and tokens[0].text in ("0", "1"):
             intercept = (tokens[0].text == "1") != removed
             continue
-        pieces = [p if isinstance(p, str) else reader(p).term() for p in _split_atoms(tokens)]
+        pieces = read_pieces(tokens, reader)
         linear = tuple(piece for piece in pieces if isinstance(piece, Atom | str))
         if len(linear) == len(pieces):
             summands.append(Summand(linear, removed))
@@ -61,16 +57,11 @@ def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
                 f"with +, unlike {join(tokens)}. For an interaction, give one gp() several "
                 "inputs, or by=."
             )
-        elif isinstance(pieces[0], GPSpec):
-            gps.append(pieces[0])
         elif isinstance(pieces[0], OffsetSpec):
             offsets.append(pieces[0].expression)
-        elif isinstance(pieces[0], NonlinearSpec):
-            nonlinear.append(pieces[0])
-        elif isinstance(pieces[0], SpikeSlabSpec):
-            if spike_slab:
-                raise FormulaError("A formula takes one spike_slab(). Give it all the columns.")
-            spike_slab = pieces[0]
+        else:
+            terms.append(pieces[0])
+    by_kind = (kind.together([term for term in terms if type(term) is kind]) for kind in kinds)
     return Spec(
         formula=formula.strip(),
         response=response,
@@ -78,72 +69,29 @@ def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
         linear=expand_terms(summands),
         summands=tuple(summands),
         offsets=tuple(dict.fromkeys(offsets)),
-        gps=_with_distinct_labels(gps),
-        nonlinear=_with_own_parameters(nonlinear),
+        terms=tuple(term for each in by_kind for term in each),
         imputed=merge_marks(marks),
-        random=_without_repeats(random),
-        spike_slab=spike_slab,
     )
 
 
 def parse_given(mark: ImputedSpec, context: Mapping[str, Any]) -> tuple[Summand, ...]:
     """The linear terms in the `given=` option of `mi()`."""
+    advice = (
+        f'In {mark.label}, given= takes named linear terms such as "z + log(w)", or "1" for none'
+    )
     try:
-        spec = parse(f"given ~ {mark.given}", context)
+        spec = read_formula(f"given ~ {mark.given}", context, ())
     except FormulaError as error:
-        raise FormulaError(f"In {mark.label}, cannot read given={mark.given!r}. {error}") from None
+        raise FormulaError(f"{advice}, and cannot read {mark.given!r}. {error}") from None
     dot = any(Wildcard() in summand.pieces for summand in spec.summands)
-    special = spec.gps or spec.offsets or spec.nonlinear or spec.imputed or spec.random
-    if dot or special or spec.spike_slab or not spec.intercept:
-        raise FormulaError(
-            f'In {mark.label}, given= takes named linear terms such as "z + log(w)", or "1" for '
-            f"none, unlike {mark.given!r}."
-        )
+    if dot or spec.offsets or spec.imputed or not spec.intercept:
+        raise FormulaError(f"{advice}, unlike {mark.given!r}.")
     return spec.summands
 
 
-def _random_effects(bar: Bar, reader: Callable[[Sequence[Token]], Reader]) -> list[RandomSpec]:
-    intercept, summands, text = True, [], ""
-    for removed, tokens in _split_sum(bar.effects):
-        text += " - " if removed else " + "
-        if len(tokens) == 1 and tokens[0].text in ("0", "1"):
-            intercept = (tokens[0].text == "1") != removed
-            text += tokens[0].text
-            continue
-        pieces = [p if isinstance(p, str) else reader(p).term() for p in _split_atoms(tokens)]
-        linear = tuple(piece for piece in pieces if isinstance(piece, Atom | str))
-        if len(linear) < len(pieces) or Wildcard() in linear:
-            raise FormulaError(
-                f"Only named linear terms can be random effects, unlike {join(tokens)}. "
-                "For a curve in each group, write gp(t, group=g)."
-            )
-        summands.append(Summand(linear, removed))
-        words = (p if isinstance(p, str) else p.text for p in linear)
-        text += "".join(f" {word} " if word in ("+", "-", "*", "%in%") else word for word in words)
-    text = text[3:] if text.startswith(" + ") else "-" + text[3:]
-    text += " | " if bar.correlated else " || "
-    if not (intercept or expand_terms(summands)):
-        raise FormulaError(f"({text}{group_text(bar.groups[0])}) has no effects in it.")
-    return [
-        RandomSpec(f"({text}{group_text(g)})", intercept, tuple(summands), g, bar.correlated)
-        for g in bar.groups
-    ]
-
-
-def _without_repeats(terms: Sequence[RandomSpec]) -> tuple[RandomSpec, ...]:
-    """Two variances for one effect of one grouping could not be told apart."""
-    distinct = tuple(dict.fromkeys(terms))
-    owners: dict[Hashable, str] = {}
-    for term in distinct:
-        for effect in [*[()] * term.intercept, *expand_terms(term.summands)]:
-            first = owners.setdefault((frozenset(term.group), frozenset(effect)), term.label)
-            if first != term.label:
-                name = ":".join(atom.text for atom in effect) or "the intercept"
-                raise FormulaError(
-                    f"{first} and {term.label} both let {name} vary between the same groups. "
-                    "Keep it in one; (0 + t | g) has no intercept."
-                )
-    return distinct
+def read_pieces(tokens: Sequence[Token], reader: Readers) -> list[Any]:
+    """A summand's atoms and special terms, and the text of the operators between them."""
+    return [p if isinstance(p, str) else reader(p).term() for p in _split_atoms(tokens)]
 
 
 def _sides(tokens: list[Token], formula: str) -> tuple[list[Token], list[Token]]:
@@ -162,7 +110,7 @@ def _sides(tokens: list[Token], formula: str) -> tuple[list[Token], list[Token]]
     return tokens[:middle], tokens[middle + 1 :]
 
 
-def _split_sum(tokens: Sequence[Token]) -> Iterator[tuple[bool, list[Token]]]:
+def split_sum(tokens: Sequence[Token]) -> Iterator[tuple[bool, list[Token]]]:
     """The tokens between outermost signs, each run with whether it is subtracted."""
     depth, removed = 0, False
     run: list[Token] = []
@@ -213,30 +161,3 @@ def _split_atoms(tokens: Sequence[Token]) -> Iterator[Sequence[Token] | str]:
                 "term of its own."
             )
         start = end
-
-
-def _with_own_parameters(terms: Sequence[NonlinearSpec]) -> tuple[NonlinearSpec, ...]:
-    for name, count in Counter(name for term in terms for name in term.parameters).items():
-        if count > 1:
-            raise FormulaError(
-                f"Two nl() terms have a parameter called {name!r}. Rename one, or to share it "
-                "write their sum as one nl()."
-            )
-    return tuple(terms)
-
-
-def _with_distinct_labels(gps: Sequence[GPSpec]) -> tuple[GPSpec, ...]:
-    """Tell apart terms that share a label: by kernel, and failing that by its shapes too."""
-    labels = [gp.label for gp in gps]
-    for shapes in (False, True):
-        counts = Counter(labels)
-        labels = [
-            gp_label(gp, describe_kernel(gp.kernel, shapes=shapes))
-            if counts[label] > 1 and gp.label == gp_label(gp)
-            else label
-            for gp, label in zip(gps, labels, strict=True)
-        ]
-    for label, count in Counter(labels).items():
-        if count > 1:
-            raise FormulaError(f"Two terms are called {label}. Give each its own name=.")
-    return tuple(replace(gp, label=label) for gp, label in zip(gps, labels, strict=True))

@@ -1,7 +1,9 @@
 """The immutable specification of a model: what a formula says, before any data value is read."""
 
+import ast
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 from gpreg.families import DEFAULT_FAMILY, Family
 from gpreg.formula.expression import Expression
@@ -15,6 +17,7 @@ class KernelFactor:
     shape: float | None = None
 
 
+Action: TypeAlias = Literal["optimise", "simulate", "condition", "marginal_dic"]
 # A sum of products of factors.
 KernelSpec: TypeAlias = tuple[tuple[KernelFactor, ...], ...]
 
@@ -87,64 +90,57 @@ class PenaltySpec:
     a: float = 3.7
 
 
-@dataclass(frozen=True)
-class GPSpec:
-    """A `gp()` term, or `flinear()`, whose one input is a curve and whose kernel is on its grid."""
+class TermSpec:
+    """What a formula says of a term other than the linear ones.
+
+    Each kind is a frozen dataclass in `gpreg.terms`, and its fields are its saved record. Of the
+    attributes here, it has those that name what it reads from the data.
+    """
 
     label: str
-    inputs: tuple[Atom | CurveSpec, ...]
-    kernel: KernelSpec
-    ard: bool = True
-    by: Expression | None = None
+    inputs: tuple[Atom | CurveSpec, ...] = ()  # numbers, for a kernel
+    by: Expression | None = None  # a number or factor that multiplies it
+    summands: tuple[Summand, ...] = ()  # linear terms that multiply it
     group: tuple[str, ...] = ()  # the columns that together identify a subject
-    flinear: bool = False
-    penalty: PenaltySpec | None = None
+    atoms: tuple[Atom, ...] = ()  # numbers or factors, each with coefficients of its own
+    expression: Expression | None = None  # to compute, from columns and from `parameters`
+    parameters: tuple[str, ...] = ()
+    starts: tuple[float, ...] = ()
+    penalty: PenaltySpec | None = None  # on the relevances of its `inputs`
 
-    @property
-    def atoms(self) -> tuple[Atom, ...]:
-        """All that it mentions."""
-        parts = (x.columns if isinstance(x, CurveSpec) else (x,) for x in self.inputs)
-        others = [*map(Expression.of_column, self.group), *([self.by] if self.by else [])]
-        return (*(atom for part in parts for atom in part), *others)
+    @classmethod
+    def read(cls, reader: Any, call: ast.Call) -> Self | None:
+        """The term, if this call of a `Reader`'s is of its kind."""
+        return None
 
+    @classmethod
+    def read_bar(cls, bar: Any, reader: Any) -> list[Self]:
+        """The terms of its kind in `(effects | groups)`."""
+        return []
 
-@dataclass(frozen=True)
-class RandomSpec:
-    """Random effects for one grouping: `(1 + t | g)`."""
+    @classmethod
+    def together(cls, terms: Sequence[Self]) -> Sequence[Self]:
+        """All of a formula's terms of this kind, checked against one another."""
+        return terms
 
-    label: str
-    intercept: bool
-    summands: tuple[Summand, ...]
-    group: tuple[str, ...]
-    correlated: bool = True
+    def learn(self, learner: Any) -> None:
+        """Tell a `TermLearner` how to compute the term's columns."""
+        raise NotImplementedError
 
-    @property
-    def atoms(self) -> tuple[Atom, ...]:
-        """All that it mentions."""
-        pieces = (p for summand in self.summands for p in summand.pieces if not isinstance(p, str))
-        return (*pieces, *map(Expression.of_column, self.group))
+    def require(self, action: Action) -> None:
+        """Raise if a model with this term cannot do it."""
 
+    def is_readable(self) -> bool:
+        """Whether `read` could have given this. A saved file may hold anything."""
+        return True
 
-@dataclass(frozen=True)
-class NonlinearSpec:
-    """An `nl()` term."""
-
-    label: str
-    expression: Expression
-    parameters: tuple[str, ...]
-    starts: tuple[float, ...]
-
-
-@dataclass(frozen=True)
-class SpikeSlabSpec:
-    """A `spike_slab()` term. `structure` is "columns", "index", "none" or "coordinates"."""
-
-    label: str
-    atoms: tuple[Atom, ...]
-    structure: str
-    coordinates: tuple[tuple[float, ...], ...] | None
-    kernel: str
-    expected: float | None
+    def mentions(self, inputs_only: bool = False) -> list[Atom]:
+        """With `inputs_only`, not what multiplies it, which goes with a main effect."""
+        atoms = [x for each in self.inputs for x in getattr(each, "columns", (each,))]
+        atoms += [*self.atoms, *map(Expression.of_column, self.group), self.expression]
+        if not inputs_only:
+            atoms += [self.by, *(piece for each in self.summands for piece in each.pieces)]
+        return [atom for atom in atoms if isinstance(atom, Atom)]
 
 
 @dataclass(frozen=True)
@@ -188,8 +184,14 @@ class Spec:
     linear: tuple[Term, ...]  # main effects first; a wildcard counts as one atom
     summands: tuple[Summand, ...]  # the linear part as written, to expand once columns are known
     offsets: tuple[Expression, ...]
-    gps: tuple[GPSpec, ...]
-    nonlinear: tuple[NonlinearSpec, ...] = ()
+    terms: tuple[TermSpec, ...] = ()  # the others, kind by kind
     imputed: tuple[ImputedSpec, ...] = ()
-    random: tuple[RandomSpec, ...] = ()
-    spike_slab: SpikeSlabSpec | None = None
+
+    @property
+    def computed(self) -> list[TermSpec]:
+        """The terms that are an expression with parameters."""
+        return [term for term in self.terms if term.expression]
+
+    def require(self, action: Action) -> None:
+        for term in self.terms:
+            term.require(action)

@@ -8,7 +8,6 @@ overcome it and a flat truth would otherwise pass its noise off as signal.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
 from dataclasses import replace
 from math import inf, sqrt
 
@@ -17,6 +16,7 @@ import numpy as np
 from gpreg._types import Floats
 from gpreg.design.arrays import GPTerm
 from gpreg.errors import FormulaError
+from gpreg.formula.kernels import check_input_count
 from gpreg.formula.spec import KernelFactor
 from gpreg.kernels.layout import FactorLayout, KernelLayout, ProductLayout
 from gpreg.priors.distributions import Distribution
@@ -30,23 +30,15 @@ LARGEST_NU = 100  # beyond it the Bessel function overflows at distances that ma
 
 
 def kernel_layout(
-    term: GPTerm, x: Floats, first_slot: int, amplitude: float, given: Collection[str] = ()
+    term: GPTerm, x: Floats, first_slot: int, amplitude: float
 ) -> tuple[KernelLayout, list[Parameter]]:
     """Lay out the kernel of `term` for training inputs x (n, d) and a curve of size `amplitude`.
 
     The parameters take consecutive slots from `first_slot`: length-scales and linear variances,
-    then sds, then shapes. `given` holds the keys of the user's priors.
+    then sds, then shapes.
     """
     d, grouped = len(term.inputs), term.group is not None
     centre = np.zeros(x.shape[1])
-    if not term.kernel:
-        # A prior of the user's describes the intercept as it is reported, at zero.
-        at_zero = f"{term.term}.sd[Intercept]", f"{term.term}.cor"
-        described = f"{term.term}.sd" in given or any(str(k).startswith(at_zero) for k in given)
-        if term.inputs[0] == "Intercept" and not described:
-            centre[1:d] = x[:, 1:d].mean(axis=0)
-        layout = KernelLayout((), centre, grouped=grouped, effects=first_slot)
-        return layout, _random_effects(term, x[:, :d], amplitude)
     if term.grid is not None:
         grid = term.grid[:, None] - term.grid.mean()
         over_grid = replace(term, inputs=("s",), scales=("s",))
@@ -60,27 +52,11 @@ def kernel_layout(
     return KernelLayout(summands, centre, term.by, grouped), parameters
 
 
-def _random_effects(term: GPTerm, z: Floats, amplitude: float) -> list[Parameter]:
-    """An sd for each column, then the correlations row by row."""
-    names, parameters = term.inputs, []
-    for name, spread, size in zip(names, z.std(axis=0), np.abs(z).max(axis=0), strict=True):
-        sd = _sd(term, amplitude / float(spread or size or 1))
-        several = len(names) > 1 or term.label != term.term  # || has a term for each column
-        parameters.append(replace(sd, name=f"{term.term}.sd" + f"[{name}]" * several))
-    prior = Distribution("beta", (2.0, 2.0), loc=-1.0, scale=2.0)
-    for p, name in enumerate(names):
-        for other in names[:p]:
-            full = f"{term.label}.cor" + f"[{other}, {name}]" * (len(names) > 2)
-            parameters.append(
-                Parameter(full, "correlation", term.term, 0.0, prior, lower=-1, upper=1)
-            )
-    return parameters
-
-
 def _summands(
     term: GPTerm, x: Floats, first_slot: int, amplitude: float
 ) -> tuple[tuple[ProductLayout, ...], list[Parameter]]:
     factors = [factor for product in term.kernel for factor in product]
+    check_input_count(term.kernel, len(term.inputs), term.label)
     for factor in factors:
         _check(term, factor)
     labels = _numbered([factor.name for factor in factors])
@@ -112,7 +88,7 @@ def _summands(
     sd_slots = [
         None
         if [factors[f].name for f in product] == ["linear"]
-        else allocate("*".join(labels[f] for f in product), [_sd(term, amplitude)])
+        else allocate("*".join(labels[f] for f in product), [sd_parameter(term, amplitude)])
         for product in products
     ]
     shape_slots = [
@@ -144,11 +120,6 @@ def _variances(x: Floats) -> Floats:
 
 
 def _check(term: GPTerm, factor: KernelFactor) -> None:
-    if factor.name == "spherical" and len(term.inputs) > 3:
-        raise FormulaError(
-            f"{term.label}: the spherical kernel is a covariance on at most 3 inputs, and this "
-            f"term has {len(term.inputs)}. Try kernel='matern12'."
-        )
     if factor.name == "matern" and (factor.shape is None or factor.shape > LARGEST_NU):
         raise FormulaError(
             f"{term.label}: the matern kernel needs a smoothness of at most {LARGEST_NU}, such as "
@@ -218,9 +189,9 @@ def _linear_variances(
     ]
 
 
-def _sd(term: GPTerm, amplitude: float) -> Parameter:
+def sd_parameter(term: GPTerm, amplitude: float, name: str = "sd") -> Parameter:
     prior = Distribution("halft", (3.0,), scale=amplitude)
-    return Parameter("sd", "sd", term.term, 0.75 * amplitude, prior, lower=0.0)
+    return Parameter(name, "sd", term.term, 0.75 * amplitude, prior, lower=0.0)
 
 
 def _shape(term: GPTerm, factor: KernelFactor, variances: Floats) -> Parameter:

@@ -44,7 +44,7 @@ def plot_effects(
     design = fit.posterior.design
     chosen = [terms] if isinstance(terms, str) else terms
     labels = effect_labels(design) if chosen is None else [find_effect(design, t) for t in chosen]
-    if not labels and design.candidates:
+    if not labels and fit.posterior.averaged:
         return plot_inclusion(fit, alpha)
     if not labels:
         raise NotAvailableError("There is no term to plot. Try plot('ppc') or plot('trace').")

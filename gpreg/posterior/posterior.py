@@ -236,11 +236,7 @@ class Posterior:
             raise NotAvailableError(
                 "dic(kind='marginal') needs a Gaussian response; use 'conditional'."
             )
-        if self.averaged:
-            raise NotAvailableError(
-                "With spike_slab() there is no one model to plug in to dic(kind='marginal'); "
-                "use 'conditional'."
-            )
+        self.design.spec.require("marginal_dic")
         fit = self._at_draws
         plan = fit.plan.without_fixed_effects()
         typical = GaussianMarginal(fit.problem, plan, integrate=False)

@@ -12,7 +12,7 @@ from gpreg._cython.mcmc.offset import Offset
 from gpreg._cython.mcmc.state import Shift
 from gpreg._types import Floats, Integers, Matrix
 from gpreg.design import Rows
-from gpreg.design.expressions.programs import nonlinear_program
+from gpreg.design.expressions.programs import computed_program
 from gpreg.solvers.process import Process
 from gpreg.terms.base import Term, Training, Value
 from gpreg.terms.linear import Linear
@@ -69,7 +69,7 @@ class LinearPredictor:
         shift = Shift(columns, sampled, np.zeros(sampled.size))
         if not terms:
             return Offset(known, shift, None, 0, gaps)
-        program = nonlinear_program(training.design, self.rows, training.ranges)
+        program = computed_program(training.design, self.rows, training.ranges)
         return Offset(known, shift, program.compile(), terms[0].first, gaps)
 
     def offset_slopes(self, at: Floats, slots: Integers) -> Floats:

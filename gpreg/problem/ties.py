@@ -18,7 +18,7 @@ def ties(rows: Rows) -> tuple[Integers, Integers]:
 
 def rows_to_count(design: Design, family: Family, fixed_noise: bool) -> Integers | slice:
     """If every tie is an exact copy, the likelihood is unbounded as σ → 0: count each once."""
-    if not family.conjugate or not design.gps or design.nonlinear or fixed_noise:
+    if not family.conjugate or not design.gps or design.spec.computed or fixed_noise:
         return slice(None)
     tie, first = ties(design.rows)
     y = design.response.values - design.rows.offset

@@ -30,9 +30,7 @@ METHODS = {
 }
 GROUPS = {
     "coefficient": "Coefficients",
-    "nonlinear": "Nonlinear terms",
     "covariate": "Covariate models",
-    "selection": "Spike and slab",
 }
 LABEL_WIDTH = 12
 
@@ -134,9 +132,7 @@ def _parameter_tables(fit: FittedModel, alpha: float) -> list[SimpleTable]:
     headers += [f"{50 * alpha:.4g}%", f"{100 - 50 * alpha:.6g}%"]
     headers += [] if convergence is None else ["R-hat", "ESS"]
     groups: dict[str, list[list[str]]] = {}
-    owners = {"": "Response"} | {
-        g.term: "Random effects" for g in posterior.design.gps if not g.kernel
-    }
+    owners = {term.label: term.heading for term in posterior.problem.eta.terms}
     for slot in np.setdiff1d(posterior.reported, relevance.unlisted(posterior)):
         parameter, sd = posterior.parameters[slot], estimates.sd[slot]
         cells = [number(estimates.values[slot], sd)]
@@ -147,7 +143,7 @@ def _parameter_tables(fit: FittedModel, alpha: float) -> list[SimpleTable]:
             if convergence is not None:
                 rhat, ess = estimates.diagnostics[:, slot]
                 cells += [f"{rhat:.3f}", f"{ess:.0f}"]
-        group = GROUPS.get(parameter.kind, owners.get(parameter.term, "GP terms"))
+        group = GROUPS.get(parameter.kind, owners.get(parameter.term, "Response"))
         groups.setdefault(group, [[group, *headers]]).append([parameter.name, *cells])
 
     if (last := GROUPS["covariate"]) in groups:

@@ -17,13 +17,12 @@ from scipy.special import ndtri
 from gpreg._types import Floats, Matrix
 from gpreg.design import Rows
 from gpreg.design.aliasing import is_constant
-from gpreg.design.candidates import Candidates
 from gpreg.errors import DataError, FormulaError
 from gpreg.families import Response
-from gpreg.formula.spec import SpikeSlabSpec
 from gpreg.priors import Distribution, Parameter
 from gpreg.selection.field import FieldFactors, Geometry, directions, factorise
 from gpreg.terms.base import Term, Training, Value
+from gpreg.terms.spike_slab import Candidates, SpikeSlabSpec
 
 MOST_ACTIVE = 1000  # columns in one model
 MOST_STRUCTURED = 50_000  # units, since finding their neighbours takes quadratic time
@@ -43,6 +42,7 @@ class SpikeSlab(Term):
     scales: Floats  # infinite for a constant column, whose coefficient is 0
     geometry: Geometry | None
 
+    heading = "Spike and slab"
     has_update = True
 
     @classmethod
@@ -50,9 +50,9 @@ class SpikeSlab(Term):
         design, response, candidates = (
             training.design,
             training.response,
-            training.design.candidates,
+            training.design.encoder.inputs[spec.label],
         )
-        assert candidates
+        assert isinstance(candidates, Candidates)
         _check_response(spec.label, response)
         x, shares = training.rows.inputs[spec.label], response.weights / response.weights.sum()
         means, has_constant = shares @ x, design.intercept or response.family.has_cutpoints

@@ -15,13 +15,14 @@ from gpreg.design import Design
 from gpreg.design.expressions.evaluator import Evaluator
 from gpreg.errors import FormulaError
 from gpreg.families import FAMILIES, Family
-from gpreg.formula import parse, spec
+from gpreg.formula import spec
 from gpreg.formula.expression import Expression
 from gpreg.formula.grammar import read_tree
 from gpreg.formula.tokens import tokenize
 from gpreg.storage.archive import Record, StorageError
 from gpreg.storage.terms import check_terms
 from gpreg.storage.values import decode_value, encode_value
+from gpreg.terms.registry import KINDS, parse
 
 # These names, and those of each part's fields, belong to the format.
 _PARTS: dict[str, type] = {
@@ -29,14 +30,11 @@ _PARTS: dict[str, type] = {
     "response": spec.ResponseSpec,
     "summand": spec.Summand,
     "cols": spec.Wildcard,
-    "gp": spec.GPSpec,
     "kernel": spec.KernelFactor,
     "curve": spec.CurveSpec,
     "penalty": spec.PenaltySpec,
-    "random": spec.RandomSpec,
-    "nl": spec.NonlinearSpec,
-    "spike_slab": spec.SpikeSlabSpec,
     "mi": spec.ImputedSpec,
+    **{name: kind for name, (kind, _) in KINDS.items()},
 }
 _PART_NAMES = {kind: name for name, kind in _PARTS.items()}
 
@@ -44,10 +42,10 @@ _PART_NAMES = {kind: name for name, kind in _PARTS.items()}
 def context_of(design: Design) -> dict[str, Any]:
     """The functions and constants that the design's expressions use."""
     context: dict[str, Any] = {}
-    for term in design.nonlinear:
-        own = design.encoder.nonlinear[term.label].evaluator.context
+    for term in design.spec.computed:
+        own = design.encoder.computed[term.label].evaluator.context
         context |= {name: value for name, value in own.items() if name not in term.parameters}
-    for evaluator in _evaluators(replace(design.encoder, nonlinear={}, subjects={})):
+    for evaluator in _evaluators(replace(design.encoder, computed={}, subjects={})):
         context |= evaluator.context
     return context | design.left.context
 

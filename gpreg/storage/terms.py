@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from types import UnionType
-from typing import Any, get_args, get_origin
+from typing import Any, get_args, get_origin, get_type_hints
 
 from gpreg.formula import spec
 from gpreg.formula.expression import Expression
 from gpreg.formula.imputed import is_number, merge_marks
 from gpreg.formula.kernels import SHAPE_OPTIONS, read_kernel
-from gpreg.formula.penalty import PENALTIES, read_penalty
-from gpreg.formula.spike_slab import read_spike_slab
 from gpreg.storage.archive import require
 
 
@@ -20,9 +18,9 @@ def check_terms(part: Any) -> None:
         for each in part:
             check_terms(each)
     elif is_dataclass(part) and not isinstance(part, Expression):
-        for field in fields(part):
-            value = getattr(part, field.name)
-            require(_is_a(value, field.type), f"a term's {field.name} cannot be {value!r:.60}")
+        types = get_type_hints(type(part))
+        for name, value in vars(part).items():
+            require(_is_a(value, types[name]), f"a term's {name} cannot be {value!r:.60}")
             check_terms(value)
         require(_is_readable(part), f"no formula gives {part!r:.200}")
 
@@ -50,15 +48,8 @@ def _is_readable(part: Any) -> object:
             return read_kernel({"kernel": name, **options}, "gp()") == ((part,),)
         case spec.CurveSpec():
             return part.deriv in range(5)
-        case spec.GPSpec(penalty=spec.PenaltySpec() as own):
-            shapes = {key: getattr(own, key) for key in PENALTIES.get(own.name, ())}
-            given = {"penalty": own.name, "lam": own.lams or None, "tune": own.tune, **shapes}
-            given = {key: value for key, value in given.items() if value is not None}
-            return read_penalty(given, part.kernel, part.label)
-        case spec.SpikeSlabSpec(structure=structure):
-            given = {"structure": part.coordinates or structure, "expected": part.expected}
-            given |= {} if structure == "none" else {"kernel": part.kernel}
-            return read_spike_slab(part.atoms, given).structure == structure
+        case spec.TermSpec():
+            return part.is_readable()
         case spec.ImputedSpec():
             return merge_marks([part])
     return True

@@ -27,7 +27,7 @@ class Training:
     used: Integers | slice  # the design's rows that count
     rows: Rows  # those rows, with a starting value in each gap
     response: Response
-    missing: np.ndarray  # marks the gaps
+    missing: Any  # (rows, gaps): a mask of the missing values
     covariates: CovariateModels | None
     given: Collection[str]  # the keys of the user's priors
 
@@ -72,6 +72,7 @@ class Term:
     first: int  # the slot of its first parameter
     parameters: tuple[Parameter, ...]
 
+    heading: ClassVar[str]  # of its parameters' table in a summary
     in_offset: ClassVar[bool] = False
     has_update: ClassVar[bool] = False  # which draws its parameters too, so that θ leaves them out
 

@@ -1,25 +1,38 @@
-"""Every kind of term."""
+"""Every kind of term. Nothing else lists them."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
+from gpreg.formula.parser import read_formula
+from gpreg.formula.spec import Spec, TermSpec
 from gpreg.selection import SpikeSlab
 from gpreg.terms.base import Term, Training
-from gpreg.terms.gp import GP
-from gpreg.terms.nonlinear import Nonlinear
+from gpreg.terms.gp import GP, GPSpec
+from gpreg.terms.nonlinear import Nonlinear, NonlinearSpec
+from gpreg.terms.random import Random, RandomSpec
+from gpreg.terms.spike_slab import SpikeSlabSpec
+
+# By their names in a saved file, and in the order of their parameters.
+KINDS: dict[str, tuple[type[TermSpec], type[Term]]] = {
+    "nl": (NonlinearSpec, Nonlinear),
+    "gp": (GPSpec, GP),
+    "random": (RandomSpec, Random),
+    "spike_slab": (SpikeSlabSpec, SpikeSlab),
+}
+_TERMS = dict(KINDS.values())
+
+
+def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
+    """Read a formula. `context` supplies the constants that its options name."""
+    return read_formula(formula, context, list(_TERMS))
 
 
 def terms_of(training: Training, first: int) -> tuple[Term, ...]:
     """With their default priors, and their parameters in the slots from `first` on."""
-    spec, terms = training.design.spec, []
-    kinds: Any = (
-        (Nonlinear, spec.nonlinear),
-        (GP, spec.gps + spec.random),
-        (SpikeSlab, [spec.spike_slab]),
-    )
-    for kind, specs in kinds:
-        for each in filter(None, specs):
-            terms.append(kind.of(each, training, first))
-            first = terms[-1].slots.stop
+    terms = []
+    for spec in training.design.spec.terms:
+        terms.append(_TERMS[type(spec)].of(spec, training, first))
+        first = terms[-1].slots.stop
     return tuple(terms)

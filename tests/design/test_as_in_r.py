@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gpreg
 from gpreg.design import build_design
 from gpreg.errors import DataError, FormulaError
-from gpreg.formula import parse
+from gpreg.terms.registry import parse
 
 N = 48
 ROW = np.arange(N)

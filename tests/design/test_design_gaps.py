@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpreg.design import NonlinearTerm, Rows, build_design
+from gpreg.design import Rows, build_design
 from gpreg.errors import DataError, FormulaError
-from gpreg.formula import parse
+from gpreg.terms.registry import parse
 
 N = 40
 
@@ -44,7 +44,9 @@ def build(terms, data, **options):
 def test_names_drop_mi(data):
     design = build("log(mi(x, lower=0)):h + gp(mi(x)) + nl('a*mi(w, upper=(9))^b', a=1, b=2)", data)
     assert design.coefficients == ("Intercept", "log(x):h[no]", "log(x):h[yes]")
-    assert design.nonlinear == (NonlinearTerm("nl(a*w^b)", ("a", "b"), (1.0, 2.0)),)
+    assert [(t.label, t.parameters, t.starts) for t in design.spec.computed] == [
+        ("nl(a*w^b)", ("a", "b"), (1.0, 2.0))
+    ]
     assert design.term_columns == {"log(x):h": ("x", "h"), "gp(x)": ("x",), "nl(a*w^b)": ("w",)}
     assert [(gap.name, gap.lower, gap.upper) for gap in design.gaps] == [
         ("w", -inf, 9),

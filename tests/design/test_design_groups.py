@@ -9,7 +9,7 @@ from scipy.integrate import trapezoid
 from gpreg import DataError, FormulaError
 from gpreg.design import build_design
 from gpreg.design.expressions.programs import gap_program
-from gpreg.formula import parse
+from gpreg.terms.registry import parse
 from tests.oracle import CURVE, GRID, grouped_example
 
 DATA = grouped_example()

@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gpreg.design import build_design
-from gpreg.design.expressions.programs import gap_program, nonlinear_program
+from gpreg.design.expressions.programs import computed_program, gap_program
 from gpreg.errors import FormulaError
-from gpreg.formula import parse
+from gpreg.terms.registry import parse
 
 N = 300  # more than one chunk
 CONTEXT = {"soft": lambda x: np.log1p(np.exp(x)), "both": lambda a, b: a * b, "half": 0.5}
@@ -137,14 +137,14 @@ def test_nonlinear_terms(data):
     second = np.exp(-c * np.sqrt(data.z.to_numpy())) * (data.h == "u").to_numpy()
     arguments = design.rows, ranges_of(design)
     for recipe, expected in [
-        (nonlinear_program(design, *arguments), first + second),
-        (nonlinear_program(design, *arguments, []), 0 * first),
+        (computed_program(design, *arguments), first + second),
+        (computed_program(design, *arguments, []), 0 * first),
         (gap_program(design, 0, *arguments), first),
     ]:
         assert_allclose(recipe.compile().evaluate(parameters, completed)[..., -1], expected)
-    alone = nonlinear_program(design, *arguments, ["f"]).compile()
+    alone = computed_program(design, *arguments, ["f"]).compile()
     assert_allclose(alone.evaluate(parameters[:, 2:].copy(), completed)[..., -1], second)
-    program = nonlinear_program(design, *arguments).compile()
+    program = computed_program(design, *arguments).compile()
     with pytest.raises(ValueError, match="more parameters"):
         program.evaluate(parameters[:, :2], completed)
     with pytest.raises(ValueError, match="300 rows"):
@@ -154,7 +154,7 @@ def test_nonlinear_terms(data):
 def test_a_nonlinear_term_on_new_rows_without_gaps(data):
     design = build("nl('a * scale(z)', a=1)", data)
     rows = design.encode({"z": [1.2, None]})
-    found = nonlinear_program(design, rows, []).compile().evaluate([[3.0]], rows.gaps)
+    found = computed_program(design, rows, []).compile().evaluate([[3.0]], rows.gaps)
     assert_allclose(found[0, :, 0], [3 * (1.2 - data.z.mean()) / data.z.std(), np.nan])
 
 

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpreg.errors import FormulaError
-from gpreg.formula import parse
 from gpreg.formula.spec import KernelFactor
+from gpreg.terms.registry import parse
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_response(left, expected):
 
 
 def test_kernels_are_multiplied_out_with_their_shapes():
-    (gp,) = parse("y ~ gp(t, kernel='(se + matern) * periodic + rq', nu=2, period=2*6)").gps
+    (gp,) = parse("y ~ gp(t, kernel='(se + matern) * periodic + rq', nu=2, period=2*6)").terms
     periodic = KernelFactor("periodic", 12.0)
     assert gp.kernel == (
         (KernelFactor("se"), periodic),
@@ -68,8 +68,8 @@ def test_options_may_name_constants():
     context = {"k": "periodic", "year": 365.25, "order": ["low", "high"]}
     spec = parse("ordinal(y, levels=order) ~ gp(t, kernel=k, period=year / 2, ard=FALSE)", context)
     assert spec.response.options == (("levels", ("low", "high")),)
-    assert spec.gps[0].kernel == ((KernelFactor("periodic", 182.625),),)
-    assert not spec.gps[0].ard
+    assert spec.terms[0].kernel == ((KernelFactor("periodic", 182.625),),)
+    assert not spec.terms[0].ard
 
 
 def test_labels():
@@ -77,7 +77,7 @@ def test_labels():
         "y ~ gp(a,b, ard=False) + gp(c, name='trend') + gp(t) + "
         "gp(t, kernel='periodic', period=7) + gp(t, kernel='periodic', period=365)"
     )
-    assert [gp.label for gp in spec.gps] == [
+    assert [gp.label for gp in spec.terms] == [
         "gp(a, b)",
         "trend",
         "gp(t, kernel='se')",

@@ -216,7 +216,7 @@ def test_a_nonlinear_term_is_near_least_squares_and_has_an_effect():
     y = langmuir(x, 0.3, 4) + rng.normal(0, 0.05, 100)
     frame = pd.DataFrame({"x": np.where(np.arange(100) < 15, np.nan, x), "y": y})
     fit = gpreg.fit('y ~ 0 + nl("a*b*x/(1 + a*x)", a=1, b=1)', frame, **QUICK)
-    (label,) = (term.label for term in fit.posterior.design.nonlinear)
+    (label,) = (term.label for term in fit.posterior.design.spec.computed)
     curve = langmuir(x, *optimize.curve_fit(langmuir, x, y)[0])
     np.testing.assert_allclose(fit.predict({"x": x}), curve, atol=0.03)
     np.testing.assert_allclose(fit.effect(label, x)["mean"], curve - curve.mean(), atol=0.03)

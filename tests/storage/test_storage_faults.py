@@ -229,8 +229,8 @@ HUGE_RANGE = {"kind": "range", "names": ["f"], "range": [0, 10**9, 1]}
         ("selection", "fit.latent.slopes.columns", lambda old: old + 99, "indices"),
         ("selection", f"{TERMS}.response.options.link", "log", "link='log'"),
         ("selection", f"{TERMS}.response.options.family.family", "cauchy", "cauchy"),
-        ("selection", f"{TERMS}.spike_slab.options.kernel", "rq", "no kernel 'rq'"),
-        ("selection", f"{TERMS}.spike_slab.options.expected", -1, "above 0"),
+        ("selection", f"{TERMS}.terms.each.0.options.kernel", "rq", "no kernel 'rq'"),
+        ("selection", f"{TERMS}.terms.each.0.options.expected", -1, "above 0"),
     ],
 )
 def test_a_field_out_of_range(name, field, value, message, files, tmp_path):

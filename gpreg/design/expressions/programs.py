@@ -1,4 +1,4 @@
-"""The parts of a model that move with imputed values and `nl()` parameters, as programs."""
+"""The parts of a model that move with imputed values and terms' parameters, as programs."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class GapProgram(Recipe):
     """All that depends on one gap.
 
     The outputs are the `linear` columns, every column of each GP in `inputs`, the sum of the
-    offsets that read the gap, and the sum of the `nl()` terms that read it.
+    offsets that read the gap, and the sum of the computed terms that read it.
     """
 
     linear: tuple[int, ...]
@@ -45,11 +45,11 @@ class GapProgram(Recipe):
 def gap_program(design: Design, v: int, rows: Rows, ranges: Ranges) -> GapProgram:
     """All that depends on gap v in these rows."""
     encoder, name = design.encoder, design.gaps[v].name
-    compiler = _compiler(design, rows, ranges, encoder.nonlinear)
+    compiler = _compiler(design, rows, ranges, encoder.computed)
     moving = {key for key, factor in encoder.numbers.items() if name in factor.evaluator.reads}
     linear = tuple(j for j, reads in enumerate(encoder.linear_reads) if name in reads)
     inputs = tuple(gp.label for gp in design.gps if name in design.term_columns[gp.term])
-    labels = [label for label, term in encoder.nonlinear.items() if name in term.evaluator.reads]
+    labels = [label for label, term in encoder.computed.items() if name in term.evaluator.reads]
 
     def share(part: Part, j: int) -> int:
         values = compiler.factor(encoder.factors[part.factor])
@@ -81,18 +81,18 @@ def gap_program(design: Design, v: int, rows: Rows, ranges: Ranges) -> GapProgra
         *(multiply(products[j]) for j in linear),
         *(column for label in inputs for column in term_columns(label)),
         compiler.fold(np.add, [number(key) for key in encoder.offsets if key in moving]),
-        _nonlinear_sum(design, compiler, labels),
+        _computed_sum(design, compiler, labels),
     )
     return GapProgram(tuple(compiler.instructions), outputs, linear, inputs)
 
 
-def nonlinear_program(
+def computed_program(
     design: Design, rows: Rows, ranges: Ranges, labels: Collection[str] | None = None
 ) -> Recipe:
-    """The sum of the `nl()` terms, or of those with these labels, given their parameters alone."""
-    labels = design.encoder.nonlinear if labels is None else labels
+    """The sum of the computed terms, or of the labelled ones, given their parameters alone."""
+    labels = design.encoder.computed if labels is None else labels
     compiler = _compiler(design, rows, ranges, labels)
-    total = _nonlinear_sum(design, compiler, labels)
+    total = _computed_sum(design, compiler, labels)
     return Recipe(tuple(compiler.instructions), (total,))
 
 
@@ -100,25 +100,25 @@ def check_programs(design: Design) -> None:
     """Raise now for any expression that no program could compute."""
     encoder = design.encoder
     ranges = [(coding.placeholder,) * 2 for coding in encoder.codings.values()]
-    compiler = _compiler(design, design.rows.take(slice(1)), ranges, encoder.nonlinear)
+    compiler = _compiler(design, design.rows.take(slice(1)), ranges, encoder.computed)
     for factor in [*encoder.factors.values(), *encoder.numbers.values()]:
         evaluator = factor.evaluator
         if len(evaluator.reads) > 1 and not encoder.codings.keys().isdisjoint(evaluator.reads):
             compiler.factor(factor)
-    _nonlinear_sum(design, compiler, encoder.nonlinear)
+    _computed_sum(design, compiler, encoder.computed)
 
 
 def _compiler(design: Design, rows: Rows, ranges: Ranges, labels: Collection[str]) -> Compiler:
     parameters = [
-        name for term in design.nonlinear if term.label in labels for name in term.parameters
+        name for term in design.spec.computed if term.label in labels for name in term.parameters
     ]
     return Compiler(design.encoder, design.gaps, parameters, rows, ranges)
 
 
-def _nonlinear_sum(design: Design, compiler: Compiler, labels: Collection[str]) -> int:
+def _computed_sum(design: Design, compiler: Compiler, labels: Collection[str]) -> int:
     values = [
-        compiler.factor(design.encoder.nonlinear[term.label], term.parameters)[0]
-        for term in design.nonlinear
+        compiler.factor(design.encoder.computed[term.label], term.parameters)[0]
+        for term in design.spec.computed
         if term.label in labels
     ]
     return compiler.fold(np.add, values)

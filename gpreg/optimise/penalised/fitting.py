@@ -8,7 +8,7 @@ import numpy as np
 
 from gpreg.errors import DataError, FormulaError
 from gpreg.formula.penalty import has_relevances
-from gpreg.formula.spec import GPSpec, Spec
+from gpreg.formula.spec import Spec, TermSpec
 from gpreg.marginal.ascent import Peak
 from gpreg.marginal.criterion import Criterion
 from gpreg.optimise.estimate import HEADROOM, Estimate
@@ -28,8 +28,8 @@ POLISH = 1e-7
 WIDE = 200  # length-scales in a term, above which a dense quasi-Newton search is too costly
 
 
-def penalised_term(spec: Spec) -> GPSpec | None:
-    terms = [term for term in spec.gps if term.penalty]
+def penalised_term(spec: Spec) -> TermSpec | None:
+    terms = [term for term in spec.terms if term.penalty]
     if len(terms) > 1:
         raise FormulaError(
             f"Only one term can have a penalty, unlike {terms[0].label} and {terms[1].label}. "
@@ -58,7 +58,11 @@ def fit_wide(problem: Problem, term: str, method: str) -> Posterior:
 
 
 def fit_penalised(
-    problem: Problem, term: GPSpec, method: str | None, rng: np.random.Generator, n_jobs: int | None
+    problem: Problem,
+    term: TermSpec,
+    method: str | None,
+    rng: np.random.Generator,
+    n_jobs: int | None,
 ) -> Posterior:
     assert term.penalty
     spec, tune = term.penalty, _tuning(problem, term, method)
@@ -90,7 +94,7 @@ def fit_penalised(
     return replace(_posterior(surface, points[chosen], penalty, selection), method="penalised")
 
 
-def _tuning(problem: Problem, term: GPSpec, method: str | None) -> str:
+def _tuning(problem: Problem, term: TermSpec, method: str | None) -> str:
     """The criterion for λ, once it is known that this model can be fitted."""
     assert term.penalty
     if method in ("mcmc", "reml") or problem.reference:

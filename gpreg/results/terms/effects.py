@@ -30,8 +30,7 @@ SUBJECT_POINTS = 25  # along each subject's curve
 
 def effect_labels(design: Design) -> list[str]:
     """The terms that vary with some column, GPs first."""
-    labels = [*dict.fromkeys(gp.term for gp in design.gps), *design.linear_terms]
-    labels += [term.label for term in design.nonlinear]
+    labels = dict.fromkeys([*(gp.term for gp in design.gps), *design.term_labels])
     grouped = roles.grouped_terms(design)
     return [label for label in labels if label in grouped or design.term_columns.get(label)]
 

@@ -22,7 +22,7 @@ def of_term(design: Design, label: str) -> Roles:
         return Roles(design.term_columns[label])
     coding = encoder.inputs[gp.label]
     if not gp.kernel:
-        return Roles(design.term_columns[label], coding.group)
+        return Roles(design.term_columns[label], gp.group.columns if gp.group else ())
 
     def reads(keys: Iterable[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(n for key in keys for n in encoder.numbers[key].evaluator.reads))

@@ -57,7 +57,7 @@ class SubjectIndex:
 
     def codes(self, rows: Rows) -> Integers:
         """Each row's place among `levels`, or beyond them if it is unseen."""
-        return rows.inputs[self.gp.label][:, -1].astype(np.intp)
+        return self.design.encoder.codes(rows)[self.columns]
 
     @cached_property
     def first_rows(self) -> Integers:
@@ -79,7 +79,7 @@ class SubjectIndex:
 
 
 def group_counts(design: Design) -> str:
-    groups = design.encoder.subjects.values()
+    groups = (each for key, each in design.encoder.subjects.items() if key == each.columns)
     return ", ".join(f"{each.name} ({len(each.ids):,} levels)" for each in groups)
 
 
@@ -93,7 +93,9 @@ def at_inputs(posterior: Posterior, gp: GPTerm, inputs: Floats) -> Prediction:
 
 def random_effects(posterior: Posterior, gp: GPTerm, alpha: float) -> pd.DataFrame:
     """A level's effect on a column is the term's value where that column alone is 1."""
-    levels, width = SubjectIndex(posterior.design, gp).levels, len(gp.inputs)
+    encoder, width = posterior.design.encoder, len(gp.inputs)
+    known = encoder.subjects[encoder.inputs[gp.label].group].grouping.levels
+    levels = pd.Index(known, tupleize_cols=False)
     level, column = np.divmod(np.arange(len(levels) * width), width)
     (layout,) = (each.layout for each in posterior.problem.processes if each.label == gp.label)
     inputs = np.eye(width)[column] + np.outer(column > 0, layout.centre[:width])

@@ -10,11 +10,13 @@ from gpreg.storage.migrations.new_gaps import keep_coarse_completions
 from gpreg.storage.migrations.r_meanings import keep_formula_meanings
 from gpreg.storage.migrations.random_slopes import keep_intercepts_at_zero
 from gpreg.storage.migrations.reports import keep_reports
+from gpreg.storage.migrations.term_list import list_terms
 from gpreg.storage.migrations.vecchia_reach import state_reach
 
 # For each format, the steps that take its record to the next one. Each changes it in place.
 _STEPS: dict[int, tuple[Callable[[Record], None], ...]] = {
     1: (
+        list_terms,
         gather_arguments,
         keep_intercepts_at_zero,
         keep_formula_meanings,

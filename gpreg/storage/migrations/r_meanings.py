@@ -115,9 +115,9 @@ def _keep_random_labels(formula: Record, typed: str) -> None:
     text = " ".join([*_loosened(left), *_pieces(right)])
     given = dict.fromkeys(formula["needs"])
     spec, context = decode_formula(formula, given)
-    pairs = zip(spec.random, decode_formula(formula | {"text": text}, given)[0].random, strict=True)
-    random = tuple(replace(term, label=old.label) for term, old in pairs)
-    formula["terms"] = encode_formula(replace(spec, random=random), context)["terms"]
+    pairs = zip(spec.terms, decode_formula(formula | {"text": text}, given)[0].terms, strict=True)
+    terms = [replace(new, label=old.label) if new.summands else new for new, old in pairs]  # type: ignore[type-var]
+    formula["terms"] = encode_formula(replace(spec, terms=tuple(terms)), context)["terms"]
 
 
 def _narrow_dot(formula: Record, columns: list[str]) -> None:
