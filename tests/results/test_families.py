@@ -85,6 +85,14 @@ def test_plots_of_each_family(left):
     assert np.corrcoef(observed, np.mean(replicated, axis=0))[0, 1] > 0.9
 
 
+def test_a_student_mean_is_the_linear_predictor_in_every_table():
+    data, new = make("student(y)", 40), {"x": [-4.0, 0.123, np.nan]}
+    fit = gpreg.fit("student(y) ~ gp(mi(x))", data, solver="dense", draws=100, seed=1, n_jobs=1)
+    linear = fit.predict(new, which="linear").tolist()
+    assert fit.predict(new).tolist() == linear
+    assert fit.get_prediction(new).summary_frame()["mean"].tolist() == linear
+
+
 def test_the_link_plot():
     data = make("binomial(y, n)")
     fixed = gpreg.fit("binomial(y, n, link='splogit') ~ x", data, priors={"link.r": 0.5}, seed=1)

@@ -244,6 +244,7 @@ class Prediction:
         cases = replace(cases, values=typical)
         limits = response_interval(family, cases, mixture, alpha, self._integrated[rows[0]]) / sizes
         if cases.link == "identity":
+            band[0] = self.linear[rows]  # the very number that predict() gives
             limits = np.array([np.minimum(limits[0], band[2]), np.maximum(limits[1], band[3])])
         return np.vstack([band, limits])
 
