@@ -11,7 +11,6 @@ from gpreg._cython.mcmc.ensemble import EnsembleMoves, EnsembleTarget
 from gpreg._cython.mcmc.latent import LatentTarget
 from gpreg._cython.mcmc.noise_moves import NoiseMoves
 from gpreg._cython.mcmc.offset import Offset
-from gpreg._cython.mcmc.state import Shift
 from gpreg._cython.mcmc.target import Target
 from gpreg._cython.mcmc.update import Update
 from gpreg._cython.solvers.dense import Dense
@@ -88,8 +87,7 @@ class TargetSpec:
             plan = problem.adopt(plan)
         selection = self.selecting and (states.get("selection") or self.selecting.start(rng))
         if problem.summarises(plan):
-            none = np.zeros((0, 0), order="F")
-            offset = Offset(np.zeros(0), Shift(none, np.zeros(0, int), np.zeros(0)), None, 0, none)
+            offset = Offset(np.zeros(0), np.zeros((0, 0)), np.zeros(0, int))
         else:
             offset = problem.compile_offset(covariates.values if covariates else None)
         parts = (

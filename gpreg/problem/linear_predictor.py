@@ -9,7 +9,6 @@ from functools import cached_property
 import numpy as np
 
 from gpreg._cython.mcmc.offset import Offset
-from gpreg._cython.mcmc.state import Shift
 from gpreg._types import Floats, Integers, Matrix
 from gpreg.design import Rows
 from gpreg.design.expressions.programs import computed_program
@@ -66,11 +65,10 @@ class LinearPredictor:
 
     def compile_offset(self, training: Training, gaps: Floats) -> Offset:
         (known, _, columns), sampled, terms = self.split, self.linear.sampled, self.offset_terms
-        shift = Shift(columns, sampled, np.zeros(sampled.size))
         if not terms:
-            return Offset(known, shift, None, 0, gaps)
+            return Offset(known, columns, sampled)
         program = computed_program(training.design, self.rows, training.ranges)
-        return Offset(known, shift, program.compile(), terms[0].first, gaps)
+        return Offset(known, columns, sampled, program.compile(), terms[0].first, gaps)
 
     def offset_slopes(self, at: Floats, slots: Integers) -> Floats:
         """The offset's derivatives in the sampled coefficients and then in its terms' `slots`."""

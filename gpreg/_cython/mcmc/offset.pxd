@@ -1,12 +1,12 @@
 from gpreg._cython.math.program cimport Program
-from gpreg._cython.mcmc.state cimport Shift
 
 
 # The part of η that no solver integrates: a known part, the linear terms whose coefficients are
 # in θ, and the nl() terms.
 cdef class Offset:
     cdef double[::1] known
-    cdef Shift linear
+    cdef double[::1, :] columns
+    cdef const int[::1] slots  # of their coefficients
     cdef Program nonlinear
     cdef int nonlinear_slot
     cdef const double[::1, :] completed

@@ -11,14 +11,17 @@ from gpreg._cython.math.program cimport Cases
 
 @cython.final
 cdef class Offset:
-    def __init__(self, known, Shift linear, Program nonlinear, int nonlinear_slot, completed):
-        """`nonlinear` may be None. `completed` holds the present values of the gaps."""
-        self.known, self.linear = np.array(known), linear
+    def __init__(
+        self, known, columns, slots, Program nonlinear=None, int nonlinear_slot=0, completed=None
+    ):
+        """`completed` holds the present values of the gaps, which `nonlinear` reads."""
+        self.known, self.columns = np.array(known), np.array(columns, order="F")
+        self.slots = np.asarray(slots, np.intc)
         self.nonlinear, self.nonlinear_slot, self.completed = nonlinear, nonlinear_slot, completed
-        self.varies = linear.count or nonlinear is not None
+        self.varies = len(slots) or nonlinear is not None
 
     cdef void evaluate(self, const double* values, double* out) noexcept nogil:
-        cdef int n = self.known.shape[0]
+        cdef int j, n = self.known.shape[0]
         if self.nonlinear is None:
             memset(out, 0, n * sizeof(double))
         else:
@@ -27,7 +30,8 @@ cdef class Offset:
                 out, n,
             )
         axpy(n, 1, &self.known[0], out)
-        self.linear.add(values, out)
+        for j in range(self.slots.shape[0]):
+            axpy(n, values[self.slots[j]], &self.columns[0, j], out)
 
     def __call__(self, const double[::1] values):
         cdef double[::1] out = np.empty(self.known.shape[0])

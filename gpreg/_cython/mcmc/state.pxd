@@ -2,16 +2,6 @@ from gpreg._cython.solvers.dense cimport Dense
 from gpreg._cython.solvers.solver cimport Solver
 
 
-# Adds columns × (values[slots] − centre) to a vector over the rows.
-cdef class Shift:
-    cdef double[::1, :] columns
-    cdef const int[::1] slots
-    cdef const double[::1] centre
-    cdef int count
-
-    cdef void add(self, const double* values, double* out) noexcept nogil
-
-
 # All that depends on one θ. The solver observes its `response`, which leaves out `offset`.
 cdef class State:
     cdef Solver solver

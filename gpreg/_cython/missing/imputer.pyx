@@ -204,7 +204,7 @@ cdef class Imputer(Update):
             if (<Wiring> wiring).fixed[j] >= 0:
                 slope += coefficients[(<Wiring> wiring).fixed[j]] / (<Wiring> wiring).scales[j]
             if (<Wiring> wiring).sampled[j] >= 0:
-                slope += values[offset.linear.slots[(<Wiring> wiring).sampled[j]]]
+                slope += values[offset.slots[(<Wiring> wiring).sampled[j]]]
             axpy(n, slope, out + j * n, terms)
         for u in range((<Batch> batch).units):
             first = width * (<Batch> batch).starts[u]
@@ -352,7 +352,7 @@ cdef class Imputer(Update):
                             out[new + j * n] / (<Wiring> wiring).scales[j]
                         )
                     if (<Wiring> wiring).sampled[j] >= 0:
-                        offset.linear.columns[row, (<Wiring> wiring).sampled[j]] = out[new + j * n]
+                        offset.columns[row, (<Wiring> wiring).sampled[j]] = out[new + j * n]
                 if (<Wiring> wiring).moves_sites:
                     (<State> state).solver.field[self.sites[i]] = self.moving.fields[new]
                     for j in range(self.site_inputs.shape[1]):
