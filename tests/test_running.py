@@ -152,7 +152,8 @@ def test_a_model_too_large_for_memory_is_refused():
         gpreg.fit("y ~ gp(x)", {"x": x, "y": y}, solver="dense")
 
 
-def test_too_few_draws_warn_at_the_callers_line():
+def test_too_few_draws_warn_at_the_callers_line(monkeypatch):
+    monkeypatch.setattr(gpreg.Model, "fit", inspect.unwrap(gpreg.Model.fit))  # conftest wraps it
     with pytest.warns(gpreg.ConvergenceWarning, match="more draws") as caught:
         fit(draws=20)
     assert caught[0].filename == __file__
