@@ -106,7 +106,7 @@ def _tuning(problem: Problem, term: TermSpec, method: str | None) -> str:
     if problem.missing.any():
         raise DataError(
             f"A penalised fit cannot impute missing covariates. Use missing='drop' to leave out "
-            f"the {problem.missing.any(axis=1).sum():,} incomplete rows, or fill in the gaps."
+            f"the {problem.missing.any(axis=1).sum():,} incomplete rows, or fill them in."
         )
     if method == "gcv" and term.penalty.tune not in (None, "gcv"):
         raise FormulaError(f"method='gcv' contradicts tune={term.penalty.tune!r}. Leave one out.")
