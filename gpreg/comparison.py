@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpreg._types import Integers
+from gpreg._types import Floats, Integers
+from gpreg.design import Design
+from gpreg.design.data.columns import to_numbers
 from gpreg.errors import DataError
 from gpreg.results import Results
 from gpreg.results.arguments import check_choice
 from gpreg.results.comparing.elpd import standard_error, warn_if_unreliable
+
+STEP = 1e-6  # of a central difference, as a share of the value
 
 
 def compare(fits: Mapping[Any, Results], criterion: str = "loo") -> pd.DataFrame:
@@ -22,6 +27,9 @@ def compare(fits: Mapping[Any, Results], criterion: str = "loo") -> pd.DataFrame
     number of parameters `p`. `elpd_diff` is its difference from the best, whose standard error
     `diff_se` pairs the rows: a difference within about two of those is not clear. For ``"loo"``,
     `high_k` counts the rows with a Pareto k above its limit.
+
+    Fits to different transforms of one column, such as `y` and `log(y)`, are all scored on the
+    column's own scale: each row's log density gains the log of the transform's derivative.
     """
     check_choice("criterion", criterion, ("loo", "waic"))
     if not (isinstance(fits, Mapping) and all(isinstance(fit, Results) for fit in fits.values())):
@@ -33,6 +41,13 @@ def compare(fits: Mapping[Any, Results], criterion: str = "loo") -> pd.DataFrame
     estimates = [
         fit.leave_one_out if criterion == "loo" else fit.widely_applicable for fit in fits.values()
     ]
+    if not all(
+        _same_response(fits[first], *each) for each in zip(fits.values(), orders, strict=True)
+    ):
+        estimates = [
+            replace(estimate, pointwise=estimate.pointwise + jacobian)
+            for estimate, jacobian in zip(estimates, _log_jacobians(fits, orders), strict=True)
+        ]
     pointwise = [e.pointwise.to_numpy()[rows] for e, rows in zip(estimates, orders, strict=True)]
     best = int(np.argmax([each.elpd for each in estimates]))
     records = []
@@ -53,7 +68,7 @@ def compare(fits: Mapping[Any, Results], criterion: str = "loo") -> pd.DataFrame
 
 
 def _matching_rows(first: Hashable, a: Results, name: Hashable, b: Results) -> Integers:
-    """Where each of a's rows stands among b's, if the two predict the same observations."""
+    """Where each of a's rows stands among b's, if their responses are of one kind."""
     ours, theirs = a.posterior.design, b.posterior.design
 
     def refusal(reason: str) -> DataError:
@@ -80,11 +95,47 @@ def _matching_rows(first: Hashable, a: Results, name: Hashable, b: Results) -> I
             f"their responses have different events or levels, {list(one.levels)} and "
             f"{list(other.levels)}."
         )
-    if not np.allclose([one.values, one.sizes], [other.values, other.sizes], rtol=1e-12, atol=0):
-        raise refusal(
-            f"their responses differ ({one.name} and {other.name}), in their values or in the "
-            "rows that hold them."
-        )
     if not np.array_equal(one.frequencies, other.frequencies):
         raise refusal("their rows have different frequency weights.")
     return rows
+
+
+def _same_response(a: Results, b: Results, rows: Integers) -> bool:
+    one, other = a.posterior.design.response, b.posterior.design.response.take(rows)
+    return np.allclose([one.values, one.sizes], [other.values, other.sizes], rtol=1e-12, atol=0)
+
+
+def _log_jacobians(fits: Mapping[Any, Results], orders: list[Integers]) -> list[Floats]:
+    """log |dg/dy| in each fit's rows, where every response is a function g of the one column y."""
+    designs = [fit.posterior.design for fit in fits.values()]
+    names = " and ".join(dict.fromkeys(design.response.name for design in designs))
+    refusal = DataError(
+        f"Cannot compare {', '.join(map(repr, fits))}: their responses differ ({names}), in their "
+        "values or in the rows that hold them. To compare transforms of one continuous response, "
+        "write them in the formulas, as in log(y) ~ x."
+    )
+    shared = set.intersection(*(set(design.left.reads) for design in designs))
+    if len(shared) != 1 or designs[0].response.family.discrete:
+        raise refusal
+    (name,) = shared
+    columns = [to_numbers(design.columns[name], name) for design in designs]
+    if not all(
+        np.array_equal(columns[0], y[rows]) for y, rows in zip(columns, orders, strict=True)
+    ):
+        raise refusal
+    return [_log_slopes(design, name, y) for design, y in zip(designs, columns, strict=True)]
+
+
+def _log_slopes(design: Design, name: str, y: Floats) -> Floats:
+    step = STEP * np.where(y == 0, np.abs(y[y != 0]).min(), np.abs(y))
+    above, below = (
+        design.left.variable.evaluate(design.columns | {name: at}, lenient=True)[:, 0]
+        for at in (y + step, y - step)
+    )
+    slopes = (above - below) / (2 * step)
+    if not ((slopes > 0).all() or (slopes < 0).all()):
+        raise DataError(
+            f"Cannot put {design.response.name} on the scale of {name!r}: it must rise or fall "
+            f"smoothly with {name!r}, at a finite rate, in every row."
+        )
+    return np.log(np.abs(slopes))

@@ -2,12 +2,13 @@
 
 import ast
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
 from gpreg.errors import FormulaError, suggest
 from gpreg.formula.grammar import read_tree
+from gpreg.formula.periods import period_in_days
 from gpreg.formula.spec import KernelFactor, KernelSpec
 from gpreg.formula.tokens import tokenize
 
@@ -68,6 +69,15 @@ def check_input_count(kernel: KernelSpec, count: int, label: str) -> None:
         )
 
 
+def check_units(kernel: KernelSpec, units: Sequence[str], label: str) -> None:
+    """A period such as "1Y" is counted in days, and so must the inputs be."""
+    if any(factor.in_days for product in kernel for factor in product) and set(units) != {"days"}:
+        raise FormulaError(
+            f"In {label}, a period written as text needs inputs that are dates or durations. Give "
+            "a number in the input's own units, or convert the column with pandas.to_datetime."
+        )
+
+
 def _multiply_out(node: ast.expr, text: str, label: str) -> list[tuple[str, ...]]:
     match node:
         case ast.Name(name) if name in _KERNELS:
@@ -94,6 +104,11 @@ def _factor(name: str, options: Mapping[str, Any], label: str) -> KernelFactor:
             raise FormulaError(f"In {label}, the {name!r} kernel needs {shape.option}=.")
         return KernelFactor(name)
     value = options[shape.option]
+    if shape.option == "period" and isinstance(value, str):
+        try:
+            return KernelFactor(name, period_in_days(value), in_days=True)
+        except ValueError as error:
+            raise FormulaError(f"In {label}, {error}.") from None
     is_number = isinstance(value, Real) and not isinstance(value, bool)
     if not (is_number and 0 < value <= min(shape.upper, 1e300)):
         limit = f" and at most {shape.upper:g}" if shape.upper < math.inf else ""

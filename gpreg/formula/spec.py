@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypeAlias
 
 from gpreg.families import DEFAULT_FAMILY, Family
@@ -15,6 +15,7 @@ class KernelFactor:
 
     name: str
     shape: float | None = None
+    in_days: bool = field(default=False, compare=False)  # a period that was text, such as "1Y"
 
 
 Action: TypeAlias = Literal["optimise", "simulate", "condition", "marginal_dic"]

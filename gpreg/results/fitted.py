@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from os import PathLike
 from typing import Any, Self, TypeAlias
@@ -20,8 +20,10 @@ from gpreg.results.arguments import check_choice
 from gpreg.results.comparing import criteria, elpd
 from gpreg.results.estimates import Estimates, draw_index, require_draws, require_optimum
 from gpreg.results.notebook import display
+from gpreg.results.predictions.averages import Averages
 from gpreg.results.predictions.borrowing import Borrowed
 from gpreg.results.predictions.contrast import contrast
+from gpreg.results.predictions.population import Population
 from gpreg.results.predictions.prediction import Prediction, kept_terms
 from gpreg.results.terms import grids, imputed, inclusion, relevance
 from gpreg.results.terms.effects import Effect, find_effect
@@ -178,15 +180,54 @@ class FittedModel:
         )
 
     def contrast(
-        self, new_a: Any, new_b: Any, which: str = "mean", alpha: float = 0.05, *, seed: Seed = 0
+        self,
+        new_a: Any,
+        new_b: Any,
+        which: str = "mean",
+        alpha: float = 0.05,
+        *,
+        simultaneous: bool = False,
+        exclude: Labels = None,
+        seed: Seed = 0,
     ) -> pd.DataFrame:
         """`predict(new_a)` − `predict(new_b)` as `mean`, with its `se`, `lower` and `upper`.
 
         Rows pair by position, and a single row on either side pairs with all on the other. `which`
         may instead be "linear" or "cumulative". Probabilities of levels get a column for each.
         A covariate that both rows of a pair lack has one value in both, which is integrated over.
+        A `simultaneous` band holds for all the pairs at once, as for a difference between curves.
         """
-        return contrast(self.posterior, new_a, new_b, which, alpha, np.random.default_rng(seed))
+        rng, terms = np.random.default_rng(seed), kept_terms(self.posterior, exclude)
+        return contrast(self.posterior, new_a, new_b, which, alpha, rng, simultaneous, terms)
+
+    def predict_quantiles(
+        self, new: Any = None, q: Any = (0.025, 0.5, 0.975), *, exclude: Labels = None
+    ) -> pd.DataFrame:
+        """Quantiles of a new response, as rows × q.
+
+        Those of a binomial response count successes, and those of categories are levels.
+        """
+        return self.get_prediction(new, exclude).quantiles(q)
+
+    def sample_mean(
+        self,
+        new: Any = None,
+        seed: Seed = None,
+        *,
+        size: int | None = None,
+        which: str = "mean",
+        exclude: Labels = None,
+    ) -> pd.DataFrame:
+        """Joint draws of the mean response, draws × rows, from which any summary gets an interval.
+
+        `which` may instead be "linear". An ordinal response's columns are (level, row), and it
+        also takes "cumulative".
+        """
+        cumulative = ["cumulative"] * self.posterior.family.per_level
+        check_choice("which", which, ["mean", "linear", *cumulative])
+        prediction, count = self.get_prediction(new, exclude), self._size(size)
+        require_room_for_draws(count, len(prediction.index))
+        return prediction.sample_mean(np.random.default_rng(seed), count, which)
 
     def sample_predictive(
         self, new: Any = None, seed: Seed = None, *, size: int | None = None, borrow: Any = None
@@ -207,6 +248,8 @@ class FittedModel:
         simultaneous: bool = False,
         draws: bool = False,
         *,
+        reference: Any = None,
+        exp: bool = False,
         along: str | None = None,
         alpha: float = 0.05,
         seed: Seed = 0,
@@ -222,6 +265,10 @@ class FittedModel:
         `deriv` of 1 or 2 differentiates per unit of the data's column, or per day; `along` names
         the column if there are several. A `simultaneous` band holds at all the points at once.
 
+        With a `reference`, a value of the term's column or a dict of them, each curve is compared
+        with its own value there. `exp` turns a difference of log odds or log rates into a ratio:
+        `mean` and the limits are exponentiated, and `se` follows by the delta method.
+
         A factor `by` or a group gives a curve for each level, unless `at` has that column. A
         numeric `by` gives its coefficient, and `flinear` gives β(s); these and subjects' curves
         are not centred. Where the `by` is also a linear term, that holds each curve's average over
@@ -230,12 +277,76 @@ class FittedModel:
         """
         label = find_effect(self.posterior.design, term)
         effect = Effect(self.posterior, self.estimates, label, self.typical_row)
-        curve, rng, count = (
-            effect.curve(at, deriv, along),
-            np.random.default_rng(seed),
-            self._size(size),
-        )
-        return curve.draws(rng, count) if draws else curve.table(alpha, simultaneous, rng, size)
+        curve, rng = effect.curve(at, deriv, along, reference), np.random.default_rng(seed)
+        count = self._size(size)
+        if not draws:
+            return curve.table(alpha, simultaneous, rng, size, exp)
+        return curve.draws(rng, count).pipe(np.exp) if exp else curve.draws(rng, count)
+
+    def avg_predictions(
+        self,
+        new: Any = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        by: Any = None,
+        weights: Any = None,
+        exclude: Labels = None,
+        alpha: float = 0.05,
+        seed: Seed = 0,
+    ) -> pd.DataFrame:
+        """The mean response averaged over the rows, as `mean`, `se`, `lower` and `upper`.
+
+        ``at={"smoke": [0, 1]}`` sets a column for everyone, to each value in turn, which gives
+        standardised means or risks. `by` gives an average within each group. It and `weights` take
+        a column's name or a value for each row; `by` also takes a list of names. By default a row
+        counts as often as its frequency weight. The table's index holds the `at` and `by` values.
+        """
+        if not isinstance(at, Mapping | None):
+            raise TypeError("at= takes a dict of values by column, as in at={'smoke': [0, 1]}.")
+        population = Population.of(self.posterior, new, by, weights, unless=at or ())
+        return self._averages(population, exclude, alpha, seed).predictions(at or {})
+
+    def avg_comparisons(
+        self,
+        variable: str,
+        values: Any = None,
+        new: Any = None,
+        *,
+        by: Any = None,
+        comparison: str = "difference",
+        weights: Any = None,
+        exclude: Labels = None,
+        alpha: float = 0.05,
+        seed: Seed = 0,
+    ) -> pd.DataFrame:
+        """How the average of the mean response changes when a column does, for everyone.
+
+        Each of `values` is compared with the first, and a single number is a step to add. The
+        default is every level of a factor or of a column with two values, and otherwise a step of
+        1, or of a day. "ratio" and "odds_ratio" compare the two averages, so they are marginal.
+        The other options are those of `avg_predictions`.
+        """
+        population = Population.of(self.posterior, new, by, weights)
+        averages = self._averages(population, exclude, alpha, seed)
+        return averages.comparisons(variable, values, comparison)
+
+    def avg_slopes(
+        self,
+        variable: str,
+        new: Any = None,
+        *,
+        by: Any = None,
+        weights: Any = None,
+        exclude: Labels = None,
+        alpha: float = 0.05,
+        seed: Seed = 0,
+    ) -> pd.DataFrame:
+        """The average derivative of the mean response, per unit of a column or per day.
+
+        It goes through every term that reads the column. The options are as in `avg_predictions`.
+        """
+        population = Population.of(self.posterior, new, by, weights)
+        return self._averages(population, exclude, alpha, seed).slopes(variable)
 
     def ranef(self, alpha: float = 0.05) -> pd.DataFrame:
         """The random effects: `term`, `level` and `effect`, then `mean`, `se`, `lower`, `upper`."""
@@ -386,6 +497,12 @@ class FittedModel:
         """A statistic of the reported parameters, and then of any columns of `spike_slab()`."""
         own, averaged = values[self.posterior.reported], self.posterior.averaged
         return np.concatenate([own, of_columns(averaged)]) if averaged else own
+
+    def _averages(
+        self, population: Population, exclude: Labels, alpha: float, seed: Seed
+    ) -> Averages:
+        terms = kept_terms(self.posterior, exclude)
+        return Averages(self.posterior, population, terms, alpha, seed)
 
     def _at_training_rows(self, terms: list[str] | None) -> Prediction:
         design = self.posterior.design

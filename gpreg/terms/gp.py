@@ -22,7 +22,13 @@ from gpreg.errors import DataError, FormulaError
 from gpreg.formula.expression import Expression, called_name
 from gpreg.formula.groups import group_text, read_group
 from gpreg.formula.imputed import is_number
-from gpreg.formula.kernels import SHAPE_OPTIONS, check_input_count, describe_kernel, read_kernel
+from gpreg.formula.kernels import (
+    SHAPE_OPTIONS,
+    check_input_count,
+    check_units,
+    describe_kernel,
+    read_kernel,
+)
 from gpreg.formula.options import read_grid, read_name, read_options
 from gpreg.formula.penalty import PENALTIES, PENALTY_OPTIONS, read_penalty
 from gpreg.formula.reader import Reader
@@ -87,6 +93,7 @@ class GPSpec(TermSpec):
         described = (row for each in inputs for row in _describe(learner, each, self.label))
         names, units, scales = zip(*described, strict=True)
         check_input_count(self.kernel, 1 if self.flinear else len(names), self.label)
+        check_units(self.kernel, units, self.label)
         group = learner.subjects[self.group].grouping if self.group else None
         term = GPTerm(self.label, names, self.kernel, self.ard, units)
         term = replace(term, by=self.by is not None, group=group, scales=scales, grid=grid)

@@ -164,7 +164,8 @@ def test_compare_pairs_the_rows_whatever_their_order():
 @pytest.mark.parametrize(
     ("first", "second", "rows", "reason"),
     [
-        ("y", "log(y)", 40, "responses differ"),
+        ("y", "w", 40, "responses differ"),
+        ("y", "round(y)", 40, "rise or fall"),
         ("y", "y", 39, "different rows"),
         ("binary(b)", "binary(b, event=0)", 40, "events or levels"),
         ("ordinal(w)", "ordinal(w, levels=[3, 2, 1])", 40, "events or levels"),

@@ -43,7 +43,7 @@ def test_quantiles_match_root_finding_even_with_two_modes(gap, noise):
     rng = np.random.default_rng(0)
     mean = rng.normal(size=(210, 3)) + gap * (rng.random((210, 3)) < 0.1)
     variance = noise * rng.gamma(2.0, size=mean.shape)
-    limits = mix.gaussian_interval(mean, variance, 0.05)
+    limits = mix.gaussian_quantiles(mean, variance, [0.025, 0.975])
     for row in range(3):
         exact = [exact_quantile(mean[:, row], variance[:, row], p) for p in (0.025, 0.975)]
         np.testing.assert_allclose(limits[:, row], exact, atol=2e-3)

@@ -23,6 +23,7 @@ from gpreg.errors import DataError, FormulaError, suggest
 from gpreg.formula.expression import Expression
 from gpreg.formula.grammar import whole_number
 from gpreg.formula.options import ARITHMETIC, CONSTANTS
+from gpreg.formula.other_packages import translation
 from gpreg.formula.reader import KEYWORDS
 
 # In the context of a fit saved in format 1, whose expressions keep their labels and their meaning:
@@ -39,20 +40,6 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
 _COLUMN_TYPES = (np.ndarray, pd.Categorical, pd.DatetimeIndex, pd.TimedeltaIndex)
 _SUMMARIES = {"mean", "median", "std", "sd", "var", "min", "max", "sum"}
 _USE_CENTER = "Use center(x) or scale(x), which keep their training values for new data."
-# What to write for the functions of R, mgcv, brms and Bambi that gpreg spells differently.
-_INSTEAD = {
-    **dict.fromkeys(["s", "te", "ti", "t2", "hsgp"], "For a smooth term, write gp(x) or gp(x, z)."),
-    "ns": "For a natural cubic spline, write cr(x, df=4).",
-    "relevel": "To choose the baseline, write C(g, contr.treatment('level')).",
-    "ordered": "For polynomial contrasts, write C(g, contr.poly).",
-    "interaction": "Write a:b.",
-    "cbind": "For k successes in n trials, write binomial(k, n).",
-    "gaussian": "A Gaussian response needs no wrapper.",
-    "bernoulli": "Write binary(y).",
-    "cumulative": "Write ordinal(y).",
-    **dict.fromkeys(["nb", "negbinomial"], "Write negbin(y)."),
-    **dict.fromkeys(["as.numeric", "cut", "is.na"], "Add the result to the data as a column."),
-}
 
 
 def data_names(
@@ -69,7 +56,8 @@ def data_names(
                 f"In {expression.text}, {name}() would change with the rows given. {_USE_CENTER}"
             )
         known = [*KEYWORDS, *context, *sorted(transforms.FUNCTIONS, key=len)]
-        hint = _INSTEAD.get(name) or f"{suggest(name, known)} Pass your own functions in context=."
+        nearest = f"{suggest(name, known)} Pass your own functions in context=."
+        hint = translation(name, KEYWORDS) or nearest
         raise FormulaError(f"In {expression.text}, there is no function {name!r}. {hint}")
     names = tuple(
         name
@@ -268,6 +256,12 @@ class Evaluator:
         if name in transforms.FACTOR_MAKERS:
             flags = isinstance(first, np.ndarray) and first.dtype == bool
             return Coded(from_flags(first) if flags else to_factor(first), *rest, **options)
+        if name in transforms.CALENDAR:
+            if rest or options or not isinstance(first, pd.DatetimeIndex):
+                raise TypeError(f"{name}() takes one column of dates; see pandas.to_datetime")
+            return np.asarray(getattr(first, transforms.CALENDAR[name]), dtype=np.float64)
+        if name == "cc":
+            options = transforms.with_period_in_days(first, options)
         x = self._as_numbers(first, call.args[0])
         state, finite = self._states.setdefault(call, {}), np.isfinite(x)
         if self._undefined is not None:

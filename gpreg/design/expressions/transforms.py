@@ -11,6 +11,7 @@ import pandas as pd
 from gpreg._types import Floats
 from gpreg.errors import warn
 from gpreg.formula.imputed import is_number
+from gpreg.formula.periods import period_in_days
 
 State = dict[str, Any]
 
@@ -107,6 +108,16 @@ def _cyclic(
     return _spline("cc", state, x, **options)
 
 
+def with_period_in_days(column: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """The options of `cc()`, whose period may be text such as "1Y"."""
+    if not isinstance(period := options.get("period"), str) or period == "range":
+        return options
+    days = period_in_days(period)
+    if not isinstance(column, pd.DatetimeIndex | pd.TimedeltaIndex):
+        raise ValueError(f"period={period!r} needs dates. Give a number in the column's own units")
+    return options | {"period": days}
+
+
 def _cycle(x: Floats, df: int | None, period: Any, options: dict[str, Any]) -> dict[str, Any]:
     """The bounds of one turn, and the knots inside it."""
     lower, distinct = options.get("lower_bound", x.min()), np.unique(x)
@@ -152,6 +163,8 @@ STATEFUL: dict[str, Callable[..., Any]] = {
 }
 
 SCALINGS = ("scale", "standardize", "center")
+# Of dates, on their own clock and numbered as in pandas: from 1, but Monday is 0.
+CALENDAR = {"month": "month", "weekday": "day_of_week", "dayofyear": "day_of_year"}
 FACTOR_MAKERS = ("C", "factor", "as.factor")
 
 # The codings that C() takes, under R's names and patsy's, and formulaic's class for each.
@@ -170,4 +183,4 @@ def make_contrasts(name: str, *arguments: Any, **options: Any) -> Any:
     return getattr(contrasts, CONTRASTS[name])(*arguments, **options)
 
 
-FUNCTIONS = frozenset({"I", "c", *ELEMENTWISE, *STATEFUL, *FACTOR_MAKERS, *CONTRASTS})
+FUNCTIONS = frozenset({"I", "c", *ELEMENTWISE, *STATEFUL, *CALENDAR, *FACTOR_MAKERS, *CONTRASTS})

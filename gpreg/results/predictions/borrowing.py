@@ -86,16 +86,15 @@ class Borrowed(Prediction):
         values = whole.values[own[:, 0]]
         return replace(whole, mean=whole.mean[own, chosen], variance=variance, values=values)
 
-    def draw(self, rng: np.random.Generator, size: int, function: mix.Function) -> Floats:
-        draws, rows = np.full((size, len(self.index)), np.nan), self._complete
-        if rows.size:
-            pairs, starts, shares = self._pairs(rows)
-            require_room_for_draws(size, shares.size)  # each row is drawn as every donor's
-            places = rng.random((size, len(self._shares) + 1))[:, self._borrower[rows]]
-            chosen = _choose(shares, starts, places)  # one donor for all of a subject's rows
-            eta, own = self._source.predictor_draws(pairs._rows, rng, size, self._terms)
-            draws[:, rows] = function(np.take_along_axis(eta, chosen, axis=1), own)
-        return draws
+    def _joint(self, rng: np.random.Generator, size: int) -> tuple[Floats, Floats]:
+        if not (rows := self._complete).size:
+            return super()._joint(rng, size)
+        pairs, starts, shares = self._pairs(rows)
+        require_room_for_draws(size, shares.size)  # each row is drawn as every donor's
+        places = rng.random((size, len(self._shares) + 1))[:, self._borrower[rows]]
+        chosen = _choose(shares, starts, places)  # one donor for all of a subject's rows
+        eta, own = self._source.predictor_draws(pairs._rows, rng, size, self._terms)
+        return np.take_along_axis(eta, chosen, axis=1), own
 
     def _pairs(self, rows: Integers) -> tuple[Prediction, Integers, Floats]:
         """The pairs row by row, where each row's start, and their weights."""

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpreg._types import Floats, Mask
+from gpreg._memory import require_room_for_draws
+from gpreg._types import Floats, Integers, Mask
 from gpreg.design import Rows
 from gpreg.errors import DataError
 from gpreg.posterior.integration import Integrator
 from gpreg.posterior.posterior import Posterior
 from gpreg.results.arguments import check_alpha, check_choice
 from gpreg.results.predictions import mixture as mix
-from gpreg.results.predictions.prediction import Prediction
+from gpreg.results.predictions.prediction import Prediction, band_frame, fill_unused
 
 DRAWS = 4000  # from an optimum
 PAIRS = 128  # drawn jointly, at a cost that can be cubic in their number
@@ -22,7 +25,14 @@ EXACT_PAIRS = 20  # each takes a query of its own
 
 
 def contrast(
-    posterior: Posterior, new_a: Any, new_b: Any, which: str, alpha: float, rng: np.random.Generator
+    posterior: Posterior,
+    new_a: Any,
+    new_b: Any,
+    which: str,
+    alpha: float,
+    rng: np.random.Generator,
+    simultaneous: bool,
+    terms: Collection[str] | None,
 ) -> pd.DataFrame:
     check_alpha(alpha)
     check_choice("which", which, ("mean", "linear", "cumulative"))
@@ -36,90 +46,94 @@ def contrast(
             f"contrast() pairs rows by position, but got {len(a):,} and {len(b):,}. "
             "Give as many of each, or a single row on one side."
         )
+    if terms is not None:
+        a, b = (fill_unused(posterior, rows, terms) for rows in (a, b))
     longer = new_b if len(a) == 1 and len(b) != 1 else new_a
     index = design.index if longer is None else design.index_of(longer)
-    first, second = (_prediction(posterior, rows).predicted(which) for rows in (a, b))
-    mean = first.to_numpy() - second.to_numpy()
+    table = _Contrast(posterior, terms, which, alpha, rng).table(a, b, simultaneous)
+    return band_frame(posterior, table, index)
 
-    linear = which == "linear" or design.response.link == "identity"
-    cheap = min(len(a), len(b)) == 1 or len(a) <= EXACT_PAIRS
-    table = np.full((len(index), 4, *mean.shape[1:]), np.nan)
-    known = np.flatnonzero(np.isfinite(mean).all(axis=tuple(range(1, mean.ndim))))
-    lacking = (_has_gaps(posterior, a) | _has_gaps(posterior, b))[known]
-    closed, gappy = known[~lacking], known[lacking]
-    first_side, second_side = (x if len(x) == 1 else x.take(closed) for x in (a, b))
-    if closed.size and posterior.draws is None and linear and cheap:
-        table[closed] = _exact(posterior, first_side, second_side, alpha)
-    elif closed.size:
-        table[closed] = _from_draws(posterior, first_side, second_side, which, alpha, rng)
-    if gappy.size:
-        a, b = (rows.take(gappy % len(rows)) for rows in (a, b))
-        table[gappy] = _over_gaps(posterior, a, b, which, alpha, rng)
+
+@dataclass(frozen=True)
+class _Contrast:
+    """Bands are (pairs, 4), and draws are (draws, pairs), with a last axis for any levels."""
+
+    posterior: Posterior
+    terms: Collection[str] | None
+    which: str
+    alpha: float
+    rng: np.random.Generator
+
+    def table(self, a: Rows, b: Rows, simultaneous: bool) -> Floats:
+        first, second = (self._prediction(rows).predicted(self.which) for rows in (a, b))
+        mean = first.to_numpy() - second.to_numpy()
+        table = np.full((len(mean), 4, *mean.shape[1:]), np.nan)
+        known = np.flatnonzero(np.isfinite(mean).all(axis=tuple(range(1, mean.ndim))))
+        lacking = (self._has_gaps(a) | self._has_gaps(b))[known]
+        closed, gappy = known[~lacking], known[lacking]
+
+        linear = self.which == "linear" or self.posterior.design.response.link == "identity"
+        cheap = min(len(a), len(b)) == 1 or len(a) <= EXACT_PAIRS
+        if closed.size and self.posterior.draws is None and linear and cheap:
+            table[closed] = self._exact(_side(a, closed), _side(b, closed))
+            closed = closed[:0]
+        for pairs in (closed, gappy):
+            for start in range(0, pairs.size, PAIRS):
+                change = self._draws(a, b, own := pairs[start : start + PAIRS])
+                limits = mix.interval(change, self.alpha)
+                table[own] = np.stack([change.mean(axis=0), change.std(axis=0), *limits], axis=1)
         # Each side's own prediction gives a shared gap a distribution of its own.
-        shared = gappy[(np.isnan(a.gaps) & np.isnan(b.gaps)).any(axis=1)]
+        both = np.isnan(a.gaps[gappy % len(a)]) & np.isnan(b.gaps[gappy % len(b)])
+        shared = gappy[both.any(axis=1)]
         mean[shared] = table[shared, 0]
-    table[:, 0] = mean
-    columns = pd.Index(mix.STATISTICS)
-    if isinstance(first, pd.DataFrame):
-        columns = pd.MultiIndex.from_product([range(4), range(mean.shape[1])])
-        columns = columns.set_levels([mix.STATISTICS, first.columns])  # in order, not alphabetical
-    return pd.DataFrame(table.reshape(len(index), len(columns)), index, columns)
+        table[:, 0] = mean
+        if simultaneous and known.size:
+            require_room_for_draws(DRAWS, len(a) + len(b))
+            errors = self._draws(a, b, known)
+            errors -= errors.mean(axis=0)
+            table[known, 2:] = mix.simultaneous_limits(table[known], errors, self.alpha)
+        return table
+
+    def _prediction(self, rows: Rows, baseline: Rows | None = None) -> Prediction:
+        index, linear = pd.RangeIndex(len(rows)), baseline is not None
+        return Prediction(
+            self.posterior, rows, index, terms=self.terms, baseline=baseline, linear_scale=linear
+        )
+
+    def _has_gaps(self, rows: Rows) -> Mask:
+        if isinstance(self.posterior.model, Integrator):
+            return self.posterior.model.open_rows(rows, self.terms)
+        return np.zeros(len(rows), bool)
+
+    def _exact(self, a: Rows, b: Rows) -> Floats:
+        """At an optimum, a difference of linear predictors is Gaussian."""
+        if len(b) == 1:
+            prediction = self._prediction(a, b)
+            return prediction.map(lambda part, _: mix.linear_band(part, self.alpha).T, 4)
+        if len(a) == 1:
+            return self._exact(b, a)[:, [0, 1, 3, 2]] * [-1, 1, -1, -1]
+        pairs = (slice(i, i + 1) for i in range(len(a)))
+        return np.vstack([self._exact(a.take(pair), b.take(pair)) for pair in pairs])
+
+    def _draws(self, a: Rows, b: Rows, pairs: Integers) -> Floats:
+        """Of the differences in these pairs, jointly."""
+        posterior, sides = self.posterior, [_side(rows, pairs) for rows in (a, b)]
+        if any(self._has_gaps(rows).any() for rows in sides):
+            assert isinstance(posterior.model, Integrator)
+            sides = [rows.take(pairs % len(rows)) for rows in (a, b)]
+            if self.terms is not None:
+                raise DataError("contrast() with exclude= needs rows that lack no covariate.")
+            draws, own = posterior.model.paired_draws(sides[0], sides[1], self.rng)
+        else:
+            size = DRAWS if posterior.draws is None else posterior.components
+            source = posterior if self.which == "linear" else posterior.for_responses
+            draws, own = source.predictor_draws(Rows.stack(sides), self.rng, size, self.terms)
+        if self.which == "mean":
+            draws = posterior.family.expected(draws, own)
+        elif self.which == "cumulative":
+            draws = posterior.family.probabilities(draws, own).cumsum(axis=2)
+        return draws[:, : len(sides[0])] - draws[:, len(sides[0]) :]
 
 
-def _prediction(posterior: Posterior, rows: Rows, baseline: Rows | None = None) -> Prediction:
-    index, linear = pd.RangeIndex(len(rows)), baseline is not None
-    return Prediction(posterior, rows, index, baseline=baseline, linear_scale=linear)
-
-
-def _exact(posterior: Posterior, a: Rows, b: Rows, alpha: float) -> Floats:
-    """At an optimum, a difference of linear predictors is Gaussian."""
-    if len(b) == 1:
-        return _prediction(posterior, a, b).map(lambda part, _: mix.linear_band(part, alpha).T, 4)
-    if len(a) == 1:
-        return _exact(posterior, b, a, alpha)[:, [0, 1, 3, 2]] * [-1, 1, -1, -1]
-    pairs = (slice(i, i + 1) for i in range(len(a)))
-    return np.vstack([_exact(posterior, a.take(pair), b.take(pair), alpha) for pair in pairs])
-
-
-def _from_draws(
-    posterior: Posterior, a: Rows, b: Rows, which: str, alpha: float, rng: np.random.Generator
-) -> Floats:
-    size = DRAWS if posterior.draws is None else posterior.components
-    parts, source = [], posterior if which == "linear" else posterior.for_responses
-    for start in range(0, max(len(a), len(b)), PAIRS):
-        sides = [x if len(x) == 1 else x.take(slice(start, start + PAIRS)) for x in (a, b)]
-        joint = source.predictor_draws(Rows.stack(sides), rng, size)
-        parts.append(_band(posterior, joint, len(sides[0]), which, alpha))
-    return np.concatenate(parts)
-
-
-def _has_gaps(posterior: Posterior, rows: Rows) -> Mask:
-    if isinstance(posterior.model, Integrator):
-        return posterior.model.open_rows(rows, None)
-    return np.zeros(len(rows), bool)
-
-
-def _over_gaps(
-    posterior: Posterior, a: Rows, b: Rows, which: str, alpha: float, rng: np.random.Generator
-) -> Floats:
-    """For as many rows on each side."""
-    assert isinstance(posterior.model, Integrator)
-    parts = []
-    for start in range(0, len(a), PAIRS):
-        first, second = (rows.take(slice(start, start + PAIRS)) for rows in (a, b))
-        joint = posterior.model.paired_draws(first, second, rng)
-        parts.append(_band(posterior, joint, len(first), which, alpha))
-    return np.concatenate(parts)
-
-
-def _band(
-    posterior: Posterior, joint: tuple[Floats, Floats], split: int, which: str, alpha: float
-) -> Floats:
-    """Of the rows before `split` less those after, from draws of η and the family's parameters."""
-    draws = joint[0]
-    if which == "mean":
-        draws = posterior.family.expected(*joint)
-    elif which == "cumulative":
-        draws = posterior.family.probabilities(*joint).cumsum(axis=2)
-    change = draws[:, :split] - draws[:, split:]
-    return np.stack([change.mean(axis=0), change.std(axis=0), *mix.interval(change, alpha)], axis=1)
+def _side(rows: Rows, pairs: Integers) -> Rows:
+    return rows if len(rows) == 1 else rows.take(pairs)

@@ -5,7 +5,7 @@ Nothing here is random, and no row's result depends on the rows beside it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from typing import TypeAlias
@@ -107,10 +107,11 @@ def interval(points: Floats, alpha: float) -> Floats:
     return np.moveaxis(low + (places - below) * (high - low), -1, 0)
 
 
-def gaussian_interval(mean: Floats, variance: Floats, alpha: float) -> Floats:
-    """Equal-tailed limits (2, n) of a mixture of Gaussians."""
+def gaussian_quantiles(mean: Floats, variance: Floats, levels: Iterable[float]) -> Floats:
+    """Of a mixture of Gaussians, as (levels, n). Each is sought in the tail that is nearer."""
     sd = np.sqrt(np.maximum(variance, 1e-24 * variance.max(axis=0)))
-    return np.stack([_lower_quantile(mean, sd, alpha / 2), -_lower_quantile(-mean, sd, alpha / 2)])
+    tails = ((1, p) if p <= 0.5 else (-1, 1 - p) for p in levels)
+    return np.stack([sign * _lower_quantile(sign * mean, sd, p) for sign, p in tails])
 
 
 def _lower_quantile(mean: Floats, sd: Floats, level: float) -> Floats:
@@ -123,6 +124,18 @@ def _lower_quantile(mean: Floats, sd: Floats, level: float) -> Floats:
     return invert_cdf(cdf, level, mean.mean(axis=0) + ndtri(level) * scale, scale, 1e-5)
 
 
+def simultaneous_limits(band: Floats, errors: Floats, alpha: float) -> Floats:
+    """mean ± c·se, where c is the 1 − alpha quantile of a draw's largest standardised error.
+
+    `band` is (n, 4, ...) and `errors` are (draws, n, ...). A point that is known up to rounding,
+    such as a curve's reference, does not count.
+    """
+    mean, se, lower, upper = np.moveaxis(band, 1, 0)
+    scale = np.where(se > 1e-5 * se.max(axis=0, initial=0), se, np.inf)
+    reach = np.quantile(np.abs(errors / scale).max(axis=1, initial=0), 1 - alpha, axis=0) * se
+    return np.stack([np.minimum(lower, mean - reach), np.maximum(upper, mean + reach)], axis=1)
+
+
 def linear_band(mixture: Mixture, alpha: float) -> Floats:
     """The linear predictor's mean, standard deviation, lower and upper limit, as (4, n)."""
     mean, variance = mixture.mean, mixture.variance
@@ -131,7 +144,8 @@ def linear_band(mixture: Mixture, alpha: float) -> Floats:
     if variance is not None:
         spread += variance.mean(axis=0)
         smooth = variance.max(axis=0) > 0
-        limits[:, smooth] = gaussian_interval(mean[:, smooth], variance[:, smooth], alpha)
+        ends = alpha / 2, 1 - alpha / 2
+        limits[:, smooth] = gaussian_quantiles(mean[:, smooth], variance[:, smooth], ends)
     return np.vstack([mean.mean(axis=0), np.sqrt(spread), limits])
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from math import prod
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +17,9 @@ from gpreg.errors import NotAvailableError
 from gpreg.families import Response
 from gpreg.posterior.integration import Integrator
 from gpreg.posterior.posterior import Mixture, Posterior
-from gpreg.results.arguments import check_alpha, check_choice, find_label
+from gpreg.results.arguments import check_alpha, check_choice, find_label, read_probabilities
 from gpreg.results.predictions import mixture as mix
-from gpreg.results.predictions.quantiles import response_interval
+from gpreg.results.predictions.quantiles import response_quantiles
 from gpreg.results.predictions.rates import highest_rate, rate_moments
 
 CHUNK_CELLS = 2_000_000  # components × rows asked of the posterior at once
@@ -48,6 +50,24 @@ def kept_terms(posterior: Posterior, exclude: str | Iterable[str] | None) -> lis
     return [label for label in labels if label not in excluded]
 
 
+def is_complete(rows: Rows) -> Mask:
+    """The rows that lack nothing but what the fit can impute."""
+    arrays = (rows.linear, rows.offset[:, None], *rows.inputs.values())
+    return np.asarray(np.all([np.isfinite(each).all(axis=1) for each in arrays], axis=0))
+
+
+def band_frame(
+    posterior: Posterior, table: Floats, index: pd.Index, names: Sequence[str] = mix.STATISTICS
+) -> pd.DataFrame:
+    """From (rows, statistics), or with a last axis for the response's levels."""
+    columns = pd.Index(names)
+    if table.ndim == 3:
+        columns = pd.MultiIndex.from_product(list(map(range, table.shape[1:])))
+        levels = pd.Index(posterior.design.response.levels)
+        columns = columns.set_levels([names, levels])  # in order, not alphabetical
+    return pd.DataFrame(table.reshape(len(index), len(columns)), index, columns)
+
+
 class Prediction:
     """The posterior at some rows. A row with a gap that the fit has no model for gets NaN.
 
@@ -66,15 +86,14 @@ class Prediction:
         linear_scale: bool = False,
     ) -> None:
         self._posterior, self._linear_scale = posterior, linear_scale
-        self._rows = rows if terms is None else _fill_unused(posterior, rows, terms)
+        self._rows = rows if terms is None else fill_unused(posterior, rows, terms)
         self._cases = cases or posterior.design.response.blank(len(rows))
         self._terms = terms
         self._baseline = baseline
         self.index = index
         # Small mixtures, since a dense fit pays a factorisation per component for each.
         self._kept: dict[bool, Mixture] = {}
-        arrays = (self._rows.linear, self._rows.offset[:, None], *self._rows.inputs.values())
-        self._complete = np.flatnonzero(np.all([np.isfinite(a).all(axis=1) for a in arrays], 0))
+        self._complete = np.flatnonzero(is_complete(self._rows))
 
     def __repr__(self) -> str:
         return f"<gpreg prediction for {len(self.index):,} rows; see .summary_frame()>"
@@ -90,15 +109,25 @@ class Prediction:
         family = self._posterior.family
         describe = self._event_frame if family.categorical else self._number_frame
         describe = self._gaussian_frame if family.conjugate else describe
-        columns = pd.Index(STATISTICS)
-        if family.per_level:
-            columns = pd.MultiIndex.from_product([range(len(columns)), range(len(self._levels))])
-            columns = columns.set_levels([STATISTICS, self._levels])  # in order, not alphabetical
+        shape = (len(STATISTICS), *[len(self._levels)] * family.per_level)
 
         def table(mixture: Mixture, rows: Integers) -> Floats:
             return np.moveaxis(describe(mixture, rows, alpha), 0, 1).reshape(rows.size, -1)
 
-        return pd.DataFrame(self.map(table, len(columns)), self.index, columns)
+        values = self.map(table, prod(shape)).reshape(len(self.index), *shape)
+        return band_frame(self._posterior, values, self.index, STATISTICS)
+
+    def quantiles(self, q: Any) -> pd.DataFrame:
+        """Of a new response, as rows × q."""
+        levels = read_probabilities(q)
+        if self._posterior.family.categorical:
+            below = self.probabilities.cumsum(axis=1)[:, :-1, None] < levels
+            codes = np.where(np.isnan(self.probabilities[:, :1]), np.nan, below.sum(axis=1))
+            return pd.DataFrame(self._cases.labelled(codes), self.index, levels)
+        table = self.map(lambda part, rows: self._quantiles(part, rows, levels).T, levels.size)
+        order = np.argsort(levels)  # close levels could cross, within the search's tolerance
+        table[:, order] = np.maximum.accumulate(table[:, order], axis=1)
+        return pd.DataFrame(table, self.index, levels)
 
     def predicted(self, which: str = "mean") -> pd.Series | pd.DataFrame:
         check_choice("which", which, ("mean", "linear", "cumulative", "class"))
@@ -124,14 +153,33 @@ class Prediction:
         draws = self.draw(rng, size, lambda eta, own: family.sample(cases, eta, own, rng))
         return cases.frame(draws, self.index)
 
+    def sample_mean(self, rng: np.random.Generator, size: int, which: str) -> pd.DataFrame:
+        """Joint draws of the mean response or of η, draws × rows or (level, row)."""
+        family, draws = self._posterior.family, pd.RangeIndex(size, name="draw")
+        if which == "linear" or not family.per_level:
+            function = family.mean if which == "mean" else lambda eta, _: eta
+            return pd.DataFrame(self.draw(rng, size, function), draws, self.index, copy=False)
+        tables = np.moveaxis(self.draw(rng, size, family.probabilities), 2, 0)
+        tables = tables.cumsum(axis=0) if which == "cumulative" else tables
+        frames = [pd.DataFrame(each, draws, self.index) for each in tables]
+        return pd.concat(frames, axis=1, keys=self._levels)
+
     def draw(self, rng: np.random.Generator, size: int, function: mix.Function) -> Floats:
-        """Joint draws (size, n) of a function of the linear predictor."""
-        draws = np.full((size, len(self.index)), np.nan)
-        if self._complete.size:
-            rows = self._rows.take(self._complete)
-            joint = self._source.predictor_draws(rows, rng, size, self._terms, self._baseline)
-            draws[:, self._complete] = function(*joint)
+        """Joint draws (size, n, ...) of a function of the linear predictor."""
+        values = function(*self._joint(rng, size))
+        if self._complete.size == len(self.index):
+            return values
+        draws = np.full((size, len(self.index), *values.shape[2:]), np.nan)
+        draws[:, self._complete] = values
         return draws
+
+    def _joint(self, rng: np.random.Generator, size: int) -> tuple[Floats, Floats]:
+        """η at the complete rows, and the family's parameters."""
+        if not self._complete.size:
+            fit = self._posterior.fit
+            return np.empty((size, 0)), fit.values[fit.evenly(size), self._posterior.family_slots]
+        rows = self._rows.take(self._complete)
+        return self._source.predictor_draws(rows, rng, size, self._terms, self._baseline)
 
     @cached_property
     def linear(self) -> Floats:
@@ -221,13 +269,25 @@ class Prediction:
     def _mixture(self, rows: Integers) -> Mixture:
         return self._source.predictor(self._rows.take(rows), self._terms, self._baseline)
 
+    def _quantiles(self, mixture: Mixture, rows: Integers, levels: Iterable[float]) -> Floats:
+        """Of a new response that is a number, as (levels, rows)."""
+        family, cases, wide = (
+            self._posterior.family,
+            self._cases.take(rows),
+            self._integrated[rows[0]],
+        )
+        if family.conjugate:
+            few = mixture if wide else mix.thin(mixture, NOISY_COMPONENTS)
+            means = few.mean - few.mean.mean(axis=0) + mixture.mean.mean(axis=0)
+            return mix.gaussian_quantiles(means, observation_variance(few, cases.weights), levels)
+        middle = family.mean(np.median(mixture.mean, axis=0)[None], mixture.values[:1])[0]
+        cases = replace(cases, values=np.where(cases.sizes > 0, cases.sizes, np.nan) * middle)
+        return response_quantiles(family, cases, mixture, levels, wide)
+
     def _gaussian_frame(self, mixture: Mixture, rows: Integers, alpha: float) -> Floats:
         band = mix.linear_band(mixture, alpha)
-        integrated = self._integrated[rows[0]]
-        few = mixture if integrated else mix.thin(mixture, NOISY_COMPONENTS)
-        variance = observation_variance(few, self._cases.weights[rows])
-        limits = mix.gaussian_interval(few.mean - few.mean.mean(axis=0) + band[0], variance, alpha)
-        if integrated and self._baseline is None:  # the very number that predict() gives
+        limits = self._quantiles(mixture, rows, (alpha / 2, 1 - alpha / 2))
+        if self._integrated[rows[0]] and self._baseline is None:  # the very number of predict()
             band[0] = self.linear[rows]
         # With next to no noise, Monte Carlo error could put these inside the mean's limits.
         return np.vstack([band, np.minimum(limits[0], band[2]), np.maximum(limits[1], band[3])])
@@ -239,10 +299,7 @@ class Prediction:
     def _number_frame(self, mixture: Mixture, rows: Integers, alpha: float) -> Floats:
         family, cases = self._posterior.family, self._cases.take(rows)
         band = self.band(mixture, rows, family.mean, alpha)
-        sizes = np.where(cases.sizes > 0, cases.sizes, np.nan)
-        typical = sizes * family.mean(np.median(mixture.mean, axis=0)[None], mixture.values[:1])[0]
-        cases = replace(cases, values=typical)
-        limits = response_interval(family, cases, mixture, alpha, self._integrated[rows[0]]) / sizes
+        limits = self._quantiles(mixture, rows, (alpha / 2, 1 - alpha / 2)) / cases.sizes
         if cases.link == "identity":
             band[0] = self.linear[rows]  # the very number that predict() gives
             limits = np.array([np.minimum(limits[0], band[2]), np.maximum(limits[1], band[3])])
@@ -269,7 +326,7 @@ def joint_draws(parts: Sequence[Prediction], rng: np.random.Generator, size: int
     return [own - baseline.mean(axis=1, keepdims=True) for own, baseline in pairs]
 
 
-def _fill_unused(posterior: Posterior, rows: Rows, terms: Collection[str]) -> Rows:
+def fill_unused(posterior: Posterior, rows: Rows, terms: Collection[str]) -> Rows:
     """The rows with a training row's values for the terms left out, whose gaps do not matter."""
     design = posterior.design
     linear = rows.linear.copy()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -17,10 +18,10 @@ RANKED_POINTS = 1000
 TOLERANCE = 1e-3  # on the scale of a normal score
 
 
-def response_interval(
-    family: Family, rows: Response, mixture: Mixture, alpha: float, wide: bool
+def response_quantiles(
+    family: Family, rows: Response, mixture: Mixture, levels: Iterable[float], wide: bool
 ) -> Floats:
-    """Equal-tailed limits (2, n). `rows` holds any extras, and typical values to start from.
+    """As (levels, n). `rows` holds any extras, and typical values to start from.
 
     A `wide` mixture may be far wider than the noise, so its own tails must be kept: it is thinned
     by rank, and not by position.
@@ -31,7 +32,7 @@ def response_interval(
         eta, values = np.sort(eta, axis=0)[kept], values[kept]
     else:
         eta, values = mix.equal_points(mix.thin(mixture, POINTS), POINTS)
-    return np.stack([_quantile(family, rows, eta, values, p) for p in (alpha / 2, 1 - alpha / 2)])
+    return np.stack([_quantile(family, rows, eta, values, p) for p in levels])
 
 
 def _quantile(family: Family, rows: Response, eta: Floats, values: Floats, level: float) -> Floats:

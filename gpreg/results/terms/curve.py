@@ -58,7 +58,12 @@ class TermCurve:
         return band
 
     def table(
-        self, alpha: float, simultaneous: bool, rng: np.random.Generator, size: int | None
+        self,
+        alpha: float,
+        simultaneous: bool,
+        rng: np.random.Generator,
+        size: int | None,
+        exp: bool = False,
     ) -> pd.DataFrame:
         check_alpha(alpha)
         differenced = any(part.weights is not None for part in self.parts)
@@ -67,7 +72,10 @@ class TermCurve:
             errors = draws - draws.mean(axis=0)
         band = self._band_from(errors, alpha) if differenced else self.band(alpha)
         if simultaneous:
-            band[:, 2:] = _simultaneous_limits(band, errors, alpha)
+            band[:, 2:] = mix.simultaneous_limits(band, errors, alpha)
+        if exp:
+            band[:, [0, 2, 3]] = np.exp(band[:, [0, 2, 3]])
+            band[:, 1] *= band[:, 0]  # by the delta method
         points = self.points.rename(columns={name: f"{name}_input" for name in mix.STATISTICS})
         return pd.concat([points, pd.DataFrame(band, points.index, mix.STATISTICS)], axis=1)
 
@@ -79,11 +87,3 @@ class TermCurve:
                 [mean, se, *mean + np.outer(ndtri([alpha / 2, 1 - alpha / 2]), se)]
             )
         return np.column_stack([mean, se, *mean + mix.interval(errors, alpha)])
-
-
-def _simultaneous_limits(band: Floats, errors: Floats, alpha: float) -> Floats:
-    """mean ± c·se, where c is the 1 − alpha quantile of a draw's largest standardised error."""
-    mean, se, lower, upper = band.T
-    largest = np.abs(errors[:, se > 0] / se[se > 0]).max(axis=1, initial=0)
-    reach = np.quantile(largest, 1 - alpha) * se
-    return np.column_stack([np.minimum(lower, mean - reach), np.maximum(upper, mean + reach)])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -73,14 +74,20 @@ class Effect:
         every = (list(dict.fromkeys([*names, *splits])) for names in groups)
         return [grids.grid(self._design, names, points) for names in every if names]
 
-    def curve(self, at: Any, deriv: int = 0, along: str | None = None) -> TermCurve:
+    def curve(
+        self, at: Any, deriv: int = 0, along: str | None = None, reference: Any = None
+    ) -> TermCurve:
         if isinstance(deriv, bool) or deriv not in (0, 1, 2):
             raise ValueError(f"deriv must be 0, 1 or 2, not {deriv!r}.")
+        if deriv and reference is not None:
+            raise ValueError("A derivative is the same whatever the reference=. Leave one out.")
         for gp in self.gps if deriv else ():
             derivatives.require_smooth(gp, deriv)
         if self.gps and self.gps[0].grid is not None:
-            return _coefficient_function(self._posterior, self.gps[0], at, int(deriv))
+            return _coefficient_function(self._posterior, self.gps[0], at, int(deriv), reference)
         frame = self._frame(at)
+        if reference is not None:
+            return TermCurve(self._posterior, frame[self.columns], self._against(frame, reference))
         if not deriv:
             return TermCurve(self._posterior, frame[self.columns], self.parts(frame))
         rows, weights = derivatives.stencil(
@@ -103,6 +110,30 @@ class Effect:
             return [CurvePart(every, self._prediction(rows))]
         baseline, remainder = self._baseline()
         return [CurvePart(every, self._prediction(rows, baseline), remainder)]
+
+    def _against(self, frame: pd.DataFrame, reference: Any) -> list[CurvePart]:
+        """Each point less the one that differs from it only in the reference's columns."""
+        if isinstance(reference, Mapping) and reference:
+            for name in reference:
+                check_choice("column for reference=", name, self.columns)
+            names = list(reference)
+        else:
+            names = self.inputs or self.columns
+        point = grids.read_points(reference, names, "reference")
+        if any(
+            len(values) != 1 or pd.isna(values).any() for values in map(pd.Series, point.values())
+        ):
+            raise DataError(f"reference= takes one value of {', '.join(map(repr, names))}.")
+        origins = frame.copy()
+        for name, values in point.items():
+            origins[name] = next(iter(values))
+        rows, baselines = self._design.encode_together(frame, origins)
+        keys = [*self.columns, *self.curve_columns]
+        groups = origins.reset_index(drop=True).groupby(keys, observed=True, dropna=False)
+        return [
+            CurvePart(own, self._prediction(rows.take(own), baselines.take(own[:1])))
+            for own in map(np.asarray, groups.indices.values())
+        ]
 
     @cached_property
     def fitted(self) -> Floats:
@@ -168,11 +199,15 @@ class Effect:
 
     def _prediction(self, rows: Rows, baseline: Rows | None = None) -> Prediction:
         if self.coefficient:
-            gp = self.gps[0]
-            inputs = rows.inputs[gp.label].copy()
-            inputs[:, len(gp.inputs)] = 1
-            rows = replace(rows, inputs=rows.inputs | {gp.label: inputs})
+            rows, baseline = self._per_unit(rows), baseline and self._per_unit(baseline)
         return self._term(rows, baseline)
+
+    def _per_unit(self, rows: Rows) -> Rows:
+        """With a numeric `by` of 1, so that the term is its coefficient."""
+        gp = self.gps[0]
+        inputs = rows.inputs[gp.label].copy()
+        inputs[:, len(gp.inputs)] = 1
+        return replace(rows, inputs=rows.inputs | {gp.label: inputs})
 
     def _term(self, rows: Rows, baseline: Rows | None = None) -> Prediction:
         posterior, label = self._posterior, self.label
@@ -199,9 +234,13 @@ class Effect:
         return design.rows.take(rows), -float(self.fitted[rows].mean())
 
 
-def _coefficient_function(posterior: Posterior, gp: GPTerm, at: Any, deriv: int) -> TermCurve:
+def _coefficient_function(
+    posterior: Posterior, gp: GPTerm, at: Any, deriv: int, reference: Any
+) -> TermCurve:
     """β(s) of `flinear`, which is held on its grid and is linear between the grid's points."""
     assert gp.grid is not None
+    if reference is not None:
+        raise NotAvailableError(f"{gp.term} is a coefficient function, and takes no reference=.")
     order = np.argsort(gp.grid)
     grid, inputs = gp.grid[order], np.eye(order.size)[order]
     s = grid if at is None else np.asarray(grids.read_points(at, ["s"])["s"], float)

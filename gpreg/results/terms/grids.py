@@ -120,15 +120,14 @@ def names_in(at: Any) -> set[str]:
     return set(at if isinstance(at, Mapping) else getattr(at, "columns", ()))
 
 
-def read_points(at: Any, names: Sequence[str]) -> dict[str, Any]:
+def read_points(at: Any, names: Sequence[str], option: str = "at") -> dict[str, Any]:
     """A user's `at`, as a column for each name: a frame, a dict of columns, or an array."""
     if isinstance(at, Mapping) or hasattr(at, "columns"):
         given = names_in(at)
         for name in names:
             if name not in given:
-                raise DataError(
-                    f"at= has no column {name!r}. {suggest(name, sorted(map(str, given)))}"
-                )
+                hint = suggest(name, sorted(map(str, given)))
+                raise DataError(f"{option}= has no column {name!r}. {hint}")
         columns = [at[name] for name in names]
     elif len(names) == 1 and np.ndim(at) <= 1:
         columns = [at]
@@ -136,11 +135,11 @@ def read_points(at: Any, names: Sequence[str]) -> dict[str, Any]:
         columns = [column for _, column in pd.DataFrame(at).items()]
     else:
         raise DataError(
-            f"at= has shape {np.shape(at)}, but the term reads {', '.join(map(repr, names))}. "
-            "Pass a frame or a dict with those columns."
+            f"{option}= has shape {np.shape(at)}, but the term reads "
+            f"{', '.join(map(repr, names))}. Pass a frame or a dict with those columns."
         )
     lengths = {len(column) for column in columns if np.ndim(column)} or {1}
     if len(lengths) > 1:
-        raise DataError(f"The columns of at= differ in length: {sorted(lengths)}.")
+        raise DataError(f"The columns of {option}= differ in length: {sorted(lengths)}.")
     count = lengths.pop()
     return {n: c if np.ndim(c) else [c] * count for n, c in zip(names, columns, strict=True)}
