@@ -17,6 +17,9 @@ from gpreg.errors import DataError
 from gpreg.priors import Distribution, Parameter
 
 MOST_DEGREES = 1e4  # of freedom, where a t has long been normal
+UNEQUAL_SPREAD = (
+    "Fit the groups apart, or use a Gaussian response with weights=, a column of 1/variance."
+)
 
 
 @dataclass(frozen=True)
@@ -168,6 +171,14 @@ class Family(ABC):
     def remark(self, response: Response) -> str:
         """What a summary says after the family's name and link."""
         return ""
+
+    def remedies(self, response: Response, text: str) -> dict[str, str]:
+        """What to write instead, for each check of the response's distribution that applies.
+
+        The keys are "dispersion" with "underdispersion", "zeros" with "few zeros", "spread" and
+        "proportional_odds". `text` is the response as a formula spells it.
+        """
+        return {} if self.discrete else {"spread": UNEQUAL_SPREAD}
 
     def compile(self, response: Response) -> Likelihood:
         """The compiled likelihood, for one thread. A conjugate family needs none."""

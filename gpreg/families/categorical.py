@@ -212,6 +212,11 @@ class Ordinal(_Categorical):
         ]
         return cutpoints + super().parameters(intercept)
 
+    def remedies(self, response: Response, text: str) -> dict[str, str]:
+        split = f"binary({text} == {self._levels[-1]!r})"
+        remedy = f"Try another link=, or fit each split of the levels apart, as in {split}."
+        return {"proportional_odds": remedy} if len(self._levels) > 2 else {}
+
     def compile(self, response: Response) -> Likelihood:
         link, weights = self._link, contiguous(response.weights)
         return link.ordinal(link.compiled(), _codes(response), weights, len(self._levels))
@@ -260,6 +265,13 @@ class Binomial(_Thresholded):
     @classmethod
     def sizes(cls, response: Response) -> Floats:
         return response.extras["trials"]
+
+    def remedies(self, response: Response, text: str) -> dict[str, str]:
+        remedies = {
+            "dispersion": "Add (1 | row), where the column row numbers the rows.",
+            "underdispersion": f"Model the proportion as Gaussian, or write ordinal({text}).",
+        }
+        return remedies if response.sizes.max() > 1 else {}
 
     def _counts(self, response: Response) -> Floats:
         return np.array(_outcomes(response)[::-1]) @ response.weights

@@ -54,6 +54,15 @@ class _Counts(_LogLinear):
         advice = "For a rate, give the count and add offset(log(exposure)) to the right side."
         return replace(response, values=whole_numbers(response.values, subject, advice))
 
+    def remedies(self, response: Response, text: str) -> dict[str, str]:
+        return {
+            "dispersion": "Add (1 | row), where the column row numbers the rows.",
+            "underdispersion": f"If the counts have a limit n, write binomial({text}, n). "
+            f"If they take few values, write ordinal({text}).",
+            "zeros": f"Fit binary({text} > 0), and the counts above zero apart.",
+            "few zeros": f"If zero cannot occur, use {text} - 1 as the count.",
+        }
+
     @abstractmethod
     def _below(self, count: Floats, mean: Floats, values: Floats) -> Floats:
         """P(Y < count), for a count of at least 1."""
@@ -71,6 +80,12 @@ def _poisson_draws(rate: Floats, rng: Generator) -> Floats:
 
 class Poisson(_Counts):
     name, _likelihood = "poisson", numeric.Poisson
+
+    def remedies(self, response: Response, text: str) -> dict[str, str]:
+        return super().remedies(response, text) | {
+            "dispersion": f"Write negbin({text}).",
+            "zeros": f"Write negbin({text}), or fit binary({text} > 0) and the other counts apart.",
+        }
 
     def variance(self, eta: Floats, values: Floats) -> Floats:
         return self.mean(eta, values)

@@ -45,6 +45,12 @@ class Gaussian(Family):
     def parameters(self, intercept: bool) -> list[Parameter]:
         return [_noise_scale(self._noise, self._noise)]
 
+    def remedies(self, response: Response, text: str) -> dict[str, str]:
+        remedy = "Pass weights=, a column of 1/variance."
+        if response.values.min() > 0:
+            remedy += f" If the spread grows with the mean, write gamma({text}) or log({text})."
+        return {"spread": remedy}
+
     def log_density(self, response: Response, eta: Floats, values: Floats) -> Floats:
         out = _standardised(response, eta, values)
         out *= out

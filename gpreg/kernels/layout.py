@@ -93,6 +93,12 @@ class KernelLayout:
         return all(factor.name in ("se", "rq", "periodic", "linear") for factor in self.factors)
 
     @property
+    def period_slot(self) -> int | None:
+        """If the kernel is periodic in one input, and nothing else."""
+        repeats = self.dimension == 1 and [each.name for each in self.factors] == ["periodic"]
+        return self.factors[0].shape_slot if repeats else None
+
+    @property
     def separable(self) -> bool:
         """A product of kernels on one input each."""
         return len(self.summands) == 1 and all(f.name in ("se", "periodic") for f in self.factors)

@@ -10,10 +10,14 @@ from gpreg.plots.effects import plot_effects
 from gpreg.plots.imputed import plot_imputed
 from gpreg.plots.inclusion import plot_selection
 from gpreg.plots.link import plot_link
+from gpreg.plots.maps import plot_map
 from gpreg.plots.parameters import plot_priors, plot_trace
+from gpreg.plots.predictions import plot_predictions
 
 PLOTS: dict[str, Callable[..., Figure]] = {
     "effects": plot_effects,
+    "predictions": plot_predictions,
+    "map": plot_map,
     "curves": plot_curves,
     "trace": plot_trace,
     "diagnostics": plot_diagnostics,

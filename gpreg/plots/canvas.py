@@ -6,7 +6,7 @@ import io
 import textwrap
 from collections.abc import Iterable, Sequence
 from math import ceil
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from gpreg._types import Floats, Seed
+from gpreg._types import Floats, Integers, Seed
 from gpreg.parallel import streams
 from gpreg.results.predictions.mixture import evenly
 
@@ -27,9 +27,20 @@ CONTRAST = "#d95f02"
 MOST_PANELS = 24
 MOST_POINTS = 2000
 
+Target: TypeAlias = Axes | Sequence[Axes] | np.ndarray | None  # where the caller wants the panels
+
 
 class NotebookFigure(Figure):
-    """A figure that a notebook displays even though pyplot has never heard of it."""
+    """A figure that can be displayed even though pyplot has never heard of it."""
+
+    def show(self, warn: bool = True) -> None:
+        """Hand the figure to pyplot and call its `show`, which in a script waits for the window."""
+        from matplotlib import pyplot
+
+        if self.canvas.manager is None:
+            adopt: Any = lambda **_: self  # noqa: E731
+            pyplot.figure(FigureClass=adopt)
+        pyplot.show()
 
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()
@@ -38,8 +49,20 @@ class NotebookFigure(Figure):
 
 
 def panels(
-    count: int, columns: int | None = None, size: tuple[float, float] = (4.4, 3.4)
+    count: int,
+    given: Target,
+    columns: int | None = None,
+    size: tuple[float, float] = (4.4, 3.4),
+    optional: bool = False,
 ) -> tuple[Figure, list[Axes]]:
+    """New axes, or the caller's, of which there may be fewer if the later panels are `optional`."""
+    if given is not None:
+        axes = list(np.ravel(np.array(given, dtype=object)))
+        if not all(isinstance(ax, Axes) for ax in axes):
+            raise TypeError("ax= takes matplotlib Axes, or a list or array of them.")
+        if len(axes) < (1 if optional else count):
+            raise ValueError(f"This plot has {count} panels, but ax= has only {len(axes)} axes.")
+        return axes[0].figure.figure, axes[:count]
     if columns is None:
         columns = 2 if count == 4 else min(count, 3)
     rows = ceil(count / columns)
@@ -59,9 +82,19 @@ def generator(seed: Seed = 0) -> np.random.Generator:
     return streams(seed, 1)[0]
 
 
-def note_omitted(figure: Figure, shown: int, total: int, option: str) -> None:
-    if shown < total:
-        figure.suptitle(f"The first {shown} of {total}; choose others with {option}=")
+def note_omitted(figure: Figure, count: int, total: int, things: str) -> None:
+    """In the title of a figure that is not the caller's."""
+    if count < total and isinstance(figure, NotebookFigure):
+        figure.suptitle(f"{count} of {total:,} {things}")
+
+
+def zero_line(ax: Axes) -> None:
+    ax.axhline(0, color=DATA, linewidth=0.8, zorder=1)
+
+
+def shown(count: int) -> Integers:
+    """The rows to draw: all, or an evenly spaced sample where there are too many to see."""
+    return evenly(count, MOST_POINTS)
 
 
 def label(ax: Axes, x: object = "", y: object = "", title: str = "") -> None:
@@ -75,12 +108,12 @@ def label(ax: Axes, x: object = "", y: object = "", title: str = "") -> None:
 def label_levels(ax: Axes, levels: Iterable[object]) -> None:
     """Name the positions 0, 1, ... along the x axis."""
     names = [level_name(level) for level in levels]
-    shown = evenly(len(names), 25)
-    crowded = max(map(len, names)) * len(shown) > 40
+    ticks = evenly(len(names), 25)
+    crowded = max(map(len, names)) * len(ticks) > 40
     style: dict[str, Any] = (
         {"rotation": 60, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     )
-    ax.set_xticks(shown, [names[i][:24] for i in shown], parse_math=False, **style)
+    ax.set_xticks(ticks, [names[i][:24] for i in ticks], parse_math=False, **style)
     ax.set_xlim(-0.6, len(names) - 0.4)
 
 
@@ -116,9 +149,8 @@ def colours(count: int, ordered: bool) -> list[Any]:
 
 
 def dots(ax: Axes, x: Any, y: Any, **style: Any) -> None:
-    """The data, or an evenly spaced sample where there are too many rows to see."""
-    shown = evenly(len(x), MOST_POINTS)
-    opacity = float(np.clip(8 / np.sqrt(shown.size or 1), 0.2, 0.7))
+    rows = shown(len(x))
+    opacity = float(np.clip(8 / np.sqrt(rows.size or 1), 0.2, 0.7))
     defaults: dict[str, Any] = {
         "marker": "o",
         "markersize": 3,
@@ -126,7 +158,7 @@ def dots(ax: Axes, x: Any, y: Any, **style: Any) -> None:
         "alpha": opacity,
         "color": DATA,
     }
-    ax.plot(x[shown], y[shown], linestyle="", zorder=1.5, **defaults | style)
+    ax.plot(x[rows], y[rows], linestyle="", zorder=1.5, **defaults | style)
 
 
 def dots_about_curve(ax: Axes, x: Floats, y: Floats, residuals: Floats) -> None:
@@ -138,9 +170,9 @@ def dots_about_curve(ax: Axes, x: Floats, y: Floats, residuals: Floats) -> None:
         dots(ax, x, y)
         return
     low, high, margin = bulk.min(), bulk.max(), 0.03 * np.ptp(bulk)
-    shown = evenly(x.size, MOST_POINTS)
+    some = shown(x.size)
     for side, marker in enumerate("vo^", -1):
-        rows = shown[(y[shown] > high).astype(int) - (y[shown] < low) == side]
+        rows = some[(y[some] > high).astype(int) - (y[some] < low) == side]
         if side:
             heights = np.full(rows.size, high + margin if side > 0 else low - margin)
             dots(ax, x[rows], heights, marker=marker, markersize=5, color=CONTRAST)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import ndtri
@@ -13,19 +14,32 @@ from gpreg._types import Floats, Integers, Seed
 from gpreg.families import Response
 from gpreg.plots import canvas
 from gpreg.posterior.posterior import Mixture
+from gpreg.results.arguments import check_choice
+from gpreg.results.checks.autocorrelation import (
+    FEWEST_PAIRS,
+    autocorrelation,
+    orderings,
+    standard_residuals,
+)
+from gpreg.results.checks.observations import covariates, normal_score, sample_rows
 from gpreg.results.comparing.criteria import level_limits
 from gpreg.results.fitted import FittedModel
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction
+from gpreg.results.terms import grids
 
 REPLICATES = 200
 REPLICATES_OUTLINED = 40
 CALIBRATION_BINS = 10
 ROOTOGRAM_BARS = 40
+MOST_LAGS = 20
+MOST_BOXES, BOX_BINS = 25, 6
 RESIDUAL_POINTS = 100  # of the posterior, over which a row's distribution function is averaged
 
 
-def plot_diagnostics(fit: FittedModel, seed: Seed = 0) -> Figure:
+def plot_diagnostics(
+    fit: FittedModel, seed: Seed = 0, by: str | None = None, ax: canvas.Target = None
+) -> Figure:
     """Residuals that are standard normal if the model is right, and the data against the fit."""
     family, response, rng = (
         fit.posterior.family,
@@ -33,7 +47,7 @@ def plot_diagnostics(fit: FittedModel, seed: Seed = 0) -> Figure:
         canvas.generator(seed),
     )
     (residuals, name), eta = _normal_residuals(fit, rng), fit.training.linear
-    figure, (scatter, quantiles, order, agreement) = canvas.panels(4)
+    figure, (scatter, quantiles, order, agreement, lags, groups) = canvas.panels(6, ax)
 
     canvas.dots(scatter, eta, residuals)
     canvas.label(
@@ -44,8 +58,10 @@ def plot_diagnostics(fit: FittedModel, seed: Seed = 0) -> Figure:
     )
     canvas.dots(order, np.arange(residuals.size), residuals)
     canvas.label(order, "row", name, "Residuals in the data's order")
-    for ax in (scatter, order):
-        ax.axhline(0, color=canvas.FIT)
+    _correlogram(fit, lags)
+    _boxes(_groups(fit, by), residuals, name, groups)
+    for panel in (scatter, order, groups):
+        panel.axhline(0, color=canvas.FIT)
 
     ranks = np.unique([0, *mix.evenly(residuals.size, canvas.MOST_POINTS - 2), residuals.size - 1])
     canvas.dots(quantiles, ndtri((ranks + 0.5) / residuals.size), np.sort(residuals)[ranks])
@@ -82,7 +98,65 @@ def _normal_residuals(fit: FittedModel, rng: np.random.Generator) -> tuple[Float
         below, through = fit.training.map(limits, 2).T
     uniform = below + rng.random(below.size) * (through - below)
     name = "randomised " * posterior.family.discrete + "quantile residual"
-    return ndtri(np.clip(uniform, 1e-12, 1 - 1e-12)), name
+    return normal_score(uniform), name
+
+
+def _correlogram(fit: FittedModel, ax: Axes) -> None:
+    """In the order in which neighbours are most alike, over the 95% band of independent ones."""
+    residuals, found = standard_residuals(fit), autocorrelation(fit)
+    if found is None:
+        ax.set_axis_off()
+        return
+    ordering = next(each for each in orderings(fit.posterior.design) if each.name == found.where)
+    pairs = (ordering.products(residuals, lag) for lag in range(1, MOST_LAGS + 1))
+    # Each lag's own sd allows for residuals of unequal spread, such as a binary response's.
+    table = [(x.mean(), np.linalg.norm(x) / x.size) for x in pairs if x.size >= FEWEST_PAIRS]
+    (correlations, sds), lags = np.transpose(table), np.arange(len(table)) + 1
+    edges, reach = np.append(lags - 0.5, lags[-1] + 0.5), 1.96 * sds
+    ax.stairs(reach, edges, baseline=-reach, fill=True, color=canvas.FIT, alpha=0.15)
+    ax.use_sticky_edges = False
+    ax.vlines(lags, 0, correlations, color=canvas.DATA, linewidth=2)
+    canvas.zero_line(ax)
+    ax.locator_params("x", integer=True)
+    canvas.label(ax, "lag", "correlation of residuals", f"Autocorrelation {ordering.name}")
+
+
+def _groups(fit: FittedModel, by: str | None) -> pd.Series:
+    """A factor, or a number in bins. By default it is the first factor, or the first column."""
+    design = fit.posterior.design
+    names = covariates(design)
+    if by is not None:
+        check_choice("column for by=", by, design.columns)
+    by = by or next((name for name in names if grids.is_discrete(design, name)), None)
+    by = by or next(iter(names), None)
+    column = design.frame[by] if by else pd.Series(np.arange(len(design.rows)), name="row")
+    if by and grids.is_discrete(design, by):
+        return column
+    bins = pd.qcut(column.rank(method="min"), BOX_BINS, duplicates="drop")
+    middles = column.groupby(bins.array, observed=True).transform("median")
+    middles = middles.rename(f"{column.name} (binned)")
+    if column.dtype.kind == "f":
+        return middles.round(int(2 - np.floor(np.log10(column.max() - column.min()))))
+    return middles.dt.date if column.dtype.kind == "M" else middles
+
+
+def _boxes(groups: pd.Series, residuals: Floats, name: str, ax: Axes) -> None:
+    codes, levels = pd.factorize(groups, sort=True)
+    shown = mix.evenly(len(levels), MOST_BOXES)
+    style = {"color": canvas.DATA}
+    ax.boxplot(
+        [residuals[codes == code] for code in shown],
+        positions=np.arange(shown.size),
+        widths=0.6,
+        medianprops={"color": canvas.CONTRAST, "linewidth": 1.5},
+        flierprops={"marker": ".", "markersize": 3, "markeredgecolor": canvas.DATA},
+        boxprops=style,
+        whiskerprops=style,
+        showcaps=False,
+    )
+    canvas.label_levels(ax, levels[shown])
+    some = f", {shown.size} of {len(levels):,}" if shown.size < len(levels) else ""
+    canvas.label(ax, groups.name, name, f"Residuals by {groups.name}{some}")
 
 
 def _calibration(fit: FittedModel, ax: Axes) -> None:
@@ -130,47 +204,39 @@ def _count_edges(observed: Floats, replicates: Floats, most: int) -> Floats:
     return low - 0.5 + width * np.arange(np.ceil((high - low) / width) + 1)
 
 
-def plot_ppc(fit: FittedModel, seed: Seed = 0) -> Figure:
+def plot_ppc(fit: FittedModel, seed: Seed = 0, ax: canvas.Target = None) -> Figure:
     """The response's distribution beside those of data sets drawn from the fit."""
     family = fit.posterior.family
     response, replicates = _replicates(fit, canvas.generator(seed))
-    figure, (ax,) = canvas.panels(1, size=(5.2, 3.4))
+    figure, (panel,) = canvas.panels(1, ax, size=(5.2, 3.4))
     if family.categorical:
-        _level_shares(ax, response.values, replicates, len(response.levels))
-        canvas.label_levels(ax, response.levels)
-        canvas.label(ax, response.name, "share of rows", "Posterior predictive check")
+        _level_shares(panel, response.values, replicates, len(response.levels))
+        canvas.label_levels(panel, response.levels)
+        canvas.label(panel, response.name, "share of rows", "Posterior predictive check")
         return figure
     observed, outlined = response.values, replicates[:REPLICATES_OUTLINED]
     bins = int(np.clip(np.sqrt(observed.size), 6, 40))
     if family.discrete:
         edges = _count_edges(observed, outlined, 2 * bins)
-        ax.locator_params("x", integer=True)
+        panel.locator_params("x", integer=True)
     else:
         tail = 0.001 if family.conjugate else 0.01  # heavier tails would squeeze the rest
         ends = [np.quantile(y, [tail, 1 - tail]) for y in (observed, outlined)]
         edges = np.linspace(np.min(ends), np.max(ends), bins + 1)
-    _histograms(ax, observed, outlined, edges)
-    canvas.label(ax, response.name, "density", "Posterior predictive check")
+    _histograms(panel, observed, outlined, edges)
+    canvas.label(panel, response.name, "density", "Posterior predictive check")
     return figure
 
 
 def _replicates(fit: FittedModel, rng: np.random.Generator) -> tuple[Response, Floats]:
     """Observations, and data sets drawn from the fit at their rows."""
-    posterior, rows = fit.posterior, _shown_rows(fit, rng)
-    design = posterior.design
+    posterior, design = fit.posterior, fit.posterior.design
+    rows = sample_rows(design.response, canvas.MOST_POINTS, rng)  # joint draws can cost n³
     response = design.response.take(rows)
 
     sample = partial(posterior.family.sample, response, rng=rng)
     prediction = Prediction(posterior, design.rows.take(rows), design.index[rows])
     return response, prediction.draw(rng, REPLICATES, sample)
-
-
-def _shown_rows(fit: FittedModel, rng: np.random.Generator) -> Integers:
-    """A row for each observation, or for a sample of them, since joint draws can cost n³."""
-    ends = fit.posterior.design.response.frequencies.cumsum()
-    count = max(round(ends[-1]), ends.size)
-    places = np.sort(rng.choice(count, min(count, canvas.MOST_POINTS), replace=False))
-    return np.searchsorted(ends, (places + 0.5) / count * ends[-1])
 
 
 def _level_shares(ax: Axes, observed: Floats, replicates: Floats, count: int) -> None:

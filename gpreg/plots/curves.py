@@ -34,6 +34,7 @@ def plot_curves(
     along: str | None = None,
     group: str | None = None,
     alpha: float = 0.05,
+    ax: canvas.Target = None,
 ) -> Figure:
     check_alpha(alpha)
     check_count("count", count, 1)
@@ -60,7 +61,7 @@ def plot_curves(
     population = _bands(fit, both, grouped, alpha).reshape(-1, x.size, 4)
     curves = _bands(fit, own, None, alpha).reshape(-1, x.size, 4)
 
-    figure, axes = canvas.panels(shown.size + 1, min(shown.size + 1, 4), (3.1, 2.6))
+    figure, axes = canvas.panels(shown.size + 1, ax, min(shown.size + 1, 4), (3.1, 2.6))
     order = np.lexsort((at, codes))
     lines = np.split(np.column_stack([at, y])[order], np.bincount(codes).cumsum()[:-1])
     if design.response.levels:
@@ -72,12 +73,12 @@ def plot_curves(
     _band(axes[0], x, _bands(fit, typical, None, alpha), canvas.FIT, line=False)
     _band(axes[0], x, population[0], canvas.CONTRAST)
     _label(fit, axes[0], axis, "population" + ", typical covariates" * (typical.shape[1] > 1))
-    for ax, code, curve, mean in zip(axes[1:], shown, curves, population[1:], strict=True):
-        ax.sharey(axes[0])
-        ax.plot(x, mean[:, 0], color=canvas.CONTRAST, linestyle="--", linewidth=1.2)
-        _band(ax, x, curve, canvas.FIT)
-        canvas.dots(ax, *lines[code].T, markersize=4)
-        _label(fit, ax, axis, f"{everyone.name} {canvas.level_name(everyone.levels[code])}")
+    for panel, code, curve, mean in zip(axes[1:], shown, curves, population[1:], strict=True):
+        panel.sharey(axes[0])
+        panel.plot(x, mean[:, 0], color=canvas.CONTRAST, linestyle="--", linewidth=1.2)
+        _band(panel, x, curve, canvas.FIT)
+        canvas.dots(panel, *lines[code].T, markersize=4)
+        _label(fit, panel, axis, f"{everyone.name} {canvas.level_name(everyone.levels[code])}")
     figure.legend(
         [Line2D([], [], color=colour) for colour in (canvas.CONTRAST, canvas.FIT)],
         ["population (subject terms at zero)", "subject (first panel: an unseen one's band)"],
@@ -85,8 +86,8 @@ def plot_curves(
         ncols=2 if shown.size > 1 else 1,
         frameon=False,
     )
-    if subjects is None and shown.size < len(lines):
-        figure.suptitle(f"{shown.size} of {len(lines):,} subjects; choose others with subjects=")
+    if subjects is None:
+        canvas.note_omitted(figure, shown.size, len(lines), "subjects")
     return figure
 
 

@@ -26,7 +26,10 @@ CORE = 0.5  # the probability of the region that is drawn thick
 
 
 def plot_imputed(
-    fit: FittedModel, columns: str | Iterable[str] | None = None, alpha: float = 0.05
+    fit: FittedModel,
+    columns: str | Iterable[str] | None = None,
+    alpha: float = 0.05,
+    ax: canvas.Target = None,
 ) -> Figure:
     check_alpha(alpha)
     chosen = everything = require_imputed(fit.imputed_columns)
@@ -36,7 +39,7 @@ def plot_imputed(
     shown = chosen[:MOST_COLUMNS] if columns is None else chosen
     if not shown:
         raise ValueError("columns= is empty: name at least one imputed column.")
-    figure, axes = canvas.panels(2 * len(shown), columns=2, size=(5.6, 3.9))
+    figure, axes = canvas.panels(2 * len(shown), ax, columns=2, size=(5.6, 3.9))
     for column, left, right in zip(shown, axes[::2], axes[1::2], strict=True):
         if column.gap.levels:
             _level_shares(left, column)
@@ -98,7 +101,7 @@ def _level_shares(ax: Axes, column: ImputedColumn) -> None:
     ]
     canvas.label_levels(ax, gap.levels)
     canvas.legend(ax, bars, ["observed", "imputed"])
-    canvas.label(ax, gap.name, "share of rows", "Levels in the observed and imputed rows")
+    canvas.label(ax, gap.name, "share of rows", f"Observed and imputed levels of {gap.name}")
 
 
 def _level_probabilities(ax: Axes, column: ImputedColumn) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -15,15 +17,15 @@ from gpreg.results.terms.relevance import is_sparse
 MOST_NAMED = 25  # along the axis
 
 
-def plot_selection(fit: FittedModel, **options: float) -> Figure:
+def plot_selection(fit: FittedModel, **options: Any) -> Figure:
     return (plot_path if is_sparse(fit.posterior) else plot_inclusion)(fit, **options)
 
 
-def plot_inclusion(fit: FittedModel, alpha: float = 0.05) -> Figure:
+def plot_inclusion(fit: FittedModel, alpha: float = 0.05, ax: canvas.Target = None) -> Figure:
     check_alpha(alpha)
     averaged = require_averaged(fit.posterior, "plot('selection')")
     prior, chances = averaged.prior, averaged.inclusion
-    figure, (along, beside) = canvas.panels(2, size=(5.5, 4.4))
+    figure, (along, beside) = canvas.panels(2, ax, size=(5.5, 4.4))
     positions, axis = np.arange(prior.units, dtype=float), "position among the columns"
     if prior.spec.coordinates and len(prior.spec.coordinates[0]) == 1:
         positions, axis = np.ravel(prior.spec.coordinates), "coordinate"

@@ -19,7 +19,7 @@ GRID = np.linspace(-6, 6, 241)
 CURVES = 1000
 
 
-def plot_link(fit: FittedModel, alpha: float = 0.05) -> Figure:
+def plot_link(fit: FittedModel, alpha: float = 0.05, ax: canvas.Target = None) -> Figure:
     check_alpha(alpha)
     posterior = fit.posterior
     if not posterior.family.thresholded:
@@ -30,8 +30,8 @@ def plot_link(fit: FittedModel, alpha: float = 0.05) -> Figure:
         if posterior.parameters[slot].name.startswith("link.")
         and posterior.parameters[slot].fixed is None
     ]
-    figure, (ax, *others) = canvas.panels(1 + len(shapes), size=(5.2, 3.4))
-    _curve(fit, ax, alpha, banded=bool(shapes))
+    figure, (first, *others) = canvas.panels(1 + len(shapes), ax, size=(5.2, 3.4))
+    _curve(fit, first, alpha, banded=bool(shapes))
     for slot, other in zip(shapes, others, strict=True):
         prior = np.empty(0)
         if posterior.method in ("mcmc", "map"):

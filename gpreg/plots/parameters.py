@@ -22,14 +22,16 @@ MOST_TRACES = 12
 PRIOR_DRAWS = 20_000
 
 
-def plot_trace(fit: FittedModel, parameters: str | Iterable[str] | None = None) -> Figure:
+def plot_trace(
+    fit: FittedModel, parameters: str | Iterable[str] | None = None, ax: canvas.Target = None
+) -> Figure:
     """For each parameter, every chain's distribution and its draws in order."""
     posterior = fit.posterior
     require_draws(posterior, "plot('trace')")
     draws = fit.estimates.draws
     slots = _slots(posterior, parameters)
     shown = slots[:MOST_TRACES] if parameters is None else slots
-    figure, axes = canvas.panels(2 * len(shown), columns=2, size=(5.0, 1.7))
+    figure, axes = canvas.panels(2 * len(shown), ax, columns=2, size=(5.0, 1.7))
     steps = evenly(draws.shape[1], canvas.MOST_POINTS)
     for slot, left, right in zip(shown, axes[::2], axes[1::2], strict=True):
         chains = draws[:, :, slot]
@@ -42,13 +44,15 @@ def plot_trace(fit: FittedModel, parameters: str | Iterable[str] | None = None) 
             canvas.log_axis(left, "x")
             canvas.log_axis(right, "y")
         name = posterior.parameters[slot].name
-        canvas.label(left, "value", "draws", name)
-        canvas.label(right, "draw", "value", name)
+        canvas.label(left, "value", "draws", f"{name}: distribution")
+        canvas.label(right, "draw", "value", f"{name}: chains")
     canvas.note_omitted(figure, len(shown), len(slots), "parameters")
     return figure
 
 
-def plot_priors(fit: FittedModel, parameters: str | Iterable[str] | None = None) -> Figure:
+def plot_priors(
+    fit: FittedModel, parameters: str | Iterable[str] | None = None, ax: canvas.Target = None
+) -> Figure:
     """Each parameter's prior and posterior, both scaled to the same height."""
     posterior = fit.posterior
     if not posterior.uses_priors:
@@ -58,9 +62,9 @@ def plot_priors(fit: FittedModel, parameters: str | Iterable[str] | None = None)
     slots = _slots(posterior, parameters)
     shown = slots[: canvas.MOST_PANELS] if parameters is None else slots
     priors = fit.estimates.origins.at_zero(posterior.prior_draws(canvas.generator(), PRIOR_DRAWS))
-    figure, axes = canvas.panels(len(shown), size=(3.8, 2.6))
-    for slot, ax in zip(shown, axes, strict=True):
-        prior_and_posterior(fit, ax, slot, priors[:, slot], 0.05)
+    figure, axes = canvas.panels(len(shown), ax, size=(3.8, 2.6))
+    for slot, panel in zip(shown, axes, strict=True):
+        prior_and_posterior(fit, panel, slot, priors[:, slot], 0.05)
     figure.legend(*prior_legend(fit, 0.05), loc="outside lower center", ncols=2, frameon=False)
     canvas.note_omitted(figure, len(shown), len(slots), "parameters")
     return figure
@@ -84,8 +88,8 @@ def prior_and_posterior(fit: FittedModel, ax: Axes, slot: int, prior: Floats, al
         _outline(ax, prior, _edges(reach, logged, 0), canvas.CONTRAST)
     if logged:
         canvas.log_axis(ax, "x")
-    title = "" if prior.size else "improper prior (not drawn)"
-    canvas.label(ax, posterior.parameters[slot].name, "relative density", title)
+    name = posterior.parameters[slot].name
+    canvas.label(ax, name, "relative density", name if prior.size else f"{name}: improper prior")
     ax.set(yticks=[], ylim=(0, 1.05))
 
 

@@ -13,9 +13,9 @@ MOST_NAMED = 10
 MOST_LINES = 200
 
 
-def plot_path(fit: FittedModel) -> Figure:
+def plot_path(fit: FittedModel, ax: canvas.Target = None) -> Figure:
     problem, path = require_path(fit.posterior, "plot('selection')")
-    figure, (left, right) = canvas.panels(2, size=(5.6, 3.8))
+    figure, (left, right) = canvas.panels(2, ax, size=(5.6, 3.8))
     lams, w = path.lams, np.where(path.relevances > 0, path.relevances, np.nan)
     order = np.lexsort((-path.relevances.max(axis=0), -path.relevances[path.chosen]))
     count = int(np.count_nonzero(path.relevances[path.chosen]))
@@ -38,13 +38,13 @@ def plot_path(fit: FittedModel) -> Figure:
         name = f"cross-validated {'MSE' if problem.family.conjugate else 'log loss'}"
     if path.tune != "bic" and 0 < 20 * path.scores.min() < path.scores.max():
         canvas.log_axis(right, "y")
-    canvas.label(right, "lam", name)
-    for ax in (left, right):
-        ax.axvline(lams[path.chosen], color=canvas.CONTRAST, linestyle="--", linewidth=1)
+    canvas.label(right, "lam", name, "Choice of the penalty")
+    for panel in (left, right):
+        panel.axvline(lams[path.chosen], color=canvas.CONTRAST, linestyle="--", linewidth=1)
         if lams[0] > 0:
-            ax.set_xscale("log")
+            panel.set_xscale("log")
         elif lams.size > 1:
-            ax.set_xscale("symlog", linthresh=lams[1])
+            panel.set_xscale("symlog", linthresh=lams[1])
     left.set_xlim(right.get_xlim())
     top, shown = right.secondary_xaxis("top"), slice(None, None, -(-lams.size // 10))
     top.set_xticks(lams[shown], np.count_nonzero(path.relevances, axis=1)[shown].astype(str))

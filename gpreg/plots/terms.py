@@ -57,9 +57,13 @@ def deviations(design: Design, effect: Effect, name: str, ax: Axes) -> None:
     grid = resolved(grids.grid(design, [name], 50), curves)
     (axis,) = grid.axes
     ax.plot(canvas.positions(axis), curves(grid), color=canvas.FIT, alpha=0.4, linewidth=0.8)
-    ax.axhline(0, color=canvas.DATA, linewidth=0.8)
+    canvas.zero_line(ax)
     canvas.format_dates(ax.xaxis, axis)
-    title = effect.label + (f", {rows.size} of {first.size:,}" if rows.size < first.size else "")
+    title = (
+        effect.label
+        + f" along {name}" * (len(effect.inputs) > 1)
+        + (f", {rows.size} of {first.size:,}" if rows.size < first.size else "")
+    )
     per = f" per unit of {effect.coefficient}" if effect.coefficient else ""
     canvas.label(ax, canvas.axis_name(axis), effect_scale(design) + per, title)
 
@@ -85,4 +89,5 @@ def covariate_curves(design: Design, effect: Effect, curve: Curve, ax: Axes) -> 
     name = f"{curve.keys[0]} … {curve.keys[-1]}"
     if curve.deriv:
         name = f"{DERIVATIVES[curve.deriv - 1]} derivative of {name}"
-    canvas.label(ax, curve.axis, name, effect.label)
+    alone = not effect.inputs and len(curves_of(design, effect)) == 1
+    canvas.label(ax, curve.axis, name, effect.label if alone else f"{effect.label}: {name}")

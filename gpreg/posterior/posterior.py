@@ -122,6 +122,16 @@ class Posterior:
         assert self.optimum
         return replace(self, model=variational_predictor(self.optimum, self.fit))
 
+    def thinned(self, count: int) -> Posterior:
+        """Predicting from at most so many evenly spaced components."""
+        if self.components <= count:
+            return self
+        fit = self.fit.take(chosen := self.fit.evenly(count))
+        if isinstance(self.model, Integrator):
+            imputations = self.model.imputations.take(chosen)
+            return replace(self, model=replace(self.model, fit=fit, imputations=imputations))
+        return replace(self, model=fit)
+
     def trouble(self) -> str | None:
         """Why the fit should not be trusted, if it did not converge."""
         if self.optimum and not self.optimum.peak.converged:

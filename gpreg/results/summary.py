@@ -15,8 +15,10 @@ from gpreg.results.terms import inclusion, relevance
 from gpreg.results.terms.subjects import group_counts
 
 if TYPE_CHECKING:
+    import pandas as pd
     from statsmodels.iolib.table import SimpleTable
 
+    from gpreg.design import GPTerm
     from gpreg.posterior.posterior import Posterior
     from gpreg.results.fitted import FittedModel
 
@@ -35,10 +37,16 @@ GROUPS = {
 LABEL_WIDTH = 12
 
 
-def summarise(fit: FittedModel, alpha: float) -> Summary:
-    tables = [_overview(fit), *_parameter_tables(fit, alpha), *_edf_table(fit.posterior)]
-    tables += _inclusion_table(fit.posterior, alpha)
-    return Summary([*tables, *_prior_table(fit.posterior)], _notes(fit))
+def summarise(
+    fit: FittedModel, smooths: pd.DataFrame, checks: pd.DataFrame, alpha: float, full: bool
+) -> Summary:
+    posterior = fit.posterior
+    tables = [_overview(fit, checks, full), *_parameter_tables(fit, alpha, full)]
+    tables += [*_smooth_table(posterior, smooths), *_group_table(posterior)]
+    tables += _inclusion_table(posterior, alpha)
+    tables += _prior_table(posterior) if full else []
+    tables += _labelled("Flagged checks", checks["advice"][checks["flagged"]].to_dict())
+    return Summary(tables, _notes(fit, full))
 
 
 def number(value: float, sd: float = np.nan) -> str:
@@ -54,7 +62,7 @@ def number(value: float, sd: float = np.nan) -> str:
     return f"{value:.{digits - 1}e}"
 
 
-def _overview(fit: FittedModel) -> SimpleTable:
+def _overview(fit: FittedModel, checks: pd.DataFrame, full: bool) -> SimpleTable:
     posterior = fit.posterior
     design = posterior.design
     dropped = [f"{count:,} dropped ({why})" for why, count in design.dropped.items() if count]
@@ -70,8 +78,9 @@ def _overview(fit: FittedModel) -> SimpleTable:
         "Method:": _method(posterior),
         "Penalty:": relevance.penalty_text(posterior),
         "Inputs:": relevance.inputs_text(posterior),
-        "Solver:": posterior.solver,
+        "Solver:": posterior.solver if full else "",
         "Fit:": _criteria(fit),
+        "Checks:": f"{checks['flagged'].sum()} of {len(checks)} flagged" if len(checks) else "",
     }
     rows = [
         ["" if position else label, line]
@@ -123,7 +132,7 @@ def _criteria(fit: FittedModel) -> str:
     return f"{text}, DIC {fit.deviance.dic:.1f} (pD {fit.deviance.effective_parameters:.1f})"
 
 
-def _parameter_tables(fit: FittedModel, alpha: float) -> list[SimpleTable]:
+def _parameter_tables(fit: FittedModel, alpha: float, full: bool) -> list[SimpleTable]:
     """A table for each kind of parameter, in columns that line up."""
     posterior, estimates = fit.posterior, fit.estimates
     convergence = posterior.convergence
@@ -135,6 +144,8 @@ def _parameter_tables(fit: FittedModel, alpha: float) -> list[SimpleTable]:
     owners = {term.label: term.heading for term in posterior.problem.eta.terms}
     for slot in np.setdiff1d(posterior.reported, relevance.unlisted(posterior)):
         parameter, sd = posterior.parameters[slot], estimates.sd[slot]
+        if parameter.kind == "covariate" and not full:
+            continue
         cells = [number(estimates.values[slot], sd)]
         if parameter.fixed is not None:
             cells += ["fixed"] + [""] * (len(headers) - 2)
@@ -180,16 +191,35 @@ def _inclusion_table(posterior: Posterior, alpha: float) -> list[SimpleTable]:
     return [text_table(rows, headers, "l" + "r" * 7)]
 
 
-def _edf_table(posterior: Posterior) -> list[SimpleTable]:
-    edf = posterior.edf()
-    rows = []
-    for gp in posterior.design.gps:
-        products = (
-            " * ".join(f.name if f.shape is None else f"{f.name}({f.shape:g})" for f in factors)
-            for factors in gp.kernel
-        )
-        rows.append([gp.label, " + ".join(products) or "random effects", f"{edf[gp.label]:.2f}"])
-    return [text_table(rows, ["Smoothness", "kernel", "edf"], "llr")] if rows else []
+def _smooth_table(posterior: Posterior, smooths: pd.DataFrame) -> list[SimpleTable]:
+    gps = {gp.label: gp for gp in posterior.design.gps}
+    rows = [
+        [label, _kernel(gps[label]), f"{edf:.2f}", *map(_p_value, p_values)]
+        for label, edf, *p_values in smooths.itertuples()
+    ]
+    headers = ["Smooth terms", "kernel", "edf", "p(flat)", "p(line)"]
+    return [text_table(rows, headers, "llrrr")] if rows else []
+
+
+def _p_value(p: float) -> str:
+    return "" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _group_table(posterior: Posterior) -> list[SimpleTable]:
+    rows = [
+        [gp.label, _kernel(gp), f"{len(gp.group.levels):,}", f"{posterior.edf()[gp.label]:.2f}"]
+        for gp in posterior.design.gps
+        if gp.group
+    ]
+    headers = ["Grouped terms", "kernel", "levels", "total edf"]
+    return [text_table(rows, headers, "llrr")] if rows else []
+
+
+def _kernel(gp: GPTerm) -> str:
+    return " + ".join(
+        " * ".join(f.name if f.shape is None else f"{f.name}({f.shape:g})" for f in factors)
+        for factors in gp.kernel
+    )
 
 
 def _prior_table(posterior: Posterior) -> list[SimpleTable]:
@@ -199,19 +229,25 @@ def _prior_table(posterior: Posterior) -> list[SimpleTable]:
     for text, run in groupby(posterior.prior_text, posterior.prior_text.__getitem__):
         names = list(run)
         priors |= dict.fromkeys([f"{names[0]} ... {names[-1]}"] if len(names) > 3 else names, text)
-    width = WIDTH - 2 - max(map(len, priors))
+    return _labelled("Priors", priors)
+
+
+def _labelled(title: str, texts: dict[str, str]) -> list[SimpleTable]:
+    """A table of names, each beside its wrapped text."""
+    width = WIDTH - 2 - max(map(len, [title, *texts]))
     rows = [
         ["" if position else name, line]
-        for name, text in priors.items()
+        for name, text in texts.items()
         for position, line in enumerate(_wrap(text, width))
     ]
-    return [text_table(rows, ["Priors", ""], "ll")]
+    return [text_table(rows, [title, ""], "ll")] if rows else []
 
 
-def _notes(fit: FittedModel) -> list[str]:
+def _notes(fit: FittedModel, full: bool) -> list[str]:
     posterior = fit.posterior
-    design = posterior.design
-    notes = list(posterior.notes)
+    design, covariates = posterior.design, posterior.problem.covariates
+    details = covariates.notes() if covariates and not full else []
+    notes = [note for note in posterior.notes if note not in details]
     if (levels := fit.estimates.levels).slots.size:
         terms = dict.fromkeys(gp.term for gp in levels.gps)
         notes.append(
@@ -224,10 +260,13 @@ def _notes(fit: FittedModel) -> list[str]:
         for name, unit in zip(gp.inputs, gp.units, strict=True):
             if unit:
                 notes.append(f"In {gp.label}, {name} and its length-scale are measured in {unit}.")
-    if design.gps:
-        notes.append("edf: effective degrees of freedom. A straight line has 1; more is wigglier.")
-    if any(gp.group for gp in design.gps):
-        notes.append("A grouped term's edf is the total over its groups.")
+    if any(not gp.group for gp in design.gps):
+        notes.append(
+            "edf: effective degrees of freedom. A straight line has 1; more is wigglier. "
+            "p(flat) tests against no effect, and p(line) against a straight line."
+        )
+    if details:
+        notes.append("summary(full=True) describes the models for the imputed covariates.")
     if posterior.convergence is not None:
         if failures := posterior.convergence.failures:
             notes.append(f"{failures:,} proposals could not be evaluated, and were rejected.")

@@ -217,7 +217,7 @@ def test_a_rating_is_imputed_alike_in_any_units(origin, step, tmp_path):
     ratings = (fit.imputed_draws.to_numpy() - origin) / step
     assert_allclose(np.unique(ratings.round(9)), range(1, 6))
     assert_allclose(ratings.mean(axis=0), plain.imputed["mean"], atol=0.25)
-    assert f"in steps of {step:g}" in str(fit.summary())
+    assert f"in steps of {step:g}" in str(fit.summary(full=True))
 
 
 def test_an_offset_does_not_predict_the_gaps(tmp_path):

@@ -157,13 +157,16 @@ def test_an_optimiser_names_the_alternatives(data):
 
 
 def test_the_summary_counts_the_gaps_and_tabulates_their_models(mixed, data):
-    text = " ".join(str(mixed.summary()).split())
+    text = " ".join(str(mixed.summary(full=True)).split())
     rows = len(set(np.concatenate(list(GAPS.values()))))
     for fact in ("20 of x (16.7%)", "12 of g (10.0%)", "10 of day (8.3%)", f"in {rows} rows"):
         assert fact in text
-    tables = {table.data[0][0]: [row[0] for row in table.data] for table in mixed.summary().tables}
+    tables = {
+        table.data[0][0]: [row[0] for row in table.data]
+        for table in mixed.summary(full=True).tables
+    }
     assert "x is imputed from a curved" in text and "Covariate models" not in tables
-    linear = gpreg.fit("u ~ mi(x, given='z') + gp(z)", data, **QUICK).summary()
+    linear = gpreg.fit("u ~ mi(x, given='z') + gp(z)", data, **QUICK).summary(full=True)
     tables = {table.data[0][0]: [row[0] for row in table.data] for table in linear.tables}
     assert "mi(x).sd" in tables["Covariate models"]
     assert not any(name.startswith("mi(") for name in tables["GP terms"] + tables["Coefficients"])
@@ -196,7 +199,7 @@ def test_every_plot_renders(request, name, kind):
 
 
 def test_plots_place_only_the_observed_values(mixed, data):
-    points = mixed.plot(terms="g").axes[0].lines[-1].get_xdata()
+    points = mixed.plot(terms="g").axes[0].lines[-2].get_xdata()
     assert list(np.flatnonzero(np.isnan(points))) == list(GAPS["g"])
     left, right = mixed.plot("imputed", columns="day").axes
     np.testing.assert_allclose(left.lines[0].get_xdata(), dates.date2num(data["day"].dropna()))

@@ -42,7 +42,8 @@ def labels(figure):
 def test_effects_show_the_curve_its_band_and_partial_residuals(gaussian, data):
     figure = gaussian.plot()
     assert labels(figure) == ["x", "z", "g"]
-    curve, points = figure.axes[0].lines
+    curve, points, zero = figure.axes[0].lines
+    assert list(zero.get_ydata()) == [0, 0]
     effect = gaussian.effect("gp(x)")
     np.testing.assert_allclose(curve.get_xydata(), effect[["x", "mean"]])
     assert (
@@ -57,7 +58,7 @@ def test_an_outlier_goes_to_the_edge_and_is_counted(data):
     spoilt = data.assign(y=data["y"].mask(data.index == 5, 500))
     ax = gpreg.fit("student(y) ~ z + gp(x)", spoilt, method="map").plot().axes[0]
     low, high = ax.get_ylim()
-    shown = np.concatenate([line.get_ydata() for line in ax.lines[1:]])
+    shown = np.concatenate([line.get_ydata() for line in ax.lines[1:-1]])
     assert -3 < low < shown.min() < shown.max() < high < 3
     assert shown.size == 90
     (above,) = (line for line in ax.lines if line.get_marker() == "^")
@@ -68,7 +69,7 @@ def test_an_outlier_goes_to_the_edge_and_is_counted(data):
 @pytest.mark.parametrize(
     ("formula", "kind", "panel"),
     [
-        ("y ~ gp(x, {})", "effects", 0),
+        ("y ~ gp(I(x + 1), {})", "effects", 0),  # a transformed input is not folded into a cycle
         ("poisson(k) ~ gp(x, {})", "effects", 1),
         ("y ~ gp(x, {}, group=g)", "effects", 0),
         ("y ~ gp(x, {}, group=g)", "curves", 1),

@@ -316,5 +316,5 @@ def test_copies_that_are_counted_once_are_not_observations(data):
 
 @pytest.mark.parametrize("method", ["ml", "reml", "gcv", "map"])
 def test_a_summary_lists_priors_only_if_they_were_used(method, data):
-    text = str(gpreg.fit("y ~ gp(x)", data, method=method).summary())
+    text = str(gpreg.fit("y ~ gp(x)", data, method=method).summary(full=True))
     assert ("Priors" in text) == (method == "map")

@@ -35,11 +35,26 @@ def test_mcmc_summary_reports_the_fit(data):
     for name in fit.params.index:
         expected = [fit.params[name], fit.bse[name], *fit.conf_int(0.1).loc[name]]
         np.testing.assert_allclose(np.array(cells(summary, name)[:4], float), expected, rtol=1e-3)
-    assert 3 < float(cells(summary, "gp(x)")[-1]) < 12
+    assert 3 < float(cells(summary, "gp(x)")[1]) < 12
+    assert cells(summary, "gp(x)")[2:] == ["<0.001", "<0.001"]
     text = str(summary)
-    for phrase in ("y ~ z + gp(x)", "77 used, 3 dropped", f"DIC {fit.dic():.1f}", "Priors"):
+    for phrase in ("y ~ z + gp(x)", "77 used, 3 dropped", f"DIC {fit.dic():.1f}"):
         assert phrase in text
+    for detail in ("Priors", "Solver:"):
+        assert detail not in text
+        assert detail in str(fit.summary(full=True))
     assert max(map(len, text.splitlines())) <= 80
+
+
+def test_covariate_models_wait_for_the_full_summary(data):
+    gaps = data.assign(z=data["z"].mask(data.index < 8), id=np.arange(80) % 8)
+    fit = gpreg.fit("y ~ mi(z, given='x') + gp(x) + (1 | id)", gaps, draws=100, chains=2, seed=1)
+    assert "mi(z)." not in str(fit.summary())
+    assert "mi(z).sd" in str(fit.summary(full=True))
+    tables = {
+        table.data[0][0]: [row[0] for row in table.data[1:]] for table in fit.summary().tables
+    }
+    assert (tables["Smooth terms"], tables["Grouped terms"]) == (["gp(x)"], ["(1 | id)"])
 
 
 def test_optimised_summary_has_likelihood_criteria_and_r_squared(data):

@@ -157,7 +157,7 @@ def test_options_survive(formula, options, reloaded):
 def test_vecchia_survives(reloaded, monkeypatch):
     monkeypatch.setattr(planner, "AFFORDABLE", 0)
     fit = gpreg.fit("y ~ gp(x, z, kernel='matern32')", DATA, solver="vecchia", **QUICK)
-    assert "Vecchia" in str(fit.summary())
+    assert "Vecchia" in str(fit.summary(full=True))
     assert_same(reloaded(fit), fit)
 
 
@@ -349,4 +349,4 @@ def test_format_1_still_opens(name):
     assert fit.params.to_dict() == pytest.approx(expected["params"], rel=1e-9)
     assert_allclose(fit.conf_int(), expected["intervals"], rtol=1e-6)
     assert_allclose(predictions(fit, EXPECTED["new"]), expected["predictions"], 1e-4, 1e-6)
-    assert expected["solver"] in str(fit.summary())
+    assert expected["solver"] in str(fit.summary(full=True))
