@@ -94,7 +94,9 @@ class Marginal(ABC):
         return float(variance * self.solver.scale * self.weights.sum())
 
     def demand(self, headroom: float = 1.0) -> Demand:
-        return Demand(self.values, self.signal_to_noise(), headroom)
+        pairs = zip(self.plan.bases, self.solver.expansions, strict=True)
+        short = [basis.process.label for basis, expansion in pairs if expansion.too_small]
+        return Demand(self.values, self.signal_to_noise(), headroom, too_small=short)
 
     def _compile(self) -> Solver:
         return self.plan.compile()

@@ -16,6 +16,7 @@ import numpy as np
 
 from gpreg._types import Floats, Integers
 from gpreg.problem.problem import Problem
+from gpreg.solvers.bases.base import Basis
 from gpreg.solvers.plan import Plan
 
 if TYPE_CHECKING:
@@ -124,6 +125,10 @@ class Components:
     def precisions(self) -> Floats:
         """The total over the rows, which decided each component's basis."""
         return self.scales * self.weights.sum()
+
+    def beyond(self, basis: Basis, x: Floats) -> Floats:
+        """The share of its process that must be extrapolated at each point."""
+        return basis.beyond(x, self.plan.tolerance, self.values, self.precisions())
 
     def site_noise(self, component: int) -> Floats:
         assert self.sites

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpreg._cython.solvers.expansion import Expansion
 from gpreg._memory import require_room_for_covariance
-from gpreg._types import Floats, Integers, Matrix
+from gpreg._types import Floats, Integers, Mask, Matrix
 from gpreg.design.arrays import Rows
 from gpreg.posterior.components import Components
 from gpreg.solvers.bases.base import Basis
@@ -23,12 +23,18 @@ WORTH_ALL_SITES = 400  # rows
 
 
 class _Outside(NamedTuple):
-    """The rows that a basis does not contain."""
+    """The rows beyond a basis, at which some share of its process is extrapolated."""
 
     basis: Basis
     span: slice
     rows: Integers
     x: Floats
+    share: Floats
+
+    def prior(self, values: Floats, among: Mask | slice = slice(None)) -> Floats:
+        """The covariance of those shares with some of them."""
+        whole = self.basis.process.layout.compile().matrix(values, self.x, self.x[among])
+        return whole * np.outer(self.share, self.share[among])
 
 
 class Evaluation:
@@ -80,9 +86,11 @@ class Evaluation:
                 moves_basis = (spread.basis if spread else fit.basis[:0])[:, span]
                 used = np.flatnonzero(fit.basis[:, span].any(axis=0) | moves_basis.any(axis=0))
                 columns = basis.sparse_columns(x) if fit.plan.is_sparse else basis.columns(x)
-                yield columns[:, used], fit.basis[:, span][:, used], moves_basis[:, used]
-                if (beyond := np.flatnonzero(~basis.contains(x))).size:
-                    self.outside.append(_Outside(basis, span, beyond, x[beyond]))
+                columns, share = columns[:, used], fit.beyond(basis, x)
+                if (beyond := np.flatnonzero(share)).size:
+                    self.outside.append(_Outside(basis, span, beyond, x[beyond], share[beyond]))
+                    columns = columns * (1 - share[:, None])
+                yield columns, fit.basis[:, span][:, used], moves_basis[:, used]
 
     @property
     def linear_in_coefficients(self) -> bool:
@@ -127,13 +135,11 @@ class Evaluation:
     def extrapolations(self) -> Iterator[tuple[Integers, Floats, Floats]]:
         """For each basis, the rows beyond it and every component's mean and variance there."""
         fit = self.fit
-        for basis, span, rows, x in self.outside:
-            yield (
-                rows,
-                *basis.extrapolate(
-                    fit.plan.tolerance, fit.values, fit.precisions(), fit.basis[:, span], x
-                ),
+        for basis, span, rows, x, share in self.outside:
+            mean, variance = basis.extrapolate(
+                fit.plan.tolerance, fit.values, fit.precisions(), fit.basis[:, span], x
             )
+            yield rows, mean * share, variance * share**2
 
     def moments(self, variance: bool) -> tuple[Floats, Floats | None]:
         """(components, rows) each. The variances are None if zero or not wanted."""
@@ -162,11 +168,9 @@ class Evaluation:
     def _baseline_beyond(self, k: int) -> Floats:
         """What extrapolating the baseline's mean b adds to var(f − b): var b − 2 cov(f, b)."""
         with_mean = np.zeros(len(self.rows))
-        for (_, _, explained, rows), (basis, _, _, x) in zip(
-            self._beyond(k), self.outside, strict=True
-        ):
+        for (_, _, explained, rows), outside in zip(self._beyond(k), self.outside, strict=True):
             base = rows >= self.size
-            prior = basis.process.layout.compile().matrix(self.fit.values[k], x, x[base])
+            prior = outside.prior(self.fit.values[k], base)
             with_mean[rows] += (prior - explained @ explained[base].T).sum(axis=1)
         with_mean /= len(self.rows) - self.size
         return with_mean[self.size :].mean() - 2 * with_mean[: self.size]
@@ -230,9 +234,10 @@ class Evaluation:
     def _beyond(self, k: int) -> Iterator[tuple[Expansion, Integers, Floats, Integers]]:
         """For each basis that rows lie beyond: its columns in use, and cov(f there, u)."""
         fit = self.fit
-        for (basis, span, rows, x), expansion in zip(self.outside, self._expansions, strict=True):
-            used = span.start + expansion.prepare(fit.values[k], fit.precisions()[k])
-            yield expansion, used, basis.white_covariance(expansion, fit.values[k], x), rows
+        for own, expansion in zip(self.outside, self._expansions, strict=True):
+            used = own.span.start + expansion.prepare(fit.values[k], fit.precisions()[k])
+            explained = own.basis.white_covariance(expansion, fit.values[k], own.x)
+            yield expansion, used, explained * own.share[:, None], own.rows
 
     @cached_property
     def _expansions(self) -> list[Expansion]:
@@ -245,10 +250,10 @@ class Evaluation:
         require_room_for_covariance(max((each.rows.size for each in self.outside), default=0))
         means, loadings, _ = self._conditional(run, variance=bool(fit.spread))
         out = means[place] + rng.standard_normal((count, len(loadings))) @ loadings
-        for (expansion, used, explained, rows), (basis, _, _, x) in zip(
+        for (expansion, used, explained, rows), own in zip(
             self._beyond(k), self.outside, strict=True
         ):
-            covariance = basis.process.layout.compile().matrix(values, x) - explained @ explained.T
+            covariance = own.prior(values) - explained @ explained.T
             out[:, rows] += (expansion.whiten(fit.basis[run][:, used]) @ explained.T)[place]
             out[:, rows] += gaussian_draws(covariance, count, rng)
         if self.query:

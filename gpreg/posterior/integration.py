@@ -169,8 +169,8 @@ class Integrator:
             return Rows.stack([design.complete(repeated, np.concatenate(own)), *last])
 
         trial = stacked(values[:2])
-        plain = not plan.structure and all(
-            basis.contains(basis.process.inputs(trial)).all() for basis in plan.bases
+        plain = not plan.structure and not any(
+            self.fit.beyond(basis, basis.process.inputs(trial)).any() for basis in plan.bases
         )
         room = max(PLAIN_ROWS, len(trial)) if plain else MOST_VERSIONS
         step = multiple * max(min(room // len(rows), MOST_VERSIONS) // multiple, 1)

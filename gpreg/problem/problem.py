@@ -257,7 +257,10 @@ class Problem(Training):
         evaluations = evaluations if self.space.free.size else 1
         weights = self.response.weights if self.unchanging else None
         options = self.solver, tolerance, evaluations, self.unchanging
-        return Planner(self.processes, self.columns, self.fixed_prior, *options, weights=weights)
+        held = frozenset(range(len(self.parameters))).difference(self.space.free.tolist())
+        return Planner(
+            self.processes, self.columns, self.fixed_prior, *options, weights=weights, held=held
+        )
 
     def adopt(self, plan: Plan) -> Plan:
         """The same representation, on this problem's rows."""

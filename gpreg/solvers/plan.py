@@ -99,9 +99,13 @@ class Plan:
         return not self.structure or self.structure.exact
 
     def resolves(self, demand: Demand) -> bool:
-        return all(basis.resolves(demand, self.tolerance) for basis in self.bases) and (
-            not self.structure or self.structure.resolves(demand)
-        )
+        structure = self.structure
+        return not self.short_of(demand) and (not structure or structure.resolves(demand))
+
+    def short_of(self, demand: Demand) -> list[str]:
+        """The processes whose bases do not resolve the demand's values with a little room."""
+        room = replace(demand, headroom=min(demand.headroom, 1.2), extremes=None)
+        return [own.process.label for own in self.bases if not own.resolves(room, self.tolerance)]
 
     @property
     def condenses(self) -> bool:

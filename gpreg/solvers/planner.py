@@ -7,7 +7,7 @@ from functools import cached_property
 
 from gpreg._types import Floats
 from gpreg.errors import DataError, FormulaError, suggest
-from gpreg.solvers.bases.base import TAIL_SHARE, Basis, Candidate
+from gpreg.solvers.bases.base import Basis, Candidate
 from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.process import Process
@@ -15,6 +15,8 @@ from gpreg.solvers.registry import BASES, SOLVERS, STRUCTURES
 from gpreg.solvers.structures.base import MOST_BYTES, Request, Structure
 
 AFFORDABLE = 3e12  # operations, or about a minute: within that no fit turns to an approximation
+ROW_PASSES = 20  # operations for each cell of Φ, where every θ needs the rows
+TAIL_SHARE = 0.005  # of evaluations in which any one basis is taken to be used in full
 MANY_EVALUATIONS = 500  # from which checking an approximation may cost less than it saves
 
 
@@ -28,9 +30,11 @@ class Planner:
     evaluations: int  # of θ, that the fit will make
     summarised: bool  # whether a plan that condenses the rows can do without holding Φ
     weights: Floats | None = field(default=None, kw_only=True)  # of the rows, if they never change
+    held: frozenset[int] = field(default=frozenset(), kw_only=True)  # slots known not to vary
     # A term whose inputs can be switched off. It gets no basis, which is tied to a set of inputs.
     switchable: str | None = field(default=None, kw_only=True)
     _structures: dict[object, Structure] = field(default_factory=dict, init=False, repr=False)
+    _built: dict[object, Basis] = field(default_factory=dict, init=False, repr=False)
     _settled: list[Structure] = field(default_factory=list, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -38,7 +42,7 @@ class Planner:
             raise FormulaError(f"Unknown solver {self.solver!r}. {suggest(self.solver, SOLVERS)}")
 
     def plan(self, demand: Demand, outgrown: Plan | None = None) -> Plan:
-        """The cheapest plan for the demand. Its bases are larger than those of `outgrown`."""
+        """The cheapest plan for the demand. Those bases of `outgrown` that fall short grow."""
         bases = self._bases(demand, outgrown)
         request = self._request(demand, bases)
         structures: list[Structure | None] = [*self._candidates(request, exact=True)]
@@ -53,7 +57,7 @@ class Planner:
             others = self._candidates(request, exact=False)
         plans += [self._costed(each, bases) for each in others]
         if fitting := self._within_memory(plans):
-            return min(fitting, key=lambda pair: pair[0])[1]
+            return self._build(min(fitting, key=lambda pair: pair[0])[1])
         if not plans and self.solver == "auto":  # all that is left is too large to be a candidate
             return replace(self, solver="dense").plan(demand)
         if not plans:
@@ -84,22 +88,43 @@ class Planner:
     @cached_property
     def _coverings(self) -> list[Basis]:
         expanded = (each for each in self.processes if each.term != self.switchable)
-        return [own for each in expanded for kind in BASES.values() if (own := kind.covering(each))]
+        found = (kind.covering(each) for each in expanded for kind in BASES.values())
+        return [each for each in found if each and each.fixed_slots <= self.held]
 
     def _bases(self, demand: Demand, outgrown: Plan | None) -> dict[str, Candidate]:
         """The cheapest for each process that can have one. solver="basis" asks for functions."""
-        old = {(each.process.label, each.kind): each for each in outgrown.bases} if outgrown else {}
+        old = {each.process.label: each for each in outgrown.bases} if outgrown else {}
+        short = {*demand.too_small, *outgrown.short_of(demand)} or set(old) if outgrown else ()
         found: dict[str, list[Candidate]] = {}
         for basis in self._coverings:
             label = basis.process.label
-            candidate = basis.candidate(demand, self.tolerance, old.get((label, basis.kind)))
-            found.setdefault(label, []).append(candidate)
-        return {
-            label: min(
-                own, key=lambda each: (self.solver == "basis" and each.basis.exact, each.cost)
-            )
-            for label, own in found.items()
-        }
+            same = old[label] if label in old and old[label].kind == basis.kind else None
+            if label in short:
+                candidate = basis.candidate(demand, self.tolerance, same)
+            elif ready := same or self._resolving(label, basis.kind, demand):
+                candidate = Candidate(ready, ready.typical_columns(demand, self.tolerance))
+            else:
+                candidate = basis.candidate(demand, self.tolerance, None)
+            if candidate:
+                found.setdefault(label, []).append(candidate)
+
+        def rank(each: Candidate) -> tuple[bool, float]:
+            return self.solver == "basis" and each.basis.exact, self._costed(None, {"": each})[0]
+
+        return {label: min(own, key=rank) for label, own in found.items()}
+
+    def _resolving(self, label: str, kind: str, demand: Demand) -> Basis | None:
+        """One that has been built already."""
+        basis = None if demand.spare else self._built.get((label, kind))
+        serves = basis and basis.resolves(demand, self.tolerance) and basis.is_economical(demand)
+        return basis if serves else None
+
+    def _build(self, plan: Plan) -> Plan:
+        bases = tuple(each.built() for each in plan.bases)
+        for before, after in zip(plan.bases, bases, strict=True):
+            if after is not before:
+                self._built[after.process.label, after.kind] = after
+        return replace(plan, bases=bases)
 
     def _request(self, demand: Demand, bases: dict[str, Candidate]) -> Request:
         free = [each for each in self.processes if each.layout.grid is None]
@@ -131,7 +156,10 @@ class Planner:
         columns = sum(option.columns for option in used)
         typical = plan.operations(columns)
         widest = (columns - each.columns + each.basis.expected_columns for each in used)
-        return typical + TAIL_SHARE * sum(plan.operations(each) - typical for each in widest), plan
+        cost = typical + TAIL_SHARE * sum(plan.operations(each) - typical for each in widest)
+        if not self.summarised:
+            cost += ROW_PASSES * len(self.fixed) * columns
+        return cost + sum(each.setup for each in used) / max(self.evaluations, 1), plan
 
     def _bytes(self, plan: Plan) -> float:
         return _bytes(plan, holds_rows=not (self.summarised and plan.condenses))

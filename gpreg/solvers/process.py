@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,22 @@ class Process:
     def take(self, rows: Integers | slice) -> Process:
         units = tuple(unit[rows] for unit in self.units)
         return replace(self, x=self.x[rows], moving=self.moving[rows], units=units)
+
+    @property
+    def slots(self) -> list[int]:
+        """Of its parameters."""
+        layout, d = self.layout, self.layout.dimension
+        if layout.effects is None:
+            return sorted(layout.slots)
+        return list(range(layout.effects, layout.effects + d * (d + 1) // 2))
+
+    @cached_property
+    def support(self) -> tuple[Floats, Floats]:
+        """The distinct inputs at which it acts, and the share of those rows at each."""
+        d = self.layout.dimension
+        x = self.x[self.x[:, d] != 0, :d] if self.layout.by else self.x[:, :d]
+        number, first = distinct_rows(x)
+        return np.asfortranarray(x[first]), np.bincount(number) / len(x)
 
     def largest_variance(self, values: Floats) -> float:
         """Roughly, over the rows."""

@@ -194,6 +194,7 @@ _MODEL = {
 
 _TERMS = {"terms": [_TEXT]}
 _SHARE = _number("a number from 0 to below 1", lambda x: 0 <= x < 1)
+_SIZE = _number("a finite number from 0", lambda x: 0 <= x < inf)
 _BASIS = ByKind(
     {
         "chebyshev": {
@@ -201,9 +202,19 @@ _BASIS = ByKind(
             "sizes": [_whole(1, LARGEST_INT)],
             "lower": _finite(1),
             "upper": _finite(1),
-            "reach": _number("a finite number from 0", lambda x: 0 <= x < inf),
+            "reach": _SIZE,
         },
         "table": {"term": _TEXT},
+        "interpolation": {
+            "term": _TEXT,
+            "reach": _SIZE,
+            "shortest": _SIZE,
+            "reference": _finite(1),
+            "ends": _PLACES,
+            "errors": _array("positive, finite numbers", 3, lambda x: (x > 0) & (x < inf)),
+            **dict.fromkeys(["factors", "rungs"], _POSITIVES),
+            **dict.fromkeys(["nodes", "centres", "of_kernel", "of_earlier"], _finite(2)),
+        },
     }
 )
 _STRUCTURE = ByKind(

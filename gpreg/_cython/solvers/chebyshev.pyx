@@ -12,13 +12,12 @@ from libc.string cimport memcpy
 
 import numpy as np
 
-from gpreg._cython.solvers.expansion cimport Expansion
+from gpreg._cython.solvers.expansion cimport BLOCK_POINTS, Expansion, misses_too_much
 from gpreg._cython.kernels.kernel cimport Kernel, Points
-from gpreg._cython.math.linalg cimport cholesky, dot, gemm, gemv, mirror, trmm, trsm
+from gpreg._cython.math.linalg cimport cholesky, gemm, gemv, mirror, trmm, trsm
 
 cdef double NUGGET = 4e-14  # keeps S positive definite in double precision
 cdef double FINEST = 3e-14  # the smallest share of the prior variance that can be left out
-cdef int CHUNK = 256  # points handled at once
 
 
 cpdef int nodes_needed(double spread, double error) noexcept nogil:
@@ -51,9 +50,9 @@ cdef class Axis:
         self.capacity = capacity
         self.nodes, self.share = np.empty((2, capacity))
         self.transform, self.root, self.scratch = np.empty((3, capacity * capacity))
-        self.cosines, self.table = np.empty(4 * capacity), np.empty(CHUNK * capacity)
+        self.cosines, self.table = np.empty(4 * capacity), np.empty(BLOCK_POINTS * capacity)
         self.members, self.line_starts = np.zeros((2, columns + 1), np.intc)
-        kernel.reserve(max(capacity, CHUNK))
+        kernel.reserve(max(capacity, BLOCK_POINTS))
 
     cdef double measure(self, const double* values) noexcept nogil:
         """Find the prior variance, at the end of the interval."""
@@ -150,7 +149,7 @@ cdef class Axis:
                 memcpy(matrix + at[i] * ld, scratch + i * rows, column)
 
     cdef double* polynomials(self, const double* x, int count, int size) noexcept nogil:
-        """Tₖ at up to CHUNK points, for k < size: (count, size). Zero outside the interval."""
+        """Tₖ at a block of points, for k < size: (count, size). Zero outside the interval."""
         cdef int i, k
         cdef double unit
         cdef double* t = &self.table[0]
@@ -207,6 +206,7 @@ cdef class Chebyshev(Expansion):
     cdef int[::1] position  # of each column among those in use, or −1
     cdef int[:, ::1] degrees  # of each column in use
     cdef double[::1] shares, line
+    cdef double[:, ::1] work
 
     def __init__(self, kernels, lower, upper, sizes, double tolerance, reach):
         """With a `reach`, the inputs are followed by a multiplier whose square is at most that."""
@@ -221,7 +221,8 @@ cdef class Chebyshev(Expansion):
         self.reach = reach if self.by else 1
         self.position = np.full(self.capacity, -1, np.intc)
         self.degrees = np.zeros((self.capacity, 3), np.intc)
-        self.shares, self.line = np.empty(self.capacity), np.empty(CHUNK)
+        self.shares, self.line = np.empty(self.capacity), np.empty(BLOCK_POINTS)
+        self.work = np.empty((2, BLOCK_POINTS * max(sizes)))
 
     cdef bint select(self, const double* values, double precision) noexcept nogil:
         cdef int q
@@ -234,9 +235,7 @@ cdef class Chebyshev(Expansion):
                 return False
             left_out = fmax(left_out, (<Axis> self.axis[q]).left_out)
         self.keep_largest(error)
-        # Interpolation folds what is beyond the capacity into the lower degrees, so no variance is
-        # lost, and its errors in the likelihood, spread over many degrees, add in quadrature.
-        self.too_small = left_out > error * sqrt(fmax(self.count, 4) / self.tolerance)
+        self.too_small = misses_too_much(left_out, error, self.count, self.tolerance)
         self.find_lines()
         return True
 
@@ -309,7 +308,7 @@ cdef class Chebyshev(Expansion):
         cdef double* tables[3]
         cdef double* sums = &self.line[0]
         while start < x.count:
-            count = min(CHUNK, x.count - start)
+            count = min(BLOCK_POINTS, x.count - start)
             for q in range(self.inputs):
                 tables[q] = (<Axis> self.axis[q]).polynomials(
                     x.x + q * x.stride + start, count, (<Axis> self.axis[q]).size
@@ -336,7 +335,7 @@ cdef class Chebyshev(Expansion):
         cdef double* others = &self.line[0]
         cdef double* column
         while start < x.count:
-            count = min(CHUNK, x.count - start)
+            count = min(BLOCK_POINTS, x.count - start)
             for q in range(self.inputs):
                 tables[q] = (<Axis> self.axis[q]).polynomials(
                     x.x + q * x.stride + start, count, (<Axis> self.axis[q]).capacity
@@ -360,65 +359,16 @@ cdef class Chebyshev(Expansion):
         for axis in self.axes:
             axis.add_gradient(values, left, right, gradient)
 
-    cdef void correlate(
-        self, const double* values, Points x, double* out, double[:, ::1] scratch
-    ) noexcept nogil:
-        """cov(u, f(x)), with a column for each of up to CHUNK points."""
+    cdef void correlate(self, const double* values, Points x, double* out) noexcept nogil:
         cdef int q, i, j, n
+        cdef double* along = &self.work[0, 0]
         for i in range(self.count * x.count):
             out[i] = 1
         for q in range(self.inputs):
             n = (<Axis> self.axis[q]).size
             (<Axis> self.axis[q]).correlate(
-                values, Points(x.x + q * x.stride, x.count, x.stride), &scratch[0, 0],
-                &scratch[1, 0],
+                values, Points(x.x + q * x.stride, x.count, x.stride), along, &self.work[1, 0]
             )
             for j in range(x.count):
                 for i in range(self.count):
-                    out[i + j * self.count] *= scratch[0, self.degrees[i, q] + j * n]
-
-    def white_covariance(self, const double[::1] values, const double[::1, :] x):
-        """cov(f(x), u) after `prepare`, exact at any distance from the box: (points, count)."""
-        cdef int n = x.shape[0], start
-        cdef double[:, ::1] out = np.empty((n, self.count))
-        cdef double[:, ::1] scratch = np.empty((2, CHUNK * self.capacity))
-        for start in range(0, n, CHUNK):
-            self.correlate(
-                &values[0], Points(&x[start, 0], min(CHUNK, n - start), n), &out[start, 0], scratch
-            )
-        return np.asarray(out)
-
-    def extrapolate(
-        self, const double[:, ::1] values, const double[::1] precisions,
-        const double[:, :] coefficients, const double[::1, :] x,
-    ):
-        """The mean and variance of f(x) given each draw's coefficients: (draws, points) each."""
-        cdef int n = x.shape[0], block, start, size, draw, i, j, q
-        cdef double[:, ::1] mean = np.zeros((values.shape[0], n))
-        cdef double[:, ::1] variance = np.ones((values.shape[0], n))
-        cdef double[:, ::1] scratch = np.empty((3, CHUNK * self.capacity))
-        cdef double[::1] white = np.empty(self.capacity)
-        cdef double* point
-        with nogil:
-            for draw in range(values.shape[0]):
-                self.select(&values[draw, 0], precisions[draw])
-                for i in range(self.count):
-                    white[i] = coefficients[draw, self.columns[i]]
-                self.apply(b"I", &white[0])
-                for block in range((n + CHUNK - 1) // CHUNK):
-                    start = block * CHUNK
-                    size = min(CHUNK, n - start)
-                    for q in range(self.inputs):
-                        (<Axis> self.axis[q]).kernel.diagonal(
-                            &values[draw, 0], Points(&x[start, q], size, n), &scratch[0, 0]
-                        )
-                        for j in range(size):
-                            variance[draw, start + j] *= scratch[0, j]
-                    self.correlate(
-                        &values[draw, 0], Points(&x[start, 0], size, n), &scratch[2, 0], scratch
-                    )
-                    for j in range(size):
-                        point = &scratch[2, j * self.count]
-                        mean[draw, start + j] = dot(self.count, point, &white[0])
-                        variance[draw, start + j] -= dot(self.count, point, point)
-        return np.asarray(mean), np.maximum(variance, 0)
+                    out[i + j * self.count] *= along[self.degrees[i, q] + j * n]

@@ -1,4 +1,17 @@
+from libc.math cimport fmax, sqrt
+
 from gpreg._cython.kernels.kernel cimport Points
+
+cdef enum:
+    BLOCK_POINTS = 256  # handled at once
+
+
+cdef inline bint misses_too_much(
+    double missed, double error, int count, double tolerance
+) noexcept nogil:
+    """Interpolation folds what it misses into the functions that it has, so no variance is lost,
+    and its errors in the likelihood, spread over many functions, add in quadrature."""
+    return missed > error * sqrt(fmax(count, 4) / tolerance)
 
 
 # A term written as Φa, with fixed columns Φ and coefficients a = L u for white noise u.
@@ -19,6 +32,9 @@ cdef class Expansion:
 
     # x = L x for b"N", L' x for b"T" and L⁻¹ x for b"I".
     cdef void apply(self, char op, double* x) noexcept nogil
+
+    # cov(u, f(x)), with a column for each of up to BLOCK_POINTS points, at any distance.
+    cdef void correlate(self, const double* values, Points x, double* out) noexcept nogil
 
     # out += the term at these points, given the coefficients in use. NaN where it has no columns.
     cdef void evaluate(self, const double* coefficients, Points x, double* out) noexcept nogil

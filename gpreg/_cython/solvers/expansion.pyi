@@ -1,3 +1,4 @@
+from gpreg._cython.kernels.kernel import Kernel
 from gpreg._types import Floats, Integers
 
 class Expansion:
@@ -9,6 +10,16 @@ class Expansion:
     def prepare(self, values: Floats, precision: float) -> Integers: ...
     def whiten(self, coefficients: Floats) -> Floats: ...
     def colour(self, white: Floats) -> Floats: ...
+    def white_covariance(self, values: Floats, x: Floats) -> Floats: ...
+    def extrapolate(
+        self,
+        kernel: Kernel,
+        values: Floats,
+        precisions: Floats,
+        coefficients: Floats,
+        x: Floats,
+        starts: Integers,
+    ) -> tuple[Floats, Floats]: ...
     def add_gradient(
         self, values: Floats, left: Floats, right: Floats, gradient: Floats
     ) -> None: ...

@@ -1,7 +1,11 @@
 """The interface of terms that are expanded in fixed columns."""
 
+from libc.string cimport memcpy
+
 import numpy as np
 
+from gpreg._cython.kernels.kernel cimport Kernel
+from gpreg._cython.math.linalg cimport dot, gemm
 from gpreg._cython.objects cimport not_implemented
 
 
@@ -21,6 +25,9 @@ cdef class Expansion:
 
     cdef void apply(self, char op, double* x) noexcept nogil:
         not_implemented(<void*> self, "apply")
+
+    cdef void correlate(self, const double* values, Points x, double* out) noexcept nogil:
+        not_implemented(<void*> self, "correlate")
 
     cdef void evaluate(self, const double* coefficients, Points x, double* out) noexcept nogil:
         not_implemented(<void*> self, "evaluate")
@@ -58,6 +65,56 @@ cdef class Expansion:
         cdef double[::1] out = np.array(white).reshape(self.count)
         self.apply(b"N", &out[0])
         return np.asarray(out)
+
+    def white_covariance(self, const double[::1] values, const double[::1, :] x):
+        """cov(f(x), u) after `prepare`: (points, count)."""
+        cdef int n = x.shape[0], start
+        cdef double[:, ::1] out = np.empty((n, self.count))
+        for start in range(0, n, BLOCK_POINTS):
+            self.correlate(
+                &values[0], Points(&x[start, 0], min(BLOCK_POINTS, n - start), n), &out[start, 0]
+            )
+        return np.asarray(out)
+
+    def extrapolate(
+        self, Kernel kernel, const double[:, ::1] values, const double[::1] precisions,
+        const double[:, :] coefficients, const double[::1, :] x, const Py_ssize_t[::1] starts,
+    ):
+        """The mean and variance of f(x) given each draw's coefficients: (draws, points) each.
+
+        The draws from one of the `starts` to the next share the parameters that matter.
+        """
+        cdef int n = x.shape[0], run, first, length, block, start, draw, i
+        cdef double[:, ::1] mean = np.empty((values.shape[0], n))
+        cdef double[:, ::1] variance = np.empty((values.shape[0], n))
+        cdef double[::1] explained = np.empty(BLOCK_POINTS * self.capacity)
+        cdef double[:, ::1] white = np.empty((np.diff(starts).max(), self.capacity))
+        cdef double* point
+        cdef Points some
+        kernel.reserve(BLOCK_POINTS)
+        with nogil:
+            for run in range(starts.shape[0] - 1):
+                first, length = starts[run], starts[run + 1] - starts[run]
+                self.select(&values[first, 0], precisions[first])
+                for draw in range(length):
+                    for i in range(self.count):
+                        white[draw, i] = coefficients[first + draw, self.columns[i]]
+                    self.apply(b"I", &white[draw, 0])
+                for block in range((n + BLOCK_POINTS - 1) // BLOCK_POINTS):
+                    start = block * BLOCK_POINTS
+                    some = Points(&x[start, 0], min(BLOCK_POINTS, n - start), n)
+                    self.correlate(&values[first, 0], some, &explained[0])
+                    gemm(
+                        b"T", b"N", some.count, length, self.count, 1, &explained[0], self.count,
+                        &white[0, 0], self.capacity, 0, &mean[first, start], n,
+                    )
+                    kernel.diagonal(&values[first, 0], some, &variance[first, start])
+                    for i in range(some.count):
+                        point = &explained[i * self.count]
+                        variance[first, start + i] -= dot(self.count, point, point)
+                for draw in range(first + 1, first + length):
+                    memcpy(&variance[draw, 0], &variance[first, 0], n * sizeof(double))
+        return np.asarray(mean), np.maximum(variance, 0)
 
     def add_gradient(self, values, left, right, gradient):
         """Add Σ (left right' − I) ⊙ L⁻¹ ∂(L L') L⁻ᵀ to each slot, as in Kernel.gradient."""

@@ -1,7 +1,5 @@
 """A process held exactly by its values at a few points, in one or more independent copies."""
 
-cimport cython
-
 import numpy as np
 
 from gpreg._cython.solvers.expansion cimport Expansion
@@ -11,23 +9,24 @@ from gpreg._cython.math.linalg cimport cholesky, trmm, trmv, trsm, trsv
 cdef double NUGGET = 1e-11
 
 
-@cython.final
 cdef class Tabulated(Expansion):
     """Column i + size × c belongs to point i of copy c, so L = I ⊗ chol K(points)."""
 
     def __init__(self, Kernel kernel, points, int copies):
         self.kernel, self.points = kernel, np.asfortranarray(points)
-        self.size, self.copies = len(points), copies
+        self.size, self.copies, self.nugget = len(points), copies, NUGGET
         super().__init__(self.size * copies)
         self.root = np.empty((self.size, self.size), order="F")
         kernel.reserve(self.size)
 
     cdef bint select(self, const double* values, double precision) noexcept nogil:
         cdef int j, n = self.size
-        self.kernel.gram(values, Points(&self.points[0, 0], n, n), NUGGET, &self.root[0, 0], n)
+        cdef double* root = &self.root[0, 0]
+        cdef Points points = Points(&self.points[0, 0], n, self.points.shape[0])
+        self.kernel.gram(values, points, self.nugget, root, n)
         for j in range(n):
-            self.root[j, j] += 1e-200  # a point may have no variance at all
-        return cholesky(n, &self.root[0, 0], n)
+            root[j * (n + 1)] += 1e-200  # a point may have no variance at all
+        return cholesky(n, root, n)
 
     cdef void scale_columns(
         self, double* matrix, int rows, Py_ssize_t ld, double* scratch
@@ -51,4 +50,4 @@ cdef class Tabulated(Expansion):
         cdef double[::1, :] weight = np.asfortranarray(summed)
         trsm(b"L", b"T", n, n, &self.root[0, 0], n, &weight[0, 0], n)
         trsm(b"R", b"N", n, n, &self.root[0, 0], n, &weight[0, 0], n)
-        gradient += self.kernel.gradient(values, self.points, weight, NUGGET)
+        gradient += self.kernel.gradient(values, self.points[:n], weight, self.nugget)

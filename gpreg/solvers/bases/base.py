@@ -9,22 +9,20 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from gpreg._cython.solvers.expansion import Expansion
-from gpreg._types import Floats, Integers, Mask, Matrix
+from gpreg._types import Floats, Integers, Matrix
 from gpreg.solvers.demand import Demand
 from gpreg.solvers.process import Process
-
-TAIL_SHARE = 0.02  # of evaluations in which any one basis is taken to be used in full
 
 
 class Candidate(NamedTuple):
     basis: Basis
     columns: float  # in use at typical parameters
-    cost: float  # in operations for one θ, by which a process's candidates are compared
+    setup: float = 0  # the operations to build it
 
 
 @dataclass(frozen=True, eq=False)
 class Basis(ABC):
-    """At the points that it contains, the process is its columns times their coefficients."""
+    """At and near the data, the process is its columns times their coefficients."""
 
     kind: ClassVar[str]  # its name in a saved file
     exact: ClassVar[bool]
@@ -35,12 +33,31 @@ class Basis(ABC):
     def covering(cls, process: Process) -> Self | None:
         """None if it cannot hold this process. The result has yet to be sized by `candidate`."""
 
+    @property
+    def fixed_slots(self) -> set[int]:
+        """The parameters that must not vary, if it is to hold its process."""
+        return set()
+
     @abstractmethod
-    def candidate(self, demand: Demand, tolerance: float, outgrown: Self | None) -> Candidate:
-        """Sized for the demand, and larger than one that has proved too small."""
+    def candidate(
+        self, demand: Demand, tolerance: float, outgrown: Self | None
+    ) -> Candidate | None:
+        """Sized for the demand if it can be, and larger than one that has proved too small."""
+
+    def built(self) -> Self:
+        """The candidate, with any work done that was not worth doing until it was chosen."""
+        return self
+
+    def typical_columns(self, demand: Demand, tolerance: float) -> float:
+        return self.capacity
 
     def resolves(self, demand: Demand, tolerance: float) -> bool:
+        """With all of the demand's headroom."""
         return self.exact
+
+    def is_economical(self, demand: Demand) -> bool:
+        """Whether it would use no more columns than one made for the demand."""
+        return True
 
     def record(self) -> dict[str, Any]:
         """What a saved file needs besides its kind and its process."""
@@ -68,11 +85,13 @@ class Basis(ABC):
     def compile(self, tolerance: float) -> Expansion: ...
 
     @abstractmethod
-    def contains(self, x: Floats) -> Mask: ...
+    def beyond(self, x: Floats, tolerance: float, values: Floats, precisions: Floats) -> Floats:
+        """For these draws, the share of the process at each point that is extrapolated, from 0 to
+        1. The rest is its columns times their coefficients."""
 
     @abstractmethod
     def write_columns(self, x: Floats, out: Floats) -> None:
-        """Zero at the points that it does not contain."""
+        """Finite, even at points that are beyond it."""
 
     @property
     def row_entries(self) -> int:
@@ -91,7 +110,7 @@ class Basis(ABC):
 
     @abstractmethod
     def white_covariance(self, expansion: Expansion, values: Floats, x: Floats) -> Floats:
-        """cov(f(x), u) at points that it does not contain, after `expansion.prepare`."""
+        """cov(f(x), u) at points beyond it, after `expansion.prepare`."""
 
     def extrapolate(
         self, tolerance: float, values: Floats, precisions: Floats, coefficients: Floats, x: Floats

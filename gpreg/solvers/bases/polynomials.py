@@ -11,9 +11,9 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
 from gpreg._cython.solvers.chebyshev import Chebyshev, nodes_needed
-from gpreg._cython.solvers.expansion import Expansion
 from gpreg._types import Floats, Mask
-from gpreg.solvers.bases.base import TAIL_SHARE, Basis, Candidate
+from gpreg.solvers.bases.base import Candidate
+from gpreg.solvers.bases.curve import CurveBasis
 from gpreg.solvers.demand import Demand
 from gpreg.solvers.process import Process
 
@@ -23,13 +23,12 @@ CHUNK_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
-class Polynomials(Basis):
+class Polynomials(CurveBasis):
     """Over the box that holds the inputs."""
 
-    kind, exact = "chebyshev", False
+    kind = "chebyshev"
     lower: Floats
     upper: Floats
-    reach: float  # the largest square of the multiplier
     sizes: tuple[int, ...] = ()  # the most polynomials that each input can use
 
     @classmethod
@@ -40,25 +39,26 @@ class Polynomials(Basis):
             return None
         lower, upper = process.extent[:, :d]
         margin = MARGIN * (upper - lower)
-        reach = np.square(process.extent[:, d]).max() if layout.by else 1.0
-        return cls(process, lower - margin, upper + margin, reach)
+        return cls(process, cls.reach_of(process), lower - margin, upper + margin)
 
     def candidate(
         self, demand: Demand, tolerance: float, outgrown: Polynomials | None
     ) -> Candidate:
-        error = demand.error(tolerance)
-        extremes = demand.values if demand.extremes is None else demand.extremes
-        roomy = self._sized_for(extremes, error, demand.headroom)
+        roomy = self._roomy(demand, tolerance)
         if outgrown:
             grown = (size + max(2, size // 8) for size in outgrown.sizes)
             roomy = replace(roomy, sizes=tuple(map(max, roomy.sizes, grown)))
-        typical = self._sized_for(demand.values, error).expected_columns
-        return Candidate(roomy, typical, 3 * (typical**3 + TAIL_SHARE * roomy.expected_columns**3))
+        return Candidate(roomy, self.typical_columns(demand, tolerance))
+
+    def typical_columns(self, demand: Demand, tolerance: float) -> float:
+        return self._sized_for(demand.values, demand.error(tolerance)).expected_columns
 
     def resolves(self, demand: Demand, tolerance: float) -> bool:
-        """With a little room."""
-        needed = self._sized_for(demand.values, demand.error(tolerance), min(demand.headroom, 1.2))
-        return not np.greater(needed.sizes, self.sizes).any()
+        return not np.greater(self._roomy(demand, tolerance).sizes, self.sizes).any()
+
+    def _roomy(self, demand: Demand, tolerance: float) -> Polynomials:
+        extremes = demand.values if demand.extremes is None else demand.extremes
+        return self._sized_for(extremes, demand.error(tolerance), demand.headroom)
 
     def record(self) -> dict[str, Any]:
         return {"sizes": self.sizes, "lower": self.lower, "upper": self.upper, "reach": self.reach}
@@ -66,7 +66,7 @@ class Polynomials(Basis):
     @classmethod
     def restore(cls, record: dict[str, Any], process: Process) -> Polynomials | None:
         lower, upper = (np.asarray(record[end], float) for end in ("lower", "upper"))
-        basis = cls(process, lower, upper, record["reach"], tuple(record["sizes"]))
+        basis = cls(process, record["reach"], lower, upper, tuple(record["sizes"]))
         suits = (
             cls.covering(process)
             and len(lower) == len(upper) == len(basis.sizes) == process.layout.dimension
@@ -104,23 +104,11 @@ class Polynomials(Basis):
         x = x[:, : self.lower.size]
         return np.asarray(((x >= self.lower) & (x <= self.upper)).all(axis=1))
 
+    def beyond(self, x: Floats, tolerance: float, values: Floats, precisions: Floats) -> Floats:
+        return np.where(self.contains(x), 0.0, 1.0)
+
     def write_columns(self, x: Floats, out: Floats) -> None:
         self.compile(1.0).write_columns(np.asfortranarray(x), out)
-
-    def white_covariance(self, expansion: Expansion, values: Floats, x: Floats) -> Floats:
-        assert isinstance(expansion, Chebyshev)
-        return (
-            expansion.white_covariance(values, np.asfortranarray(x)) * self._multiplier(x)[:, None]
-        )
-
-    def extrapolate(
-        self, tolerance: float, values: Floats, precisions: Floats, coefficients: Floats, x: Floats
-    ) -> tuple[Floats, Floats]:
-        expansion, multiplier = self.compile(tolerance), self._multiplier(x)
-        mean, variance = expansion.extrapolate(
-            values, precisions, coefficients, np.asfortranarray(x)
-        )
-        return mean * multiplier, variance * multiplier**2
 
     @property
     def _is_plain_surface(self) -> bool:
@@ -159,6 +147,3 @@ class Polynomials(Basis):
         for k in range(n):
             out[k] = (inner[k : k + n] + inner[abs(k - np.arange(n))]).transpose(1, 0, 2)
         return out.reshape(m * n, m * n).T, cross.reshape(len(cross), -1)
-
-    def _multiplier(self, x: Floats) -> Floats:
-        return x[:, -1] if self.process.layout.by else np.ones(len(x))

@@ -42,7 +42,7 @@ class Table(Basis):
         return cls(process, points, copies) if len(points) <= MOST_POINTS else None
 
     def candidate(self, demand: Demand, tolerance: float, outgrown: Table | None) -> Candidate:
-        return Candidate(self, self.capacity, self.operations(1))
+        return Candidate(self, self.capacity)
 
     @property
     def capacity(self) -> int:
@@ -67,6 +67,9 @@ class Table(Basis):
     def contains(self, x: Floats) -> Mask:
         point, copy = self._places(x)
         return (point < len(self.points)) & (copy < self.copies)
+
+    def beyond(self, x: Floats, tolerance: float, values: Floats, precisions: Floats) -> Floats:
+        return np.where(self.contains(x), 0.0, 1.0)
 
     @property
     def row_entries(self) -> int:
