@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from math import ceil
 from time import perf_counter
 from typing import Any
 
@@ -37,26 +36,35 @@ class Trace:
     end: Position
     draws: Mapping[str, Any]  # what the chain and its updates recorded
     stride: int  # between the draws whose field or η is kept
-    too_small: int  # draws for which a basis lacked columns
     evaluations: int
     failures: int
 
     @property
     def can_be_joined(self) -> bool:
-        """A record in several parts cannot be thinned, and kept fields must stay evenly spaced."""
-        even = "fields" not in self.draws or len(self.draws["thetas"]) % self.stride == 0
-        return even and not any(isinstance(each, tuple) for each in self.draws.values())
+        """A record in several parts cannot be thinned."""
+        return not any(isinstance(each, tuple) for each in self.draws.values())
+
+
+def thinned(trace: Trace, spacing: float) -> Trace:
+    """Draws about so far apart, in whole strides that each start at one whose field was kept."""
+    length = len(trace.draws["thetas"])
+    stride = trace.stride if "fields" in trace.draws else 1
+    kept = (np.arange(int(length / spacing) // stride) * spacing).astype(int)
+    rows = (stride * kept[:, None] + (np.arange(stride) * spacing).astype(int)).ravel()
+    draws = {
+        name: own[kept if name == "fields" else rows] if np.ndim(own) else own
+        for name, own in trace.draws.items()
+    }
+    return replace(trace, draws=draws)
 
 
 def joined(first: Trace, second: Trace) -> Trace:
-    """Every other draw of two phases that are alike, of which the second follows the first."""
+    """Two phases that are alike, of which the second follows the first."""
     draws = {
-        name: pooled([first, second], name)[::2] if np.ndim(own) else own
+        name: pooled([first, second], name) if np.ndim(own) else own
         for name, own in second.draws.items()
     }
-    too_small = (first.too_small + second.too_small) // 2
-    evaluations = first.evaluations + second.evaluations
-    return replace(second, draws=draws, too_small=too_small, evaluations=evaluations)
+    return replace(second, draws=draws, evaluations=first.evaluations + second.evaluations)
 
 
 def pooled(traces: list[Trace], name: str) -> Floats:
@@ -100,7 +108,7 @@ class Phase:
         self._fill(chain, self.length, self.thin, with_curves=not self.adapting)
         draws, states = chain.draws(), {name: each.state() for name, each in updates.items()}
         end = Position(rng, draws["thetas"][-1], states)
-        return Trace(end, draws, self.stride, chain.too_small, target.evaluations, target.failures)
+        return Trace(end, draws, self.stride, target.evaluations, target.failures)
 
     def _start(self, target: Target, theta: Floats, rng: np.random.Generator) -> None:
         if target.start(theta) or any(target.start(self.restarts.scatter(rng)) for _ in range(20)):
@@ -115,6 +123,6 @@ class Phase:
         while done < length:
             start, end = perf_counter(), min(done + batch, length)
             chain.run(thin, done, end)
-            self.monitor.advance(ceil(thin) * (end - done))
+            self.monitor.advance(end - done)
             done = end
             batch = int(min(20 * batch, 1 + batch * PAUSE / (perf_counter() - start + 1e-9)))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from gpreg._cython.mcmc.t_mixture import TMixture
-from gpreg._types import Floats
+from gpreg._types import Floats, Integers
 from gpreg.mcmc.warping import Warping
 
 DEGREES = 10.0
@@ -37,6 +37,11 @@ class Proposal:
         warp = (self.warping or Warping.none(roots.shape[1])).compile()
         centres = np.ascontiguousarray(self.centres)
         return TMixture(self.weights, centres, roots, self.degrees, warp)
+
+    def marginal(self, coordinates: Integers) -> Proposal:
+        """Of a mixture without a warping."""
+        scales = self.scales[:, coordinates][:, :, coordinates]
+        return replace(self, centres=self.centres[:, coordinates], scales=scales)
 
     def scatter(self, rng: np.random.Generator) -> Floats:
         """A starting point."""

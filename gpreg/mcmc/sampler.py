@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from math import ceil
+from dataclasses import dataclass, replace
+from math import ceil, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from gpreg._cython.mcmc.target import Target
-from gpreg._cython.mcmc.theta_moves import ThetaMoves
 from gpreg._types import Floats, Seed
 from gpreg.marginal.modes import warn_of
 from gpreg.mcmc import schedule
-from gpreg.mcmc.chains import Phase, Position, Trace, joined, pooled, strided
+from gpreg.mcmc.chains import Phase, Position, Trace, joined, pooled, strided, thinned
 from gpreg.mcmc.draws import PooledDraws, component_count
-from gpreg.mcmc.emulation import Emulation, emulate
-from gpreg.mcmc.proposal import Proposal
+from gpreg.mcmc.emulation import emulate
 from gpreg.mcmc.selecting import Selecting
 from gpreg.mcmc.start import Start, find_start
 from gpreg.mcmc.surrogate import Surrogate
 from gpreg.mcmc.target import TargetSpec
-from gpreg.mcmc.warping import Warping
+from gpreg.mcmc.theta import Tuner
 from gpreg.parallel import Monitor, run_all, streams
 from gpreg.posterior.convergence import Convergence, diagnose, worst_rhat
 from gpreg.posterior.posterior import Posterior
@@ -70,22 +67,6 @@ def demand_of_draws(problem: Problem, values: Floats, signal_to_noise: float) ->
     return Demand(typical, signal_to_noise, 1.1, extremes)
 
 
-@dataclass(frozen=True)
-class JointMoves:
-    """The update of all of θ at once, as plain data."""
-
-    proposal: Proposal
-    emulation: Emulation | None
-    slice_share: float
-    scaling: Floats | None
-    repeats: int
-
-    def __call__(self, target: Target) -> ThetaMoves:
-        emulator = self.emulation.compile() if self.emulation else None
-        options = self.slice_share, self.scaling, self.repeats
-        return ThetaMoves(target, self.proposal.compile(), emulator, *options)
-
-
 class _Drawn(NamedTuple):
     plan: Plan
     traces: list[Trace]
@@ -99,8 +80,8 @@ class Sampler:
     ) -> None:
         self.problem, self.spec, self.start, self.planner = spec.problem, spec, start, planner
         self.settings, self.monitor = settings, monitor
-        self.proposal, self.candidates = start.modes, 1
-        self.emulation: Emulation | None = None
+        self.tuner = Tuner.of(self.problem, start.modes, start.break_point)
+        self.update, self.candidates = self.tuner.first(spec.scaling()), 1
         self.proposals: list[Floats] = []  # with their densities under the present `spec`
         # The chains take the modes in turn, so that R-hat shows if they cannot pass between them.
         generators = streams(settings.seed, settings.chains)
@@ -114,7 +95,9 @@ class Sampler:
         warmup = schedule.warmup(settings.warmup, dimension, settings.chains, self._sparing)
         self.monitor.expect(settings.chains * (warmup.length + settings.draws))
         for window in warmup.windows:
-            if not window.extra or self.acceptance < schedule.GOOD_ACCEPTANCE:
+            if not window.extra or (
+                self.update.is_joint and self.acceptance < schedule.GOOD_ACCEPTANCE
+            ):
                 self._warm_up(window)
         pool, convergence = self._draw(warmup)
         notes = pool.averaged.notes() if pool.averaged else ()
@@ -131,57 +114,56 @@ class Sampler:
 
     def _draw(self, warmup: schedule.Warmup) -> tuple[PooledDraws, Convergence]:
         """Extend or repeat the run until its draws pass the checks, or more work would not help."""
-        draws, chains = self.settings.draws, self.settings.chains
-        thin, settling = 1.0, warmup.settling
-        adapts = warmup.length >= schedule.SHORTEST_WINDOW
-        if self._sparing and adapts:
-            self._advance(max(settling, schedule.SPARING_TRIAL // chains), 0, adapting=True)
-            thin, settling = schedule.sparing_sweeps(self.acceptance), 0
-        before, traces = self.sweeps + settling, self._advance(draws, settling, False, thin)
+        draws, chains, settling = self.settings.draws, self.settings.chains, warmup.settling
+        effort = schedule.SPARING_EFFORT if self._sparing else 1.0
+        before, traces = self.sweeps + settling, self._advance(draws, settling, False, effort)
 
         def repeat(traces: list[Trace]) -> list[Trace]:
             nonlocal before
             self._adapt(traces, emulates=True)  # those draws become more warm-up
-            self.monitor.expect(chains * (warmup.length + settling + ceil(thin) * draws))
-            if not self.problem.family.conjugate and adapts:
+            self.monitor.expect(chains * (settling + draws))
+            if not self.problem.family.conjugate and warmup.windows:
+                self.monitor.expect(chains * warmup.length)
                 self._adapt_surrogate(self._advance(warmup.length, 0, adapting=True))
             before = self.sweeps + settling
-            return self._advance(draws, settling, False, thin)
+            return self._advance(draws, settling, False, effort)
 
         while True:
             traces = self._refine_plan(traces, repeat)
             pool = PooledDraws(self.spec, traces)
             rhat, ess = diagnose(*pool.judged())
             imputed_rhat = worst_rhat(pool.imputed)
-            run = self._describe(traces, thin, np.append(rhat, imputed_rhat), ess)
-            decision = schedule.decide(run)
-            if decision.action == "stop":
-                figures = before, ceil(thin), self.failures, imputed_rhat
+            run = self._describe(traces, effort, np.append(rhat, imputed_rhat), ess)
+            action, effort = schedule.decide(run)
+            if action == "stop":
+                figures = before, ceil(effort), self.failures, imputed_rhat
                 return pool, Convergence(rhat, ess, *figures)
-            thin = decision.thin
-            if decision.action == "extend":
-                self.monitor.expect(chains * ceil(thin) * draws)
-                more = self._advance(draws, 0, False, thin)
-                traces, thin = list(map(joined, traces, more)), 2 * thin
+            if action == "extend":
+                self._adapt_theta(traces, emulates=True)
+                traces = [thinned(each, effort / run.effort) for each in traces]
+                length = draws - len(traces[0].draws["thetas"])
+                self.monitor.expect(chains * length)
+                more = self._advance(length, 0, False, effort, traces[0].stride)
+                traces = list(map(joined, traces, more))
                 continue
-            if decision.action == "repeat with candidates":
+            if action == "repeat with candidates":
                 self.candidates = self.spec.more_candidates()
             traces = repeat(traces)
 
     def _describe(
-        self, traces: list[Trace], thin: float, rhat: Floats, ess: Floats
+        self, traces: list[Trace], effort: float, rhat: Floats, ess: Floats
     ) -> schedule.Run:
         draws, chains, selecting = self.settings.draws, self.settings.chains, self.spec.selecting
         work = self._operations() * sum(trace.evaluations for trace in traces)
-        work += thin * draws * chains * selecting.operations() if selecting else 0
+        work += effort * draws * chains * selecting.operations() if selecting else 0
         worst = np.nanmax(rhat, initial=0), np.nanmin(ess, initial=np.inf)
         options = traces[0].can_be_joined, self.candidates == 1 < self.spec.more_candidates()
-        return schedule.Run(draws, chains, thin, *worst, work, *options)
+        return schedule.Run(draws, chains, len(self.update.blocks), effort, *worst, work, *options)
 
     @property
     def _sparing(self) -> bool:
         """Whether θ costs so much that it should move less than once a draw."""
-        return self.problem.unchanging and self._operations() > schedule.SPARING_FROM
+        return self.spec.plan.operations(self.start.columns_used) > schedule.SPARING_FROM
 
     def _warm_up(self, window: schedule.Window) -> None:
         if window.extra:
@@ -200,14 +182,22 @@ class Sampler:
             total += 20 * self.problem.offset.size * (self.start.columns_used + 20)
         return total
 
-    def _advance(self, length: int, settling: int, adapting: bool, thin: float = 1) -> list[Trace]:
-        wanted = component_count(self.spec.plan)
+    def _advance(
+        self, length: int, settling: int, adapting: bool, effort: float = 1, stride: int = 0
+    ) -> list[Trace]:
+        """With `effort` moves of θ for each draw. The rest of the state is refreshed once for each
+        round of the blocks, and at least once for each draw."""
+        plan, thin = self.spec.plan, max(effort / len(self.update.blocks), 1)
+        cheap = self.spec.selecting and not plan.structure and plan.width <= FEW_COLUMNS
+        moves = effort / thin * (CHEAP_MOVES if cheap else 1)
+        update = replace(self.update, slice_share=self._slice_share, moves=moves)
+        wanted = component_count(plan)
         if adapting:
             wanted = int(np.clip(SURROGATE_CELLS / len(self.problem.rows), 40, 500))
-        stride = ceil(length * self.settings.chains / wanted)
+        stride = stride or ceil(length * self.settings.chains / wanted)
         phase = Phase(
-            self.spec, self._theta_moves(), self.proposal, self.monitor, adapting, settling,
-            length, thin, stride,
+            self.spec, update, self.start.modes, self.monitor, adapting, settling, length, thin,
+            stride,
         )  # fmt: skip
         traces = run_all(phase, self.positions, self.settings.n_jobs)
         self.positions = [trace.end for trace in traces]
@@ -216,29 +206,27 @@ class Sampler:
         self.failures += sum(trace.failures for trace in traces)
         return traces
 
-    def _theta_moves(self) -> JointMoves:
-        plan, share = self.spec.plan, schedule.slice_share(self.acceptance)
-        cheap = self.spec.selecting and not plan.structure and plan.width <= FEW_COLUMNS
-        repeats = CHEAP_MOVES if cheap else 1
-        return JointMoves(self.proposal, self.emulation, share, self.spec.scaling(), repeats)
+    @property
+    def _slice_share(self) -> float:
+        """Several blocks at once are accepted less often than one, without being stuck."""
+        return schedule.slice_share(self.acceptance ** (1 / sqrt(self.update.chances.sum())))
 
     def _adapt(self, traces: list[Trace], emulates: bool) -> None:
+        self._adapt_theta(traces, emulates)
+        self._adapt_surrogate(traces)
+
+    def _adapt_theta(self, traces: list[Trace], emulates: bool) -> None:
         thetas = np.stack([trace.draws["thetas"] for trace in traces])
-        draws = np.concatenate(thetas)
-        if draws.size and thetas.shape[1] > 1:
-            jumps = np.square(np.diff(thetas, axis=1)).mean(axis=(0, 1))
-            correlation = np.clip(1 - jumps / (2 * draws.var(axis=0) + 1e-300), 0, 0.99).mean()
-            effective = len(draws) * (1 - correlation) / (1 + correlation)
-            warping = Warping.fitted(draws, effective, self.start.break_point)
-            self.proposal = self.start.modes.refitted(draws, effective, warping)
+        if thetas.size and thetas.shape[1] > 1:
+            self.update = self.tuner.refitted(self.update, thetas, self.acceptance)
         # With gaps or a selection, densities at different sweeps are of different data.
         costly = self._operations() > EMULATED_FROM
         if costly and not (self.problem.covariates or self.spec.selecting):
             self.proposals = [*self.proposals, pooled(traces, "proposals")]
-            if emulates:
-                proposals = np.concatenate(self.proposals)
-                self.emulation = emulate(proposals[:, :-1], proposals[:, -1], self.proposal)
-        self._adapt_surrogate(traces)
+            if emulates and self.update.is_joint:
+                tried = np.concatenate(self.proposals)
+                emulation = emulate(tried[:, :-1], tried[:, -1], self.update.proposals[0])
+                self.update = replace(self.update, emulation=emulation)
 
     def _adapt_surrogate(self, traces: list[Trace]) -> None:
         if "etas" in traces[0].draws:
@@ -273,9 +261,13 @@ class Sampler:
         if not drawn.traces:
             return None
         values = self._values(drawn.traces)
-        self.unresolved = sum(trace.too_small for trace in drawn.traces) / len(values)
+        too_small = pooled(drawn.traces, "too_small")
+        self.unresolved, shares = too_small.any(axis=1).mean(), too_small.mean(axis=0)
+        if self.unresolved <= MOST_UNRESOLVED:
+            return None
+        pairs = zip(drawn.plan.bases, shares > min(shares.max(), MOST_UNRESOLVED) / 3, strict=True)
         demand = demand_of_draws(self.problem, values, self.start.signal_to_noise)
-        return demand if self.unresolved > MOST_UNRESOLVED else None
+        return replace(demand, too_small=[basis.process.label for basis, short in pairs if short])
 
     def _doubts(self) -> tuple[str, ...]:
         if self.unresolved <= MOST_UNRESOLVED:

@@ -12,12 +12,13 @@ from gpreg.posterior.convergence import LEAST_ESS, MOST_RHAT
 
 SHORTEST_WINDOW = 5  # sweeps
 EXTRA_WINDOWS, GOOD_ACCEPTANCE = 2, 0.5  # more warm-up while fewer proposals than this are accepted
-# Small blocks get more candidates below this acceptance, or if the draws need so much thinning.
-POOR_ACCEPTANCE, MUCH_THINNING = 0.3, 4
-# Above so many operations, θ moves just enough for this effective size per draw, going by a trial.
-SPARING_FROM, SPARING_ESS, SPARING_TRIAL = 1e7, 0.33, 60
-NEARLY = 0.085  # the effective size per draw above which a run is extended, and not repeated
-MOST_THINNING = 40
+# Small blocks get more candidates below this acceptance, or this effective size per draw.
+POOR_ACCEPTANCE, FAR_SHORT = 0.3, 0.06
+# Above so many operations for one θ, a run starts with so few moves for each draw.
+SPARING_FROM, SPARING_EFFORT = 1e7, 0.4
+WANTED_ESS = 0.21  # per draw, at which an extension aims: with less, some R-hat fails by chance
+LEAST_GROWTH, MOST_GROWTH = 1.4, 2.2  # of the effort, from one run to the next
+MOST_THINNING = 40  # rounds of the blocks for each draw
 MOST_OPERATIONS = 1e13  # a few minutes' work: no run is repeated if it would take more
 
 
@@ -53,19 +54,14 @@ def slice_share(acceptance: float) -> float:
     return float(np.clip(1.0 - 2.5 * acceptance, 0.04, 0.7))
 
 
-def sparing_sweeps(acceptance: float) -> float:
-    """The sweeps for each draw, at most one, that give SPARING_ESS."""
-    efficiency = (acceptance + 1e-9) / (2 - acceptance)
-    return min(SPARING_ESS / efficiency, 1)
-
-
 @dataclass(frozen=True)
 class Run:
     """What a run of the chains cost, and how well it mixed."""
 
     draws: int
     chains: int
-    thin: float  # sweeps for each draw
+    blocks: int  # of θ
+    effort: float  # moves of θ for each draw
     worst_rhat: float
     worst_ess: float  # infinite if nothing varies
     operations: float
@@ -74,31 +70,30 @@ class Run:
 
 
 class Decision(NamedTuple):
-    # To extend is to go on for as long again, and keep every other draw.
+    # To extend is to thin the draws so far to the new effort, and go on until there are enough.
     action: Literal["stop", "extend", "repeat", "repeat with candidates"]
-    thin: float  # of the next run
+    effort: float  # of the next run
 
 
 def decide(run: Run) -> Decision:
-    wanted = thinning(run)
-    if wanted == run.thin:
-        return Decision("stop", run.thin)
-    nearly = run.worst_ess > NEARLY * run.draws * run.chains
-    if nearly and 2 * run.thin <= MOST_THINNING and run.can_be_extended:
-        return Decision("extend", run.thin)
-    if wanted >= MUCH_THINNING * run.thin and run.can_have_candidates:
-        return Decision("repeat with candidates", run.thin)
-    return Decision("repeat", wanted)
+    wanted = effort(run)
+    if wanted == run.effort:
+        return Decision("stop", run.effort)
+    # A sweep that mixes so badly is worth tuning again before more is spent on it.
+    stuck = run.worst_ess * run.blocks < FAR_SHORT * run.draws * run.chains * min(run.effort, 1)
+    if stuck and run.can_have_candidates:
+        return Decision("repeat with candidates", run.effort)
+    return Decision("extend" if run.can_be_extended and not stuck else "repeat", wanted)
 
 
-def thinning(run: Run) -> float:
-    """The sweeps to make for each draw: the same if these draws will do, or nothing helps."""
+def effort(run: Run) -> float:
+    """The moves to make for each draw: the same if these draws will do, or nothing helps."""
     total = run.draws * run.chains
     short = run.worst_ess < min(LEAST_ESS, total / 10)
     # With few draws R-hat exceeds its limit by chance, however independent they are.
     unmixed = run.worst_rhat > MOST_RHAT and total >= 2000 and run.draws >= 400
     if not (short or unmixed):
-        return run.thin
-    wanted = run.thin * np.clip(total / (4 * run.worst_ess), 1.5, 5)
-    affordable = run.thin * MOST_OPERATIONS / (run.operations + 1)
-    return max(run.thin, min(ceil(wanted), affordable, MOST_THINNING) // 1)
+        return run.effort
+    wanted = np.clip(WANTED_ESS * total / run.worst_ess, LEAST_GROWTH, MOST_GROWTH)
+    allowed = min(MOST_OPERATIONS / (run.operations + 1), MOST_THINNING * run.blocks / run.effort)
+    return run.effort * (float(min(wanted, allowed)) if allowed >= LEAST_GROWTH else 1)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from gpreg.errors import DataError
 from gpreg.marginal.likelihood import marginal_for
 from gpreg.marginal.modes import find_modes
 from gpreg.marginal.objective import covariance_at
@@ -18,7 +20,9 @@ from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.planner import Planner
 
-HEADROOM = 2.5  # the first plan serves length-scales so many times shorter than the mode's
+# The first plan serves length-scales so many sds shorter than a mode's, or at most so many times.
+REACH, HEADROOM = 4.0, 2.5
+SPARE_SHARE = 0.025  # of the work of a run, which a basis may take to spare it a second
 
 
 @dataclass(frozen=True)
@@ -38,18 +42,21 @@ def find_start(problem: Problem, cases: Problem, planner: Planner) -> Start:
     if cases is not problem:
         own_planner = cases.planner(planner.tolerance, planner.evaluations)
     search = find_modes(cases, own_planner, HEADROOM)
-    plan, marginal, best = search.plan, search.objective.marginal, search.peaks[0].theta
+    marginal, best = search.objective.marginal, search.peaks[0].theta
     signal_to_noise = marginal.signal_to_noise()
     columns_used = marginal.solver.count - marginal.solver.fixed
-    if cases is not problem:
-        if search.verified:
-            planner.settle(search.verified)
-        plan = planner.plan(Demand(marginal.values, signal_to_noise, HEADROOM))
+    if cases is not problem and search.verified:
+        planner.settle(search.verified)
     modes = Proposal.at_modes(
         np.array([peak.theta for peak in search.peaks]),
         np.array([covariance_at(search.objective, peak) for peak in search.peaks]),
         np.array([peak.value for peak in search.peaks]),
     )
+    plan = search.plan
+    if cases is not problem or not search.verified:  # the search's may be wasteful at the modes
+        with suppress(DataError) if cases is problem else nullcontext():
+            spare = SPARE_SHARE * planner.evaluations * (plan.operations(columns_used) + 2e6)
+            plan = planner.plan(_demand_around(problem, modes, signal_to_noise, spare))
     surrogate = Surrogate.exact(problem)
     if not problem.family.conjugate:
         incomplete = np.asarray(problem.missing.any(axis=1) & (cases is not problem))
@@ -72,3 +79,12 @@ def find_start(problem: Problem, cases: Problem, planner: Planner) -> Start:
     return Start(
         modes, plan, surrogate, signal_to_noise, columns_used, marginal.break_point, search.doubts
     )
+
+
+def _demand_around(
+    problem: Problem, modes: Proposal, signal_to_noise: float, spare: float
+) -> Demand:
+    reach = np.minimum(REACH * np.sqrt(modes.scales.diagonal(0, 1, 2)), np.log(HEADROOM))
+    values, shortest = map(problem.space.values, (modes.centres[0], modes.centres - reach))
+    extremes = np.where(problem.kinds == "lengthscale", shortest.min(axis=0), values)
+    return Demand(values, signal_to_noise, 1.0, extremes, spare=spare)

@@ -87,7 +87,7 @@ def test_few_draws_have_a_clamped_length_scale(rng, monkeypatch):
     def recorded(self, drawn):
         if traces := drawn.traces:
             draws = sum(len(each.draws["thetas"]) for each in traces)
-            shares.append(sum(each.too_small for each in traces) / draws)
+            shares.append(sum(each.draws["too_small"].any(axis=1).sum() for each in traces) / draws)
         return unmet(self, drawn)
 
     monkeypatch.setattr(sampler.Sampler, "_unmet", recorded)

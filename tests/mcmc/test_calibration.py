@@ -9,7 +9,8 @@ import pytest
 from scipy import stats
 
 import gpreg
-from gpreg.mcmc import sampler, schedule
+from gpreg.mcmc import sampler, schedule, theta
+from gpreg.solvers.bases import interpolation
 from tests.mcmc.calibration import (
     KEPT,
     Case,
@@ -257,7 +258,26 @@ def test_ranks_are_uniform_when_an_emulator_screens(name, replicates, monkeypatc
 def test_ranks_are_uniform_with_less_than_a_sweep_a_draw(replicates, monkeypatch, kept_phases):
     monkeypatch.setattr(schedule, "SPARING_FROM", 0)
     assert calibrate(CASES["gaussian-dense"], replicates, seed=[2, replicates]) == {}
-    assert sum(phase.thin < 1 for phase in kept_phases) > 0.7 * replicates
+    assert sum(phase.theta_update.moves < 1 for phase in kept_phases) > 0.7 * replicates
+
+
+@pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["gaussian", "ordinal"])
+def test_ranks_are_uniform_term_by_term_on_interpolation(
+    name, replicates, monkeypatch, kept_phases
+):
+    monkeypatch.setattr(interpolation, "OVERHEAD", -1e30)
+    monkeypatch.setattr(theta, "WANTED_ACCEPTANCE", 0.8)  # so that moves leave some blocks out
+    case = RESPONSES[name]
+    case = replace(
+        case,
+        formula=f"{case.formula} + gp(w) + (1 | id)",
+        priors=case.priors | gp_priors("w") | {"(1 | id).sd": stats.gamma(4, scale=0.15)},
+        curves={"x": se, "w": se},
+    )
+    assert calibrate(case, replicates, seed=[3, replicates]) == {}
+    assert np.mean([phase.theta_update.chances.min() < 1 for phase in kept_phases]) > 0.8
+    assert all(phase.spec.plan.bases[0].kind == "interpolation" for phase in kept_phases)
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from gpreg._cython.mcmc.state cimport State
 from gpreg._cython.mcmc.target cimport Target
 from gpreg._cython.mcmc.update cimport Update
 from gpreg._cython.objects cimport borrowed
+from gpreg._cython.solvers.expansion cimport Expansion
 
 
 @cython.final
@@ -22,7 +23,7 @@ cdef class Chain:
     cdef dict arrays
     cdef double[:, ::1] thetas, coefficients, fields  # the last two may be None
     cdef double[::1] scales  # of the solver's weights
-    cdef readonly long too_small  # draws for which a basis lacked columns
+    cdef unsigned char[:, ::1] too_small  # whether each basis lacked columns
 
     def __init__(self, Target target, updates):
         self.target, self.updates = target, tuple([<Update?> each for each in updates])
@@ -32,13 +33,16 @@ cdef class Chain:
         """Start a record of so many draws, with the field at every `stride`th."""
         cdef State state = <State> self.target.current
         self.arrays = arrays = {
-            "thetas": np.empty((length, state.theta.shape[0])), "scales": np.empty(length)
+            "thetas": np.empty((length, state.theta.shape[0])),
+            "scales": np.empty(length),
+            "too_small": np.zeros((length, len(state.solver.expansions)), np.uint8),
         }
         if with_curves:
             arrays["coefficients"] = np.zeros((length, state.solver.rows.capacity))
             if self.target.draws_eta() and state.solver.sites.count:
                 arrays["fields"] = np.empty((ceil(length / stride), state.solver.sites.count))
         self.stride, self.thetas, self.scales = stride, arrays["thetas"], arrays["scales"]
+        self.too_small = arrays["too_small"]
         self.coefficients, self.fields = arrays.get("coefficients"), arrays.get("fields")
         for update in self.updates:
             update.begin(length, stride)
@@ -50,8 +54,7 @@ cdef class Chain:
         return draws
 
     def run(self, double thin, Py_ssize_t start, Py_ssize_t end):
-        """Fill these rows of the record, one after every `thin` sweeps. That may be a fraction
-        if the state has nothing but θ."""
+        """Fill these rows of the record, one after every `thin` sweeps on average."""
         cdef Py_ssize_t row, _
         with nogil:
             for row in range(start, end):
@@ -77,7 +80,10 @@ cdef class Chain:
         cdef void* state = self.target.current
         self.thetas[row, :] = (<State> state).theta
         self.scales[row] = (<State> state).solver.scale
-        self.too_small += (<State> state).solver.too_small
+        for j in range(self.too_small.shape[1] if (<State> state).solver.too_small else 0):
+            self.too_small[row, j] = (
+                (<Expansion> borrowed(<void*> (<State> state).solver.expansions, j)).too_small
+            )
         if self.coefficients is not None:
             self.target.realise()
             for j in range((<State> state).solver.count):

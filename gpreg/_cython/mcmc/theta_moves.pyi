@@ -1,18 +1,23 @@
+from collections.abc import Iterable
+
 from gpreg._cython.mcmc.emulator import Emulator
 from gpreg._cython.mcmc.t_mixture import TMixture
 from gpreg._cython.mcmc.target import Target
 from gpreg._cython.mcmc.update import Update
-from gpreg._types import Floats
+from gpreg._types import Floats, Integers
+
+class Block:
+    def __init__(self, coordinates: Integers, proposal: TMixture, chance: float) -> None: ...
 
 class ThetaMoves(Update):
     def __init__(
         self,
         target: Target,
-        proposal: TMixture,
+        blocks: Iterable[Block],
         emulator: Emulator | None,
         slice_share: float,
         scaling: Floats | None,
-        repeats: int,
+        moves: float,
     ) -> None: ...
 
 class ThetaPath(Update):

@@ -2,6 +2,7 @@
 
 cimport cython
 from libc.math cimport INFINITY, cos, exp, sin, sqrt
+from libc.string cimport memcpy
 from numpy.random.c_distributions cimport (
     random_chisquare, random_standard_exponential, random_standard_normal, random_standard_uniform,
 )
@@ -17,6 +18,7 @@ from gpreg._cython.mcmc.state cimport State
 from gpreg._cython.mcmc.t_mixture cimport TMixture
 from gpreg._cython.mcmc.target cimport Target
 from gpreg._cython.mcmc.update cimport Update
+from gpreg._cython.objects cimport borrowed
 
 cdef double LINE_SHARE = 0.25  # of slice steps that follow a line, not an ellipse
 cdef double LINE_WIDTH = 8  # in standard deviations
@@ -24,31 +26,64 @@ cdef int SCREENING_STEPS = 8
 
 
 @cython.final
-cdef class ThetaMoves(Update):
-    """Move all of θ at once, by an independence proposal or a slice step."""
+cdef class Block:
+    """Some coordinates of θ, with a proposal for them and their chance of being in a move."""
 
+    cdef const Py_ssize_t[::1] coordinates
     cdef TMixture proposal
-    cdef Emulator emulator  # may be None
+    cdef double chance
+    cdef int size
+    cdef double[::1] point, direction, origin
+
+    def __init__(self, coordinates, TMixture proposal, double chance):
+        self.coordinates, self.proposal, self.chance = coordinates, proposal, chance
+        self.size = len(coordinates)
+        self.point, self.direction, self.origin = np.zeros((3, self.size))
+
+    cdef double log_density(self, const double* theta) noexcept nogil:
+        """Of the proposal. It leaves these coordinates of θ in `point`."""
+        cdef int i
+        for i in range(self.size):
+            self.point[i] = theta[self.coordinates[i]]
+        return self.proposal.log_density(&self.point[0])
+
+    cdef double write(self, double* theta) noexcept nogil:
+        """Put `point` into θ, and return the proposal's log density there."""
+        cdef int i
+        for i in range(self.size):
+            theta[self.coordinates[i]] = self.point[i]
+        return self.proposal.log_density(&self.point[0])
+
+
+@cython.final
+cdef class ThetaMoves(Update):
+    """Move a random set of blocks by independence proposals, or one block by a slice step."""
+
+    cdef tuple blocks
+    cdef Emulator emulator  # of the only block; may be None
     cdef LatentTarget latent  # the target again, if there is a `scaling`
     cdef const double[::1] scaling
-    cdef double slice_share, tried
-    cdef int repeats
-    cdef double[::1] theta, trial, direction, origin
+    cdef double slice_share, tried, chances, moves, owed
+    cdef int dimension, count
+    cdef double[::1] theta, trial
     cdef double[::1] last  # the last independence proposal, and then its log density
     cdef double[:, ::1] proposals
     cdef long proposed, accepted
 
     def __init__(
-        self, Target target, TMixture proposal, Emulator emulator, double slice_share, scaling,
-        int repeats,
+        self, Target target, blocks, Emulator emulator, double slice_share, scaling, double moves
     ):
         """`scaling` is the direction of θ that scales a latent η up, or None for no such move."""
+        cdef Block block
         super().__init__(target, False)
-        self.proposal, self.emulator, self.slice_share = proposal, emulator, slice_share
-        self.scaling, self.repeats = scaling, repeats
+        self.blocks, self.emulator, self.slice_share = tuple(blocks), emulator, slice_share
+        self.scaling, self.moves, self.count = scaling, moves, len(self.blocks)
+        for block in self.blocks:
+            self.dimension += block.size
+            self.chances += block.chance
         self.latent = None if scaling is None else <LatentTarget?> target
-        self.last = np.full(proposal.dimension + 1, -np.inf)
-        self.theta, self.trial, self.direction, self.origin = np.zeros((4, proposal.dimension))
+        self.last = np.full(self.dimension + 1, -np.inf)
+        self.theta, self.trial = np.zeros((2, self.dimension))
 
     def begin(self, length, stride):
         self.proposals = np.empty((length, self.last.shape[0]))
@@ -63,103 +98,123 @@ cdef class ThetaMoves(Update):
 
     cdef int record(self, Py_ssize_t row) except -1 nogil:
         self.proposals[row, :] = self.last
-        self.last[self.proposal.dimension] = -INFINITY
+        self.last[self.dimension] = -INFINITY
         return 0
 
     cdef int step(self) except -1 nogil:
-        cdef int _
-        self.theta[:] = (<State> self.target.current).theta
-        for _ in range(self.repeats):
+        self.copy(&self.theta[0], &(<State> self.target.current).theta[0])
+        self.owed += self.moves
+        while self.owed >= 1 and self.dimension:
             self.move()
+            self.owed -= 1
         return 0
+
+    cdef void copy(self, double* to, const double* theta) noexcept nogil:
+        memcpy(to, theta, self.dimension * sizeof(double))
 
     cdef void move(self) noexcept nogil:
         cdef double choice = random_standard_uniform(self.rng)
-        if self.proposal.dimension == 0:
-            pass
-        elif choice >= self.slice_share:
+        self.copy(&self.trial[0], &self.theta[0])
+        if choice >= self.slice_share:
             self.independence_step()
         elif choice >= self.slice_share * LINE_SHARE:
-            self.elliptical_step()
+            self.elliptical_step(<Block> self.any_block())
         else:
-            self.line_step()
+            self.line_step(<Block> self.any_block())
         if self.scaling is not None and random_standard_uniform(self.rng) < self.slice_share:
             self.stretch_step()
 
-    cdef double slice_height(self) noexcept nogil:
-        """Under the ratio of the posterior to the proposal."""
-        return (
-            self.target.density() - self.proposal.log_density(&self.theta[0])
-            - random_standard_exponential(self.rng)
-        )
+    cdef void* any_block(self) noexcept nogil:
+        """In proportion to their chances."""
+        cdef int k
+        cdef double left = self.chances * random_standard_uniform(self.rng)
+        for k in range(self.count - 1):
+            left -= (<Block> borrowed(<void*> self.blocks, k)).chance
+            if left < 0:
+                return borrowed(<void*> self.blocks, k)
+        return borrowed(<void*> self.blocks, self.count - 1)
 
-    cdef bint try_above(self, double height, bint relative) noexcept nogil:
-        """Move to `trial` if the posterior, or its ratio to the proposal, is above the height."""
-        cdef double density = self.target.evaluate(&self.trial[0])
-        self.tried = density
-        if relative:
-            height += self.proposal.log_density(&self.trial[0])
-        if density > height:
+    cdef double slice_height(self) noexcept nogil:
+        return self.target.density() - random_standard_exponential(self.rng)
+
+    cdef bint try_above(self, double height) noexcept nogil:
+        """Move to `trial` if the posterior there is above the height."""
+        self.tried = self.target.evaluate(&self.trial[0])
+        if self.tried > height:
             self.target.accept()
-            self.theta[:] = self.trial
-        return density > height
+            self.copy(&self.theta[0], &self.trial[0])
+        return self.tried > height
 
     cdef void independence_step(self) noexcept nogil:
-        cdef int d = self.proposal.dimension
+        """Which blocks move does not depend on θ, so each set's step is reversible by itself."""
+        cdef int k
+        cdef void* block
+        cdef bint empty = True
         cdef double height = self.slice_height()
-        if self.emulator is None:
-            self.proposal.sample(self.rng, &self.trial[0])
-        else:
-            height += self.screen()
+        while empty:
+            for k in range(self.count):
+                block = borrowed(<void*> self.blocks, k)
+                if random_standard_uniform(self.rng) < (<Block> block).chance:
+                    height += self.propose(<Block> block)
+                    empty = False
         self.proposed += 1
-        self.accepted += self.try_above(height, True)
-        self.last[:d] = self.trial
-        self.last[d] = self.tried
+        self.accepted += self.try_above(height)
+        self.copy(&self.last[0], &self.trial[0])
+        self.last[self.dimension] = self.tried
 
-    cdef double correction(self, const double* theta) noexcept nogil:
-        cdef double density = self.proposal.log_density(theta)
-        density -= self.proposal.log_volume
-        return self.emulator.correction(&self.proposal.straight[0], density)
+    cdef double propose(self, Block block) noexcept nogil:
+        """Into `trial`. Returns the log of the proposal's density there over that at θ."""
+        cdef double ratio = -block.log_density(&self.theta[0])
+        if self.emulator is None:
+            block.proposal.sample(self.rng, &block.point[0])
+        else:
+            ratio += self.screen(block)
+        return ratio + block.write(&self.trial[0])
 
-    cdef double screen(self) noexcept nogil:
+    cdef double correction(self, Block block, const double* point) noexcept nogil:
+        cdef double density = block.proposal.log_density(point)
+        density -= block.proposal.log_volume
+        return self.emulator.correction(&block.proposal.straight[0], density)
+
+    cdef double screen(self, Block block) noexcept nogil:
         """Propose the end of a short chain on the emulator (Liu 2001, surrogate transitions).
 
         Returns the change in the emulator's correction, which the acceptance ratio must undo.
         """
         cdef int _
-        cdef double* other = &self.direction[0]
-        cdef double first = self.correction(&self.theta[0])
+        cdef double* other = &block.direction[0]
+        cdef double first = self.correction(block, &block.point[0])
         cdef double present = first, new
-        self.trial[:] = self.theta
         for _ in range(SCREENING_STEPS):
-            self.proposal.sample(self.rng, other)
-            new = self.correction(other)
+            block.proposal.sample(self.rng, other)
+            new = self.correction(block, other)
             if new > present - random_standard_exponential(self.rng):
-                self.trial[:] = self.direction
+                memcpy(&block.point[0], other, block.size * sizeof(double))
                 present = new
         return present - first
 
-    cdef void elliptical_step(self) noexcept nogil:
+    cdef void elliptical_step(self, Block block) noexcept nogil:
         """Nishihara, Murray and Adams (2014): given a component and its scale, it is normal."""
-        cdef int i, _, d = self.proposal.dimension
-        cdef double angle, height = self.slice_height()
-        cdef int k = self.proposal.choose(self.rng, &self.proposal.shares[0])
-        cdef double degrees = self.proposal.degrees[k]
+        cdef int i, _, d = block.size
+        cdef double angle, height = self.slice_height() - block.log_density(&self.theta[0])
+        cdef int k = block.proposal.choose(self.rng, &block.proposal.shares[0])
+        cdef const double* centre = &block.proposal.centres[k, 0]
+        cdef double degrees = block.proposal.degrees[k]
         cdef double variance = (
-            (degrees + self.proposal.distances[k]) / random_chisquare(self.rng, degrees + d)
+            (degrees + block.proposal.distances[k]) / random_chisquare(self.rng, degrees + d)
         )
-        self.proposal.deviate(self.rng, k, sqrt(variance), &self.direction[0])
+        block.proposal.deviate(self.rng, k, sqrt(variance), &block.direction[0])
         cdef Bracket bracket = around_circle(self.rng)
-        self.origin[:] = self.proposal.straight
+        memcpy(&block.origin[0], &block.proposal.straight[0], d * sizeof(double))
         for _ in range(MOST_SHRINKS):
             angle = next_point(bracket, self.rng)
             for i in range(d):
-                self.trial[i] = (
-                    self.proposal.centres[k, i] + sin(angle) * self.direction[i]
-                    + cos(angle) * (self.origin[i] - self.proposal.centres[k, i])
+                block.point[i] = (
+                    centre[i] + sin(angle) * block.direction[i]
+                    + cos(angle) * (block.origin[i] - centre[i])
                 )
-            self.proposal.warp.bend(&self.trial[0])
-            if self.try_above(height, True):
+            block.proposal.warp.bend(&block.point[0])
+            if self.try_above(height + block.write(&self.trial[0])):
                 return
             shrink(&bracket, angle)
 
@@ -167,23 +222,25 @@ cdef class ThetaMoves(Update):
         cdef int i
         cdef double distance = random_standard_normal(self.rng)
         distance *= exp(-3.5 * random_standard_uniform(self.rng))  # many rows allow only a little
-        for i in range(self.proposal.dimension):
+        for i in range(self.dimension):
             self.trial[i] = self.theta[i] + distance * self.scaling[i]
         if self.latent.stretch(&self.trial[0], distance):
-            self.theta[:] = self.trial
+            self.copy(&self.theta[0], &self.trial[0])
 
-    cdef void line_step(self) noexcept nogil:
+    cdef void line_step(self, Block block) noexcept nogil:
         """A plain slice step in a random direction. It follows ridges that others miss."""
-        cdef int i, _, d = self.proposal.dimension
-        cdef double distance, height = self.target.density() - random_standard_exponential(self.rng)
-        cdef int k = self.proposal.choose(self.rng, &self.proposal.weights[0])
-        self.proposal.deviate(self.rng, k, 1 / sqrt(d), &self.direction[0])
+        cdef int i, _
+        cdef double distance, height = self.slice_height()
+        cdef int k = block.proposal.choose(self.rng, &block.proposal.weights[0])
+        block.proposal.deviate(self.rng, k, 1 / sqrt(block.size), &block.direction[0])
         cdef Bracket bracket = around(LINE_WIDTH, self.rng)
         for _ in range(MOST_SHRINKS):
             distance = next_point(bracket, self.rng)
-            for i in range(d):
-                self.trial[i] = self.theta[i] + distance * self.direction[i]
-            if self.try_above(height, False):
+            for i in range(block.size):
+                self.trial[block.coordinates[i]] = (
+                    self.theta[block.coordinates[i]] + distance * block.direction[i]
+                )
+            if self.try_above(height):
                 return
             shrink(&bracket, distance)
 
