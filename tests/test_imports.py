@@ -18,7 +18,7 @@ LAYERS = [  # each may import from itself and from those below it
     "posterior",
     "marginal",
     "problem",
-    "terms selection",
+    "terms",
     "missing",
     "solvers",
     "kernels",

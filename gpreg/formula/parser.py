@@ -8,14 +8,7 @@ from gpreg.errors import FormulaError, check_context
 from gpreg.formula.groups import split_bar
 from gpreg.formula.imputed import merge_marks
 from gpreg.formula.reader import OffsetSpec, Reader
-from gpreg.formula.spec import (
-    Atom,
-    ImputedSpec,
-    Spec,
-    Summand,
-    TermSpec,
-    Wildcard,
-)
+from gpreg.formula.spec import Atom, ImputedSpec, Spec, Summand, TermSpec, Wildcard
 from gpreg.formula.terms import OPERATORS, expand_terms
 from gpreg.formula.tokens import Token, join, tokenize
 

@@ -11,13 +11,7 @@ from gpreg.formula.grammar import read_tree
 from gpreg.formula.groups import with_readable_group
 from gpreg.formula.imputed import MarkRemover
 from gpreg.formula.options import read_options, read_pattern
-from gpreg.formula.spec import (
-    Atom,
-    ImputedSpec,
-    ResponseSpec,
-    TermSpec,
-    Wildcard,
-)
+from gpreg.formula.spec import Atom, ImputedSpec, ResponseSpec, TermSpec, Wildcard
 from gpreg.formula.tokens import Token, join
 
 

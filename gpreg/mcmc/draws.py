@@ -17,8 +17,8 @@ from gpreg.posterior.imputations import Imputations, completed_gaps
 from gpreg.posterior.integration import Integrator
 from gpreg.posterior.nugget import with_hidden_noise
 from gpreg.posterior.predictor import Predictor
-from gpreg.selection import Averaged, Visited
 from gpreg.solvers.plan import Plan
+from gpreg.terms.spike_slab.term import Averaged, Visited
 
 # Of θ, each of which costs every prediction a factorisation: the most, and what they may cost.
 MOST_THETAS, THETA_OPERATIONS = 125, 3e9
@@ -47,13 +47,11 @@ class PooledDraws:
             listed = len(problem.covariates.parameters)
             values[:, problem.covariate_slots] = self.imputations.parameters[:, :listed]
             self.imputed = self.imputations.values.reshape(*shape, problem.missing.sum())
-        self.averaged = None
-        if problem.spike_slab:
+        self.averaged: Averaged | None = None
+        for term in problem.eta.updated_terms:
             visited = [Visited(*trace.draws["models"]) for trace in traces]
-            self.averaged = Averaged.of(problem.spike_slab, visited)
-            own, heads = problem.selection_slots, np.concatenate([each.heads for each in visited])
-            values[:, own] = heads[:, 1 : 1 + own.stop - own.start]
-            problem.linear.uncentre(values, self.averaged.slopes @ problem.spike_slab.centres)
+            self.averaged = averaged = term.pool(visited, values)
+            problem.linear.uncentre(values, term.centring(averaged.slopes))
         reported = with_hidden_noise(problem, spec.plan, values)
         self.draws = reported.reshape(*shape, values.shape[1])
         # Then σ stands in for the nugget, unless the structure is to be conditioned without noise.
@@ -69,7 +67,7 @@ class PooledDraws:
         free = np.array([each.fixed is None for each in problem.parameters], bool)
         if averaged is None:
             return self.draws, free
-        size = problem.selection_slots.start
+        size = averaged.prior.first
         free[size] = np.ptp(self.draws[..., size]) > 0
         largest = averaged.draws(averaged.watched)
         return np.dstack([self.draws, largest]), np.append(free, np.ones(largest.shape[2], bool))

@@ -53,7 +53,7 @@ def sample(problem: Problem, settings: Settings) -> Posterior:
     with Monitor(settings.progress) as monitor:
         tolerance = GAUSSIAN_TOLERANCE if problem.family.conjugate else LATENT_TOLERANCE
         planner = problem.planner(tolerance, settings.draws * settings.chains)
-        selecting = Selecting(problem) if problem.spike_slab else None
+        selecting = Selecting(problem) if problem.eta.updated_terms else None
         cases = selecting.piloted() if selecting else problem.complete_cases()
         start = find_start(problem, cases, planner)
         spec = TargetSpec(problem, start.plan, start.surrogate, selecting)

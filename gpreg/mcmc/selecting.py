@@ -16,7 +16,7 @@ from gpreg._cython.selection.selector import Selector
 from gpreg._types import Floats, Integers
 from gpreg.priors import ParameterSpace
 from gpreg.problem.problem import Problem
-from gpreg.selection.prior import MOST_ACTIVE
+from gpreg.terms.spike_slab.term import MOST_ACTIVE, SpikeSlab
 
 MOST_PILOT = 100  # columns
 GRAM_UP_TO = 4000  # columns, for X'WX to be computed whole
@@ -26,8 +26,9 @@ class Selecting:
     """What all the chains share."""
 
     def __init__(self, problem: Problem) -> None:
-        assert problem.spike_slab
-        self.problem, self.prior = problem, problem.spike_slab
+        (term,) = problem.eta.updated_terms
+        assert isinstance(term, SpikeSlab)
+        self.problem, self.prior = problem, term
         self.fixed = problem.columns.shape[1]
         self.x = np.empty((len(problem.rows), self.fixed + self.prior.scales.size), order="F")
         self.x[:, : self.fixed] = problem.columns

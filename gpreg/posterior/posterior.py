@@ -25,8 +25,8 @@ from gpreg.posterior.variational import variational_predictor
 from gpreg.priors.parameter import Parameter
 from gpreg.problem.prior_draws import draw_parameters
 from gpreg.problem.problem import Problem
-from gpreg.selection import Averaged
 from gpreg.solvers.conditional import Conditional
+from gpreg.terms.spike_slab.term import Averaged
 
 DEVIANCE_DRAWS = 500
 

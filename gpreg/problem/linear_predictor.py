@@ -83,7 +83,7 @@ class LinearPredictor:
         total = np.zeros((len(values), len(self.rows)))
         for term in self.updated_terms:
             if value := term.value(values, self.rows, slopes):
-                total += value.at(slice(None)) - np.reshape(term.centring(slopes), (-1, 1))
+                total += value.at(slice(None)) - term.centring(slopes)[:, None]
         return total
 
     # At any rows, in the data's units and without the processes

@@ -20,7 +20,6 @@ from gpreg.missing.incomplete import covariate_models
 from gpreg.priors import Parameter, ParameterSpace, apply_priors
 from gpreg.problem.linear_predictor import LinearPredictor
 from gpreg.problem.ties import rows_to_count
-from gpreg.selection import SpikeSlab
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.planner import Planner
 from gpreg.solvers.process import Process
@@ -142,14 +141,6 @@ class Problem(Training):
     @property
     def family_slots(self) -> slice:
         return slice(self.covariate_slots.stop, len(self.parameters))
-
-    @property
-    def spike_slab(self) -> SpikeSlab | None:
-        return next((term for term in self.eta.terms if isinstance(term, SpikeSlab)), None)
-
-    @property
-    def selection_slots(self) -> slice:
-        return self.spike_slab.slots if self.spike_slab else slice(0, 0)
 
     def completed(self, gaps: Floats) -> Self:
         """With these values in the gaps."""

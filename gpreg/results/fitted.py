@@ -29,8 +29,8 @@ from gpreg.results.terms import grids, imputed, inclusion, relevance
 from gpreg.results.terms.effects import Effect, find_effect
 from gpreg.results.terms.imputed import ImputedColumn
 from gpreg.results.terms.subjects import ranef
-from gpreg.selection import Averaged
 from gpreg.storage import write_fit
+from gpreg.terms.spike_slab.term import Averaged
 
 Labels: TypeAlias = str | Iterable[str] | None
 DRAWS_FROM_AN_OPTIMUM = 1000

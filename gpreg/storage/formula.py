@@ -6,13 +6,12 @@ and are interpreted with the known transforms. So the text in a file can run no 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import is_dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from gpreg.design import Design
-from gpreg.design.expressions.evaluator import Evaluator
 from gpreg.errors import FormulaError
 from gpreg.families import FAMILIES, Family
 from gpreg.formula import spec
@@ -41,25 +40,14 @@ _PART_NAMES = {kind: name for name, kind in _PARTS.items()}
 
 def context_of(design: Design) -> dict[str, Any]:
     """The functions and constants that the design's expressions use."""
-    context: dict[str, Any] = {}
+    encoder, context = design.encoder, {}
     for term in design.spec.computed:
-        own = design.encoder.computed[term.label].evaluator.context
+        own = encoder.computed[term.label].evaluator.context
         context |= {name: value for name, value in own.items() if name not in term.parameters}
-    for evaluator in _evaluators(replace(design.encoder, computed={}, subjects={})):
-        context |= evaluator.context
+    for variables in (encoder.factors, encoder.numbers, *(x.factors for x in encoder.predictors)):
+        for variable in variables.values():
+            context |= variable.evaluator.context
     return context | design.left.context
-
-
-def _evaluators(holder: Any) -> Iterator[Evaluator]:
-    if isinstance(holder, Evaluator):
-        yield holder
-    elif isinstance(holder, dict):
-        yield from _evaluators(tuple(holder.values()))
-    elif isinstance(holder, tuple | list):
-        for item in holder:
-            yield from _evaluators(item)
-    elif is_dataclass(holder):
-        yield from _evaluators(vars(holder))
 
 
 def encode_formula(specification: spec.Spec, context: Mapping[str, Any]) -> Record:

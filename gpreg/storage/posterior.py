@@ -20,7 +20,6 @@ from gpreg.posterior.optimum import Optimum
 from gpreg.posterior.posterior import Posterior
 from gpreg.posterior.predictor import Predictor
 from gpreg.problem.problem import Problem
-from gpreg.selection import Averaged
 from gpreg.solvers.plan import Plan
 from gpreg.storage.archive import Record, shaped
 from gpreg.storage.plan import decode_plan, encode_plan
@@ -60,10 +59,9 @@ def _decode_fit(record: Record, problem: Problem) -> Posterior:
     draws = shaped(own["draws"], None, None, size)
     imputed = shaped(own["imputed"], *draws.shape[:2], problem.missing.sum())
     convergence = Convergence(*(own[each.name] for each in fields(Convergence)))
-    if problem.spike_slab:
+    for term in problem.eta.updated_terms:
         own = record["spike_slab"]
-        slopes = _decode_slopes(own["slopes"], problem)
-        averaged = Averaged(problem.spike_slab, len(draws), own["inclusion"], slopes)
+        averaged = term.restore(own, _decode_slopes(own["slopes"], problem), len(draws))
     return Posterior(problem, method, model, draws, imputed, convergence, None, notes, averaged)
 
 
@@ -142,7 +140,7 @@ def _decode_latent(record: Record, problem: Problem, plan: Plan) -> Predictor | 
         shaped(record["scales"], count),
         _decode_sites(record["sites"], plan, count) if plan.structure else None,
         spread,
-        _decode_slopes(record["slopes"], problem) if problem.spike_slab else None,
+        _decode_slopes(record["slopes"], problem) if problem.eta.updated_terms else None,
     )
     if imputations:
         return Integrator(predictor, imputations, record["imputations"]["coarse"])
@@ -175,8 +173,8 @@ def _encode_slopes(slopes: csr_array) -> Record:
 def _decode_slopes(record: Record, problem: Problem) -> csr_array:
     from scipy.sparse import csr_array
 
-    assert problem.spike_slab
-    shape = record["starts"].size - 1, problem.spike_slab.scales.size
+    (term,) = problem.eta.updated_terms
+    shape = record["starts"].size - 1, problem.rows.inputs[term.label].shape[1]
     slopes = csr_array((record["values"], record["columns"], record["starts"]), shape=shape)
     slopes.check_format()
     return slopes

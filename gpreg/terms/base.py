@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -105,10 +105,6 @@ class Term:
         """What it adds to η besides its processes. `slopes` are those that its update drew."""
         return None
 
-    def centring(self, slopes: Matrix) -> Floats | float:
-        """How much less than its `value` the sampler saw, in each draw."""
-        return 0.0
-
     def derivatives(self, at: Floats, slots: Integers, rows: Rows) -> Floats:
         """Of its `value` in these of its parameters, at one parameter vector: (slots, rows)."""
         sizes = 1e-6 * (
@@ -124,10 +120,24 @@ class Term:
     def draw_parameters(self, values: Floats, rng: np.random.Generator) -> None:
         """Fill in the prior draws of any parameters that have no distribution of their own."""
 
-    def draw(self, values: Floats, rows: Rows, rng: np.random.Generator) -> Floats:
-        """For a term with an update: its value under the prior, given these parameters."""
-        raise NotImplementedError
-
     def prior_text(self) -> dict[str, str]:
         """For any parameters whose prior is not their `Parameter.prior`."""
         return {}
+
+    # Only for a term that has an update.
+
+    def draw(self, values: Floats, rows: Rows, rng: np.random.Generator) -> Floats:
+        """Its value under the prior, given these parameters."""
+        raise NotImplementedError
+
+    def pool(self, chains: Sequence[Any], values: Floats) -> Any:
+        """Its draws, from what its update recorded in each chain. It fills in its `values`."""
+        raise NotImplementedError
+
+    def restore(self, record: Mapping[str, Any], slopes: Matrix, chains: int) -> Any:
+        """The same from a saved fit."""
+        raise NotImplementedError
+
+    def centring(self, slopes: Matrix) -> Floats:
+        """How much less than its `value` the sampler saw, in each draw."""
+        raise NotImplementedError

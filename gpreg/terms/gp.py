@@ -32,14 +32,7 @@ from gpreg.formula.kernels import (
 from gpreg.formula.options import read_grid, read_name, read_options
 from gpreg.formula.penalty import PENALTIES, PENALTY_OPTIONS, read_penalty
 from gpreg.formula.reader import Reader
-from gpreg.formula.spec import (
-    Atom,
-    CurveSpec,
-    KernelSpec,
-    PenaltySpec,
-    TermSpec,
-    Wildcard,
-)
+from gpreg.formula.spec import Atom, CurveSpec, KernelSpec, PenaltySpec, TermSpec, Wildcard
 from gpreg.kernels import KernelLayout, kernel_layout
 from gpreg.missing.incomplete import imputed_inputs, input_extent
 from gpreg.priors import Parameter

@@ -21,9 +21,7 @@ from gpreg.formula.expression import Expression, called_name
 from gpreg.formula.imputed import is_number
 from gpreg.formula.options import read_constant, read_name
 from gpreg.formula.reader import Reader
-from gpreg.formula.spec import (
-    TermSpec,
-)
+from gpreg.formula.spec import TermSpec
 from gpreg.formula.tokens import tokenize, without_marks
 from gpreg.priors import Distribution, Parameter
 from gpreg.terms.base import Term, Training, Value

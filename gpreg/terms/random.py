@@ -17,12 +17,7 @@ from gpreg.design.processes import TermCoding, TermLearner
 from gpreg.errors import DataError, FormulaError, warn
 from gpreg.formula.groups import Bar, group_text
 from gpreg.formula.parser import Readers, read_pieces, split_sum
-from gpreg.formula.spec import (
-    Atom,
-    Summand,
-    TermSpec,
-    Wildcard,
-)
+from gpreg.formula.spec import Atom, Summand, TermSpec, Wildcard
 from gpreg.formula.terms import MAX_INTERACTIONS, expand_terms
 from gpreg.formula.tokens import join
 from gpreg.kernels import KernelLayout

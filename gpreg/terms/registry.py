@@ -7,12 +7,12 @@ from typing import Any
 
 from gpreg.formula.parser import read_formula
 from gpreg.formula.spec import Spec, TermSpec
-from gpreg.selection import SpikeSlab
 from gpreg.terms.base import Term, Training
 from gpreg.terms.gp import GP, GPSpec
 from gpreg.terms.nonlinear import Nonlinear, NonlinearSpec
 from gpreg.terms.random import Random, RandomSpec
-from gpreg.terms.spike_slab import SpikeSlabSpec
+from gpreg.terms.spike_slab.spec import SpikeSlabSpec
+from gpreg.terms.spike_slab.term import SpikeSlab
 
 # By their names in a saved file, and in the order of their parameters.
 KINDS: dict[str, tuple[type[TermSpec], type[Term]]] = {

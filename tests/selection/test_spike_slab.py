@@ -12,7 +12,7 @@ from scipy.special import expit, logsumexp, ndtr
 
 import gpreg
 from gpreg.priors import Parameter
-from gpreg.selection.field import NUGGET, Geometry, directions, factorise
+from gpreg.terms.spike_slab.field import NUGGET, Geometry, directions, factorise
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
 

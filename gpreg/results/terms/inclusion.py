@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
     from gpreg.posterior.posterior import Posterior
-    from gpreg.selection import Averaged
+    from gpreg.terms.spike_slab.term import Averaged
 
 SELECTED_ABOVE = 0.5
 FEWEST_SHOWN, MOST_SHOWN = 10, 30  # units in a summary

@@ -1,4 +1,4 @@
-"""The prior of `spike_slab()`.
+"""The prior of `spike_slab()`, and the models that its chains visited.
 
 A unit is included with probability Φ(g), where g is a Gaussian process over the units with mean
 `level` and variance 1. The coefficients of an included unit's standardised columns are N(0, sd²).
@@ -6,23 +6,26 @@ A unit is included with probability Φ(g), where g is a Gaussian process over th
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
 
-from gpreg._types import Floats, Matrix
+from gpreg._types import Floats, Integers, Matrix
 from gpreg.design import Rows
 from gpreg.design.aliasing import is_constant
 from gpreg.errors import DataError, FormulaError
 from gpreg.families import Response
 from gpreg.priors import Distribution, Parameter
-from gpreg.selection.field import FieldFactors, Geometry, directions, factorise
 from gpreg.terms.base import Term, Training, Value
-from gpreg.terms.spike_slab import Candidates, SpikeSlabSpec
+from gpreg.terms.spike_slab.field import FieldFactors, Geometry, directions, factorise
+from gpreg.terms.spike_slab.spec import Candidates, SpikeSlabSpec
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 MOST_ACTIVE = 1000  # columns in one model
 MOST_STRUCTURED = 50_000  # units, since finding their neighbours takes quadratic time
@@ -31,6 +34,9 @@ LEVEL_SD = 0.5
 SLAB_SPREAD, LATENT_SLAB_SPREAD = 1.0, 0.6  # on the log scale; separated classes need the second
 COLUMNS_LENGTHSCALE = Distribution("lognorm", (0.4,), scale=0.7)
 SPACINGS, SPACING_SPREAD = 5.0, 0.8  # the length-scale's median, in distances between neighbours
+WATCHED = 5  # coefficients whose convergence is checked
+OFTEN = 0.1  # of the draws
+BLOCK_CELLS = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +94,23 @@ class SpikeSlab(Term):
     def centring(self, slopes: Matrix) -> Floats:
         return np.asarray(slopes @ self.centres)
 
+    def pool(self, chains: Sequence[Visited], values: Floats) -> Averaged:
+        from scipy.sparse import csr_array
+
+        columns, entries = np.concatenate([chain.entries for chain in chains]).T
+        sizes = np.concatenate([[0], *(chain.heads[:, 0] for chain in chains)]).astype(np.intp)
+        columns = columns.astype(np.intp)
+        slopes = csr_array(
+            (entries / self.scales[columns], columns, sizes.cumsum()),
+            shape=(sizes.size - 1, self.scales.size),
+        )
+        heads = np.concatenate([chain.heads for chain in chains])
+        values[:, self.slots] = heads[:, 1 : 1 + len(self.parameters)]
+        return Averaged(self, len(chains), np.mean([c.inclusion for c in chains], axis=0), slopes)
+
+    def restore(self, record: Mapping[str, Any], slopes: Matrix, chains: int) -> Averaged:
+        return Averaged(self, chains, record["inclusion"], slopes)
+
     def standardise(self, rows: Rows) -> Floats:
         return (rows.inputs[self.label] - self.centres) / self.scales
 
@@ -119,6 +142,61 @@ class SpikeSlab(Term):
         included = self.draw_included(values, rng).repeat(np.diff(self.candidates.starts), axis=1)
         slopes = included * values[:, 1, None] * rng.standard_normal(included.shape)
         return slopes @ self.standardise(rows).T
+
+
+class Visited(NamedTuple):
+    """What one chain's `Selector` recorded."""
+
+    inclusion: Floats
+    heads: Floats  # for each draw: its number of columns, then the term's parameters
+    entries: Floats  # pairs of a column and its standardised coefficient, draw after draw
+
+
+@dataclass(frozen=True, eq=False)
+class Averaged:
+    """Most coefficients are zero, so they are held sparsely."""
+
+    prior: SpikeSlab
+    chains: int
+    inclusion: Floats  # of each unit
+    slopes: csr_array  # (draws of all chains, columns), in the data's units
+
+    @property
+    def names(self) -> list[str]:
+        return self.prior.candidates.names
+
+    @cached_property
+    def mean(self) -> Floats:
+        return np.asarray(self.slopes.mean(axis=0))
+
+    @cached_property
+    def sd(self) -> Floats:
+        return self._by_column(lambda draws: draws.std(axis=1, ddof=min(1, draws.shape[1] - 1)))
+
+    def interval(self, alpha: float) -> Floats:
+        return self._by_column(lambda draws: np.quantile(draws, [alpha / 2, 1 - alpha / 2], 1).T)
+
+    def _by_column(self, statistic: Callable[[Floats], Floats]) -> Floats:
+        rows, step = self.slopes.T.tocsr(), max(1, BLOCK_CELLS // self.slopes.shape[0])
+        blocks = (rows[first : first + step].toarray() for first in range(0, rows.shape[0], step))
+        return np.concatenate([statistic(block) for block in blocks])
+
+    def draws(self, columns: Integers) -> Floats:
+        """(chain, draw, column)"""
+        shape = self.chains, self.slopes.shape[0] // self.chains, len(columns)
+        return np.asarray(self.slopes[:, columns].toarray().reshape(shape))
+
+    @cached_property
+    def watched(self) -> Integers:
+        """The columns with the largest standardised effects, among those often included."""
+        visits = np.bincount(self.slopes.indices, minlength=self.mean.size)
+        moved = np.flatnonzero((visits > OFTEN * self.slopes.shape[0]) & (self.mean != 0))
+        return moved[np.argsort(-np.abs(self.mean[moved]) * self.prior.scales[moved])[:WATCHED]]
+
+    def notes(self) -> list[str]:
+        if np.diff(self.slopes.indptr).max() < MOST_ACTIVE:
+            return []
+        return [f"{self.prior.label} reached its limit of {MOST_ACTIVE:,} columns in one model."]
 
 
 def _geometry(candidates: Candidates, x: Floats, scales: Floats) -> Geometry | None:

@@ -11,19 +11,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpreg._types import Floats, Integers
-from gpreg.design.linear import linear_matrix, plan_blocks
-from gpreg.design.processes import Codes, TermCoding, TermLearner
+from gpreg._types import Integers
+from gpreg.design.linear import plan_blocks
+from gpreg.design.processes import TermCoding, TermLearner
 from gpreg.errors import DataError, FormulaError, NotAvailableError, suggest
 from gpreg.formula.expression import called_name
 from gpreg.formula.imputed import is_number
 from gpreg.formula.options import read_name, read_options
 from gpreg.formula.reader import Reader
-from gpreg.formula.spec import (
-    Action,
-    Atom,
-    TermSpec,
-)
+from gpreg.formula.spec import Action, Atom, TermSpec
 
 OPTIONS = ("structure", "kernel", "expected", "name")
 STRUCTURES = ("columns", "index", "none")
@@ -135,11 +131,6 @@ class Candidates(TermCoding):
     def starts(self) -> Integers:
         """Each unit's first column, and then the number of columns."""
         return np.cumsum([0, *(len(block.names) for block in self.blocks)])
-
-    def evaluate(
-        self, values: Mapping[str, Floats], numbers: Mapping[str, Floats], codes: Codes, n: int
-    ) -> Floats:
-        return linear_matrix(self.blocks, values, n, intercept=False)
 
 
 def _from_options(atoms: tuple[Atom, ...], options: Mapping[str, Any]) -> SpikeSlabSpec:

@@ -1,0 +1,1 @@
+"""`spike_slab()`: linear terms among which a structured prior selects."""
