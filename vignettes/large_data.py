@@ -28,12 +28,12 @@ flights["date"] = pd.to_datetime(flights[["year", "month", "day"]])
 
 # %%
 # Delays build up through the day, but weather makes one day unlike the next, so the
-# date gets the roughest Matérn kernel. There is no basis size or solver to choose: the summary
-# names what was used.
+# date gets the roughest Matérn kernel. There is no basis size or solver to choose: the full
+# summary names what was used.
 
 formula = "arr_delay ~ gp(hour) + gp(date, kernel='matern12')"
 fit = gpreg.fit(formula, flights, seed=1)
-print(fit.summary())
+print(fit.summary(full=True))
 
 # %%
 # The plot shows a sample of the flights. Those that are hours late are marked at its edge.

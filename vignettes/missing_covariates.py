@@ -33,7 +33,7 @@ air.index = pd.to_datetime(air[["Month", "Day"]].assign(Year=1973)).dt.strftime(
 
 FORMULA = "Temp ~ Wind + mi(Solar, lower=0) + gp(log({}))"
 fit = gpreg.fit(FORMULA.format("Ozone"), air, seed=1)
-print(fit.summary())
+print(fit.summary(full=True))  # with the models for the two covariates
 
 # %%
 # What was imputed

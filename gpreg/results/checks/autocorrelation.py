@@ -61,14 +61,14 @@ def orderings(design: Design) -> Iterator[Ordering]:
     # Shuffling breaks ties, which might otherwise be in the order of the response.
     shuffled = streams(0, 1)[0].permutation(len(design.rows))
     subjects = SubjectIndex.of(design, "") if any(gp.group for gp in design.gps) else None
-    smoothed = {name for gp in design.gps if gp.kernel for name in design.term_columns[gp.term]}
+    curved = {name for gp in design.gps if not gp.group for name in design.term_columns[gp.term]}
     for name in covariates(design):
         if grids.is_discrete(design, name):
             continue
         column, x = design.frame[name], quote(name)
         known = shuffled[column.notna().to_numpy()[shuffled]]
         rows = known[column.array[known].argsort()]
-        term = f'gp({x}, kernel="matern12")' if name in smoothed else f"gp({x})"
+        term = f'gp({x}, kernel="matern12")' if name in curved else f"gp({x})"
         yield Ordering(f"along {name}", rows, f"Add {term}.")
         if subjects:
             codes = subjects.codes(design.rows)
@@ -81,7 +81,7 @@ def orderings(design: Design) -> Iterator[Ordering]:
     if abs(changes.sum()) < (2 * SORTED_SHARE - 1) * np.count_nonzero(changes):
         remedy = (
             'If that is time, put it in a column t and add gp(t, kernel="matern12"). '
-            "If the rows come in groups g, add (1 | g)."
+            "If the rows come in groups, add a random intercept for them."
         )
         yield Ordering(AS_GIVEN, np.arange(len(design.rows)), remedy)
 
