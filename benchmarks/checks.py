@@ -118,16 +118,16 @@ def flags(cases, seeds, method):
         print(f"{name:28} any flag in {flagged:3} of {len(seeds)}  {dict(counts)}", flush=True)
 
 
-def evidence(seeds, method):
-    for name, case in NULLS.items():
+def evidence(cases, seeds, method):
+    for name, case in cases.items():
         tables = pd.concat([fitted(seed, method, *case).smooths() for seed in seeds])
         small = (tables[["p_flat", "p_line"]] < 0.05).groupby("term").sum()
         print(f"{name}: p < 0.05 among {len(seeds)}\n{small}", flush=True)
 
 
-def cost(seeds, method):
+def cost(cases, seeds, method):
     for rows in (ROWS, 10 * ROWS):
-        for name, case in RIGHT.items():
+        for name, case in cases.items():
             times = []
             for seed in seeds[:3]:
                 start = time.process_time()
@@ -141,10 +141,10 @@ def cost(seeds, method):
 
 
 STUDIES = {
-    "right": lambda *options: flags(RIGHT, *options),
-    "faulty": lambda *options: flags(FAULTY, *options),
-    "evidence": evidence,
-    "cost": cost,
+    "right": (flags, RIGHT),
+    "faulty": (flags, FAULTY),
+    "evidence": (evidence, NULLS),
+    "cost": (cost, RIGHT),
 }
 
 
@@ -154,10 +154,13 @@ def main():
     parser.add_argument("--method", default="mcmc")
     parser.add_argument("--replicates", type=int, default=100)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--only", nargs="+", metavar="CASE")
     args = parser.parse_args()
     warnings.simplefilter("ignore", gpreg.ConvergenceWarning)
-    for study in args.studies:
-        STUDIES[study](range(args.first_seed, args.first_seed + args.replicates), args.method)
+    seeds = range(args.first_seed, args.first_seed + args.replicates)
+    for study, cases in map(STUDIES.get, args.studies):
+        chosen = {name: case for name, case in cases.items() if name in (args.only or cases)}
+        study(chosen, seeds, args.method)
 
 
 if __name__ == "__main__":
