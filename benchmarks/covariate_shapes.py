@@ -23,7 +23,7 @@ from benchmarks.workloads import Array
 
 ROWS = 300
 GAPS = {"40%, by z": (1.5, 0.4), "15%, at random": (0.0, 0.15)}  # for timing
-SETTINGS = {"chains": 2, "draws": 500}
+SETTINGS = {"chains": 2, "draws": 500}  # a quarter of the default, and too few to "converge"
 SLOPES = {"gaussian": {"x": 0.7, "z": 0.5, "w": -0.3}, "poisson": {"x": 0.25, "z": 0.3, "w": -0.2}}
 FORMULAS = {"gaussian": "y ~ x + z + w", "poisson": "poisson(y) ~ x + z + w"}
 

@@ -15,6 +15,7 @@ from gpreg.design.gaps import Gap
 
 MOST_LUMPS = 3
 TIES = 4  # the values for each point of a grid, on average, that show it to be no accident
+PILE = 5  # the fewest equal values that can show an end or a lump
 ROUNDING = 1e-6  # of a step
 SOFTNESSES = np.array([0.001, 0.01, 0.03, 0.1, 0.3, 1, 100])  # times the reach from a bound
 # Ceilings that shares suggest, and the log likelihood with which each starts.
@@ -164,7 +165,7 @@ def _beside(distinct: Floats, counts: Integers, value: float, grid: Grid) -> int
 
 
 def _heaped(counts: Integers) -> Mask:
-    return (counts >= 5) & (counts > 4 * np.median(counts))
+    return (counts >= PILE) & (counts > 4 * np.median(counts))
 
 
 def _floor(
@@ -175,7 +176,11 @@ def _floor(
     if not stated:
         piled = _heaped(counts)[0]
         if grid.step:  # as at the end of a rating scale, where a tail would have thinned out
-            piled |= counts[0] >= max(5, _beside(distinct, counts, least, grid) / 4)
+            beside = _beside(distinct, counts, least, grid)
+            # Values that start from zero may be counts, whose last is often this common by chance.
+            # Their end shows only if a pile was due at the next step, and none was seen.
+            due = counts[0] ** 2 / max(counts[0], beside) if distinct[-1] == 0 else counts[0]
+            piled |= due >= PILE and counts[0] >= beside / 4
         if piled and censored == inf:
             return float(least)
         if least >= 0 and censored > 0:

@@ -209,6 +209,12 @@ def test_a_mixture_gets_the_components_that_made_it(means, sds):
     assert_allclose(np.sort(own.prior.noise_scales) ** 0.5 * own.support.scale, sds, rtol=0.2)
 
 
+@pytest.mark.parametrize(("last", "ceiling"), [(6, np.inf), (14, 4)])
+def test_a_thin_tail_is_no_ceiling(last, ceiling):
+    x = np.repeat([4.0, 3, 2, 1, 0], [last, 16, 35, 60, 60])
+    assert own_model(x).support.inner == (0, ceiling)
+
+
 @pytest.mark.parametrize(("origin", "step"), [(0, 10), (0, 0.1), (-0.35, 0.7)])
 def test_a_rating_is_imputed_alike_in_any_units(origin, step, tmp_path):
     data = hidden(lambda z, w, e, rng: np.clip(np.round(3 + z + e), 1, 5))[0]
