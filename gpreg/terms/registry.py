@@ -11,6 +11,7 @@ from gpreg.terms.base import Term, Training
 from gpreg.terms.gp import GP, GPSpec
 from gpreg.terms.nonlinear import Nonlinear, NonlinearSpec
 from gpreg.terms.random import Random, RandomSpec
+from gpreg.terms.related import Related, RelatedSpec
 from gpreg.terms.spike_slab.spec import SpikeSlabSpec
 from gpreg.terms.spike_slab.term import SpikeSlab
 
@@ -19,6 +20,7 @@ KINDS: dict[str, tuple[type[TermSpec], type[Term]]] = {
     "nl": (NonlinearSpec, Nonlinear),
     "gp": (GPSpec, GP),
     "random": (RandomSpec, Random),
+    "related": (RelatedSpec, Related),
     "spike_slab": (SpikeSlabSpec, SpikeSlab),
 }
 _TERMS = dict(KINDS.values())

@@ -185,3 +185,58 @@ cdef class Effects(Kernel):
 
     cdef double shortest_scale(self, const double* values, int input) noexcept nogil:
         return INFINITY
+
+
+@cython.final
+cdef class Lookup(Kernel):
+    """sd² A[g, g′], where the last input is a level's position g in a known matrix A.
+
+    A position beyond A is a level that is unrelated to the rest, with their average variance.
+    """
+
+    cdef const double[:, ::1] known
+    cdef int slot
+    cdef double average
+
+    def __init__(self, known, int slot, int inputs):
+        self.known, self.average = np.ascontiguousarray(known), np.diagonal(known).mean()
+        self.slot, self.slots_read, self.inputs = slot, slot + 1, inputs
+
+    cdef int reserve(self, int count) except -1:
+        return 0
+
+    cdef double entry(self, Points a, int i, Points b, int j) noexcept nogil:
+        cdef Py_ssize_t last = self.inputs - 1, size = self.known.shape[0]
+        cdef double g = a.x[i + last * a.stride], h = b.x[j + last * b.stride]
+        if 0 <= g < size and 0 <= h < size:
+            return self.known[<Py_ssize_t> h, <Py_ssize_t> g]
+        return self.average if g == h else 0
+
+    cdef void fill(
+        self, const double* values, Points a, Points b, bint lower, double* out, Py_ssize_t ld
+    ) noexcept nogil:
+        cdef int i, j
+        cdef double variance = values[self.slot] ** 2
+        for j in range(b.count):
+            for i in range(j if lower else 0, a.count):
+                out[i + j * ld] = variance * self.entry(a, i, b, j)
+
+    cdef void diagonal(self, const double* values, Points x, double* out) noexcept nogil:
+        cdef int i
+        for i in range(x.count):
+            out[i] = values[self.slot] ** 2 * self.entry(x, i, x, i)
+
+    cdef void adjoint(
+        self, const double* values, Points x, double nugget, const double* weight, Py_ssize_t ld,
+        double* gradient,
+    ) noexcept nogil:
+        cdef int i, j
+        cdef double total = 0
+        for j in range(x.count):
+            total += (1 + nugget) * weight[j + j * ld] * self.entry(x, j, x, j)
+            for i in range(j + 1, x.count):
+                total += 2 * weight[i + j * ld] * self.entry(x, i, x, j)
+        gradient[self.slot] += 2 * values[self.slot] * total
+
+    cdef double shortest_scale(self, const double* values, int input) noexcept nogil:
+        return INFINITY
