@@ -40,7 +40,8 @@ _PART_NAMES = {kind: name for name, kind in _PARTS.items()}
 
 def context_of(design: Design) -> dict[str, Any]:
     """The functions and constants that the design's expressions use."""
-    encoder, context = design.encoder, {}
+    encoder = design.encoder
+    context: dict[str, Any] = {}
     for term in design.spec.computed:
         own = encoder.computed[term.label].evaluator.context
         context |= {name: value for name, value in own.items() if name not in term.parameters}
