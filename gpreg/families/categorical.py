@@ -183,8 +183,10 @@ class Ordinal(_Categorical):
             return tuple(options.get("levels", levels))
         if column.categories.dtype.kind not in "biuf":
             raise DataError(
-                f"The values of {name!r} have no order. List them from lowest to highest, as in "
-                f"ordinal({text}, levels={levels[:12]}), or use an ordered categorical."
+                f"The values of {name!r} have no order: they include "
+                f"{' and '.join(map(repr, levels[:2]))}, among {len(levels)}. List them all "
+                f"yourself in ordinal({text}, levels=[lowest, ..., highest]), or use an ordered "
+                "categorical."
             )
         if len(levels) > MOST_IMPLIED_LEVELS:
             raise DataError(

@@ -8,18 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpreg._cython.kernels.kernel import Kernel
 from gpreg._cython.solvers.expansion import Expansion
-from gpreg._memory import require_room_for_covariance
 from gpreg._types import Floats, Integers, Mask, Matrix
 from gpreg.design.arrays import Rows
 from gpreg.posterior.components import Components
+from gpreg.posterior.extrapolation import Piece, independent_pieces, residual_root
 from gpreg.solvers.bases.base import Basis
 from gpreg.solvers.process import distinct_rows
 from gpreg.solvers.statistics import sparse_hstack
-from gpreg.solvers.structures.blocks import gaussian_draws
 from gpreg.terms.base import Value
 
 WORTH_ALL_SITES = 400  # rows
+CHUNK_ENTRIES = 2_000_000  # of the columns, written at once for joint draws
 
 
 class _Outside(NamedTuple):
@@ -31,10 +32,16 @@ class _Outside(NamedTuple):
     x: Floats
     share: Floats
 
-    def prior(self, values: Floats, among: Mask | slice = slice(None)) -> Floats:
+    def prior(self, values: Floats, among: Mask) -> Floats:
         """The covariance of those shares with some of them."""
         whole = self.basis.process.layout.compile().matrix(values, self.x, self.x[among])
         return whole * np.outer(self.share, self.share[among])
+
+
+class _Columns(NamedTuple):
+    matrix: Matrix
+    coefficients: Floats  # in each component
+    root: Floats  # how they vary within one
 
 
 class Evaluation:
@@ -45,10 +52,12 @@ class Evaluation:
     ) -> None:
         self.fit, self.size, self.terms = fit, len(rows), terms
         self.rows = rows if baseline is None else Rows.stack([rows, baseline])
-        self.outside: list[_Outside] = []
-        columns, coefficients, roots = zip(*self._parts(), strict=True)
-        self.matrix: Matrix = (sparse_hstack if fit.plan.is_sparse else np.hstack)(columns)
-        self.coefficients, self.root = np.hstack(coefficients), np.hstack(roots)
+        self._bases = list(self._wanted_bases())
+        self.outside = [
+            _Outside(basis, span, beyond, x[beyond], share[beyond])
+            for basis, span, x, share in self._bases
+            if (beyond := np.flatnonzero(share)).size
+        ]
         self.others = fit.problem.eta.other_parts(fit.values, fit.slopes, self.rows, self._wanted)
 
         structure, self.site, self.query = fit.plan.structure, None, None
@@ -75,22 +84,43 @@ class Evaluation:
             return False
         return all(np.array_equal(each.x[source], each.inputs(self.rows)) for each in self.held)
 
-    def _parts(self) -> Iterator[tuple[Matrix, Floats, Floats]]:
-        """Columns, their coefficients in each component, and how those vary within one."""
-        fit, rows, spread = self.fit, self.rows, self.fit.spread
-        moves = spread.parameters if spread else fit.values[:0]
-        yield from fit.problem.eta.linear_parts(fit.values, moves, rows, self._wanted)
+    @cached_property
+    def _chunks(self) -> list[slice]:
+        plan = self.fit.plan
+        step = CHUNK_ENTRIES // ((plan.row_entries if plan.is_sparse else plan.width) + 1) + 1
+        return [slice(start, start + step) for start in range(0, max(len(self.rows), 1), step)]
+
+    def _wanted_bases(self) -> Iterator[tuple[Basis, slice, Floats, Floats]]:
+        """With their inputs, and the share of the process that is extrapolated at each."""
+        fit = self.fit
         for basis, span in zip(fit.plan.bases, fit.plan.spans, strict=True):
             if self._wanted(basis.process.term):
-                x = basis.process.inputs(rows)
-                moves_basis = (spread.basis if spread else fit.basis[:0])[:, span]
-                used = np.flatnonzero(fit.basis[:, span].any(axis=0) | moves_basis.any(axis=0))
-                columns = basis.sparse_columns(x) if fit.plan.is_sparse else basis.columns(x)
-                columns, share = columns[:, used], fit.beyond(basis, x)
-                if (beyond := np.flatnonzero(share)).size:
-                    self.outside.append(_Outside(basis, span, beyond, x[beyond], share[beyond]))
-                    columns = columns * (1 - share[:, None])
-                yield columns, fit.basis[:, span][:, used], moves_basis[:, used]
+                x = basis.process.inputs(self.rows)
+                shares = [fit.beyond(basis, x[chunk]) for chunk in self._chunks]
+                yield basis, span, x, np.concatenate(shares)
+
+    def _parts(self, chunk: slice) -> Iterator[tuple[Matrix, Floats, Floats]]:
+        fit, spread = self.fit, self.fit.spread
+        moves = spread.parameters if spread else fit.values[:0]
+        rows = self.rows.take(chunk)
+        yield from fit.problem.eta.linear_parts(fit.values, moves, rows, self._wanted)
+        for basis, span, inputs, share in self._bases:
+            x = np.asfortranarray(inputs[chunk])
+            moves_basis = (spread.basis if spread else fit.basis[:0])[:, span]
+            used = np.flatnonzero(fit.basis[:, span].any(axis=0) | moves_basis.any(axis=0))
+            columns = (basis.sparse_columns(x) if fit.plan.is_sparse else basis.columns(x))[:, used]
+            if share[chunk].any():
+                columns = columns * (1 - share[chunk, None])
+            yield columns, fit.basis[:, span][:, used], moves_basis[:, used]
+
+    def _columns_at(self, chunk: slice) -> _Columns:
+        columns, coefficients, roots = zip(*self._parts(chunk), strict=True)
+        matrix = (sparse_hstack if self.fit.plan.is_sparse else np.hstack)(columns)
+        return _Columns(matrix, np.hstack(coefficients), np.hstack(roots))
+
+    @cached_property
+    def _columns(self) -> _Columns:
+        return self._columns_at(slice(None))
 
     @property
     def linear_in_coefficients(self) -> bool:
@@ -103,16 +133,17 @@ class Evaluation:
             return matrix
         return matrix[..., : self.size] - matrix[..., self.size :].mean(axis=-1, keepdims=True)
 
-    def known(self, components: Integers | slice) -> Floats:
+    def known(self) -> Floats:
         """All but the extrapolations and what the structure has to condition on."""
-        means = self.contrast(self.coefficients[components] @ self.matrix.T)
+        means = self.contrast(self._columns.coefficients @ self._columns.matrix.T)
         for part in self.others:
-            means += self.contrast(part.at(components))
+            means += self.contrast(part.at(slice(None)))
         return means
 
     def mean_known(self) -> Floats:
         parts = (part.mean() for part in self.others)
-        return self.contrast(sum(parts, self.matrix @ self.coefficients.mean(axis=0)))
+        matrix, coefficients, _ = self._columns
+        return self.contrast(sum(parts, matrix @ coefficients.mean(axis=0)))
 
     def mean_structure(self) -> Floats:
         """What `mean_known` leaves out of the structure."""
@@ -143,7 +174,7 @@ class Evaluation:
 
     def moments(self, variance: bool) -> tuple[Floats, Floats | None]:
         """(components, rows) each. The variances are None if zero or not wanted."""
-        fit, means = self.fit, self.known(slice(None))
+        fit, means = self.fit, self.known()
         if self.linear_in_coefficients and not self.outside:
             return means, None
         if self.site is not None and self._worth_all_sites:
@@ -191,7 +222,7 @@ class Evaluation:
         """For components of one run: the structure's mean in each, how η varies with the
         coefficients, and the variance left."""
         fit, count, k = self.fit, len(self.rows), run[0]
-        loadings = self.root @ self.matrix.T if variance else np.zeros((0, count))
+        loadings = self._columns.root @ self._columns.matrix.T if variance else np.zeros((0, count))
         if fit.spread and variance:
             for expansion, used, explained, rows in self._beyond(k):
                 loadings[:, rows] += expansion.whiten(fit.spread.basis[:, used]) @ explained.T
@@ -243,19 +274,59 @@ class Evaluation:
     def _expansions(self) -> list[Expansion]:
         return [each.basis.compile(self.fit.plan.tolerance) for each in self.outside]
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether a draw of the coefficients leaves nothing more to draw."""
+        return not (self.query or self.outside)
+
     def draws(self, components: Integers, rng: np.random.Generator) -> Floats:
-        """A joint draw of what `known` leaves out, under each of these components of one run."""
-        fit, k, count = self.fit, components[0], components.size
-        values, (run, place) = fit.values[k], np.unique(components, return_inverse=True)
-        require_room_for_covariance(max((each.rows.size for each in self.outside), default=0))
-        means, loadings, _ = self._conditional(run, variance=bool(fit.spread))
-        out = means[place] + rng.standard_normal((count, len(loadings))) @ loadings
-        for (expansion, used, explained, rows), own in zip(
-            self._beyond(k), self.outside, strict=True
-        ):
-            covariance = own.prior(values) - explained @ explained.T
-            out[:, rows] += (expansion.whiten(fit.basis[run][:, used]) @ explained.T)[place]
-            out[:, rows] += gaussian_draws(covariance, count, rng)
-        if self.query:
-            out += self.query.deviations(values, fit.site_noise(k), count, rng)[:, self.tie]
+        """A joint draw under each of these components, which are in order."""
+        fit, out = self.fit, np.empty((components.size, len(self.rows)))
+        noise = rng.standard_normal((components.size, len(fit.spread.basis) if fit.spread else 0))
+        for chunk in self._chunks:
+            matrix, coefficients, root = self._columns_at(chunk)
+            out[:, chunk] = (coefficients[components] + noise @ root) @ matrix.T
+        for part in self.others:
+            out += part.at(components)
+        for run in () if self.is_settled else fit.runs:
+            own = slice(*np.searchsorted(components, [run.start, run.stop]))
+            if own.start < own.stop:
+                self._add_extrapolations(out[own], components[own], noise[own], rng)
+                if self.query:
+                    out[own] += self._structure_draws(components[own], noise[own], rng)[:, self.tie]
         return self.contrast(out)
+
+    def _structure_draws(self, run: Integers, noise: Floats, rng: np.random.Generator) -> Floats:
+        """At the rows' distinct inputs. `noise` is what moved the coefficients in each draw."""
+        fit, k, (distinct, place) = self.fit, run[0], np.unique(run, return_inverse=True)
+        assert self.query and fit.sites
+        root = [] if fit.sites.root is None else [fit.sites.root]
+        means = self._ask(k, np.vstack([fit.sites.values[distinct], *root]), False)[0]
+        draws = self.query.deviations(fit.values[k], fit.site_noise(k), run.size, rng)
+        draws += means[place]
+        if root:
+            draws += noise @ means[distinct.size :]
+        return draws
+
+    def _add_extrapolations(
+        self, out: Floats, run: Integers, noise: Floats, rng: np.random.Generator
+    ) -> None:
+        fit, values = self.fit, self.fit.values[run[0]]
+        for (basis, span, rows, _, share), expansion, (pieces, kernel) in zip(
+            self.outside, self._expansions, self._independent, strict=True
+        ):
+            used = span.start + expansion.prepare(values, fit.precisions()[run[0]])
+            coefficients = fit.basis[np.ix_(run, used)]
+            if fit.spread:
+                coefficients += noise @ fit.spread.basis[:, used]
+            white = expansion.whiten(coefficients)
+            for piece in pieces:
+                explained = basis.white_covariance(expansion, values, piece.x)
+                root = residual_root(kernel, values, piece.x, explained)
+                draws = white @ explained.T + rng.standard_normal((run.size, len(root))) @ root
+                out[:, rows[piece.rows]] += draws[:, piece.tie] * share[piece.rows]
+
+    @cached_property
+    def _independent(self) -> list[tuple[list[Piece], Kernel]]:
+        layouts = [(each.basis.process.layout, each.x) for each in self.outside]
+        return [(independent_pieces(x, own.grouped), own.compile()) for own, x in layouts]

@@ -126,12 +126,34 @@ class Integrator:
         return eta, fit.values[chosen, fit.problem.family_slots]
 
     @blas_threads(1)
-    def paired_draws(self, a: Rows, b: Rows, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    def paired_draws(
+        self, a: Rows, b: Rows, rng: np.random.Generator, terms: Terms
+    ) -> tuple[Floats, Floats]:
         """Joint draws at the rows of a and then of b, whose pairs share what both lack."""
         rows, values = Rows.stack([a, b]), self._completer.in_pairs(a, b, self.points)
         everywhere = np.ones(len(rows), bool)
-        eta = self._draws_given(rows, everywhere, values, self.points, rng, None, None)
+        eta = self._draws_given(rows, everywhere, values, self.points, rng, terms, None)
         return eta, self.fit.values[self.points, self.fit.problem.family_slots]
+
+    def scenario_draws(
+        self,
+        actual: Rows,
+        rows: Rows,
+        shifts: Floats,
+        components: Integers,
+        rng: np.random.Generator,
+        terms: Terms,
+    ) -> Floats:
+        """η at changed copies of the actual rows, end to end.
+
+        What a copy lacks is drawn for the actual row, whatever was changed, and then shifted.
+        """
+        lacking, copies = np.isnan(actual.gaps).sum(axis=1) > 0, len(rows) // len(actual)
+        drawn = self._completer.jointly(actual.take(lacking), components, rng)
+        open_rows = np.tile(lacking, copies)
+        own, shifted = rows.gaps[open_rows], np.tile(drawn, (1, copies, 1)) + shifts[open_rows]
+        values = np.where(np.isnan(own), shifted, own)
+        return self._draws_given(rows, open_rows, values, components, rng, terms, None)
 
     def completions(self, rows: Rows, count: int | None = None) -> Iterator[Rows]:
         """A few equally likely versions of the rows. New ones use the covariate models alone."""
@@ -189,11 +211,15 @@ class Integrator:
     ) -> Floats:
         """A joint draw under each component, with its own `values` in the open rows."""
         eta, rows = np.empty((components.size, len(rows))), replace(rows, source=None)
-        gappy, closed = rows.take(open_rows), rows.take(~open_rows)
-        for at, versions in self._versions(gappy, values, others=closed):
+        gappy, joined = rows.take(open_rows), ~open_rows
+        if joined.any() and baseline is None and self.fit.settles(rows.take(joined), terms):
+            fit = self.fit.take(components)  # so the complete rows need be evaluated only once
+            eta[:, joined] = fit.draws(rows.take(joined), rng, components.size, terms, None)[0]
+            joined = np.zeros_like(joined)
+        for at, versions in self._versions(gappy, values, others=rows.take(joined)):
             count = components[at].size
             drawn = self.fit.take(components[at]).draws(versions, rng, count, terms, baseline)[0]
-            own, eta[at, ~open_rows] = np.split(drawn, [count * len(gappy)], axis=1)
+            own, eta[at, joined] = np.split(drawn, [count * len(gappy)], axis=1)
             eta[at, open_rows] = own.reshape(count, count, -1).diagonal().T
         return eta
 

@@ -47,11 +47,10 @@ class Predictor(Components):
         terms: Collection[str] | None,
         baseline: Rows | None,
     ) -> tuple[Floats, Floats]:
-        evaluation, chosen = Evaluation(self, rows, terms, baseline), self.evenly(size)
-        out = evaluation.known(chosen)
-        if evaluation.outside or not evaluation.linear_in_coefficients:
-            for run in self.runs:
-                first, last = np.searchsorted(chosen, [run.start, run.stop])
-                if first < last:
-                    out[first:last] += evaluation.draws(chosen[first:last], rng)
-        return out, self.values[chosen, self.problem.family_slots]
+        chosen = self.evenly(size)
+        eta = Evaluation(self, rows, terms, baseline).draws(chosen, rng)
+        return eta, self.values[chosen, self.problem.family_slots]
+
+    def settles(self, rows: Rows, terms: Collection[str] | None) -> bool:
+        """Whether each component fixes η at these rows."""
+        return not self.spread and Evaluation(self, rows, terms, None).is_settled

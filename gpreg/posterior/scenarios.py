@@ -79,7 +79,7 @@ def _averages(
     shifts = np.vstack([each.shifts for each in scenarios])
     for batch in _pieces(components, BATCH_CELLS // len(rows)):
         if isinstance(model, Integrator) and np.isnan(actual.gaps).any():
-            eta = _over_gaps(model, actual, rows, shifts, batch, rng, terms)
+            eta = model.scenario_draws(actual, rows, shifts, batch, rng, terms)
         else:
             eta = fit.take(np.unique(batch)).draws(rows, rng, batch.size, terms, None)[0]
         own = fit.values[batch, problem.family_slots]
@@ -91,27 +91,6 @@ def _averages(
             averages.append(np.stack([weighted(each.weights, mean) for each, mean in pairs], 1))
         del eta  # before the next is made
     return np.concatenate(averages)
-
-
-def _over_gaps(
-    model: Integrator,
-    actual: Rows,
-    rows: Rows,
-    shifts: Floats,
-    components: Integers,
-    rng: np.random.Generator,
-    terms: Terms,
-) -> Floats:
-    """η at changed copies of the actual rows, end to end.
-
-    What a copy lacks is drawn for the actual row, whatever was changed, and then shifted.
-    """
-    lacking, copies = np.isnan(actual.gaps).sum(axis=1) > 0, len(rows) // len(actual)
-    drawn = model._completer.jointly(actual.take(lacking), components, rng)
-    open_rows = np.tile(lacking, copies)
-    own, shifted = rows.gaps[open_rows], np.tile(drawn, (1, copies, 1)) + shifts[open_rows]
-    values = np.where(np.isnan(own), shifted, own)
-    return model._draws_given(rows, open_rows, values, components, rng, terms, None)
 
 
 def _vary_cutpoints(

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gpreg
-from gpreg.errors import FormulaError
+from gpreg.errors import DataError, FormulaError
 from gpreg.formula.periods import period_in_days
 
 DAYS = pd.Series(pd.date_range("2019-12-25 23:30", periods=150, freq="5D", tz="America/Lima"))
@@ -59,3 +59,9 @@ def test_dates_mean_what_their_numbers_do(written, meant, tmp_path):
 def test_errors_say_what_to_write(formula, words):
     with pytest.raises(FormulaError, match=words):
         gpreg.fit(formula, DATA)
+
+
+def test_unordered_text_is_not_offered_in_alphabetical_order():
+    with pytest.raises(DataError, match="lowest") as error:
+        gpreg.fit("ordinal(g) ~ x", DATA)
+    assert "['high'" not in str(error.value)

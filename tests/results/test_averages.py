@@ -1,5 +1,7 @@
 """Averages over rows, against statsmodels and against the draws that they summarise."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,6 +114,18 @@ def test_joint_draws_far_from_the_data_have_the_predicted_spread(solver):
     assert_allclose(draws[[300, 310, 390]].sub(draws[301], axis=0).std(), pairs.se, rtol=0.06)
 
 
+def test_memory_stays_bounded_with_many_rows_beyond_the_data(monkeypatch):
+    fit, new = gpreg.fit("y ~ gp(x) + z", DATA, method="reml"), simulated(20_000)
+    monkeypatch.setattr(scenarios, "CELLS", 1)
+    monkeypatch.setattr(scenarios, "BATCH_CELLS", 2_000_000)
+    tracemalloc.start()
+    table = fit.avg_comparisons("x", 3, new)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200e6  # the covariance of those rows alone would take 3.2 GB
+    assert_allclose(table.se, fit.avg_comparisons("x", 3, new[:500]).se, rtol=0.2)
+
+
 def test_ratios_compare_the_averages():
     fit = gpreg.fit("binary(b) ~ g + z", DATA, **QUICK)
     a, c = (fit.sample_mean(DATA.assign(g=level)).mean(axis=1) for level in "ac")
@@ -136,6 +150,8 @@ def test_missing_values_are_shared_by_both_sides():
         assert_band(fit.avg_comparisons("z", [0, 1], new), fit.draws["z"], 0.05)
         assert_band(fit.avg_slopes("z", new), fit.draws["z"], 0.05)
     assert_allclose(fit.avg_predictions()["mean"], fit.predict().mean(), rtol=1e-6)
+    pair = fit.contrast(data[:1].assign(t=1, x=9), data[:1].assign(t=0), exclude="x")
+    assert_band(pair, fit.draws["t"], 0.05)
 
 
 def test_slopes_are_per_day_and_pass_through_transforms():

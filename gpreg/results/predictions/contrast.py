@@ -121,9 +121,7 @@ class _Contrast:
         if any(self._has_gaps(rows).any() for rows in sides):
             assert isinstance(posterior.model, Integrator)
             sides = [rows.take(pairs % len(rows)) for rows in (a, b)]
-            if self.terms is not None:
-                raise DataError("contrast() with exclude= needs rows that lack no covariate.")
-            draws, own = posterior.model.paired_draws(sides[0], sides[1], self.rng)
+            draws, own = posterior.model.paired_draws(sides[0], sides[1], self.rng, self.terms)
         else:
             size = DRAWS if posterior.draws is None else posterior.components
             source = posterior if self.which == "linear" else posterior.for_responses

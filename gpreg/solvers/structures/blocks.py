@@ -315,9 +315,14 @@ class _Query(Query):
         return out
 
 
+def pivoted_root(covariance: Floats, tolerance: float = -1) -> tuple[Floats, Integers]:
+    """R with R'R = covariance, which may be singular, and the pivot of each of its rows."""
+    lower, order, rank, _ = dpstrf(covariance, lower=1, tol=tolerance)
+    root = np.empty((rank, len(covariance)))
+    root[:, order - 1] = np.tril(lower[:, :rank]).T
+    return root, order[:rank] - 1
+
+
 def gaussian_draws(covariance: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """By a pivoted Cholesky factor, so the covariance may be singular."""
-    root, order, rank, _ = dpstrf(covariance, lower=1)
-    out = np.empty((count, len(covariance)))
-    out[:, order - 1] = rng.standard_normal((count, rank)) @ np.tril(root[:, :rank]).T
-    return out
+    root = pivoted_root(covariance)[0]
+    return rng.standard_normal((count, len(root))) @ root
