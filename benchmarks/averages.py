@@ -3,6 +3,7 @@
 import argparse
 import tracemalloc
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from scipy.special import expit
 import gpreg
 from benchmarks.measure import timed
 
+Curve = Callable[[Any], Any]
 FORMULA = "binary(y) ~ gp(x) + z + treated"
 CALLS: dict[str, Callable[[gpreg.Results], pd.DataFrame]] = {
     "risk if treated": lambda fit: fit.avg_predictions(at={"treated": 1}),
@@ -22,23 +24,34 @@ CALLS: dict[str, Callable[[gpreg.Results], pd.DataFrame]] = {
 }
 
 
-def risk(rows: pd.DataFrame) -> pd.Series:
-    return expit(np.sin(1.5 * rows.x) + 0.5 * rows.z + 0.7 * rows.treated - 0.5)
+def sine(x: Any) -> Any:
+    return np.sin(1.5 * x)
 
 
-def simulated(n: int, seed: int) -> pd.DataFrame:
+def random_curve(seed: int) -> Curve:
+    """Nearly a draw from a GP with an sd and a length-scale of 1, as a sum of 100 waves."""
+    rng = np.random.default_rng([seed, 1])
+    frequencies, phases = rng.normal(size=100), rng.uniform(0, 2 * np.pi, 100)
+    return lambda x: np.cos(np.outer(x, frequencies) + phases).sum(axis=1) / np.sqrt(50)
+
+
+def risk(rows: pd.DataFrame, curve: Curve) -> pd.Series:
+    return expit(curve(rows.x) + 0.5 * rows.z + 0.7 * rows.treated - 0.5)
+
+
+def simulated(n: int, seed: int, curve: Curve = sine) -> pd.DataFrame:
     """Treatment is confounded with both covariates."""
     rng = np.random.default_rng(seed)
     data = pd.DataFrame({"x": rng.uniform(0, 5, n), "z": rng.normal(size=n)})
     data["treated"] = 1 * (rng.random(n) < expit(data.z + 0.4 * (data.x - 2.5)))
-    return data.assign(y=1 * (rng.random(n) < risk(data)))
+    return data.assign(y=1 * (rng.random(n) < risk(data, curve)))
 
 
-def truths(data: pd.DataFrame) -> list[float]:
+def truths(data: pd.DataFrame, curve: Curve) -> list[float]:
     """Of `CALLS`, for these rows."""
 
     def average(**changes: object) -> float:
-        return float(risk(data.assign(**changes)).mean())
+        return float(risk(data.assign(**changes), curve).mean())
 
     return [
         average(treated=1),
@@ -50,16 +63,23 @@ def truths(data: pd.DataFrame) -> list[float]:
     ]
 
 
-def coverage(method: str, repeats: int) -> pd.Series:
-    """The share of 95% intervals that hold the truth, in data sets of 400 rows."""
+def coverage(method: str, repeats: int, random: bool) -> pd.DataFrame:
+    """For data sets of 400 rows: the share of 95% intervals that hold the truth, and the mean and
+    sd of the errors, in standard errors."""
     options = {"chains": 2, "draws": 500} if method == "mcmc" else {}
-    covered = []
+    tables = []
     for seed in range(repeats):
-        data = simulated(400, seed)
+        curve = random_curve(seed) if random else sine
+        data = simulated(400, seed, curve)
         fit = gpreg.fit(FORMULA, data, method=method, seed=seed, n_jobs=1, **options)
-        table, truth = pd.concat([call(fit) for call in CALLS.values()]), truths(data)
-        covered.append((table.lower <= truth).to_numpy() & (table.upper >= truth).to_numpy())
-    return pd.Series(np.mean(covered, axis=0), list(CALLS))
+        table = pd.concat([call(fit) for call in CALLS.values()]).set_axis(list(CALLS))
+        tables.append(table.assign(truth=truths(data, curve)))
+    runs = pd.concat(tables)
+    runs["covered"] = runs.truth.between(runs.lower, runs.upper)
+    runs["error"] = (runs["mean"] - runs.truth) / runs.se
+    return runs.groupby(level=0, sort=False).agg(
+        coverage=("covered", "mean"), bias=("error", "mean"), sd=("error", "std")
+    )
 
 
 def cost(method: str, rows: int) -> pd.DataFrame:
@@ -86,6 +106,9 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=["coverage", "cost"])
     parser.add_argument("--method", default="mcmc")
     parser.add_argument("--size", type=int, help="simulations (200), or rows (100,000)")
+    parser.add_argument("--random", action="store_true", help="a new true curve for each data set")
     given = parser.parse_args()
-    study, size = (coverage, 200) if given.part == "coverage" else (cost, 100_000)
-    print(study(given.method, given.size or size).round(3))
+    if given.part == "coverage":
+        print(coverage(given.method, given.size or 200, given.random).round(3))
+    else:
+        print(cost(given.method, given.size or 100_000).round(2))
