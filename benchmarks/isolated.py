@@ -19,7 +19,8 @@ Figures = dict[str, Any]
 
 
 def run(job: str, cap: float, one_thread: bool = True, **arguments: Any) -> Figures:
-    """The figures of a function in jobs.py, with `megabytes`, and `failure` if it did not end."""
+    """The figures of "module:function", or of a function in jobs.py, with `megabytes`, and
+    `failure` if it did not end."""
     with subprocess.Popen(
         [sys.executable, "-m", "benchmarks.isolated", job, json.dumps(arguments)],
         cwd=ROOT,
@@ -57,5 +58,6 @@ def print_header(*cells: str) -> None:
 
 
 if __name__ == "__main__":
-    for step in resolve_name(f"benchmarks.jobs:{sys.argv[1]}")(**json.loads(sys.argv[2])):
+    name = sys.argv[1] if ":" in sys.argv[1] else f"jobs:{sys.argv[1]}"
+    for step in resolve_name(f"benchmarks.{name}")(**json.loads(sys.argv[2])):
         print(json.dumps(step | {"megabytes": peak_megabytes()}, default=float), flush=True)

@@ -1,0 +1,1 @@
+"""The field trial: ordinary models of real data, beside mgcv or lme4."""

@@ -1,0 +1,41 @@
+"""One case of the field trial, in a process that `isolated.run` starts."""
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import gpreg
+from benchmarks.field.cases import CASES
+from benchmarks.isolated import Figures
+from benchmarks.jobs import pay_for_imports
+from benchmarks.measure import timed
+from benchmarks.peers.with_r import run_r
+from gpreg.results.terms.effects import effect_labels
+
+
+def with_gpreg(name: str, seed: int, method: str, follow_ups: bool) -> Iterator[Figures]:
+    train, test = CASES[name].split(seed)
+    pay_for_imports()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        options = {"method": method, "seed": seed, "n_jobs": 1}
+        fit, seconds = timed(gpreg.fit, CASES[name].formula, train, **options)
+    warned = any(each.category is gpreg.ConvergenceWarning for each in caught)
+    yield {"seconds": seconds, "warned": warned}
+    calls = {
+        "summary": lambda: str(fit.summary()),
+        "plot": fit.plot,
+        "predict": lambda: fit.predict(test),
+        "intervals": lambda: fit.get_prediction(test).summary_frame(),
+        "effect": lambda: [fit.effect(each) for each in effect_labels(fit.posterior.design)[:1]],
+    }
+    if method == "mcmc":
+        calls["loo"] = fit.loo
+    if follow_ups:
+        yield {"calls": {name: timed(call)[1] for name, call in calls.items()}}
+    yield {"log_score": fit.score(test)["log_score"]}
+
+
+def with_peer(name: str, seed: int) -> Iterator[Figures]:
+    case = CASES[name]
+    code = f'formula <- {case.peer_formula}; family <- "{case.family}"\n'
+    yield run_r(code + Path(__file__).with_name("peer.R").read_text(), case.split(seed), seed)
