@@ -135,3 +135,10 @@ def test_draws_and_slopes_cross_from_the_basis_to_extrapolation_smoothly(layout)
     assert_allclose(found["mean_se"], right["mean_se"], rtol=0.07)
     found, right = (each.effect("gp(a)", deriv=1) for each in (own, dense))
     assert_allclose(found.upper - found.lower, right.upper - right.lower, rtol=0.15)
+
+
+def test_a_large_basis_between_small_ones():
+    data = example("even").assign(a=lambda frame: 9 * frame.a)
+    own, dense, theta, _ = marginals("y ~ gp(b) + gp(a) + gp(z)", data)
+    assert own(theta) == pytest.approx(dense(theta), abs=5 * np.sqrt(TOLERANCE))
+    assert own.solver.expansions[1].count > 100

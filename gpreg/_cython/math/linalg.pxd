@@ -131,9 +131,25 @@ cdef inline void cholesky_inverse(int n, double* l, int ld) noexcept nogil:
     lapack.dpotri(b"L", &n, l, &ld, &info)
 
 
+cdef inline void copy_transposed(
+    Py_ssize_t rows, Py_ssize_t cols, const double* a, double* b, Py_ssize_t ld
+) noexcept nogil:
+    """B = A', a few columns of A at a time, so that both stay in the cache."""
+    cdef Py_ssize_t i, j, start = 0
+    while start < cols:
+        for i in range(rows):
+            for j in range(start, min(start + 16, cols)):
+                b[j + i * ld] = a[i + j * ld]
+        start += 16
+
+
 cdef inline void mirror(int n, double* a, Py_ssize_t ld) noexcept nogil:
     """Copy the lower triangle to the upper."""
-    cdef Py_ssize_t i, j
-    for j in range(n):
-        for i in range(j):
-            a[i + j * ld] = a[j + i * ld]
+    cdef Py_ssize_t i, j, start = 0, end
+    while start < n:
+        end = min(start + 16, n)
+        for j in range(start, end):
+            for i in range(start, j):
+                a[i + j * ld] = a[j + i * ld]
+        copy_transposed(n - end, end - start, a + end + start * ld, a + start + end * ld, ld)
+        start = end

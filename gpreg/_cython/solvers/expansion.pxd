@@ -21,6 +21,7 @@ cdef class Expansion:
     cdef readonly int count  # those in use
     cdef int[::1] columns  # which they are, increasing
     cdef readonly bint too_small  # the last `select` wanted more than its capacity
+    cdef bint is_large  # and so has a `scale_both_sides` that is worth a call of its own
 
     # Choose the columns and L for data of this total precision. False if L does not exist.
     cdef bint select(self, const double* values, double precision) noexcept nogil
@@ -29,6 +30,9 @@ cdef class Expansion:
     cdef void scale_columns(
         self, double* matrix, int rows, Py_ssize_t ld, double* scratch
     ) noexcept nogil
+
+    # The lower triangle of L' M L, for a symmetric M of count × count.
+    cdef void scale_both_sides(self, double* matrix, Py_ssize_t ld) noexcept nogil
 
     # x = L x for b"N", L' x for b"T" and L⁻¹ x for b"I".
     cdef void apply(self, char op, double* x) noexcept nogil

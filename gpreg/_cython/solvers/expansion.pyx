@@ -23,6 +23,9 @@ cdef class Expansion:
     ) noexcept nogil:
         not_implemented(<void*> self, "scale_columns")
 
+    cdef void scale_both_sides(self, double* matrix, Py_ssize_t ld) noexcept nogil:
+        not_implemented(<void*> self, "scale_both_sides")
+
     cdef void apply(self, char op, double* x) noexcept nogil:
         not_implemented(<void*> self, "apply")
 

@@ -11,11 +11,14 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 from gpreg._cython.kernels.kernel cimport Kernel, Points
-from gpreg._cython.math.linalg cimport trmm, trmv, trsm, trsv
+from gpreg._cython.math.linalg cimport gemm, trmm, trmv, trsm, trsv
 from gpreg._cython.solvers.expansion cimport BLOCK_POINTS, misses_too_much
 from gpreg._cython.solvers.tabulated cimport Tabulated
 
-cdef int PANEL = 48  # columns of a triangle in one product, which skips the zeros above them
+cdef int PANEL = 64  # columns of a triangle in one product, which skips the zeros above them
+# Errors in many functions matter less than the same total in a few, so beyond this many the
+# tolerance grows with their number.
+cdef double MANY = 50
 
 
 @cython.final
@@ -67,7 +70,7 @@ cdef class Interpolated(Tabulated):
         self.too_small = misses_too_much(exp(least), error, high, self.tolerance)
         while low < high and not self.too_small:
             middle = (low + high) // 2
-            if self.log_error(0, middle) > wanted:
+            if self.log_error(0, middle) > wanted + log(fmax(middle / MANY, 1)):
                 low = middle + 1
             else:
                 high = middle
@@ -91,7 +94,7 @@ cdef class Interpolated(Tabulated):
         if self.is_factored(values, n):
             return True
         self.size = self.count = n
-        self.nugget = 1e-15 * (n + 40)
+        self.nugget, self.is_large = 1e-15 * (n + 40), n > 1.5 * PANEL
         if not Tabulated.select(self, values, precision):
             self.size = 0
             return False
@@ -111,6 +114,24 @@ cdef class Interpolated(Tabulated):
         self, double* matrix, int rows, Py_ssize_t ld, double* scratch
     ) noexcept nogil:
         trmm(b"R", b"N", rows, self.size, &self.factor[0], self.size, matrix, ld)
+
+    cdef void scale_both_sides(self, double* matrix, Py_ssize_t ld) noexcept nogil:
+        """The result's lower triangle needs only that of M L, which halves the work."""
+        cdef int k, start, end, n = self.size
+        cdef double* factor = &self.factor[0]
+        for k in range((n + PANEL - 1) // PANEL):
+            start, end = k * PANEL, min((k + 1) * PANEL, n)
+            trmm(b"R", b"N", end - start, end, factor, n, matrix + start, ld)
+            gemm(
+                b"N", b"N", end - start, end, n - end, 1, matrix + start + end * ld, ld,
+                factor + end, n, 1, matrix + start, ld,
+            )
+        for k in range((n + PANEL - 1) // PANEL):
+            start, end = k * PANEL, min((k + 1) * PANEL, n)
+            trmm(
+                b"L", b"T", n - start, end - start, factor + start * (n + 1), n,
+                matrix + start * (ld + 1), ld,
+            )
 
     cdef void apply(self, char op, double* x) noexcept nogil:
         if op == b"I":

@@ -46,6 +46,7 @@ cdef class Solver:
     # The log prior of the fixed effects in those coordinates.
     cdef double fixed_log_prior(self, const double* white) noexcept nogil
 
+    cdef void whiten_system(self, Py_ssize_t ld) noexcept nogil
     cdef void draw_field(self, const double* noise) noexcept nogil
     cdef void apply_roots(self, char op, double* x) noexcept nogil
     cdef void colour(self) noexcept nogil

@@ -13,7 +13,7 @@ from libc.string cimport memcpy
 import numpy as np
 
 from gpreg._cython.solvers.expansion cimport Expansion
-from gpreg._cython.math.linalg cimport cholesky, dot, gemv, mirror, trmv, trsv
+from gpreg._cython.math.linalg cimport cholesky, copy_transposed, dot, gemv, mirror, trmv, trsv
 from gpreg._cython.objects cimport borrowed, length
 
 # A process can imitate a fixed effect so well that what is left of its precision is lost in
@@ -21,11 +21,11 @@ from gpreg._cython.objects cimport borrowed, length
 cdef double ROUNDING = 2e-14
 
 
-cdef void transpose(Py_ssize_t n, double* a) noexcept nogil:
+cdef void transpose(Py_ssize_t n, double* a, Py_ssize_t ld) noexcept nogil:
     cdef Py_ssize_t i, j
     for j in range(n):
         for i in range(j):
-            a[i + j * n], a[j + i * n] = a[j + i * n], a[i + j * n]
+            a[i + j * ld], a[j + i * ld] = a[j + i * ld], a[i + j * ld]
 
 
 @cython.final
@@ -44,7 +44,7 @@ cdef class Solver:
         self.precision, self.field = np.empty((2, sites.count))
 
     cdef bint factor(self, const double* values, double scale, bint draws) noexcept nogil:
-        cdef Py_ssize_t i, j, t, side, first = 0, m = 0, ld, random, sites = self.sites.count
+        cdef Py_ssize_t i, j, t, first = 0, m = 0, ld, random, sites = self.sites.count
         cdef double* system = &self.system[0]
         cdef void* term
         cdef bint merged = self.sites.is_merged
@@ -84,15 +84,7 @@ cdef class Solver:
                 for i in range(j, ld):
                     system[i + j * ld] *= scale
 
-        mirror(ld, system, ld)
-        for side in range(2):
-            first = 0
-            for t in range(length(<void*> self.expansions)):
-                term = borrowed(<void*> self.expansions, t)
-                (<Expansion> term).scale_columns(system + first * ld, ld, ld, &self.scratch[0])
-                first += (<Expansion> term).count
-            if side == 0:
-                transpose(ld, system)
+        self.whiten_system(ld)
         for j in range(random):
             system[j * (ld + 1)] += 1
         for j in range(random, m):
@@ -113,6 +105,36 @@ cdef class Solver:
         trsv(b"N", m, system, ld, &self.white_mean[0])
         self.quadratic = system[ld * ld - 1] - dot(m, &self.white_mean[0], &self.white_mean[0])
         return isfinite(self.evidence())
+
+    cdef void whiten_system(self, Py_ssize_t ld) noexcept nogil:
+        """The lower triangle of `system` becomes that of L' system L, for the block diagonal L.
+
+        The blocks above the diagonal are multiplied on the right and reflected, and then those
+        below it are multiplied on the right.
+        """
+        cdef Py_ssize_t t, first = 0, last, top
+        cdef double* system = &self.system[0]
+        cdef double* scratch = &self.scratch[0]
+        cdef void* term
+        mirror(ld, system, ld)
+        for t in range(length(<void*> self.expansions)):
+            term = borrowed(<void*> self.expansions, t)
+            last = first + (<Expansion> term).count
+            top = first if (<Expansion> term).is_large else last
+            if top:
+                (<Expansion> term).scale_columns(system + first * ld, top, ld, scratch)
+            transpose(top - first, system + first * (ld + 1), ld)
+            copy_transposed(first, last - first, system + first * ld, system + first, ld)
+            first = last
+        first = 0
+        for t in range(length(<void*> self.expansions)):
+            term = borrowed(<void*> self.expansions, t)
+            last = first + (<Expansion> term).count
+            top = last if (<Expansion> term).is_large else first
+            if (<Expansion> term).is_large:
+                (<Expansion> term).scale_both_sides(system + first * (ld + 1), ld)
+            (<Expansion> term).scale_columns(system + top + first * ld, ld - top, ld, scratch)
+            first = last
 
     cdef double evidence(self) noexcept nogil:
         return -0.5 * (self.quadratic + self.log_determinant + self.fixed_log_determinant)
