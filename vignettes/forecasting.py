@@ -100,6 +100,7 @@ print(table.assign(Observed=future.co2.groupby(year).mean()).round(1).to_string(
 # %%
 # The figure
 # ----------
+# The rise went on gathering speed, so the last years run along the top of the band.
 
 figure, (left, right) = plt.subplots(
     1, 2, figsize=(9, 3.6), width_ratios=[2, 1], layout="constrained"
