@@ -22,6 +22,8 @@ from gpreg.terms.spike_slab.term import Averaged, Visited
 
 # Of θ, each of which costs every prediction a factorisation: the most, and what they may cost.
 MOST_THETAS, THETA_OPERATIONS = 125, 3e9
+# Bases need that factorisation only at rows beyond them, which matters above so many operations.
+COSTLY_BASES, MOST_REDRAWN = 1e7, 1000
 
 
 def component_count(plan: Plan) -> int:
@@ -76,8 +78,10 @@ class PooledDraws:
         problem, plan = self.spec.problem, replace(self.spec.plan)  # without its matrices
         kept = strided(self.traces)
         values, coefficients = np.concatenate(self.draws)[kept], self.coefficients[kept]
-        if problem.unchanging and plan.structure:
-            kept, values, coefficients = self._at_few_thetas(kept.size)
+        operations = plan.operations(np.count_nonzero(coefficients) / kept.size)
+        if problem.unchanging and (plan.structure or operations > COSTLY_BASES):
+            count = min(kept.size, MOST_REDRAWN)
+            kept, values, coefficients = self._at_few_thetas(count, operations)
         imputations = self.imputations.take(kept) if self.imputations else None
         sites = self._sites(values, coefficients, imputations) if plan.structure else None
         if imputations:
@@ -91,10 +95,10 @@ class PooledDraws:
         predictor = Predictor(problem, plan, values, basis, weights, scales, sites, slopes=slopes)
         return Integrator(predictor, imputations) if imputations else predictor
 
-    def _at_few_thetas(self, count: int) -> tuple[Integers, Floats, Floats]:
+    def _at_few_thetas(self, count: int, operations: float) -> tuple[Integers, Floats, Floats]:
         """Runs of components that share a drawn θ, with fresh coefficients in opposite pairs."""
         problem, plan, thetas = self.spec.problem, self.spec.plan, pooled(self.traces, "thetas")
-        distinct = int(np.clip(THETA_OPERATIONS / plan.operations(), 50, MOST_THETAS))
+        distinct = int(np.clip(THETA_OPERATIONS / operations, 50, MOST_THETAS))
         chosen = representatives(thetas, min(distinct, ceil(count / 2)))
         pairs, values = ceil(count / chosen.size / 2), problem.space.values(thetas[chosen])
         runs = np.zeros((chosen.size, 2 * pairs, plan.width))
