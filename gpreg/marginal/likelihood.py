@@ -14,6 +14,7 @@ from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats
 from gpreg.marginal.one_sided import find_breakpoint
 from gpreg.parallel import stop_if_abandoned
+from gpreg.problem.cutpoints import Cutpoints
 from gpreg.problem.problem import Problem
 from gpreg.solvers.conditional import Conditional, mean_coefficients
 from gpreg.solvers.demand import Demand
@@ -171,11 +172,12 @@ class LaplaceMarginal(Marginal):
     def __init__(self, problem: Problem, plan: Plan, integrate: bool) -> None:
         super().__init__(problem, plan, integrate)
         self.likelihood = problem.family.compile(self.observed)
+        self.cutpoints = Cutpoints.of(problem)
         self.eta: Floats | None = None  # the last mode, from which the next search starts
 
-    def _rows(self, eta: Floats, values: Floats | None = None) -> tuple[float, Floats, Floats]:
+    def _rows(self, eta: Floats) -> tuple[float, Floats, Floats]:
         """The log likelihood, its derivatives, and the floored curvatures."""
-        own = (self.values if values is None else values)[self.problem.family_slots]
+        own = self.values[self.problem.family_slots]
         rows, first, second = self.likelihood.derivatives(own, eta)
         return float(rows.sum()), first, np.maximum(-second, self.problem.least_curvature)
 
@@ -247,17 +249,28 @@ class LaplaceMarginal(Marginal):
         coefficients = self.solver.mean()[1]
         gradient = conditional.gradient(self.values, coefficients, (tilt, moved_coefficients))
 
-        space = self.problem.space
+        def terms(values: Floats) -> Floats:
+            """Each row's part of the log marginal, to first order in the family's parameters."""
+            rows, first, second = self.likelihood.derivatives(values[family], eta)
+            weights = np.maximum(-second, self.problem.least_curvature)
+            return rows - variances * weights / 2 + moved * first
+
+        space, family = self.problem.space, self.problem.family_slots
+        for parity, slots in enumerate(self.cutpoints.beside) if self.cutpoints else ():
+            assert self.cutpoints
+            step, change = self.cutpoints.nudge(self.values, parity)
+            slopes = (terms(self.values + change) - terms(self.values - change)) / (2 * step)
+            gradient += np.bincount(slots, slopes, gradient.size)
         in_theta = np.zeros(self.theta.size)
-        for j in np.flatnonzero(space.free >= self.problem.family_slots.start):
+        shapes = (space.free >= family.start) & (self.problem.kinds[space.free] != "cutpoint")
+        for j in np.flatnonzero(shapes):
             centre, edge = self.theta.copy(), self.break_point
             if edge and j == edge.coordinate and abs(centre[j] - edge.at) < 2 * STEP:
                 centre[j] = edge.at + 2 * STEP * edge.side(centre)
             for sign in (1, -1):
                 theta = centre.copy()
                 theta[j] += sign * STEP
-                value, first, weights = self._rows(eta, space.values(theta))
-                in_theta[j] += sign * (value - variances @ weights / 2 + moved @ first) / (2 * STEP)
+                in_theta[j] += sign * terms(space.values(theta)).sum() / (2 * STEP)
         return gradient, in_theta, self._rows(eta)[1] + tilt - self.weights * moved
 
     def _through_true_curvature(self, tilt: Floats) -> Floats:

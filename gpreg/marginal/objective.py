@@ -65,8 +65,9 @@ def covariance_at(objective: MarginalObjective, peak: Peak) -> Floats:
 def rough_covariance(problem: Problem) -> Floats:
     """Every row informs the family's parameters and the coefficients, but not a kernel's."""
     kinds = problem.kinds[problem.space.free]
+    cuts = kinds == "cutpoint"  # a gap between two is informed by the rows of its level
     shares = np.select(
-        [kinds == "sigma", kinds == "cutpoint", np.isin(kinds, OFFSET_KINDS)], [2.0, 0.25, 4.0]
+        [kinds == "sigma", cuts, np.isin(kinds, OFFSET_KINDS)], [2.0, 1 / (cuts.sum() + 2), 4.0]
     )
     return np.diag(1 / (4 + problem.offset.size * shares))
 

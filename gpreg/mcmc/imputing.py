@@ -11,6 +11,7 @@ from gpreg._cython.mcmc.target import Target
 from gpreg._cython.missing.absorber import Absorber
 from gpreg._cython.missing.covariates import Covariates
 from gpreg._cython.missing.imputer import Batch, Imputer, Wiring
+from gpreg._cython.missing.slope_moves import SlopeMoves
 from gpreg._types import Integers
 from gpreg.design.expressions.programs import gap_program
 from gpreg.mcmc.own_effects import own_effects
@@ -29,7 +30,7 @@ def compile_imputer(
         target,
         adapting,
         covariates,
-        [batch for v in gaps for batch in _batches(problem, plan, v)],
+        [batch for v in gaps for batch in _batches(problem, plan, covariates, v)],
         plan.matrix,
         plan.structure.inputs if plan.structure else np.zeros((0, 0)),
         problem.missing,
@@ -42,7 +43,7 @@ def _moves_sites(problem: Problem, plan: Plan, gap: int) -> bool:
     return any(design.gaps[gap].name in design.term_columns[each.term] for each in held)
 
 
-def _batches(problem: Problem, plan: Plan, gap: int) -> Iterator[Batch]:
+def _batches(problem: Problem, plan: Plan, covariates: Covariates, gap: int) -> Iterator[Batch]:
     def likelihood_of(rows: Integers) -> Likelihood | None:
         family = problem.family
         return None if family.conjugate else family.compile(problem.response.take(rows))
@@ -53,10 +54,14 @@ def _batches(problem: Problem, plan: Plan, gap: int) -> Iterator[Batch]:
     effects = own_effects(plan, starts, rows, problem.covariates.widths[gap], not moves_sites)
     wiring = _wiring(problem, plan, gap, effects.absorber if effects else None)
     # The sites of a block depend on one another, so they move one unit at a time.
-    size = 1 if moves_sites or (effects and effects.share_blocks) else BATCH_UNITS
+    size, slope_moves = BATCH_UNITS, None
+    if moves_sites or (effects and effects.share_blocks):
+        size = 1
+    elif problem.covariates.free_slopes[gap] and rows.size:
+        size, slope_moves = starts.size, SlopeMoves(covariates, gap)
     for first in range(0, starts.size - 1, size):
         own = starts[first : first + size + 1]
-        yield Batch(wiring, first, own - own[0], rows[own[0] : own[-1]], likelihood_of)
+        yield Batch(wiring, first, own - own[0], rows[own[0] : own[-1]], likelihood_of, slope_moves)
 
 
 def _wiring(problem: Problem, plan: Plan, gap: int, absorber: Absorber | None) -> Wiring:

@@ -19,7 +19,7 @@ from gpreg.mcmc.selecting import Selecting
 from gpreg.mcmc.start import Start, find_start
 from gpreg.mcmc.surrogate import Surrogate
 from gpreg.mcmc.target import TargetSpec
-from gpreg.mcmc.theta import Tuner
+from gpreg.mcmc.theta import CutpointUpdate, Tuner
 from gpreg.parallel import Monitor, run_all, streams
 from gpreg.posterior.convergence import Convergence, diagnose, worst_rhat
 from gpreg.posterior.posterior import Posterior
@@ -56,7 +56,8 @@ def sample(problem: Problem, settings: Settings) -> Posterior:
         selecting = Selecting(problem) if problem.eta.updated_terms else None
         cases = selecting.piloted() if selecting else problem.complete_cases()
         start = find_start(problem, cases, planner)
-        spec = TargetSpec(problem, start.plan, start.surrogate, selecting)
+        cutpoints = CutpointUpdate.of(problem, start.modes)
+        spec = TargetSpec(problem, start.plan, start.surrogate, selecting, cutpoints)
         return Sampler(spec, start, planner, settings, monitor).run()
 
 
@@ -91,7 +92,7 @@ class Sampler:
         self.acceptance, self.sweeps, self.failures = 0.3, 0, 0
 
     def run(self) -> Posterior:
-        settings, dimension = self.settings, self.problem.space.free.size
+        settings, dimension = self.settings, self.tuner.dimension
         warmup = schedule.warmup(settings.warmup, dimension, settings.chains, self._sparing)
         self.monitor.expect(settings.chains * (warmup.length + settings.draws))
         for window in warmup.windows:
@@ -217,11 +218,11 @@ class Sampler:
 
     def _adapt_theta(self, traces: list[Trace], emulates: bool) -> None:
         thetas = np.stack([trace.draws["thetas"] for trace in traces])
-        if thetas.size and thetas.shape[1] > 1:
+        if self.tuner.dimension and thetas.shape[1] > 1:
             self.update = self.tuner.refitted(self.update, thetas, self.acceptance)
-        # With gaps or a selection, densities at different sweeps are of different data.
+        # Where other updates change it, θ's density is not the same from one sweep to the next.
         costly = self._operations() > EMULATED_FROM
-        if costly and not (self.problem.covariates or self.spec.selecting):
+        if costly and not (self.problem.covariates or self.spec.selecting or self.spec.cutpoints):
             self.proposals = [*self.proposals, pooled(traces, "proposals")]
             if emulates and self.update.is_joint:
                 tried = np.concatenate(self.proposals)
@@ -235,8 +236,8 @@ class Sampler:
             self._use(self.spec.plan, Surrogate.fitted(self.problem, values, etas, wide))
 
     def _use(self, plan: Plan, surrogate: Surrogate) -> None:
-        selecting = self.spec.selecting
-        self.spec = TargetSpec(self.problem, plan, surrogate, selecting, self.candidates)
+        updates = self.spec.selecting, self.spec.cutpoints
+        self.spec = TargetSpec(self.problem, plan, surrogate, *updates, self.candidates)
         self.proposals = []
 
     def _values(self, traces: list[Trace]) -> Floats:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpreg._cython.mcmc.surrogate import SurrogateData, feature
-from gpreg._types import Floats
+from gpreg._types import Floats, Integers
+from gpreg.problem.cutpoints import Cutpoints
 from gpreg.problem.problem import Problem
 
 DRAWS_TO_CURVE = 25  # on one side of a breakpoint, for a quadratic dependence rather than a line
@@ -18,6 +19,7 @@ DRAWS_TO_CURVE = 25  # on one side of a breakpoint, for a quadratic dependence r
 LEAST_EFFECT = 0.7
 # The sd of a link's noise, against the typical sd of a process. Below it, η does not grow.
 LINK_NOISE = 0.85
+_NO_CUTPOINTS = np.zeros((2, 0), np.intp), np.zeros((2, 0))
 
 
 class Feature(NamedTuple):
@@ -40,7 +42,8 @@ class Surrogate:
     """η is observed as response + slopes (x, c − 1), with precisions weights × exp(rates'x)/c².
 
     x holds the features of the parameters, less `centre`. Where classes are nearly separated, η
-    as a whole grows with the processes' sds, by the factor c = exp(growth'x).
+    as a whole grows with the processes' sds, by the factor c = exp(growth'x). An ordinal row's
+    observation also gains its `shares` of the two cutpoints `beside` it.
     """
 
     weights: Floats
@@ -50,12 +53,14 @@ class Surrogate:
     rates: Floats
     growth: Floats
     slopes: Floats
+    beside: Integers
+    shares: Floats
 
     @classmethod
     def exact(cls, problem: Problem) -> Surrogate:
         response, none = problem.response, np.zeros(0)
         slopes = np.zeros((response.values.size, 0))
-        return cls(response.weights, response.values, (), none, none, none, slopes)
+        return cls(response.weights, response.values, (), none, none, none, slopes, *_NO_CUTPOINTS)
 
     @classmethod
     def fitted(
@@ -80,36 +85,55 @@ class Surrogate:
         features = _features(problem, values, level, LEAST_EFFECT / np.sqrt(_dimension(problem)))
         x = np.reshape([each.of(values) for each in features], (-1, len(values))).T
         centre, kinds = x.mean(axis=0), problem.kinds[[each.slot for each in features]]
-        x, cuts = x - centre, kinds == "cutpoint"
-        rates = np.zeros(len(features))
-        rates[~cuts] = _regress(x[:, ~cuts], level - level.mean())
+        x = x - centre
+        rates = _regress(x, level - level.mean())
         # The share of the rows that lie near a threshold, and so their curvature, falls as 1/c.
         growing = (kinds == "sd") & problem.family.thresholded
         growth, rates = np.clip(-rates, 0, 1) * growing, rates * ~growing
 
         # From here on η is in units of c.
         sizes, scales = np.exp(x @ growth)[:, None], np.exp(x @ rates)[:, None]
-        etas, scores = etas / sizes, scores * sizes / scales
-        x = ((x + cuts * centre) / sizes)[:, ~growing]
-        middle = x.mean(axis=0)
         weights = (curvatures * sizes**2 / scales).mean(axis=0)
+        beside, pulls, drawn = *_NO_CUTPOINTS, np.zeros(1)
+        if cutpoints := Cutpoints.of(problem):
+            even = _even_slopes(problem, cutpoints, values, etas, scores)
+            even = (even * sizes**2 / scales).mean(axis=0)
+            beside, pulls = cutpoints.beside, np.array([even, weights - even])
+            drawn = np.einsum("kji,ji->ki", values[:, beside], pulls) / sizes  # on the scores
+        etas, scores = etas / sizes, scores * sizes / scales
+        x = (x / sizes)[:, ~growing]
+        middle = x.mean(axis=0)
         if wide:
-            spread = etas - etas.mean(axis=0)
+            spread = etas - drawn / np.maximum(weights, floor)
+            spread -= spread.mean(axis=0)
             spread -= (x - middle) @ _regress(x - middle, spread)
             slope = -np.einsum("ij,ij->j", scores, spread) / np.square(spread).sum(axis=0)
             weights = np.clip(np.nan_to_num(slope), weights / 10, weights)
         weights = np.maximum(weights, floor)
-        working = etas + scores / weights
+        working = etas + (scores - drawn) / weights
         slopes = np.zeros((len(features) + 1, etas.shape[1]))
         slopes[:-1][~growing] = own = _regress(x - middle, working - working.mean(axis=0))
         slopes[-1] = working.mean(axis=0) - middle @ own
-        response = slopes[-1] + (cuts * centre) @ slopes[:-1]
-        return cls(weights, response, features, centre, rates, growth, slopes.T)
+        shares = pulls / weights if cutpoints else pulls
+        return cls(weights, slopes[-1], features, centre, rates, growth, slopes.T, beside, shares)
 
     def compile(self) -> SurrogateData:
         slots, logged, *shapes = np.reshape(self.features, (-1, 6)).T
         table = np.array([*shapes, self.centre, self.rates, self.growth])
-        return SurrogateData(slots, logged, table, self.slopes)
+        return SurrogateData(slots, logged, table, self.slopes, self.beside, self.shares)
+
+
+def _even_slopes(
+    problem: Problem, cutpoints: Cutpoints, values: Floats, etas: Floats, scores: Floats
+) -> Floats:
+    """The derivative of each score in the row's even cutpoint. The odd one has the rest of the
+    curvature, since moving both is the same as moving η the other way."""
+    likelihood, slopes = problem.family.compile(problem.response), np.empty_like(etas)
+    for k, (own, eta) in enumerate(zip(values, etas, strict=True)):
+        step, change = cutpoints.nudge(own, 0)
+        nudged = likelihood.derivatives((own + change)[problem.family_slots], eta)[1]
+        slopes[k] = (np.nan_to_num(nudged) - scores[k]) / step
+    return slopes
 
 
 def _dimension(problem: Problem) -> float:
@@ -118,19 +142,17 @@ def _dimension(problem: Problem) -> float:
 
 
 def _features(problem: Problem, values: Floats, level: Floats, least: float) -> tuple[Feature, ...]:
-    """Cutpoints shift the pseudo-observations; other parameters bend and rescale them."""
+    """The parameters, cutpoints apart, that bend and rescale the pseudo-observations."""
     features, grouped = [], {each.term for each in problem.processes if each.layout.grouped}
-    for slot in problem.space.free.tolist():
+    for slot in problem.space.free[problem.kinds[problem.space.free] != "cutpoint"].tolist():
         parameter = problem.parameters[slot]
-        whole = Feature(slot, parameter.lower >= 0 and parameter.kind != "cutpoint")
+        whole = Feature(slot, parameter.lower >= 0)
         if growing := parameter.kind == "sd" and problem.family.thresholded:
             whole = whole._replace(floor=LINK_NOISE * parameter.start)
         x = whole.of(values)
         if not np.ptp(x):
             continue
-        if parameter.kind == "cutpoint":
-            features.append(whole)
-        elif slot >= problem.family_slots.start:
+        if slot >= problem.family_slots.start:
             edges = [x.min() - 2 * x.std(), x.max() + 2 * x.std()]
             if (at := parameter.break_point) is not None:
                 at = np.log(at) if whole.logged else at

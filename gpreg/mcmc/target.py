@@ -19,6 +19,7 @@ from gpreg._types import Floats
 from gpreg.mcmc.imputing import compile_imputer
 from gpreg.mcmc.selecting import Selecting
 from gpreg.mcmc.surrogate import Surrogate
+from gpreg.mcmc.theta import CutpointUpdate
 from gpreg.problem.problem import Problem
 from gpreg.solvers.plan import Plan
 
@@ -34,11 +35,13 @@ class TargetSpec:
         plan: Plan,
         surrogate: Surrogate,
         selecting: Selecting | None = None,
+        cutpoints: CutpointUpdate | None = None,
         candidates: int = 1,
     ) -> None:
         """Each block of a latent chain holds so many `candidates`: one, or an even number."""
         self.problem, self.plan, self.surrogate = problem, plan, surrogate
         self.selecting, self.candidates = selecting, min(candidates, self._most_candidates())
+        self.cutpoints = cutpoints
         self.centred = surrogate.response - problem.offset
         self.summary = self.merged = None
         if problem.summarises(plan):
@@ -104,13 +107,17 @@ class TargetSpec:
             target = Target(*parts)
         else:
             target, updates["noise"] = self._latent(parts, adapting, states.get("noise"))
+            if self.cutpoints:
+                updates["cutpoints"] = self.cutpoints(target, adapting, states.get("cutpoints"))
         if covariates:
             updates["imputation"] = compile_imputer(target, adapting, problem, plan, covariates)
         if self.selecting:
             updates["selection"] = self.selecting.compile(target, selection)
         return target, updates
 
-    def _latent(self, parts: tuple[Any, ...], adapting: bool, state: Any) -> tuple[Target, Update]:
+    def _latent(
+        self, parts: tuple[Any, ...], adapting: bool, state: Any
+    ) -> tuple[LatentTarget, Update]:
         family, response = self.problem.family, self.problem.response
         parts = family.compile(response), self.surrogate.compile(), *parts
         if self.candidates == 1:

@@ -16,6 +16,7 @@ from gpreg.missing.equation import Equation
 from gpreg.priors import Distribution, Parameter
 
 CANDIDATES, FEW_CANDIDATES = 12, 8  # a linear term gives a missing value no further modes
+MANY_CANDIDATES = 36  # enough to stand for a missing value's whole distribution
 SLOPE_SD = 2.5  # for a standardised column, when columns are few
 SELECTION_SD = 1.0  # for the log odds of being missing, per sd of the value itself
 LOGIT_SPREAD = 2.0  # stands for the outcome's sd on the logit scale
@@ -56,9 +57,6 @@ class GapModel:
         predictors, bounds = self.split(predictors)
         self.predictors = predictors
         self.term = f"mi({gap.name})"
-        self.width = len(gap.levels) or (
-            FEW_CANDIDATES if gap.flexible and gap.plain else CANDIDATES
-        )
         self._group(frequencies)
         seen = ~np.isnan(self.values)
         self.observed = float(self.weights[seen].sum())
@@ -125,8 +123,20 @@ class GapModel:
     @property
     def hides_a_tail(self) -> bool:
         """Whether values go missing for their size, in a way that no other column shows."""
-        estimated = self.gap.mechanism == "mnar" and self.equations[1].parameters[-1].fixed is None
-        return estimated or any(self.gap.limits)
+        return self.has_free_slope or any(self.gap.limits)
+
+    @property
+    def has_free_slope(self) -> bool:
+        return self.gap.mechanism == "mnar" and self.equations[1].parameters[-1].fixed is None
+
+    @property
+    def width(self) -> int:
+        """The number of candidates that a unit is offered."""
+        if self.gap.levels:
+            return len(self.gap.levels)
+        if self.has_free_slope:
+            return MANY_CANDIDATES
+        return FEW_CANDIDATES if self.gap.flexible and self.gap.plain else CANDIDATES
 
     @property
     def sources(self) -> list[int]:

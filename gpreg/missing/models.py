@@ -84,6 +84,11 @@ class CovariateModels:
         return [model.width for model in self._models]
 
     @property
+    def free_slopes(self) -> list[bool]:
+        """For each gap, whether it is of numbers whose selection slope is estimated."""
+        return [model.has_free_slope and not model.gap.levels for model in self._models]
+
+    @property
     def units(self) -> list[tuple[Indices, Indices]]:
         """For each gap, (starts, rows): missing unit k fills rows[starts[k]:starts[k + 1]]."""
         return [model.missing_rows for model in self._models]

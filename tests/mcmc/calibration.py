@@ -166,14 +166,23 @@ def simulate(case, rng):
         data["id"] = subject
         data["y"] = case.respond(eta + subject_effects(case, data, truth, rng), truth, rng)
         hidden = {}
-        for column in case.gaps:  # missing at random, given y
-            gone = rng.random(n) < special.expit(0.3 * (data["y"] - data["y"].mean()) - 0.8)
+        for column in case.gaps:
+            gone = rng.random(n) < special.expit(odds_of_a_gap(column, data, truth))
             if data.groupby("id")[column].nunique().max() == 1:  # a subject's value goes as a whole
                 gone = gone[5 * subject].to_numpy()
             hidden[column], data[column] = data[column][gone], data[column].mask(gone)
         # Selecting on the data alone leaves every posterior as it is.
         if data["y"].nunique() > 1 and all(usable(data[column]) for column in case.gaps):
             return data, truth, curves, hidden
+
+
+def odds_of_a_gap(column, data, truth):
+    """On the log scale: from any selection model, or else at random given y."""
+    prefix = f"mi({column}).missing"
+    if f"{prefix}.slope" not in truth:
+        return 0.3 * (data["y"] - data["y"].mean()) - 0.8
+    terms = {"Intercept": 1, "z": data["z"], "response": data["y"], "slope": data[column]}
+    return sum(truth[f"{prefix}.{name}"] * values for name, values in terms.items())
 
 
 def selected_effect(case, data, truth, rng):

@@ -14,3 +14,17 @@ def kept_phases(monkeypatch):
 
     monkeypatch.setattr(Phase, "__call__", recorded)
     return phases
+
+
+@pytest.fixture
+def kept_draws(monkeypatch):
+    """What each chain recorded after warm-up."""
+    records, run = [], Phase.__call__
+
+    def recorded(phase, position):
+        trace = run(phase, position)
+        records.extend([] if phase.adapting else [trace.draws])
+        return trace
+
+    monkeypatch.setattr(Phase, "__call__", recorded)
+    return records

@@ -27,7 +27,7 @@ cdef class LatentTarget(Target):
 
     cdef bint condition(self, void* state) noexcept nogil:
         cdef double* values = &(<State> state).values[0]
-        self.observe(state, self.surrogate.count)
+        self.observe(state, self.surrogate.moves)
         cdef double scale = self.surrogate.apply(values, &(<State> state).solver.rows.response[0])
         if not (<State> state).solver.factor(values, scale, True):
             return False

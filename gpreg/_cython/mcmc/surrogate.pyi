@@ -1,9 +1,16 @@
-from gpreg._types import Floats
+from gpreg._types import Floats, Integers
 
 def feature(
     x: float, logged: bool, lower: float, upper: float, vertex: float, floor: float
 ) -> float: ...
 
 class SurrogateData:
-    count: int
-    def __init__(self, slots: Floats, logged: Floats, table: Floats, slopes: Floats) -> None: ...
+    def __init__(
+        self,
+        slots: Floats,
+        logged: Floats,
+        table: Floats,
+        slopes: Floats,
+        beside: Integers,
+        shares: Floats,
+    ) -> None: ...

@@ -18,13 +18,23 @@ cpdef double feature(
 
 @cython.final
 cdef class SurrogateData:
-    def __init__(self, slots, logged, table, slopes):
+    def __init__(self, slots, logged, table, slopes, beside, shares):
         """As in `Surrogate`. The last column of `slopes` is the part of the response that grows."""
         self.count = len(slots)
         self.slots, self.logged = np.array(slots, np.intc), np.array(logged, np.intc)
         self.lower, self.upper, self.vertex, self.floor = table[:4]
         self.centre, self.rates, self.growth = table[4:]
         self.slopes = np.asfortranarray(slopes)
+        self.beside, self.shares = beside, shares
+        self.moves = self.count > 0 or shares.size > 0
+
+    cdef void follow_cutpoints(self, const double* values, double* response) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.shares.shape[1]):
+            response[i] += (
+                self.shares[0, i] * values[self.beside[0, i]]
+                + self.shares[1, i] * values[self.beside[1, i]]
+            )
 
     cdef double apply(self, const double* values, double* response) noexcept nogil:
         cdef int j
@@ -39,4 +49,5 @@ cdef class SurrogateData:
             log_size += self.growth[j] * x
         if log_size:
             axpy(self.slopes.shape[0], expm1(log_size), &self.slopes[0, self.count], response)
+        self.follow_cutpoints(values, response)
         return exp(log_scale - 2 * log_size)

@@ -64,7 +64,7 @@ cdef class ThetaMoves(Update):
     cdef LatentTarget latent  # the target again, if there is a `scaling`
     cdef const double[::1] scaling
     cdef double slice_share, tried, chances, moves, owed
-    cdef int dimension, count
+    cdef int dimension, moving, count  # of θ's coordinates, those in the blocks, and the blocks
     cdef double[::1] theta, trial
     cdef double[::1] last  # the last independence proposal, and then its log density
     cdef double[:, ::1] proposals
@@ -78,8 +78,9 @@ cdef class ThetaMoves(Update):
         super().__init__(target, False)
         self.blocks, self.emulator, self.slice_share = tuple(blocks), emulator, slice_share
         self.scaling, self.moves, self.count = scaling, moves, len(self.blocks)
+        self.dimension = target.parameters.free
         for block in self.blocks:
-            self.dimension += block.size
+            self.moving += block.size
             self.chances += block.chance
         self.latent = None if scaling is None else <LatentTarget?> target
         self.last = np.full(self.dimension + 1, -np.inf)
@@ -104,7 +105,7 @@ cdef class ThetaMoves(Update):
     cdef int step(self) except -1 nogil:
         self.copy(&self.theta[0], &(<State> self.target.current).theta[0])
         self.owed += self.moves
-        while self.owed >= 1 and self.dimension:
+        while self.owed >= 1 and self.moving:
             self.move()
             self.owed -= 1
         return 0

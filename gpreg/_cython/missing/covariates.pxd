@@ -3,8 +3,8 @@ from numpy.random cimport bitgen_t
 from gpreg._cython.missing.regressions cimport Regression
 
 
-# Fill u[1:count] with a lattice on the unit circle that holds u[0].
-cdef void lay_circle(bitgen_t* rng, double* u, int count) noexcept nogil
+# Fill u[1:count] with a lattice on the unit circle that holds u[0], and spans it if `whole`.
+cdef void lay_circle(bitgen_t* rng, double* u, int count, bint whole) noexcept nogil
 
 
 # Where a gap's missing units enter another regression's design, as a sparse matrix by rows.
@@ -30,6 +30,17 @@ cdef class Column:
     cdef const double[::1] lows, highs  # each unit's range, in the data's units
     cdef const double[::1] z_lows, z_highs  # and as the outcome of `own`
     cdef double[::1] z, rest, locations, spreads, changes
+    cdef bint anchored  # whether lattices are to span each unit's range and ignore the parameters
+    cdef double[:, ::1] anchors  # each unit's location and spread for those; NaN until first used
+
+    cdef void anchor(self, int unit, double* location, double* spread) noexcept nogil
+
+    # For the i-th unit that was last given candidates, under a single normal: their standardised
+    # errors, or NaN for any that it must not take. Returns the reciprocal of the sd.
+    cdef double standard_errors(self, int i, double* out) noexcept nogil
+
+    # Tell it that their log densities under that normal have changed by so much.
+    cdef void reweigh(self, int i, const double* changes) noexcept nogil
 
     cdef double standardise(self, double value) noexcept nogil
     cdef void list_levels(self, int first, int count, double* values, double* out) noexcept nogil

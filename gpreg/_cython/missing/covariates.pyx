@@ -1,7 +1,7 @@
 """One chain's completed covariates, and the candidates from which missing values are redrawn."""
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.math cimport INFINITY, exp, fabs, log
+from libc.math cimport INFINITY, exp, fabs, isnan, log
 from libc.stdint cimport uint64_t
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport random_standard_uniform
@@ -19,16 +19,17 @@ for _slot in range(256):
     SPACINGS[_slot] = 1e-3 ** (max(_slot - 191, 0) / 64.0)
 
 cdef double SPREAD = 0.8  # the logistic's scale, in sds: somewhat wider than the normal
+cdef double ANCHORED_SPREAD = 1.3  # times that, to leave the parameters room to move
 
 
-cdef void lay_circle(bitgen_t* rng, double* u, int count) noexcept nogil:
+cdef void lay_circle(bitgen_t* rng, double* u, int count, bint whole) noexcept nogil:
     """u[0]'s place in the lattice is uniform, so every member would have laid the same lattice
     with the same probability, and the members' weights are the density of u.
     """
     cdef uint64_t bits = rng.next_uint64(rng.state)
     cdef int k, place = <int> ((((bits >> 8) & 0xFFFFFFF) * count) >> 28)
-    cdef double spacing = SPACINGS[bits & 255] * (0.85 + 0.3 / 268435456.0 * <int> (bits >> 36))
-    spacing /= count
+    cdef double spacing = 1 if whole else SPACINGS[bits & 255]
+    spacing *= (0.85 + 0.3 / 268435456.0 * <int> (bits >> 36)) / count
     for k in range(1, count):
         u[k] = u[0] + 2 + spacing * (k - place - (k <= place))  # positive, so a cast is its floor
         u[k] -= <int> u[k]
@@ -53,6 +54,24 @@ cdef class Column:
         self.changes = np.zeros(self.width)
         self.z, self.rest = np.zeros((2, len(model.missing) * self.width))
         self.locations, self.spreads = np.zeros((2, len(model.missing)))
+        self.anchors = np.full((len(model.missing), 2), np.nan)
+
+    cdef void anchor(self, int unit, double* location, double* spread) noexcept nogil:
+        if not self.anchored:
+            return
+        if isnan(self.anchors[unit, 0]):
+            self.anchors[unit, 0], self.anchors[unit, 1] = location[0], ANCHORED_SPREAD * spread[0]
+        location[0], spread[0] = self.anchors[unit, 0], self.anchors[unit, 1]
+
+    cdef double standard_errors(self, int i, double* out) noexcept nogil:
+        cdef int k
+        cdef double inverse = exp(-self.own.theta[self.own.log_sd])
+        for k in range(self.width):
+            out[k] = (self.z[i * self.width + k] - self.own.eta[self.missing[i], 0]) * inverse
+        return inverse
+
+    cdef void reweigh(self, int i, const double* changes) noexcept nogil:
+        """It keeps no weights of its own."""
 
     cdef double standardise(self, double value) noexcept nogil:
         return ((log(value) if self.logged else value) - self.centre) / self.scale
@@ -85,12 +104,13 @@ cdef class Column:
             beyond = max(low - mean, mean - high, 0.0) * inverse
             spread = min(SPREAD * sd / (1 + SPREAD * beyond), 0.2 * (high - low))
             location = min(max(mean, low + spread), high - spread)
+            self.anchor(first + i, &location, &spread)
             self.locations[i], self.spreads[i] = location, spread
             t = (self.own.target[unit] - location) / spread
             odds = exp(-min(fabs(t), 600.0))
             u = 1 / (1 + odds)
             z[at], rest[at] = (u, u * odds) if t > 0 else (u * odds, u)
-            lay_circle(rng, z + at, width)
+            lay_circle(rng, z + at, width, self.anchored)
             for k in range(1, width):
                 rest[at + k] = 1 - z[at + k]
         vlog(z, z, total)

@@ -6,7 +6,7 @@ component k the latent value is normal, with mean η + aₖ and sd sₖ exp(dγ)
 """
 
 cimport cython
-from libc.math cimport M_PI, exp, fabs, floor, isfinite, log, sqrt
+from libc.math cimport M_PI, NAN, exp, fabs, floor, isfinite, log, sqrt
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport (
     random_standard_gamma, random_standard_normal, random_standard_uniform,
@@ -72,6 +72,7 @@ cdef class Experts(Regression):
         self.groups = mixture.curve.basis.groups
         self.bend_scale, self.offset_sd, self.noise_shape, self.noise_scales = mixture.prior
         size = self.columns + self.components
+        self.log_sd = size
         self.squares, self.counts = np.zeros((2, size))
         self.scaled = np.zeros((self.units, size), order="F")
         self.factor = np.zeros((size, size), order="F")
@@ -84,6 +85,23 @@ cdef class Experts(Regression):
     def resume(self, state):
         super().resume(state)
         self.sharpen(&self.theta[0] + self.columns + 2 * self.components, &self.sharpness[0])
+
+    def plain_coordinates(self):
+        return np.append(np.arange(self.columns - self.bends), self.log_sd)
+
+    cdef double likelihood(self, const double* theta, double* gradient) noexcept nogil:
+        """For a single component, as a function of the plain coordinates alone."""
+        cdef int i
+        cdef double error, weight, log_sd = theta[self.log_sd], precision = exp(-2 * log_sd)
+        cdef double squares = 2 * self.noise_scales[0] * precision, count = 2 * self.noise_shape
+        for i in range(self.units):
+            error = self.target[i] - self.eta[i, 0] - theta[self.columns]
+            weight = self.weights[i] * (self.classes[i] == 0)
+            self.residual[i, 0] = weight * precision * self.sharpness[i] ** 2 * error
+            squares += self.residual[i, 0] * error
+            count += weight
+        gradient[self.log_sd] = squares - count
+        return -0.5 * squares - count * log_sd
 
     cdef double sharpen(self, const double* gamma, double* out) noexcept nogil:
         """out = exp(−dγ). Returns the sum of its logs over the units that are in no lump."""
@@ -360,10 +378,11 @@ cdef class MixtureColumn(Column):
             spread = SPREAD * sd / (1 + SPREAD * max(low - mean, mean - high, 0.0) / sd)
             spread = min(spread, 0.2 * (high - low)) if high > low else 1
             location = min(max(mean, low + spread), high - spread)
+            self.anchor(first + i, &location, &spread)
             held = self.experts.classes[unit] < components
             t = (self.own.target[unit] - location) / spread
             z[0] = 0.5 + 0.5 * t / sqrt(2 + t * t) if held else random_standard_uniform(rng)
-            lay_circle(rng, z, points)
+            lay_circle(rng, z, points, self.anchored)
             for j in range(points):
                 u = max(2 * z[j] * (1 - z[j]), 1e-30)
                 t = 1 / sqrt(u)  # its cube is dt/du
@@ -417,6 +436,21 @@ cdef class MixtureColumn(Column):
             j = points + present
             values[0], values[j] = values[j], values[0]
             weights[0], weights[j] = weights[j], weights[0]
+
+    cdef double standard_errors(self, int i, double* out) noexcept nogil:
+        cdef int j, unit = self.missing[self.first + i], points = self.width - self.lumps.shape[0]
+        cdef double mean = self.own.eta[unit, 0] + self.own.theta[self.own.columns]
+        cdef double inverse = self.experts.sharpness[unit] / self.sds[0]
+        if self.experts.classes[unit]:  # it stays in its lump
+            points, inverse = 1, 0
+        for j in range(self.width):
+            out[j] = (self.latent[i * self.width + j] - mean) * inverse if j < points else NAN
+        return inverse
+
+    cdef void reweigh(self, int i, const double* changes) noexcept nogil:
+        cdef int j, points = self.width - self.lumps.shape[0]
+        for j in range(points if self.step else 0):  # only on a grid has a value several sources
+            self.terms[i * points + j] *= exp(min(changes[j], -FLOOR))
 
     cdef void settle(self, int unit, double value) noexcept nogil:
         """All else depends on the value alone, so the own weights choose among its sources."""

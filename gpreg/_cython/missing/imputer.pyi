@@ -6,6 +6,7 @@ from gpreg._cython.mcmc.target import Target
 from gpreg._cython.mcmc.update import Update
 from gpreg._cython.missing.absorber import Absorber
 from gpreg._cython.missing.covariates import Covariates
+from gpreg._cython.missing.slope_moves import SlopeMoves
 from gpreg._types import Floats, Integers, Mask
 
 class Wiring:
@@ -32,6 +33,7 @@ class Batch:
         starts: Integers,
         rows: Integers,
         likelihood_of: Callable[[Integers], Likelihood | None],
+        slope_moves: SlopeMoves | None,
     ) -> None: ...
 
 class Imputer(Update):

@@ -11,6 +11,7 @@ from numpy.random.c_distributions cimport random_standard_uniform
 import numpy as np
 
 from gpreg._cython.missing.absorber cimport Absorber
+from gpreg._cython.missing.slope_moves cimport SlopeMoves
 from gpreg._cython.objects cimport borrowed
 from gpreg._cython.solvers.expansion cimport Expansion
 from gpreg._cython.kernels.kernel cimport Points
@@ -23,6 +24,7 @@ from gpreg._cython.mcmc.target cimport Target
 from gpreg._cython.math.vector cimport vexp
 
 cdef double IGNORED = 1e-6  # scales the weights of rows that are to tell next to nothing
+cdef double SLOPE_SHARE = 0.5  # of sweeps in which a free slope moves with the missing values
 
 
 @cython.final
@@ -62,8 +64,11 @@ cdef class Batch:
     cdef int first, units, size
     cdef const int[::1] starts, rows, point_rows, point_candidates
     cdef Likelihood likelihood  # of the points; None for a Gaussian response
+    cdef SlopeMoves slope_moves  # None unless it holds all the units of a gap with a free slope
 
-    def __init__(self, Wiring wiring, int first, starts, rows, likelihood_of):
+    def __init__(
+        self, Wiring wiring, int first, starts, rows, likelihood_of, SlopeMoves slope_moves
+    ):
         """Unit `first + u` has rows[starts[u]:starts[u + 1]]."""
         self.wiring, self.first, self.starts, self.rows = wiring, first, starts, rows
         self.units, self.size = len(starts) - 1, wiring.width * len(rows)
@@ -72,7 +77,7 @@ cdef class Batch:
         within = np.arange(self.size) - (np.cumsum(lengths) - lengths)[candidates]
         self.point_candidates = candidates
         self.point_rows = point_rows = rows[starts[candidates // wiring.width] + within]
-        self.likelihood = likelihood_of(point_rows)
+        self.likelihood, self.slope_moves = likelihood_of(point_rows), slope_moves
 
 
 @cython.final
@@ -116,7 +121,13 @@ cdef class Imputer(Update):
         self.imputations = np.empty((0 if self.adapting else length, size))
 
     def draws(self):
-        return {} if self.adapting else {"imputations": np.asarray(self.imputations)}
+        cdef Batch batch
+        draws = {} if self.adapting else {"imputations": np.asarray(self.imputations)}
+        for batch in self.batches:
+            if batch.slope_moves is not None:
+                accepted, proposed = batch.slope_moves.accepted, batch.slope_moves.proposed
+                draws["slope_acceptance"] = accepted / <double> max(proposed, 1)
+        return draws
 
     def state(self):
         return self.covariates.state()
@@ -147,6 +158,10 @@ cdef class Imputer(Update):
         cdef bint begun = False
         for b in range(self.batch_count):
             batch = borrowed(<void*> self.batches, b)
+            if (<Batch> batch).slope_moves is not None:
+                (<Batch> batch).slope_moves.column.anchored = (
+                    random_standard_uniform(rng) < SLOPE_SHARE
+                )
             self.covariates.propose(
                 rng, (<Batch> batch).wiring.gap, (<Batch> batch).first, (<Batch> batch).units,
                 &self.candidates[0], &self.log_weights[0],
@@ -285,6 +300,8 @@ cdef class Imputer(Update):
             )
         for i in range(n):
             weights[(<Batch> batch).point_candidates[i]] += self.terms[i]
+        if (<Batch> batch).slope_moves is not None and (<Batch> batch).slope_moves.column.anchored:
+            (<Batch> batch).slope_moves.move(rng, &self.candidates[0], weights)
         for u in range((<Batch> batch).units):
             top = -INFINITY
             for k in range(u * width, (u + 1) * width):

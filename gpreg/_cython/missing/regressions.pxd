@@ -6,6 +6,7 @@ from gpreg._cython.priors.densities cimport Density
 # A regression on standardised columns. θ holds each outcome's coefficients, then any log sd.
 cdef class Regression:
     cdef int units, columns, outcomes, size
+    cdef int log_sd  # its place in θ, for a normal regression
     cdef int steady  # the leading columns, which no imputed value changes
     cdef double[::1, :] design
     cdef double[::1, :] eta  # units × outcomes: the linear predictors, kept current

@@ -69,6 +69,10 @@ cdef class Regression:
     def reads_gaps(self):
         return self.columns > self.steady
 
+    def plain_coordinates(self):
+        """The free ones among θ's linear terms and any log sd."""
+        return np.flatnonzero(np.isnan(self.fixed))
+
     def arrays(self):
         """Views of all that sampling changes, but for the step size."""
         design = np.asarray(self.design)[:, self.steady:]
@@ -221,7 +225,7 @@ cdef class Normal(Regression):
 
     def __init__(self, equation, design, target, weights, theta, root, int width):
         super().__init__(equation, design, target, weights, theta, root, width)
-        self.lower, self.upper = equation.bounds
+        self.log_sd, (self.lower, self.upper) = self.columns, equation.bounds
         self.bounded = isfinite(self.lower) or isfinite(self.upper)
         self.total_weight = weights.sum()
         self.sd_prior = compile_density(equation.parameters[self.size - 1].prior)

@@ -17,3 +17,9 @@ cdef class ParameterMap:
 
     # Fill `values`, the fixed ones too, and return log prior(values) + log |∂values/∂θ|.
     cdef double constrain(self, const double* theta, double* values) noexcept nogil
+
+    # The gradient in θ of what `constrain` returns plus a function with these `slopes` in the
+    # values. It adds the priors' own to `slopes`.
+    cdef void differentiate(
+        self, const double* theta, const double* values, double* slopes, double* out
+    ) noexcept nogil

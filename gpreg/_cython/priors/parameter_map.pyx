@@ -97,6 +97,12 @@ cdef class ParameterMap:
         # A value that overflows, or rounds onto a pole of its density, must never be accepted.
         return total if isfinite(total) else -INFINITY
 
+    cdef void differentiate(
+        self, const double* theta, const double* values, double* slopes, double* out
+    ) noexcept nogil:
+        add_densities(self, values, slopes)
+        chain_rule(self, theta, values, slopes, True, out)
+
     def values(self, const double[:, ::1] theta):
         """The parameter vector for each row of θ."""
         check_length(theta.shape[1], self.free)
@@ -127,29 +133,39 @@ cdef class ParameterMap:
         """log prior(values), plus log |∂values/∂θ| if asked, and its gradient in θ."""
         check_length(theta.shape[0], self.free)
         cdef double[::1] values = np.empty(self.size), slopes = np.zeros(self.size)
-        cdef double total = self.constrain(&theta[0], &values[0]), densities = 0
-        cdef int i
-        for i in range(self.size):
-            if self.slots[i].coordinate >= 0:
-                densities += log_density(&self.slots[i].prior, values[i], &slopes[i])
-        gradient = chain_rule(self, &theta[0], &values[0], &slopes[0], jacobian)
-        return total if jacobian else densities, gradient
+        cdef double[::1] out = np.empty(self.free)
+        cdef double total = self.constrain(&theta[0], &values[0])
+        cdef double densities = add_densities(self, &values[0], &slopes[0])
+        chain_rule(self, &theta[0], &values[0], &slopes[0], jacobian, &out[0])
+        return total if jacobian else densities, out.base
 
     def pull(self, const double[::1] theta, const double[::1] gradient):
         """Turn a gradient in the values into one in θ."""
         check_length(theta.shape[0], self.free)
         check_length(gradient.shape[0], self.size)
-        cdef double[::1] values = np.empty(self.size)
+        cdef double[::1] values = np.empty(self.size), out = np.empty(self.free)
         self.constrain(&theta[0], &values[0])
-        return chain_rule(self, &theta[0], &values[0], &gradient[0], False)
+        chain_rule(self, &theta[0], &values[0], &gradient[0], False, &out[0])
+        return out.base
 
 
-cdef chain_rule(
+cdef double add_densities(ParameterMap space, const double* values, double* slopes) noexcept nogil:
+    """Return the log prior of the values, and add its derivatives to `slopes`."""
+    cdef double slope, total = 0
+    cdef int i
+    for i in range(space.size):
+        if space.slots[i].coordinate >= 0:
+            slope = 0
+            total += log_density(&space.slots[i].prior, values[i], &slope)
+            slopes[i] += slope
+    return total
+
+
+cdef void chain_rule(
     ParameterMap space, const double* theta, const double* values, const double* gradient,
-    bint jacobian,
-):
+    bint jacobian, double* out,
+) noexcept nogil:
     """The gradient in θ, taken backwards because an ordered value moves all that follow it."""
-    cdef double[::1] out = np.empty(space.free)
     cdef double carried = 0, total
     cdef Mapped mapped
     cdef int i
@@ -165,4 +181,3 @@ cdef chain_rule(
         carried = 0
         if space.slots[i].ordered:
             carried = total * mapped.by_previous + jacobian * mapped.log_jacobian_by_previous
-    return out.base

@@ -20,6 +20,11 @@ cdef class Selector(Update):
     cdef double[::1] eta, trial  # for the moves that use a category's own likelihood
     cdef double likelihood
     cdef const int[::1] lone  # for each column, the unit that it alone makes up, or −1
+    # The lone columns, from the most correlated with the response; each column's place among
+    # them; and the sign of its correlation.
+    cdef const Py_ssize_t[::1] ranked, ranks
+    cdef const double[::1] directions
+    cdef int tries, rounds  # in one `wander`, and of those in one sweep
     cdef long sweeps
     cdef double* log
     cdef Py_ssize_t logged, room
@@ -35,5 +40,7 @@ cdef class Selector(Update):
     cdef bint attempt_column(
         self, bitgen_t* rng, const double* values, int column, double change, double gain
     ) noexcept nogil
+    cdef void update_field(self, bitgen_t* rng) noexcept nogil
+    cdef void exchange(self, bitgen_t* rng, const double* values) noexcept nogil
     cdef void wander(self, bitgen_t* rng, const double* values) noexcept nogil
     cdef void stretch(self, bitgen_t* rng, const double* values, bint with_fixed) noexcept nogil

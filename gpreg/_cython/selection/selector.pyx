@@ -5,7 +5,7 @@ those are drawn together. Their part of η reaches the rest of the model through
 """
 
 cimport cython
-from libc.math cimport INFINITY, log, sqrt
+from libc.math cimport INFINITY, log, log1p, pow, sqrt
 from libc.stdlib cimport free, realloc
 from numpy.random.c_distributions cimport (
     random_standard_exponential, random_standard_normal, random_standard_normal_fill,
@@ -24,6 +24,7 @@ cdef int BLOCK = 128  # units whose odds are computed at once, until one of them
 cdef int ROUNDS = 4  # of Metropolis steps for the slab's sd
 cdef double CERTAIN = 60  # log odds beyond which nothing changes in double precision
 cdef int MOST_TRIES = 400, TRIED_ROWS = 20_000  # in one `wander`
+cdef int MOST_WANDERS = 8, SCAN_COST = 3  # a scan costs about one try for so many columns
 cdef int HEAD = 5  # numbers in the log before a draw's coefficients
 
 
@@ -47,6 +48,15 @@ cdef class Selector(Update):
         lone, single = np.full(active.width, -1, np.intc), np.diff(active.starts) == 1
         lone[np.asarray(active.starts)[:active.units][single]] = np.flatnonzero(single)
         self.lone = lone
+        centred = np.asarray(observed) - np.mean(observed)
+        slopes = centred @ np.asarray(active.x)
+        order = np.argsort(np.where(lone < 0, np.inf, -np.abs(slopes)), kind="stable")
+        self.ranked, self.ranks = order[:single.sum()], np.argsort(order)
+        self.directions = np.where(slopes < 0, -1.0, 1.0)
+        self.tries = min(MOST_TRIES, 10 * active.units, 10 + TRIED_ROWS // active.rows)
+        self.rounds = min(1 + active.width // (SCAN_COST * self.tries), MOST_WANDERS)
+        if field.structured:  # whose update costs as much as the scan
+            self.rounds = 1
         self.odds, self.totals = np.zeros((2, active.units))
         self.replace_effect()
 
@@ -96,7 +106,7 @@ cdef class Selector(Update):
 
     cdef int step(self) except -1 nogil:
         """The fixed effects are drawn anew with the selection, and the offset is rewritten."""
-        cdef int i, j, n = self.active.rows, p = self.active.fixed
+        cdef int _, i, j, n = self.active.rows, p = self.active.fixed
         cdef bitgen_t* rng = self.rng
         cdef void* state = self.target.current
         cdef double* fixed = &(<State> state).solver.coefficients[0]
@@ -136,21 +146,27 @@ cdef class Selector(Update):
             self.likelihood = self.augmentation.likelihood.evaluate(
                 values, &self.eta[0], NULL, NULL, NULL
             )
-            self.wander(rng, values)
-            for j in range(2 * ROUNDS * self.slab_prior.free):
-                self.stretch(rng, values, j % 2)
-        if self.slab_prior.free:
-            self.update_slab(rng)
+        for _ in range(1 if self.augmentation is None else self.rounds):
+            if self.augmentation is not None:
+                self.wander(rng, values)
+                for j in range(2 * ROUNDS * self.slab_prior.free):
+                    self.stretch(rng, values, j % 2)
+            if self.slab_prior.free:
+                self.update_slab(rng)
+            self.update_field(rng)
         self.replace_effect()
         for i in range(n):
             eta[i] = rest[i] + self.effect[i]
         for j in range(p):
             fixed[j] = self.coefficients[j]
             axpy(n, fixed[j], &self.active.x[0, j], eta)
+        return 0
+
+    cdef void update_field(self, bitgen_t* rng) noexcept nogil:
+        cdef int j
         for j in range(self.active.units):
             self.field.signs[j] = 1 if self.active.holds(j) else -1
         self.field.update(rng)
-        return 0
 
     cdef void scan(self, bitgen_t* rng) noexcept nogil:
         """Draw each unit in turn. The mean of these probabilities estimates its inclusion."""
@@ -273,16 +289,40 @@ cdef class Selector(Update):
             self.trial[i] = self.eta[i] + change * self.active.x[i, column]
         return self.attempt(rng, values, gain)
 
+    cdef void exchange(self, bitgen_t* rng, const double* values) noexcept nogil:
+        """Hand one coefficient to another column, chosen with chance about 1/rank.
+
+        Where one column separates the classes it cannot die, and a rival is seldom born.
+        """
+        cdef int i, p = self.active.fixed, count = self.ranked.shape[0]
+        cdef int j = p + <int> ((self.active.size - p) * random_standard_uniform(rng))
+        cdef int rank = min(<int> pow(count + 1, random_standard_uniform(rng)), count) - 1
+        cdef int old = self.active.columns[j]
+        if self.lone[old] < 0 or self.active.place[self.ranked[rank]] >= 0:
+            return
+        cdef int new = self.ranked[rank]
+        cdef double before = self.coefficients[j]
+        cdef double after = before * self.directions[old] * self.directions[new]
+        cdef double gain = log(log1p(1.0 / (self.ranks[old] + 1)) / log1p(1.0 / (rank + 1)))
+        gain += self.field.log_odds[self.lone[new]] - self.field.log_odds[self.lone[old]]
+        for i in range(self.active.rows):
+            self.trial[i] = (
+                self.eta[i] + after * self.active.x[i, new] - before * self.active.x[i, old]
+            )
+        if self.attempt(rng, values, gain):
+            self.active.columns[j], self.coefficients[j] = new, after
+            self.active.place[old], self.active.place[new] = -1, j
+
     cdef void wander(self, bitgen_t* rng, const double* values) noexcept nogil:
-        """Births from the slab, deaths, and steps of one coefficient, with no latent data.
+        """Births from the slab, deaths, exchanges and steps of a coefficient, with no latent data.
 
         When the classes are nearly separated, latent data pin η far more tightly than they do.
         """
         cdef int _, j, m, unit, column, p = self.active.fixed, k = self.active.units
         cdef double choice, old, new, gain, step
         cdef double* own = &self.coefficients[0]
-        for _ in range(min(MOST_TRIES, 10 * k, 10 + TRIED_ROWS // self.active.rows)):
-            choice, m = 3 * random_standard_uniform(rng), self.active.size
+        for _ in range(self.tries):
+            choice, m = 4 * random_standard_uniform(rng), self.active.size
             if choice < 1:
                 unit = <int> (k * random_standard_uniform(rng))
                 column, new = self.active.starts[unit], self.slab * random_standard_normal(rng)
@@ -302,7 +342,9 @@ cdef class Selector(Update):
                     self.active.columns[j], own[j] = self.active.columns[m - 1], own[m - 1]
                     self.active.place[self.active.columns[j]] = j
                     self.active.place[column], self.active.size = -1, m - 1
-            elif choice >= 2 and m:
+            elif choice >= 3 and m > p:
+                self.exchange(rng, values)
+            elif 2 <= choice < 3 and m:
                 j = <int> (m * random_standard_uniform(rng))
                 old, step = own[j], 2 * self.slab * jump(rng)
                 gain = -self.fixed_density(1) if j < p else 0

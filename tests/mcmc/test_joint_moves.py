@@ -1,0 +1,113 @@
+"""The moves for many cutpoints and for a free selection slope are right, and mix well."""
+
+from dataclasses import replace
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import gpreg
+from gpreg.mcmc import schedule
+from gpreg.missing.models import CovariateModels
+from tests.mcmc.calibration import Case, calibrate, categories, power
+from tests.mcmc.test_calibration import (
+    LOGIT,
+    LONG,
+    MEAN,
+    POWER,
+    QUICK,
+    RESPONSES,
+    grouped,
+    with_gaps,
+)
+
+LEVELS = f"y, levels={list(range(9))}"
+CUTPOINTS = {f"cutpoint[{j}|{j + 1}]": stats.gamma(2, scale=0.7) for j in range(1, 8)}
+BOUNDED = dict.fromkeys(CUTPOINTS, stats.uniform(0, 3))
+MANY = Case(f"ordinal({LEVELS}) ~ z + gp(x)", MEAN | CUTPOINTS, LOGIT)
+MANY_CUTPOINTS = {
+    "basis": replace(MANY, options={"solver": "basis"}),
+    "dense-power-bounded": Case(
+        f"ordinal({LEVELS}, link='splogit') ~ z + gp(x)",
+        MEAN | BOUNDED | POWER,
+        categories(power(stats.logistic)),
+        options={"solver": "dense"},
+    ),
+    "linear": Case(
+        f"ordinal({LEVELS}) ~ z", {k: MEAN[k] for k in ("Intercept", "z")} | CUTPOINTS, LOGIT, {}
+    ),
+    "imputed": with_gaps(MANY, "x"),
+    "candidates": grouped(f"ordinal({LEVELS})", LOGIT, CUTPOINTS, "(1 | id)", solver="blocks"),
+}
+
+
+def runs(quick, names):
+    return [(name, QUICK) for name in quick] + [
+        pytest.param(name, LONG, marks=pytest.mark.slow) for name in names
+    ]
+
+
+def not_at_random(case):
+    priors = {
+        "mi(x).missing.Intercept": stats.norm(-0.8, 0.4),
+        "mi(x).missing.z": stats.norm(0, 0.3),
+        "mi(x).missing.response": stats.norm(0, 0.3),
+        "mi(x).missing.slope": stats.norm(0.3, 1),
+    }
+    case = with_gaps(case, "x", "basis")
+    formula = case.formula.replace("gp(x)", "gp(mi(x, given='z', mechanism='mnar'))")
+    return replace(case, formula=formula, priors=case.priors | priors)
+
+
+@pytest.mark.parametrize(
+    ("name", "replicates"), runs(["basis", "linear", "candidates"], MANY_CUTPOINTS)
+)
+def test_ranks_are_uniform_with_many_cutpoints(name, replicates, monkeypatch, kept_draws):
+    if name == "candidates":
+        monkeypatch.setattr(schedule, "POOR_ACCEPTANCE", 9)
+    seed = [crc32(name.encode()), replicates]
+    assert calibrate(MANY_CUTPOINTS[name], replicates, seed) == {}
+    assert np.mean([each["cutpoint_acceptance"] for each in kept_draws]) > 0.5
+
+
+@pytest.mark.parametrize(("name", "replicates"), runs(["logit"], ["gaussian", "logit"]))
+def test_ranks_are_uniform_with_a_free_slope(name, replicates, kept_draws):
+    seed = [crc32(name.encode()), replicates]
+    assert calibrate(not_at_random(RESPONSES[name]), replicates, seed) == {}
+    assert np.mean([each["slope_acceptance"] for each in kept_draws]) > 0.5
+
+
+@pytest.mark.parametrize("kind", ["continuous", "whole", "heaped"])
+def test_a_default_models_free_slope_is_that_of_plain_gibbs_sampling(kind, monkeypatch, kept_draws):
+    """Its priors depend on the data, so it cannot be calibrated."""
+    rng = np.random.default_rng(3)
+    x = rng.normal(4, 1.5, 60)
+    x = {"continuous": x, "whole": x.round(), "heaped": np.where(x < 3, 0, x)}[kind]
+    data = pd.DataFrame({"x": x, "y": x + rng.normal(0, 1.5, 60)})
+    data.loc[rng.logistic(size=60) < 0.6 * (x - 5), "x"] = np.nan
+
+    def summaries(draws):
+        formula = "y ~ mi(x, mechanism='mnar')"
+        fit = gpreg.fit(formula, data, draws=draws, chains=2, seed=1, n_jobs=1)
+        slope, imputed = fit.draws["mi(x).missing.slope"], fit.imputed_draws
+        table = np.column_stack([slope, slope**2, imputed.mean(axis=1), imputed.std(axis=1)])
+        batches = table.reshape(40, -1, 4).mean(axis=1)
+        return batches.mean(axis=0), batches.var(axis=0, ddof=1) / 40
+
+    joint, joint_variance = summaries(3000)
+    assert kept_draws[-1]["slope_acceptance"] > 0.5
+    monkeypatch.setattr(CovariateModels, "free_slopes", [False])
+    plain, plain_variance = summaries(10_000)
+    assert "slope_acceptance" not in kept_draws[-1]
+    assert np.all(abs(joint - plain) < 4 * np.sqrt(joint_variance + plain_variance))
+
+
+@pytest.mark.parametrize("signal", [1, 10])
+def test_sixty_cutpoints_mix_without_thinning(signal, kept_phases):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 6, 300)
+    y = pd.qcut(signal * np.sin(x) + rng.logistic(size=300), 61, labels=range(61))
+    gpreg.fit("ordinal(y) ~ gp(x)", {"x": x, "y": y}, seed=1, n_jobs=1)
+    assert [phase.thin for phase in kept_phases] == [1] * 4
