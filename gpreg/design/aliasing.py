@@ -1,6 +1,7 @@
 """Find the linear columns that earlier ones already span."""
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 
 from gpreg._types import Floats, Mask
 
@@ -24,8 +25,8 @@ def find_aliased(x: Floats, *, has_constant: bool) -> Mask:
     if p == 0:
         return np.zeros(0, dtype=bool)
     z = np.array(x, order="F")
-    constant = is_constant(z)
-    size = np.abs(z).max(axis=0)
+    ends = np.stack([z.min(axis=0), z.max(axis=0)])
+    constant, size = is_constant(ends), np.abs(ends).max(axis=0)
     z /= np.where(size > 0, size, 1)
     means = z.mean(axis=0)
     z -= means
@@ -36,6 +37,10 @@ def find_aliased(x: Floats, *, has_constant: bool) -> Mask:
     tolerance = np.clip(np.maximum.accumulate(_ROUNDING / spread), _TOLERANCE, 1e-3)
 
     if p < n:
+        # Cross-products are several times quicker than a QR, but show only half the digits.
+        root, failed = dpotrf(z.T @ z)
+        if not failed and np.all(root.diagonal() ** 2 > 1e3 * tolerance):
+            return constant
         z = np.asarray(np.linalg.qr(z, mode="r"))  # the same lengths and angles in p dimensions
         if np.all(np.abs(z.diagonal()) > tolerance):
             return constant

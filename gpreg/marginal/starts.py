@@ -61,8 +61,9 @@ def screened_starts(problem: Problem, plan: Plan) -> Screened | None:
         return None
     sample = problem.sample_of(rows)
     plan = sample.adopt(plan)
-    if not plan.has_exact_structure or (slow and not many_sites):
-        solver = "auto" if many_sites else "dense"  # a costly basis is no cheaper on few rows
+    wide = plan.is_sparse and plan.width > rows.size
+    if not plan.has_exact_structure or wide or (slow and not many_sites):
+        solver = "auto" if many_sites and not wide else "dense"  # a basis is no cheaper on few rows
         plan = replace(sample.planner(plan.tolerance), solver=solver).plan(first_demand(sample))
     objective = LogPosterior(marginal_for(sample, plan, integrate=True))
     peaks = climbed(objective, typical_starts(sample))

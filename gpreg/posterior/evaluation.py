@@ -107,8 +107,13 @@ class Evaluation:
         for basis, span, inputs, share in self._bases:
             x = np.asfortranarray(inputs[chunk])
             moves_basis = (spread.basis if spread else fit.basis[:0])[:, span]
-            used = np.flatnonzero(fit.basis[:, span].any(axis=0) | moves_basis.any(axis=0))
-            columns = (basis.sparse_columns(x) if fit.plan.is_sparse else basis.columns(x))[:, used]
+            if fit.plan.is_sparse:
+                columns = basis.sparse_columns(x)
+                used = np.unique(columns.nonzero()[1])
+            else:
+                columns = basis.columns(x)
+                used = np.flatnonzero(fit.basis[:, span].any(axis=0) | moves_basis.any(axis=0))
+            columns = columns[:, used]
             if share[chunk].any():
                 columns = columns * (1 - share[chunk, None])
             yield columns, fit.basis[:, span][:, used], moves_basis[:, used]

@@ -12,6 +12,7 @@ from scipy.linalg.lapack import dtrtri
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats, Integers, Matrix
 from gpreg.solvers.plan import Plan
+from gpreg.solvers.statistics import sparse_rows
 from gpreg.solvers.structures.base import SolvedColumns
 
 
@@ -70,6 +71,21 @@ class Conditional:
         spread = self.solver.site_means[:, :-1] @ self.root.T
         return self.sites.invert(), spread, self.sites.solved(spread)
 
+    @cached_property
+    def _block_terms(self) -> tuple[Floats, Floats, Floats]:
+        """The same, for what reads U U' only within the structure's blocks.
+
+        Where each is one site, a single column serves. It is quick to find if Φ̄ is sparse.
+        """
+        assert self.plan.structure
+        starts = self.plan.structure.block_starts
+        if not self.plan.is_sparse or starts is None or starts.size <= self.sites.count:
+            return self._site_terms
+        means = sparse_rows(self.solver.site_means[:, :-1])
+        variances = (means * (means @ (self.root.T @ self.root))).sum(axis=1)
+        spread = np.sqrt(np.maximum(variances, 0))[:, None]
+        return self.sites.invert(), spread, self.sites.solved(spread)
+
     def spread(self) -> RowSpread:
         if not self.plan.structure:
             return RowSpread(self.solver.active, self.root, None, None)
@@ -91,7 +107,7 @@ class Conditional:
         """The same for each process of the structure, from how K grows with its amplitudes."""
         if not self.plan.structure:
             return []
-        diagonal, spread, solved = self._site_terms
+        diagonal, spread, solved = self._block_terms
         factors, nugget = SolvedColumns(spread, solved), self.plan.nugget
         slopes = self.plan.structure.slopes(self.solver, nugget, diagonal, values, factors, factors)
         return [
@@ -103,9 +119,10 @@ class Conditional:
         """Σ precision × variance over the rows: the trace of the hat matrix."""
         fixed = self.white_root[self.random :, self.random :]
         total = sum(self.basis_freedom()) + len(fixed)
-        total -= np.vdot(fixed @ self.plan.fixed_prior[:-1, :-1], fixed)
+        if self.plan.fixed_prior.any():
+            total -= np.vdot(fixed @ self.plan.fixed_prior[:-1, :-1], fixed)
         if self.plan.structure:
-            diagonal, spread, solved = self._site_terms
+            diagonal, spread, solved = self._block_terms
             noise = (diagonal - np.square(solved).sum(axis=1)) / self.solver.site_precisions
             total += diagonal.size - noise.sum() - np.vdot(spread, solved)
         return float(total)
@@ -132,7 +149,7 @@ class Conditional:
             if tilt is not None:
                 sums = np.bincount(self.plan.site, tilt[0])
                 residuals[:, 1] += sums / self.solver.site_precisions
-            diagonal, spread, solved = self._site_terms
+            diagonal, spread, solved = self._block_terms
             pairs = (
                 _outer_products(residuals, spread),
                 _outer_products(self.sites.solved(residuals), solved),

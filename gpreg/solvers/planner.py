@@ -66,11 +66,18 @@ class Planner:
                 f"{SOLVERS[self.solver]}. Use solver='auto'."
             )
         smallest = min((plan for _, plan in plans), key=self._bytes)
+        remedy = (
+            "Use solver='auto' with at most one term that is rough or has over three inputs, "
+            "round the inputs so that more of them tie, or fit fewer rows."
+        )
+        effects = (own for own in smallest.bases if own.process.layout.effects is not None)
+        if 2 * sum(own.capacity for own in effects) > smallest.width:
+            remedy = (
+                "Crossed random effects this large need a fit with method='mcmc' and solver='auto'."
+            )
         raise DataError(
             f"This model needs {self._bytes(smallest) / 1e9:,.1f} GB, as {smallest}, and the "
-            f"limit is {MOST_BYTES / 1e9:g} GB. Use solver='auto' with at most one term that "
-            "is rough or has over three inputs, round the inputs so that more of them tie, or "
-            "fit fewer rows."
+            f"limit is {MOST_BYTES / 1e9:g} GB. {remedy}"
         )
 
     def approximation_for(self, structure: Structure, demand: Demand) -> Structure | None:
@@ -162,7 +169,9 @@ class Planner:
         return cost + sum(each.setup for each in used) / max(self.evaluations, 1), plan
 
     def _bytes(self, plan: Plan) -> float:
-        return _bytes(plan, holds_rows=not (self.summarised and plan.condenses))
+        # The gradient in a wide table's parameters takes as much again.
+        holds_rows = not (self.summarised and plan.condenses)
+        return _bytes(plan, holds_rows) * (2 if plan.is_sparse else 1)
 
     def _within_memory(self, plans: list[tuple[float, Plan]]) -> list[tuple[float, Plan]]:
         return [(cost, plan) for cost, plan in plans if self._bytes(plan) <= MOST_BYTES]

@@ -24,6 +24,16 @@ def sparse_hstack(parts: Sequence[Matrix]) -> Matrix:
     return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
 
 
+def sparse_rows(matrix: Floats) -> Matrix:
+    """Of a column-major matrix, which SciPy would read far more slowly."""
+    from scipy import sparse
+
+    entries = matrix.ravel(order="F")
+    places = np.flatnonzero(entries != 0)
+    columns, rows = np.divmod(places, len(matrix))
+    return sparse.csr_array((entries[places], (rows, columns)), matrix.shape)
+
+
 def summarise(
     chunks: Iterable[tuple[slice, Matrix]],
     site: Integers,
@@ -38,13 +48,15 @@ def summarise(
         present, local = np.unique(site[rows], return_inverse=True)
         of_chunk = _of_dense if isinstance(columns, np.ndarray) else _of_sparse
         part = of_chunk(columns, local.astype(np.intc), present.size, weights[rows], response[rows])
+        if len(weights[rows]) == len(weights):  # the only chunk
+            return Statistics(*map(np.asfortranarray, part))
         gram += part.gram
         if present.size:
             added, before = np.bincount(local, weights[rows]), totals[present]
             totals[present] += added
             gaps, shares = part.means - means[present], added / totals[present]
             means[present] += shares[:, None] * gaps
-            gaps *= np.sqrt(before * shares)[:, None]
+            gaps = gaps[before > 0] * np.sqrt(before * shares)[before > 0, None]
             gram += gaps.T @ gaps
     return Statistics(means, gram)
 
@@ -67,8 +79,6 @@ def _of_sparse(
     gram = (whole.T @ weighted).toarray()
     if not sites:
         return Statistics(np.zeros((0, len(gram))), gram)
-    sums = (
-        sparse.csr_array((np.ones(site.size), (site, np.arange(site.size)))) @ weighted
-    ).toarray()
-    means = sums / np.bincount(site, weights)[:, None]
-    return Statistics(means, gram - sums.T @ means)
+    sums = sparse.csr_array((np.ones(site.size), (site, np.arange(site.size)))) @ weighted
+    means = sparse.diags_array(1 / np.bincount(site, weights)) @ sums
+    return Statistics(means.toarray(order="F"), gram - (sums.T @ means).toarray())

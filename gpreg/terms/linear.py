@@ -15,6 +15,7 @@ from gpreg.terms.base import Training
 
 SLOPE_SD = 2.5  # the default for a standardised column, in the family's unit of η
 LEVEL_SD = 5.0  # and for the linear terms at the columns' means
+RIDGE = 1e-9  # as a share of a column's sum of squares
 
 
 def _moments(x: Floats, weights: Floats, centred: bool, intercept: bool) -> tuple[Floats, Floats]:
@@ -23,8 +24,19 @@ def _moments(x: Floats, weights: Floats, centred: bool, intercept: bool) -> tupl
     centres = shares @ x if centred else np.zeros(x.shape[1])
     if intercept:
         centres[0] = 0
-    scales = np.sqrt(shares @ np.square(x - centres))
+    gaps = x - centres
+    scales = np.sqrt(shares @ np.square(gaps, out=gaps))
     return centres, np.where(scales > 0, scales, 1)
+
+
+def _least_squares(x: Floats, y: Floats) -> Floats:
+    """By the normal equations, with a slight ridge that further rounds undo."""
+    gram, solution = x.T @ x, np.zeros(x.shape[1])
+    gram[np.diag_indices_from(gram)] += RIDGE * gram.diagonal() + 1e-300
+    inverse = np.linalg.inv(gram)
+    for _ in range(3):
+        solution += inverse @ ((y - x @ solution) @ x)
+    return solution
 
 
 def coefficient_parameters(design: Design, family: Family) -> list[Parameter]:
@@ -110,18 +122,19 @@ class Linear:
         # Solvers work with γ − origin. Least squares leaves them small numbers to square, and
         # Laplace's method wants a prior with mean zero.
         if family.conjugate:
-            design_matrix, target = columns, response.values - offset
+            self.origin = _least_squares(columns, response.values - offset)
         else:
-            design_matrix, target = prior_rows[:, :-1], prior_rows[:, -1]
-        self.origin = np.linalg.lstsq(design_matrix, target)[0]
+            self.origin = np.linalg.lstsq(prior_rows[:, :-1], prior_rows[:, -1])[0]
         self.known[self.integrated] = self.origin / self.scales
         prior_rows[:, -1] -= prior_rows[:, :-1] @ self.origin
         self.prior = prior_rows.T @ prior_rows
 
     def split(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
         """The known offset, the columns that solvers integrate, and the sampled columns."""
-        x = rows.linear - self.centres
-        return rows.offset + x @ self.known, x[:, self.integrated] / self.scales, x[:, self.sampled]
+        x = np.subtract(rows.linear, self.centres, order="F")
+        offset, sampled = rows.offset + x @ self.known, x[:, self.sampled]
+        columns = x if self.integrated.size == x.shape[1] else x[:, self.integrated]
+        return offset, np.divide(columns, self.scales, out=columns), sampled
 
     def report(self, values: Floats, gamma: Floats) -> Floats:
         """Parameter vectors in the data's units, from a sampler's values and a solver's γ."""
