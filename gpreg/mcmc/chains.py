@@ -20,6 +20,7 @@ from gpreg.mcmc.target import TargetSpec
 from gpreg.parallel import Monitor, blas_threads
 
 PAUSE = 0.1  # seconds between returns to Python, for the progress bar and Ctrl-C
+STRIDED = frozenset({"fields", "effects"})  # records too large to keep at every draw
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,11 @@ class Trace:
 def thinned(trace: Trace, spacing: float) -> Trace:
     """Draws about so far apart, in whole strides that each start at one whose field was kept."""
     length = len(trace.draws["thetas"])
-    stride = trace.stride if "fields" in trace.draws else 1
+    stride = trace.stride if STRIDED & set(trace.draws) else 1
     kept = (np.arange(int(length / spacing) // stride) * spacing).astype(int)
     rows = (stride * kept[:, None] + (np.arange(stride) * spacing).astype(int)).ravel()
     draws = {
-        name: own[kept if name == "fields" else rows] if np.ndim(own) else own
+        name: own[kept if name in STRIDED else rows] if np.ndim(own) else own
         for name, own in trace.draws.items()
     }
     return replace(trace, draws=draws)

@@ -100,7 +100,7 @@ class Selecting:
                 response.family.has_cutpoints,
             )
         starts = (self.fixed + self.prior.candidates.starts).astype(np.intc)
-        steady = not (augmentation or problem.processes or problem.offset_varies)
+        steady = not (augmentation or problem.processes or problem.crossed or problem.offset_varies)
         x = self.x.copy(order="F") if self.columns_change else self.x
         return Selector(
             target,

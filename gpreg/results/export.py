@@ -72,7 +72,7 @@ def _affordable(posterior: Posterior) -> int:
     """The number of draws. For a Gaussian response each costs a factorisation."""
     count = MOST_CELLS / len(posterior.design.rows)
     if posterior.family.conjugate:
-        count = min(count, MOST_OPERATIONS / (posterior.fit.plan.operations() + 1))
+        count = min(count, MOST_OPERATIONS / (posterior.fit.plan.solved.operations() + 1))
     return max(int(count), FEWEST_DRAWS)
 
 

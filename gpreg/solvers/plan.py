@@ -15,6 +15,7 @@ from gpreg._cython.solvers.observations import Observations
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats, Integers, Matrix
 from gpreg.solvers.bases.base import Basis
+from gpreg.solvers.bases.crossed import Crossed
 from gpreg.solvers.demand import Demand
 from gpreg.solvers.process import Process
 from gpreg.solvers.statistics import Statistics, sparse_hstack, summarise
@@ -45,6 +46,19 @@ class Plan:
     @property
     def basis_columns(self) -> int:
         return sum(basis.capacity for basis in self.bases)
+
+    @property
+    def crossed(self) -> tuple[Crossed, ...]:
+        """Only the plan of a finished fit has any."""
+        return tuple(basis for basis in self.bases if isinstance(basis, Crossed))
+
+    @cached_property
+    def solved(self) -> Plan:
+        """The part that a solver can hold."""
+        return replace(self, bases=tuple(own for own in self.bases if own not in self.crossed))
+
+    def beside(self, crossed: Sequence[Crossed]) -> Plan:
+        return replace(self, bases=(*self.bases, *crossed))
 
     @property
     def width(self) -> int:
@@ -194,5 +208,8 @@ class Plan:
         return replace(self, fixed=self.fixed[:, :0], fixed_prior=np.zeros((1, 1)))
 
     def __str__(self) -> str:
-        parts = [f"basis (up to {self.basis_columns:,} functions)"] if self.bases else []
-        return " + ".join([*parts, *([str(self.structure)] if self.structure else [])]) or "linear"
+        columns, levels = self.solved.basis_columns, sum(own.copies for own in self.crossed)
+        parts = [f"basis (up to {columns:,} functions)"] if columns else []
+        parts += [str(self.structure)] if self.structure else []
+        parts += [f"crossed effects ({levels:,} levels)"] if levels else []
+        return " + ".join(parts) or "linear"

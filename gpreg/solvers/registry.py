@@ -1,6 +1,7 @@
 """Every basis and structure, by the name under which it is saved. A tie goes to the earlier."""
 
 from gpreg.solvers.bases.base import Basis
+from gpreg.solvers.bases.crossed import Crossed
 from gpreg.solvers.bases.interpolation import Interpolation
 from gpreg.solvers.bases.polynomials import Polynomials
 from gpreg.solvers.bases.table import Table
@@ -10,7 +11,9 @@ from gpreg.solvers.structures.blocks import Blocks
 from gpreg.solvers.structures.state_space import StateSpace
 from gpreg.solvers.structures.vecchia import Vecchia
 
-BASES: dict[str, type[Basis]] = {each.kind: each for each in (Table, Polynomials, Interpolation)}
+BASES: dict[str, type[Basis]] = {
+    each.kind: each for each in (Table, Polynomials, Interpolation, Crossed)
+}
 STRUCTURES: dict[str, type[Structure]] = {
     each.kind: each for each in (Blocks, Balanced, StateSpace, Vecchia)
 }

@@ -64,7 +64,10 @@ def _check_sites(fit: Predictor, record: Record) -> None:
     require(moves, "fit.latent.sites.inputs does not suit the model's gaps")
     problem = fit.problem
     drawn = not fit.spread and (
-        problem.covariates or problem.eta.updated_terms or not problem.family.conjugate
+        problem.covariates
+        or problem.eta.updated_terms
+        or fit.plan.crossed
+        or not problem.family.conjugate
     )
     require((fit.sites.weights is None) == bool(drawn), "fit.latent.sites.weights does not suit it")
     rows = None if fit.sites.root is None else len(fit.sites.root)

@@ -205,6 +205,7 @@ _BASIS = ByKind(
             "reach": _SIZE,
         },
         "table": {"term": _TEXT},
+        "crossed": {"term": _TEXT},
         "interpolation": {
             "term": _TEXT,
             "reach": _SIZE,

@@ -1,0 +1,1 @@
+"""Crossed random effects, drawn one term at a time."""

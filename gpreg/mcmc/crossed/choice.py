@@ -1,0 +1,60 @@
+"""Decide whether the random effects should leave the solver."""
+
+from __future__ import annotations
+
+from gpreg.errors import DataError
+from gpreg.marginal.starts import first_demand
+from gpreg.problem.problem import Problem
+from gpreg.solvers.bases.crossed import Crossed
+from gpreg.solvers.plan import Plan
+from gpreg.solvers.planner import ROW_PASSES
+from gpreg.solvers.process import Process, nests
+
+# The operations that take as long as a sweep, for each row and term.
+GAUSSIAN_SWEEP, LATENT_SWEEP = 500, 2500
+ADVANTAGE = 3  # integrating the effects out mixes better, and is worth so many times the work
+
+
+def cheapest_form(problem: Problem, tolerance: float) -> Problem:
+    """The problem itself, or with its random effects crossed out if that is much quicker."""
+    free = _free_terms(problem) if problem.solver == "auto" else ()
+    rows, columns = len(problem.rows), sum(Crossed.of(each).capacity for each in free)
+    sweep = sweep_operations(problem, len(free))
+    if (rows + columns) * columns**2 <= ADVANTAGE * sweep:  # even as dense columns they are cheap
+        return problem
+    rest = problem.crossing(free)
+    try:
+        exact = first_plan(problem, tolerance)
+    except DataError:  # it would not fit in memory
+        return rest
+    held = exact.structure.processes if exact.structure else ()
+    if len({each.group for each in free}) == 1 and free[0] in held:  # that is linear already
+        return problem
+    others = _operations(rest, first_plan(rest, tolerance))
+    return rest if _operations(problem, exact) > ADVANTAGE * (others + sweep) else problem
+
+
+def sweep_operations(problem: Problem, terms: int) -> float:
+    return (
+        len(problem.rows) * terms * (GAUSSIAN_SWEEP if problem.family.conjugate else LATENT_SWEEP)
+    )
+
+
+def _free_terms(problem: Problem) -> tuple[Process, ...]:
+    """Effects stay beside any grouped curves that they nest with, as each imitates the other."""
+    grouped = [each for each in problem.processes if each.layout.grouped]
+    staying = [each for each in grouped if not Crossed.can_hold(each)]
+    return tuple(
+        each
+        for each in grouped
+        if Crossed.can_hold(each) and not any(nests(each, k) or nests(k, each) for k in staying)
+    )
+
+
+def first_plan(problem: Problem, tolerance: float) -> Plan:
+    return problem.planner(tolerance).plan(first_demand(problem))
+
+
+def _operations(problem: Problem, plan: Plan) -> float:
+    passes = 0 if problem.unchanging else ROW_PASSES
+    return plan.operations() + passes * len(problem.rows) * plan.width
