@@ -112,8 +112,8 @@ def test_a_table_of_frequencies_is_checked_as_its_cases(data, response, flagged)
 
 
 def test_imputed_covariates_and_odd_names_are_checked(data):
-    frame = data.assign(x=data["x"].mask(data.index % 10 == 0)).rename(columns={"wide": "a b"})
-    table = checked("poisson(`a b`) ~ gp(x)", frame, method="mcmc", draws=50, chains=1, seed=1)
+    frame = data.assign(z=data["z"].mask(data.index % 10 == 0)).rename(columns={"wide": "a b"})
+    table = checked("poisson(`a b`) ~ x + z", frame, method="mcmc", draws=50, chains=1, seed=1)
     assert "negbin(`a b`)" in table.loc["dispersion", "advice"]
 
 
