@@ -44,6 +44,16 @@ class GPTerm:
         object.__setattr__(self, "term", self.term or self.label)
         object.__setattr__(self, "scales", self.scales or self.inputs)
 
+    @property
+    def has_curve(self) -> bool:
+        """Whether it is a function to draw, as opposed to a few effects for each level."""
+        return bool(self.kernel)
+
+    @property
+    def has_own_axis(self) -> bool:
+        """Whether that function runs along `grid`, and not along the data's columns."""
+        return self.grid is not None
+
 
 @dataclass(frozen=True)
 class Rows:

@@ -47,6 +47,18 @@ class KernelLayout:
             return Effects(self.effects, self.dimension)
         return Kernel(self if self.grid is None else replace(self, centre=np.zeros(1)))
 
+    def covariance(self, values: Floats, a: Floats, b: Floats) -> Floats:
+        """Of the process between two sets of rows."""
+        kernel = self.compile()
+        if self.grid is None:
+            return kernel.matrix(values, a, b)
+        return a @ kernel.matrix(values, self.grid) @ b.T
+
+    @property
+    def reads_rows(self) -> bool:
+        """Whether the compiled kernel takes the rows' inputs, as opposed to points of its own."""
+        return self.grid is None
+
     @property
     def dimension(self) -> int:
         """The number of inputs."""

@@ -87,7 +87,7 @@ def _mean_effect(effect: Effect, grid: grids.Grid) -> Floats:
 def _grouped_panels(fit: FittedModel, effect: Effect, alpha: float) -> Iterator[Panel]:
     design = fit.posterior.design
     assert effect.subjects
-    if effect.gps[0].kernel:
+    if effect.gps[0].has_curve:
         yield from (partial(special.deviations, design, effect, name) for name in effect.inputs)
         yield from _covariate_panels(fit, effect)
         return
@@ -103,7 +103,7 @@ def _covariate_panels(fit: FittedModel, effect: Effect) -> Iterator[Panel]:
 
 
 def _term_panels(fit: FittedModel, effect: Effect, alpha: float) -> Iterator[Panel]:
-    if effect.gps and effect.gps[0].grid is not None:
+    if effect.gps and effect.gps[0].has_own_axis:
         yield partial(_coefficient_function, fit, effect, alpha)
         return
     yield from _covariate_panels(fit, effect)

@@ -35,7 +35,7 @@ def given_others(model: Predictor | Integrator, count: int | None) -> tuple[Floa
     row is r / (1 − h), and has variance s / (1 − h). The mask marks the rows that alone determine
     a coefficient with a flat prior. They have no such density, and get the response's overall one.
     """
-    fit = model.fit if isinstance(model, Integrator) else model
+    fit = model.fit
     problem, response = fit.problem, fit.problem.response
     affordable = min(CELLS / len(problem.rows), OPERATIONS / (fit.plan.operations() + 1))
     count = count or int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS))
@@ -60,7 +60,7 @@ def given_others(model: Predictor | Integrator, count: int | None) -> tuple[Floa
 
 
 def _moments(model: Predictor | Integrator, chosen: Integers) -> Iterator[Moments]:
-    fit = model.fit if isinstance(model, Integrator) else model
+    fit = model.fit
     problem, marginal = fit.problem, GaussianMarginal(fit.problem, fit.plan, integrate=True)
     for draw, k in enumerate(chosen):
         if isinstance(model, Integrator):

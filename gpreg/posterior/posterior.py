@@ -62,7 +62,7 @@ class Posterior:
 
     @property
     def fit(self) -> Predictor:
-        return self.model.fit if isinstance(self.model, Integrator) else self.model
+        return self.model.fit
 
     @property
     def imputations(self) -> tuple[Floats, ...]:

@@ -21,6 +21,11 @@ class Mixture:
 
 
 class Predictor(Components):
+    @property
+    def fit(self) -> Predictor:
+        """The predictor at complete rows, which an `Integrator` has too."""
+        return self
+
     def mixture(
         self, rows: Rows, terms: Collection[str] | None, baseline: Rows | None, variance: bool
     ) -> Mixture:

@@ -74,7 +74,7 @@ def _averages(
     rng: np.random.Generator,
     cutpoints_of: Optimum | None = None,
 ) -> Floats:
-    fit = model.fit if isinstance(model, Integrator) else model
+    fit = model.fit
     rows, problem, averages = Rows.stack([each.rows for each in scenarios]), fit.problem, []
     shifts = np.vstack([each.shifts for each in scenarios])
     for batch in _pieces(components, BATCH_CELLS // len(rows)):

@@ -51,11 +51,10 @@ class Process:
 
     def largest_variance(self, values: Floats) -> float:
         """Roughly, over the rows."""
-        kernel = self.layout.compile()
-        if self.layout.grid is None:
-            return float(kernel.variance(values, self.x[:: len(self.x) // 64 + 1]).max())
-        covariance, x = kernel.matrix(values, self.layout.grid), self.x[:64]
-        return float(np.einsum("ij,ij->i", x @ covariance, x).max())
+        if self.layout.reads_rows:
+            x = self.x[:: len(self.x) // 64 + 1]
+            return float(self.layout.compile().variance(values, x).max())
+        return float(self.layout.covariance(values, self.x[:64], self.x[:64]).diagonal().max())
 
 
 def total_variance(processes: Iterable[Process], values: Floats) -> float:

@@ -57,7 +57,7 @@ def _encode_structure(structure: Structure) -> Record:
 
 def _decode_structure(record: Record, processes: dict[str, Process], problem: Problem) -> Structure:
     held = tuple(processes[label] for label in record["terms"])
-    require(held and all(each.layout.grid is None for each in held), "its structure is not known")
+    require(held and all(each.layout.reads_rows for each in held), "its structure is not known")
     values = np.array([each.fixed or each.start for each in problem.parameters])
     weights = problem.response.weights if problem.unchanging else None
     if structure := STRUCTURES[record["kind"]].restore(record, held, values, weights):

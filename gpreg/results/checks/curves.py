@@ -85,11 +85,7 @@ def _shapes(process: Process, values: Floats) -> Floats:
         return np.zeros((len(x), 0))
     own = np.asfortranarray(x[active])
     landmarks = np.asfortranarray(own[np.argsort(own[:, 0])[evenly(len(own), LANDMARKS)]])
-    if layout.grid is None:
-        covariance = layout.compile().matrix(values, own, landmarks)
-    else:
-        covariance = own @ layout.compile().matrix(values, layout.grid) @ landmarks.T
-    leading = _basis(covariance, scale=False)
+    leading = _basis(layout.covariance(values, own, landmarks), scale=False)
     shapes = np.zeros((len(x), min(leading.shape[1], OTHER_SHAPES * min(layout.dimension, 2))))
     shapes[active] = leading[:, : shapes.shape[1]]
     return shapes

@@ -83,7 +83,7 @@ class Effect:
             raise ValueError("A derivative is the same whatever the reference=. Leave one out.")
         for gp in self.gps if deriv else ():
             derivatives.require_smooth(gp, deriv)
-        if self.gps and self.gps[0].grid is not None:
+        if self.gps and self.gps[0].has_own_axis:
             return _coefficient_function(self._posterior, self.gps[0], at, int(deriv), reference)
         frame = self._frame(at)
         if reference is not None:

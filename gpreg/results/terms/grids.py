@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from gpreg.design import Design
-from gpreg.design.arrays import Rows
 from gpreg.design.data.integers import labels_in
 from gpreg.errors import DataError, suggest
 from gpreg.results.terms import roles
@@ -105,14 +104,6 @@ def fill(template: pd.DataFrame, points: Mapping[Any, Any]) -> pd.DataFrame:
     frame = template.iloc[np.zeros(count, dtype=int)].reset_index(drop=True)
     given = {name: pd.Series(values).array for name, values in points.items()}
     return pd.DataFrame(dict(frame.items()) | given)
-
-
-def encode_grids(
-    design: Design, template: pd.DataFrame, grids: Sequence[Grid]
-) -> tuple[pd.DataFrame, Rows]:
-    """The grids' points, one grid after another, with the other columns as in `template`."""
-    frame = pd.concat([fill(template, each.points()) for each in grids], ignore_index=True)
-    return frame, design.encode(frame)
 
 
 def names_in(at: Any) -> set[str]:

@@ -21,7 +21,7 @@ def of_term(design: Design, label: str) -> Roles:
     if gp is None:
         return Roles(design.term_columns[label])
     coding = encoder.inputs[gp.label]
-    if not gp.kernel:
+    if not gp.has_curve:
         return Roles(design.term_columns[label], gp.group.columns if gp.group else ())
 
     def reads(keys: Iterable[str]) -> tuple[str, ...]:

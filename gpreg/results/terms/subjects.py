@@ -107,7 +107,7 @@ def random_effects(posterior: Posterior, gp: GPTerm, alpha: float) -> pd.DataFra
 
 def ranef(posterior: Posterior, alpha: float) -> pd.DataFrame:
     check_alpha(alpha)
-    gps = [gp for gp in posterior.design.gps if not gp.kernel]
+    gps = [gp for gp in posterior.design.gps if not gp.has_curve]
     if not gps:
         raise NotAvailableError(
             "ranef() needs a term such as (1 | g). For the subjects' curves under "

@@ -35,7 +35,7 @@ class Polynomials(CurveBasis):
     def covering(cls, process: Process) -> Polynomials | None:
         layout, d = process.layout, process.layout.dimension
         suits = layout.smooth if d == 1 else layout.separable and d <= MOST_INPUTS
-        if layout.grouped or layout.grid is not None or not suits:
+        if layout.grouped or not layout.reads_rows or not suits:
             return None
         lower, upper = process.extent[:, :d]
         margin = MARGIN * (upper - lower)
