@@ -10,6 +10,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)")
 HEADING = re.compile(r"^#+ (.*)", re.MULTILINE)
+PATH = re.compile(r"`([\w/]+(?:/|\.py[xi]?|\.pxd))`")
 
 
 def read(page):
@@ -41,3 +42,10 @@ def test_links_lead_to_a_file_and_a_heading():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert not broken
+
+
+def test_the_architecture_page_names_files_that_exist():
+    paths = set(PATH.findall(read(ROOT / "docs" / "architecture.md"))) - {"dist/"}  # not tracked
+    assert {"model.py", "terms/", "_cython/mcmc/chain.pyx", "tests/oracle.py"} <= paths
+    found = {path for path in paths if (ROOT / "gpreg" / path).exists() or (ROOT / path).exists()}
+    assert paths - found == set()
