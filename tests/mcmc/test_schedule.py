@@ -6,7 +6,10 @@ import pytest
 
 from gpreg.mcmc import schedule
 
-MIXED = schedule.Run(1000, 4, 1, 1.001, 2000, 1e9, can_be_extended=True, can_have_candidates=False)
+MIXED = schedule.Run(
+    draws=1000, chains=4, blocks=1, effort=1, worst_rhat=1.001, worst_ess=2000, operations=1e9,
+    can_be_extended=True, can_have_candidates=False,
+)  # fmt: skip
 
 
 @pytest.mark.parametrize("given", [40, 150, 1001])
@@ -23,14 +26,15 @@ def test_no_warm_up_has_no_windows():
     ("changes", "decision"),
     [
         ({}, ("stop", 1)),
-        ({"worst_rhat": 1.05}, ("extend", 1)),
+        ({"worst_rhat": 1.05}, ("extend", 1.4)),
         ({"worst_rhat": 1.05, "draws": 100}, ("stop", 1)),
-        ({"worst_ess": 380}, ("extend", 1)),
-        ({"worst_ess": 380, "can_be_extended": False}, ("repeat", 3)),
-        ({"worst_ess": 50}, ("repeat", 5)),
+        ({"worst_ess": 380}, ("extend", 2.2)),
+        ({"worst_ess": 380, "can_be_extended": False}, ("repeat", 2.2)),
+        ({"worst_ess": 50}, ("repeat", 2.2)),
+        ({"worst_ess": 50, "blocks": 6}, ("extend", 2.2)),
         ({"worst_ess": 50, "can_have_candidates": True}, ("repeat with candidates", 1)),
-        ({"worst_ess": 50, "thin": 25}, ("repeat", 40)),
-        ({"worst_ess": 50, "thin": 40}, ("stop", 40)),
+        ({"worst_ess": 50, "effort": 25}, ("repeat", 40)),
+        ({"worst_ess": 50, "effort": 40}, ("stop", 40)),
         ({"worst_ess": 50, "operations": 1e14}, ("stop", 1)),
     ],
 )
