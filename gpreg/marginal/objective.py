@@ -15,7 +15,6 @@ from gpreg.problem.problem import Problem
 
 WORTH_KEEPING = 8.0  # a mode this far below the best, in log density, is dropped
 TOLERANCE = 0.01
-OFFSET_KINDS = ("coefficient", "nonlinear")
 
 
 class MarginalObjective(Objective, Protocol):
@@ -64,11 +63,9 @@ def covariance_at(objective: MarginalObjective, peak: Peak) -> Floats:
 
 def rough_covariance(problem: Problem) -> Floats:
     """Every row informs the family's parameters and the coefficients, but not a kernel's."""
-    kinds = problem.kinds[problem.space.free]
+    kinds, shifts = problem.kinds[problem.space.free], problem.shifts_eta[problem.space.free]
     cuts = kinds == "cutpoint"  # a gap between two is informed by the rows of its level
-    shares = np.select(
-        [kinds == "sigma", cuts, np.isin(kinds, OFFSET_KINDS)], [2.0, 1 / (cuts.sum() + 2), 4.0]
-    )
+    shares = np.select([kinds == "sigma", cuts, shifts], [2.0, 1 / (cuts.sum() + 2), 4.0])
     return np.diag(1 / (4 + problem.offset.size * shares))
 
 

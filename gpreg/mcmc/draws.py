@@ -18,7 +18,7 @@ from gpreg.posterior.integration import Integrator
 from gpreg.posterior.nugget import with_hidden_noise
 from gpreg.posterior.predictor import Predictor
 from gpreg.solvers.plan import Plan
-from gpreg.terms.spike_slab.term import Averaged, Visited
+from gpreg.terms.drawn import DrawnCoefficients
 
 # Of θ, each of which costs every prediction a factorisation: the most, and what they may cost.
 MOST_THETAS, THETA_OPERATIONS = 125, 3e9
@@ -49,11 +49,10 @@ class PooledDraws:
             listed = len(problem.covariates.parameters)
             values[:, problem.covariate_slots] = self.imputations.parameters[:, :listed]
             self.imputed = self.imputations.values.reshape(*shape, problem.missing.sum())
-        self.averaged: Averaged | None = None
+        self.drawn: DrawnCoefficients | None = None
         for term in problem.eta.updated_terms:
-            visited = [Visited(*trace.draws["models"]) for trace in traces]
-            self.averaged = averaged = term.pool(visited, values)
-            problem.linear.uncentre(values, term.centring(averaged.slopes))
+            self.drawn = term.pool([trace.draws for trace in traces], values)
+            problem.linear.uncentre(values, term.centring(self.drawn.slopes))
         reported = with_hidden_noise(problem, spec.plan, values)
         self.draws = reported.reshape(*shape, values.shape[1])
         # Then σ stands in for the nugget, unless the structure is to be conditioned without noise.
@@ -62,16 +61,15 @@ class PooledDraws:
     def judged(self) -> tuple[Floats, Mask]:
         """The draws whose convergence counts, and which of them ought to vary.
 
-        After the parameters come spike_slab()'s few largest coefficients. Its model size is
-        discrete, so the data may leave it only one value.
+        After the parameters come a few of the coefficients that a term drew itself.
         """
-        problem, averaged = self.spec.problem, self.averaged
+        problem = self.spec.problem
         free = np.array([each.fixed is None for each in problem.parameters], bool)
-        if averaged is None:
+        for slot in (slot for term in problem.eta.terms for slot in term.discrete_slots):
+            free[slot] = np.ptp(self.draws[..., slot]) > 0
+        if self.drawn is None:
             return self.draws, free
-        size = averaged.prior.first
-        free[size] = np.ptp(self.draws[..., size]) > 0
-        largest = averaged.draws(averaged.watched)
+        largest = self.drawn.draws(self.drawn.watched)
         return np.dstack([self.draws, largest]), np.append(free, np.ones(largest.shape[2], bool))
 
     def predictor(self) -> Predictor | Integrator:
@@ -91,7 +89,7 @@ class PooledDraws:
         if self.drops_nugget:
             plan, scales = replace(plan, nugget=0.0), values[:, problem.family_slot("sigma")] ** -2
         basis, weights = coefficients[:, : plan.basis_columns], self.spec.surrogate.weights
-        slopes = self.averaged.slopes[kept] if self.averaged else None
+        slopes = self.drawn.slopes[kept] if self.drawn else None
         predictor = Predictor(problem, plan, values, basis, weights, scales, sites, slopes=slopes)
         return Integrator(predictor, imputations) if imputations else predictor
 

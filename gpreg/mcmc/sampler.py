@@ -101,7 +101,7 @@ class Sampler:
             ):
                 self._warm_up(window)
         pool, convergence = self._draw(warmup)
-        notes = pool.averaged.notes() if pool.averaged else ()
+        notes = pool.drawn.notes() if pool.drawn else ()
         return Posterior(
             self.problem,
             "mcmc",
@@ -110,7 +110,7 @@ class Sampler:
             imputed=pool.imputed,
             convergence=convergence,
             remarks=(*notes, *warn_of(self._doubts())),
-            averaged=pool.averaged,
+            drawn=pool.drawn,
         )
 
     def _draw(self, warmup: schedule.Warmup) -> tuple[PooledDraws, Convergence]:

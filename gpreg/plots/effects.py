@@ -25,6 +25,7 @@ from gpreg.results.arguments import check_alpha
 from gpreg.results.terms import grids
 from gpreg.results.terms.curve import TermCurve
 from gpreg.results.terms.effects import Effect, effect_labels, find_effect
+from gpreg.results.terms.inclusion import has_inclusion
 from gpreg.results.terms.subjects import random_effects
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def plot_effects(
     design = fit.posterior.design
     chosen = [terms] if isinstance(terms, str) else terms
     labels = effect_labels(design) if chosen is None else [find_effect(design, t) for t in chosen]
-    if not labels and fit.posterior.averaged:
+    if not labels and has_inclusion(fit.posterior):
         return plot_inclusion(fit, alpha, ax)
     if not labels:
         raise NotAvailableError("There is no term to plot. Try plot('ppc') or plot('trace').")

@@ -11,8 +11,9 @@ from gpreg.plots import canvas
 from gpreg.plots.path import plot_path
 from gpreg.results.arguments import check_alpha
 from gpreg.results.fitted import FittedModel
-from gpreg.results.terms.inclusion import MOST_SHOWN, SELECTED_ABOVE, leading, require_averaged
+from gpreg.results.terms.inclusion import require_averaged
 from gpreg.results.terms.relevance import is_sparse
+from gpreg.terms.spike_slab.term import MOST_SHOWN, SELECTED_ABOVE
 
 MOST_NAMED = 25  # along the axis
 
@@ -42,7 +43,7 @@ def plot_inclusion(fit: FittedModel, alpha: float = 0.05, ax: canvas.Target = No
     along.set_ylim(0, 1.03)
     canvas.label(along, axis, "inclusion probability", prior.label)
 
-    columns, units = (each[:MOST_SHOWN] for each in leading(averaged))
+    columns, units = (each[:MOST_SHOWN] for each in averaged.leading())
     scales = np.nan_to_num(prior.scales[columns], posinf=0)
     draws, rows = np.concatenate(averaged.draws(columns)) * scales, np.arange(columns.size)
     lower, upper = np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0)

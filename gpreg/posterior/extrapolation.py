@@ -10,7 +10,7 @@ from gpreg._cython.kernels.kernel import Kernel
 from gpreg._memory import require_memory
 from gpreg._types import Floats, Integers
 from gpreg.solvers.process import distinct_rows
-from gpreg.solvers.structures.blocks import pivoted_root
+from gpreg.solvers.singular import pivoted_root
 
 PIECE_POINTS = 64  # of small groups that are factored together
 FIRST_PIVOTS, MOST_PIVOTS = 16, 512  # tried at once

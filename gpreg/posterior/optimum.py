@@ -12,7 +12,6 @@ from gpreg._types import Floats, Integers
 from gpreg.marginal.ascent import Peak, curvature, invert_curvature
 from gpreg.marginal.criterion import Criterion
 from gpreg.marginal.likelihood import marginal_for
-from gpreg.marginal.objective import OFFSET_KINDS
 from gpreg.marginal.one_sided import away_from
 from gpreg.marginal.starts import MANY_ROWS
 from gpreg.parallel import blas_threads
@@ -96,7 +95,8 @@ class Optimum:
         space = self.problem.space
         theta, errors = self.peak.theta[: space.free.size], np.sqrt(self._root[1].diagonal())
         ends = [space.values(theta + sign * errors) for sign in z]
-        bounded = space.free[~np.isin(self.problem.kinds[space.free], ["cutpoint", *OFFSET_KINDS])]
+        symmetric = self.problem.shifts_eta | (self.problem.kinds == "cutpoint")
+        bounded = space.free[~symmetric[space.free]]
         out[bounded] = np.sort(np.transpose(ends)[bounded], axis=1)
         return out
 

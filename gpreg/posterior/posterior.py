@@ -26,7 +26,7 @@ from gpreg.priors.parameter import Parameter
 from gpreg.problem.prior_draws import draw_parameters
 from gpreg.problem.problem import Problem
 from gpreg.solvers.conditional import Conditional
-from gpreg.terms.spike_slab.term import Averaged
+from gpreg.terms.drawn import DrawnCoefficients
 
 DEVIANCE_DRAWS = 500
 
@@ -41,7 +41,7 @@ class Posterior:
     convergence: Convergence | None = None
     optimum: Optimum | None = None
     remarks: tuple[str, ...] = ()
-    averaged: Averaged | None = None  # the coefficients of spike_slab()
+    drawn: DrawnCoefficients | None = None
     plain_reports: bool = False  # as in format 1: see storage/migrations/reports.py
 
     @property
@@ -140,7 +140,7 @@ class Posterior:
                 "every parameter; method='mcmc' averages over those instead."
             )
         names = [each.name for each in self.parameters]
-        names += [self.averaged.names[j] for j in self.averaged.watched] if self.averaged else []
+        names += [self.drawn.names[j] for j in self.drawn.watched] if self.drawn else []
         if self.convergence and (problems := self.convergence.problems(names)):
             return (
                 f"The chains have not converged: {' and '.join(problems)}. "

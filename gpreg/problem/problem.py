@@ -141,6 +141,14 @@ class Problem(Training):
     def kinds(self) -> np.ndarray:
         return np.array([each.kind for each in self.parameters], str)
 
+    @cached_property
+    def shifts_eta(self) -> Mask:
+        """Which parameters act on η directly: the coefficients, and those of the offset's terms."""
+        shifts = self.kinds == "coefficient"
+        for term in self.eta.offset_terms:
+            shifts[term.slots] = True
+        return shifts
+
     @property
     def family_slots(self) -> slice:
         return slice(self.covariate_slots.stop, len(self.parameters))

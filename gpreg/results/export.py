@@ -12,7 +12,6 @@ from gpreg.posterior.posterior import Posterior
 from gpreg.results.comparing.elpd import reduce_rows
 from gpreg.results.estimates import require_draws
 from gpreg.results.fitted import FittedModel
-from gpreg.results.terms.inclusion import leading
 
 # The rows × draws of a group, and the operations for all the draws, above which they are thinned.
 MOST_CELLS, MOST_OPERATIONS = 5e7, 5e11
@@ -48,10 +47,10 @@ def to_arviz(fit: FittedModel) -> Any:
         for slot in posterior.reported
         if (each := posterior.parameters[slot]).fixed is None
     }
-    if averaged := posterior.averaged:
-        for j in leading(averaged)[0]:
-            slopes = averaged.draws(np.array([j]))[:, chosen, 0]
-            parameters[_variable(averaged.names[j])] = (("chain", "draw"), slopes)
+    if drawn := posterior.drawn:
+        for j in drawn.listing().columns:
+            slopes = drawn.draws(np.array([j]))[:, chosen, 0]
+            parameters[_variable(drawn.names[j])] = (("chain", "draw"), slopes)
     name, steps = _variable(response.name), {"chain": np.arange(chains), "draw": chosen}
 
     def by_case(table: Floats) -> Dataset:

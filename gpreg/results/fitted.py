@@ -30,7 +30,7 @@ from gpreg.results.terms.effects import Effect, find_effect
 from gpreg.results.terms.imputed import ImputedColumn
 from gpreg.results.terms.subjects import ranef
 from gpreg.storage import write_fit
-from gpreg.terms.spike_slab.term import Averaged
+from gpreg.terms.drawn import DrawnCoefficients
 
 Labels: TypeAlias = str | Iterable[str] | None
 DRAWS_FROM_AN_OPTIMUM = 1000
@@ -69,7 +69,7 @@ class FittedModel:
         The columns of `spike_slab()` come last, with their posterior means over all the models.
         In ``g + gp(x, by=g)``, g's coefficients compare the groups' curves averaged over the data.
         """
-        values = self._reported(self.estimates.values, lambda averaged: averaged.mean)
+        values = self._reported(self.estimates.values, lambda each: each.mean)
         return pd.Series(values, self._names)
 
     @property
@@ -84,9 +84,8 @@ class FittedModel:
 
     def cov_params(self) -> pd.DataFrame:
         """The posterior covariance of the parameters, or its estimate at the optimum."""
-        if averaged := self.posterior.averaged:
-            others = self.estimates.pooled[:, self.posterior.reported]
-            covariance = inclusion.covariance(others, averaged.slopes)
+        if drawn := self.posterior.drawn:
+            covariance = drawn.covariance(self.estimates.pooled[:, self.posterior.reported])
             return pd.DataFrame(covariance, self._names, self._names, copy=False)
         slots = np.ix_(self.posterior.reported, self.posterior.reported)
         return pd.DataFrame(self.estimates.covariance()[slots], self._names, self._names)
@@ -96,10 +95,10 @@ class FittedModel:
         """The posterior draws, indexed by (chain, draw)."""
         index = draw_index(require_draws(self.posterior, "draws"))
         values = self.estimates.pooled[:, self.posterior.reported]
-        if averaged := self.posterior.averaged:
+        if drawn := self.posterior.drawn:
             from scipy.sparse import csr_array, hstack
 
-            values = hstack([csr_array(values), averaged.slopes], format="csr").toarray()
+            values = hstack([csr_array(values), drawn.slopes], format="csr").toarray()
         return pd.DataFrame(values, index, self._names, copy=False)
 
     @property
@@ -491,12 +490,12 @@ class FittedModel:
     @property
     def _names(self) -> pd.Index:
         names = [self.posterior.parameters[slot].name for slot in self.posterior.reported]
-        return pd.Index(names + self.posterior.averaged.names if self.posterior.averaged else names)
+        return pd.Index(names + self.posterior.drawn.names if self.posterior.drawn else names)
 
-    def _reported(self, values: Floats, of_columns: Callable[[Averaged], Floats]) -> Floats:
-        """A statistic of the reported parameters, and then of any columns of `spike_slab()`."""
-        own, averaged = values[self.posterior.reported], self.posterior.averaged
-        return np.concatenate([own, of_columns(averaged)]) if averaged else own
+    def _reported(self, values: Floats, of_drawn: Callable[[DrawnCoefficients], Floats]) -> Floats:
+        """A statistic of the reported parameters, and then of any that a term drew itself."""
+        own, drawn = values[self.posterior.reported], self.posterior.drawn
+        return np.concatenate([own, of_drawn(drawn)]) if drawn else own
 
     def _averages(
         self, population: Population, exclude: Labels, alpha: float, seed: Seed

@@ -11,7 +11,7 @@ import numpy as np
 from gpreg.posterior.convergence import diagnose
 from gpreg.results.comparing import criteria
 from gpreg.results.tables import WIDTH, Summary, text_table
-from gpreg.results.terms import inclusion, relevance
+from gpreg.results.terms import relevance
 from gpreg.results.terms.subjects import group_counts
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gpreg.design import GPTerm
     from gpreg.posterior.posterior import Posterior
     from gpreg.results.fitted import FittedModel
+    from gpreg.terms.drawn import DrawnCoefficients
 
 METHODS = {
     "mcmc": "MCMC",
@@ -43,7 +44,7 @@ def summarise(
     posterior = fit.posterior
     tables = [_overview(fit, checks, full), *_parameter_tables(fit, alpha, full)]
     tables += [*_smooth_table(posterior, smooths), *_group_table(posterior)]
-    tables += _inclusion_table(posterior, alpha)
+    tables += [_drawn_table(posterior.drawn, alpha)] if posterior.drawn else []
     tables += _prior_table(posterior) if full else []
     tables += _labelled("Flagged checks", checks["advice"][checks["flagged"]].to_dict())
     return Summary(tables, _notes(fit, full))
@@ -74,7 +75,7 @@ def _overview(fit: FittedModel, checks: pd.DataFrame, full: bool) -> SimpleTable
         "Rows:": ", ".join([f"{fit.nobs:,} used", *dropped]),
         "Groups:": group_counts(design),
         "Imputed:": _imputed(fit),
-        "Selected:": inclusion.describe(posterior),
+        **(posterior.drawn.overview() if posterior.drawn else {}),
         "Method:": _method(posterior),
         "Penalty:": relevance.penalty_text(posterior),
         "Inputs:": relevance.inputs_text(posterior),
@@ -138,7 +139,7 @@ def _parameter_tables(fit: FittedModel, alpha: float, full: bool) -> list[Simple
     convergence = posterior.convergence
     limits = estimates.interval(alpha)
     headers = ["estimate", "std err"] if convergence is None else ["median", "sd"]
-    headers += [f"{50 * alpha:.4g}%", f"{100 - 50 * alpha:.6g}%"]
+    headers += _limit_headers(alpha)
     headers += [] if convergence is None else ["R-hat", "ESS"]
     groups: dict[str, list[list[str]]] = {}
     owners = {term.label: term.heading for term in posterior.problem.eta.terms}
@@ -168,27 +169,27 @@ def _parameter_tables(fit: FittedModel, alpha: float, full: bool) -> list[Simple
     ]
 
 
-def _inclusion_table(posterior: Posterior, alpha: float) -> list[SimpleTable]:
-    """The likeliest columns of spike_slab(), with their coefficients averaged over the models."""
-    if (averaged := posterior.averaged) is None:
-        return []
-    columns, units = inclusion.leading(averaged)
-    draws = averaged.draws(columns)
+def _drawn_table(drawn: DrawnCoefficients, alpha: float) -> SimpleTable:
+    heading, columns, shares = drawn.listing()
+    draws = drawn.draws(columns)
     rhat, ess = diagnose(draws, np.ptp(draws, axis=(0, 1)) > 0)
     sds, limits = draws.std(axis=(0, 1)), np.quantile(draws, [alpha / 2, 1 - alpha / 2], (0, 1)).T
     rows = [
         [
-            averaged.names[column],
-            f"{averaged.inclusion[unit]:.3f}",
-            *(number(value, sds[j]) for value in (averaged.mean[column], sds[j], *limits[j])),
+            drawn.names[column],
+            *(f"{each[j]:.3f}" for each in shares.values()),
+            *(number(value, sds[j]) for value in (drawn.mean[column], sds[j], *limits[j])),
             f"{rhat[j]:.3f}",
             f"{ess[j]:.0f}",
         ]
-        for j, (column, unit) in enumerate(zip(columns, units, strict=True))
+        for j, column in enumerate(columns)
     ]
-    headers = [f"Likeliest {np.unique(units).size}", "inclusion", "mean", "sd"]
-    headers += [f"{50 * alpha:.4g}%", f"{100 - 50 * alpha:.6g}%", "R-hat", "ESS"]
-    return [text_table(rows, headers, "l" + "r" * 7)]
+    headers = [*shares, "mean", "sd", *_limit_headers(alpha), "R-hat", "ESS"]
+    return text_table(rows, [heading, *headers], "l" + "r" * len(headers))
+
+
+def _limit_headers(alpha: float) -> list[str]:
+    return [f"{50 * alpha:.4g}%", f"{100 - 50 * alpha:.6g}%"]
 
 
 def _smooth_table(posterior: Posterior, smooths: pd.DataFrame) -> list[SimpleTable]:

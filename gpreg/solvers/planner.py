@@ -134,7 +134,7 @@ class Planner:
         return replace(plan, bases=bases)
 
     def _request(self, demand: Demand, bases: dict[str, Candidate]) -> Request:
-        free = [each for each in self.processes if each.layout.grid is None]
+        free = [each for each in self.processes if each.layout.reads_rows]
         required = [each for each in free if each.label not in bases]
         rest = [each for each in free if each.label in bases]
         free = required + sorted(rest, key=lambda each: -bases[each.label].columns)

@@ -89,12 +89,11 @@ def _check_chains(posterior: Posterior) -> None:
     problem, (chains, length, size) = posterior.problem, posterior.draws.shape
     _check_values(posterior.draws.reshape(chains * length, size), problem, "fit.chains.draws")
     _check_imputed(np.concatenate(posterior.imputed), problem)
-    if averaged := posterior.averaged:
+    if drawn := posterior.drawn:
         assert posterior.fit.slopes is not None
-        shaped(averaged.inclusion, len(averaged.prior.candidates.blocks))
-        counts = averaged.slopes.shape[0], posterior.fit.slopes.shape[0]
+        counts = drawn.slopes.shape[0], posterior.fit.slopes.shape[0]
         require(counts == (chains * length, posterior.components), "its slopes lack some draws")
-        size += averaged.watched.size
+        size += drawn.watched.size
     shaped(posterior.convergence.rhat, size)
     shaped(posterior.convergence.ess_bulk, size)
 

@@ -287,6 +287,6 @@ _FIT = {
     "latent": _LATENT,
     "chains": OrNull(_CHAINS),
     "optimum": OrNull(_OPTIMUM),
-    "spike_slab": OrNull({"inclusion": _INCLUSION, "slopes": _SLOPES}),
+    "drawn": OrNull({"inclusion": _INCLUSION, "slopes": _SLOPES}),
 }
 _RECORD = {"model": _MODEL, "fit": _FIT}

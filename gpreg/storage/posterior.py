@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 def encode_posterior(posterior: Posterior) -> Record:
-    averaged, checks = posterior.averaged, posterior.convergence
+    drawn, checks = posterior.drawn, posterior.convergence
     return {
         "method": posterior.method,
         "notes": posterior.remarks,
@@ -39,8 +39,7 @@ def encode_posterior(posterior: Posterior) -> Record:
         "chains": checks
         and {"draws": posterior.draws, "imputed": posterior.imputed, **vars(checks)},
         "optimum": posterior.optimum and _encode_optimum(posterior.optimum),
-        "spike_slab": averaged
-        and {"inclusion": averaged.inclusion, "slopes": _encode_slopes(averaged.slopes)},
+        "drawn": drawn and {**drawn.record(), "slopes": _encode_slopes(drawn.slopes)},
     }
 
 
@@ -55,14 +54,14 @@ def _decode_fit(record: Record, problem: Problem) -> Posterior:
     if record["optimum"]:
         optimum = _decode_optimum(record["optimum"], problem, plan)
         return Posterior(problem, method, model, optimum=optimum, remarks=notes)
-    own, averaged = record["chains"], None
+    own, drawn = record["chains"], None
     draws = shaped(own["draws"], None, None, size)
     imputed = shaped(own["imputed"], *draws.shape[:2], problem.missing.sum())
     convergence = Convergence(*(own[each.name] for each in fields(Convergence)))
     for term in problem.eta.updated_terms:
-        own = record["spike_slab"]
-        averaged = term.restore(own, _decode_slopes(own["slopes"], problem), len(draws))
-    return Posterior(problem, method, model, draws, imputed, convergence, None, notes, averaged)
+        own = record["drawn"]
+        drawn = term.restore(own, _decode_slopes(own["slopes"], problem), len(draws))
+    return Posterior(problem, method, model, draws, imputed, convergence, None, notes, drawn)
 
 
 def _encode_optimum(optimum: Optimum) -> Record:

@@ -16,6 +16,7 @@ from gpreg.missing import CovariateModels
 from gpreg.priors import Parameter
 from gpreg.solvers.process import Process
 from gpreg.terms.amplitude import process_amplitude
+from gpreg.terms.drawn import DrawnCoefficients
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +86,11 @@ class Term:
     def slots(self) -> slice:
         return slice(self.first, self.first + len(self.parameters))
 
+    @property
+    def discrete_slots(self) -> list[int]:
+        """Of parameters that the data may leave only one value, though the chains mix well."""
+        return []
+
     def under(
         self, parameters: Sequence[Parameter], chosen: Collection[str], may_centre: bool
     ) -> Self:
@@ -130,11 +136,11 @@ class Term:
         """Its value under the prior, given these parameters."""
         raise NotImplementedError
 
-    def pool(self, chains: Sequence[Any], values: Floats) -> Any:
-        """Its draws, from what its update recorded in each chain. It fills in its `values`."""
+    def pool(self, records: Sequence[Mapping[str, Any]], values: Floats) -> DrawnCoefficients:
+        """Its draws, from the record of each chain. It fills in its `values`."""
         raise NotImplementedError
 
-    def restore(self, record: Mapping[str, Any], slopes: Matrix, chains: int) -> Any:
+    def restore(self, record: Mapping[str, Any], slopes: Matrix, chains: int) -> DrawnCoefficients:
         """The same from a saved fit."""
         raise NotImplementedError
 

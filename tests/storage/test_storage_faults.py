@@ -225,7 +225,7 @@ HUGE_RANGE = {"kind": "range", "names": ["f"], "range": [0, 10**9, 1]}
         ("markov", "fit.plan.structure.order", 3, "does not suit"),
         ("vecchia", "fit.plan.structure.cells", 10**12, "cells"),
         ("penalised", "model.sparse.path.chosen", -1, "chosen"),
-        ("selection", "fit.spike_slab.inclusion", with_entry(0, 2), "probabilities"),
+        ("selection", "fit.drawn.inclusion", with_entry(0, 2), "probabilities"),
         ("selection", "fit.latent.slopes.columns", lambda old: old + 99, "indices"),
         ("selection", f"{TERMS}.response.options.link", "log", "link='log'"),
         ("selection", f"{TERMS}.response.options.family.family", "cauchy", "cauchy"),

@@ -1,13 +1,31 @@
-"""A kind of term is known to its own modules and to the registry alone."""
+"""A kind of term, family, basis or structure is known to its own modules and its registry alone."""
 
 import ast
 
+import pytest
+
+from gpreg.families import FAMILIES
+from gpreg.solvers.registry import BASES, STRUCTURES
 from gpreg.terms.registry import KINDS
 from tests.test_imports import FILES, imports
 
+NAMED = ".kind", "family.name"
 CLASSES = {kind for pair in KINDS.values() for kind in pair}
-# The sampler of a term's own update is one of its modules, but lives among the other updates.
-OWNERS = ("gpreg.terms.", "gpreg.mcmc.selecting")
+# A term's own update, report and plot are among its modules, but live in the layers above it.
+OWNERS = (
+    "gpreg.terms.",
+    "gpreg.mcmc.selecting",
+    "gpreg.results.terms.inclusion",
+    "gpreg.plots.inclusion",
+)
+# Crossed effects are saved among the bases, but are a part of a plan that no planner chooses.
+PLANNED = {name: kind for name, kind in BASES.items() if name != "crossed"}
+# For each other seam: its kinds by name, and the modules that may know them.
+SEAMS = {
+    "family": (FAMILIES, ("gpreg.families",)),
+    "basis": (PLANNED, ("gpreg.solvers.bases.", "gpreg.solvers.registry")),
+    "structure": (STRUCTURES, ("gpreg.solvers.structures.", "gpreg.solvers.registry")),
+}
 
 
 def identifiers(source):
@@ -18,15 +36,71 @@ def identifiers(source):
 
 def questions(source):
     """The names in it of a term's classes, or of an attribute that would hold one kind."""
-    banned = {kind.__name__ for kind in CLASSES} | {"spike_slab", "nonlinear", "Candidates"}
-    return identifiers(source) & banned
+    holders = {"spike_slab", "nonlinear", "Candidates", "averaged"}
+    return identifiers(source) & (holders | {kind.__name__ for kind in CLASSES})
+
+
+def sources(owners):
+    """Of all other modules, but for the migrations, which must speak of what old files hold."""
+    paths = FILES.items()
+    skipped = *owners, "gpreg.storage.migrations"
+    return {name: path.read_text("utf-8") for name, path in paths if not name.startswith(skipped)}
+
+
+def compared_names(source):
+    """The text with which it compares a `kind`, or a family's name."""
+    found = set()
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Compare) and ast.unparse(node.left).endswith(NAMED):
+            found |= {each.value for each in ast.walk(node) if isinstance(each, ast.Constant)}
+    return found
+
+
+def fields_asked(source):
+    """The attributes that it takes as true or false, or compares with None."""
+    tests, narrowing = [], []
+    for node in ast.walk(ast.parse(source)):
+        match node:
+            case ast.Assert(test):
+                narrowing.append(test)
+            case ast.If(test) | ast.IfExp(test) | ast.UnaryOp(ast.Not(), test):
+                tests.append(test)
+            case ast.Compare(test, [ast.Is() | ast.IsNot()]) if node not in narrowing:
+                tests.append(test)
+            case ast.BoolOp(_, several) | ast.comprehension(ifs=several):
+                tests += several
+    return {test.attr for test in tests if isinstance(test, ast.Attribute)}
 
 
 def test_no_other_module_names_a_kind_of_term():
     assert questions("if problem.spike_slab or isinstance(t, GP): ...") == {"spike_slab", "GP"}
-    others = {name: path for name, path in FILES.items() if not name.startswith(OWNERS)}
-    found = {name: questions(path.read_text(encoding="utf-8")) for name, path in others.items()}
+    found = {name: questions(source) for name, source in sources(OWNERS).items()}
     assert {name: own for name, own in found.items() if own} == {}
+
+
+def test_no_other_module_imports_from_a_kind_of_term():
+    kinds = tuple({kind.__module__ for kind in CLASSES} | {"gpreg.terms.spike_slab"})
+    assert any(each.startswith(kinds) for each in imports("gpreg.mcmc.selecting"))
+    pairs = [(name, each) for name in sources(OWNERS) for each in imports(name)]
+    assert [(name, each) for name, each in pairs if each.startswith(kinds)] == []
+
+
+def test_reports_do_not_tell_terms_apart_by_their_empty_fields():
+    empty = {"kernel", "grid"}
+    assert fields_asked("[x for x in a if not x.kernel or x.grid is None]") == empty
+    for name, source in sources(()).items():
+        if name.startswith(("gpreg.results", "gpreg.plots")):
+            assert not fields_asked(source) & empty, name
+
+
+@pytest.mark.parametrize("seam", SEAMS)
+def test_no_other_module_imports_or_asks_for_a_kind(seam):
+    assert compared_names("a.kind == 'table' or b.family.name in ['beta']") == {"table", "beta"}
+    kinds, owners = SEAMS[seam]
+    modules = {kind.__module__ for kind in kinds.values()}
+    for name, source in sources(owners).items():
+        assert not imports(name) & modules, name
+        assert not compared_names(source) & set(kinds), name
 
 
 def test_the_seam_imports_no_kind_of_term():

@@ -19,8 +19,9 @@ from gpreg._cython.solvers.reflected import Reflected
 from gpreg._types import Floats, Integers
 from gpreg.design.arrays import Rows
 from gpreg.solvers.process import Process, distinct_rows
+from gpreg.solvers.singular import gaussian_draws
 from gpreg.solvers.structures.base import Query, Request, Structure
-from gpreg.solvers.structures.blocks import Blocks, by_group, gaussian_draws, nest_in
+from gpreg.solvers.structures.blocks import Blocks, by_group, nest_in
 
 MOST_COHORTS = 40
 

@@ -9,7 +9,6 @@ from itertools import pairwise
 from typing import Any, ClassVar, cast
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
 
 from gpreg._cython.solvers.covariance import Covariance
 from gpreg._cython.solvers.dense import Dense
@@ -18,6 +17,7 @@ from gpreg._memory import require_room_for_covariance
 from gpreg._types import Floats, Integers
 from gpreg.design.arrays import Rows
 from gpreg.solvers.process import Process, distinct_rows, nests
+from gpreg.solvers.singular import gaussian_draws
 from gpreg.solvers.structures.base import MOST_BYTES, Query, Request, SolvedColumns, Structure
 
 LARGE = 700  # sites in one matrix, from which a checked approximation may pay
@@ -313,16 +313,3 @@ class _Query(Query):
                 covariance[part] -= explained @ explained.T
             out[:, rows] = gaussian_draws(covariance, count, rng)
         return out
-
-
-def pivoted_root(covariance: Floats, tolerance: float = -1) -> tuple[Floats, Integers]:
-    """R with R'R = covariance, which may be singular, and the pivot of each of its rows."""
-    lower, order, rank, _ = dpstrf(covariance, lower=1, tol=tolerance)
-    root = np.empty((rank, len(covariance)))
-    root[:, order - 1] = np.tril(lower[:, :rank]).T
-    return root, order[:rank] - 1
-
-
-def gaussian_draws(covariance: Floats, count: int, rng: np.random.Generator) -> Floats:
-    root = pivoted_root(covariance)[0]
-    return rng.standard_normal((count, len(root))) @ root

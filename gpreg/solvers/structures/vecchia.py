@@ -14,8 +14,9 @@ from gpreg._types import Floats, Integers
 from gpreg.design.arrays import Rows
 from gpreg.solvers.demand import Demand
 from gpreg.solvers.process import Process, distinct_rows
+from gpreg.solvers.singular import gaussian_draws
 from gpreg.solvers.structures.base import Query, Request, Structure
-from gpreg.solvers.structures.blocks import Blocks, gaussian_draws
+from gpreg.solvers.structures.blocks import Blocks
 
 FEWEST_NODES = 1024
 # What the nodes miss is treated as independent between sites. That is harmless while its variance

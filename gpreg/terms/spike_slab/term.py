@@ -6,10 +6,10 @@ A unit is included with probability Φ(g), where g is a Gaussian process over th
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -21,11 +21,9 @@ from gpreg.errors import DataError, FormulaError
 from gpreg.families import Response
 from gpreg.priors import Distribution, Parameter
 from gpreg.terms.base import Term, Training, Value
+from gpreg.terms.drawn import DrawnCoefficients, Listing
 from gpreg.terms.spike_slab.field import FieldFactors, Geometry, directions, factorise
 from gpreg.terms.spike_slab.spec import Candidates, SpikeSlabSpec
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 MOST_ACTIVE = 1000  # columns in one model
 MOST_STRUCTURED = 50_000  # units, since finding their neighbours takes quadratic time
@@ -36,7 +34,8 @@ COLUMNS_LENGTHSCALE = Distribution("lognorm", (0.4,), scale=0.7)
 SPACINGS, SPACING_SPREAD = 5.0, 0.8  # the length-scale's median, in distances between neighbours
 WATCHED = 5  # coefficients whose convergence is checked
 OFTEN = 0.1  # of the draws
-BLOCK_CELLS = 2_000_000
+SELECTED_ABOVE = 0.5
+FEWEST_SHOWN, MOST_SHOWN = 10, 30  # units in a summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +86,10 @@ class SpikeSlab(Term):
     def units(self) -> int:
         return len(self.candidates.blocks)
 
+    @property
+    def discrete_slots(self) -> list[int]:
+        return [self.first]  # model_size
+
     def value(self, values: Floats, rows: Rows, slopes: Matrix | None = None) -> Value:
         assert slopes is not None
         return Value(slopes, np.ascontiguousarray(rows.inputs[self.label].T))
@@ -94,9 +97,10 @@ class SpikeSlab(Term):
     def centring(self, slopes: Matrix) -> Floats:
         return np.asarray(slopes @ self.centres)
 
-    def pool(self, chains: Sequence[Visited], values: Floats) -> Averaged:
+    def pool(self, records: Sequence[Mapping[str, Any]], values: Floats) -> Averaged:
         from scipy.sparse import csr_array
 
+        chains = [Visited(*record["models"]) for record in records]
         columns, entries = np.concatenate([chain.entries for chain in chains]).T
         sizes = np.concatenate([[0], *(chain.heads[:, 0] for chain in chains)]).astype(np.intp)
         columns = columns.astype(np.intp)
@@ -106,10 +110,12 @@ class SpikeSlab(Term):
         )
         heads = np.concatenate([chain.heads for chain in chains])
         values[:, self.slots] = heads[:, 1 : 1 + len(self.parameters)]
-        return Averaged(self, len(chains), np.mean([c.inclusion for c in chains], axis=0), slopes)
+        return Averaged(len(chains), slopes, self, np.mean([c.inclusion for c in chains], axis=0))
 
     def restore(self, record: Mapping[str, Any], slopes: Matrix, chains: int) -> Averaged:
-        return Averaged(self, chains, record["inclusion"], slopes)
+        if record["inclusion"].shape != (self.units,):
+            raise ValueError(f"its inclusion probabilities do not suit {self.label}")
+        return Averaged(chains, slopes, self, record["inclusion"])
 
     def standardise(self, rows: Rows) -> Floats:
         return (rows.inputs[self.label] - self.centres) / self.scales
@@ -153,38 +159,15 @@ class Visited(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Averaged:
-    """Most coefficients are zero, so they are held sparsely."""
+class Averaged(DrawnCoefficients):
+    """The coefficients over all the models that were visited."""
 
     prior: SpikeSlab
-    chains: int
     inclusion: Floats  # of each unit
-    slopes: csr_array  # (draws of all chains, columns), in the data's units
 
     @property
     def names(self) -> list[str]:
         return self.prior.candidates.names
-
-    @cached_property
-    def mean(self) -> Floats:
-        return np.asarray(self.slopes.mean(axis=0))
-
-    @cached_property
-    def sd(self) -> Floats:
-        return self._by_column(lambda draws: draws.std(axis=1, ddof=min(1, draws.shape[1] - 1)))
-
-    def interval(self, alpha: float) -> Floats:
-        return self._by_column(lambda draws: np.quantile(draws, [alpha / 2, 1 - alpha / 2], 1).T)
-
-    def _by_column(self, statistic: Callable[[Floats], Floats]) -> Floats:
-        rows, step = self.slopes.T.tocsr(), max(1, BLOCK_CELLS // self.slopes.shape[0])
-        blocks = (rows[first : first + step].toarray() for first in range(0, rows.shape[0], step))
-        return np.concatenate([statistic(block) for block in blocks])
-
-    def draws(self, columns: Integers) -> Floats:
-        """(chain, draw, column)"""
-        shape = self.chains, self.slopes.shape[0] // self.chains, len(columns)
-        return np.asarray(self.slopes[:, columns].toarray().reshape(shape))
 
     @cached_property
     def watched(self) -> Integers:
@@ -192,6 +175,29 @@ class Averaged:
         visits = np.bincount(self.slopes.indices, minlength=self.mean.size)
         moved = np.flatnonzero((visits > OFTEN * self.slopes.shape[0]) & (self.mean != 0))
         return moved[np.argsort(-np.abs(self.mean[moved]) * self.prior.scales[moved])[:WATCHED]]
+
+    def leading(self) -> tuple[Integers, Integers]:
+        """The columns of the few likeliest units, and the unit of each."""
+        count = np.clip(np.sum(self.inclusion > SELECTED_ABOVE), FEWEST_SHOWN, MOST_SHOWN)
+        units = np.argsort(-self.inclusion.round(3), kind="stable")[:count]
+        starts = self.prior.candidates.starts
+        columns = np.concatenate([np.arange(starts[unit], starts[unit + 1]) for unit in units])
+        return columns, units.repeat(np.diff(starts)[units])
+
+    def listing(self) -> Listing:
+        columns, units = self.leading()
+        heading = f"Likeliest {np.unique(units).size}"
+        return Listing(heading, columns, {"inclusion": self.inclusion[units]})
+
+    def overview(self) -> dict[str, str]:
+        spec, count = self.prior.spec, np.sum(self.inclusion > SELECTED_ABOVE)
+        text = f"{count:,} of {self.prior.units:,} have inclusion above {SELECTED_ABOVE}"
+        if spec.structure != "none":
+            text += f"; {spec.kernel} kernel over {spec.structure}"
+        return {"Selected:": text}
+
+    def record(self) -> dict[str, Any]:
+        return {"inclusion": self.inclusion}
 
     def notes(self) -> list[str]:
         if np.diff(self.slopes.indptr).max() < MOST_ACTIVE:
