@@ -41,6 +41,7 @@ class Suggestion(NamedTuple):
     covariance: Floats
     key: tuple[object, ...]  # equal for suggestions that are much the same
     patches: Callable[[], Integers] | None = None  # a few sets of rows that are close at its scale
+    noise: float = 0  # further evidence, from overdispersion, that can outweigh the prior
 
 
 def suggestions(marginal: Marginal) -> list[Suggestion]:
@@ -114,17 +115,20 @@ class _Scan:
         shortest = max(np.partition(gaps, k)[k], 1e-12 * longest)
         scales = longest / 2.0 ** np.arange(1, np.log2(longest / shortest) + 2)
         evidence, sds, noise = scale_evidence(table, widths, scales).T
+        gains = evidence.copy()
         if self.problem.family_slots.start == self.values.size:  # it has no scale of its own
             excess = max(float(np.mean(self.residuals**2)), 1.0) - 1
-            gain = min(len(x) * (excess - np.log1p(excess)) / 2, MOST_FOR_NOISE)
-            evidence[-1], sds[-1] = max((evidence[-1], sds[-1]), (gain, np.sqrt(excess)))
+            if (gain := len(x) * (excess - np.log1p(excess)) / 2) > gains[-1]:
+                gains[-1], sds[-1] = gain, np.sqrt(excess)
+                evidence[-1] = max(evidence[-1], min(gain, MOST_FOR_NOISE))
         for k in _local_maxima(evidence, LEAST_EVIDENCE):
             values = self.values.copy()
             values[list(slots)] = scales[k] * typical[list(slots)]
             for which, starts in enumerate(self._starts(values, sds[k], noise[k])):
                 covariance = rough_covariance(self.problem)
                 patches = partial(self._patches, x, apart)
-                yield Suggestion(evidence[k], slots, starts, covariance, (slots, k, which), patches)
+                key, hidden = (slots, k, which), gains[k] - evidence[k]
+                yield Suggestion(evidence[k], slots, starts, covariance, key, patches, hidden)
 
     def _patches(self, *inputs: Floats) -> Integers:
         x = np.hstack(inputs)

@@ -268,7 +268,8 @@ class Sampler:
             return None
         pairs = zip(drawn.plan.bases, shares > min(shares.max(), MOST_UNRESOLVED) / 3, strict=True)
         demand = demand_of_draws(self.problem, values, self.start.signal_to_noise)
-        return replace(demand, too_small=[basis.process.label for basis, short in pairs if short])
+        labels = [basis.process.label for basis, short in pairs if short]
+        return replace(demand, too_small=labels, tail=self.unresolved)
 
     def _doubts(self) -> tuple[str, ...]:
         if self.unresolved <= MOST_UNRESOLVED:

@@ -7,6 +7,7 @@ from scipy import stats
 
 import gpreg
 from benchmarks import modes
+from gpreg.marginal.modes import find_modes
 from gpreg.mcmc import sampler
 from gpreg.solvers import planner
 
@@ -95,3 +96,12 @@ def test_few_draws_have_a_clamped_length_scale(rng, monkeypatch):
     priors = {"gp(a).lengthscale": stats.lognorm(1.6, scale=0.3), "gp(a).sd": 0.03}
     gpreg.fit("y ~ gp(a)", data, priors=priors, solver="basis", **QUICK)
     assert max(shares) > 0.005 >= shares[-1]
+
+
+def test_the_posterior_mode_in_which_a_curve_carries_overdispersion_is_found():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=200)
+    counts = rng.poisson(np.exp(1.5 + np.sin(6 * x) / 2) * rng.gamma(2, 1 / 2, x.size))
+    problem = gpreg.Model("poisson(y) ~ gp(x)", {"x": x, "y": counts})._problem
+    best = find_modes(problem, problem.planner(2e-2, 4000), 2.5).peaks[0]
+    assert problem.space.values(best.theta)[problem.kinds == "lengthscale"] < 1 / x.size

@@ -112,9 +112,13 @@ def test_a_table_of_frequencies_is_checked_as_its_cases(data, response, flagged)
 
 
 def test_imputed_covariates_and_odd_names_are_checked(data):
-    frame = data.assign(z=data["z"].mask(data.index % 10 == 0)).rename(columns={"wide": "a b"})
-    table = checked("poisson(`a b`) ~ x + z", frame, method="mcmc", draws=50, chains=1, seed=1)
+    frame = data.assign(x=data["x"].mask(data.index % 10 == 0)).rename(columns={"wide": "a b"})
+    options = {"method": "mcmc", "draws": 50, "chains": 1, "seed": 1}
+    table = checked("poisson(`a b`) ~ x + z", frame, **options)
     assert "negbin(`a b`)" in table.loc["dispersion", "advice"]
+    # A curve takes up the overdispersion itself, as an effect of each row.
+    table = checked("poisson(`a b`) ~ gp(x)", frame, **options)
+    assert "negbin(`a b`)" in " ".join(table["advice"].dropna())
 
 
 @pytest.mark.parametrize("options", [{"method": "reml"}, {"draws": 200, "chains": 2, "seed": 1}])
