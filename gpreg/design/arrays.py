@@ -78,6 +78,10 @@ class Rows:
     def __len__(self) -> int:
         return self.offset.size
 
+    @property
+    def incomplete(self) -> Mask:
+        return np.asarray(np.isnan(self.gaps).any(axis=1))
+
     def take(self, rows: Integers | Mask | slice) -> Rows:
         shared = {id(x): x for x in self.predictors}  # gaps with the same predictors share them
         taken = {key: x[rows] for key, x in shared.items()}

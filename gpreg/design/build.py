@@ -166,7 +166,7 @@ def _find_kept(encoder: Encoder, rows: Rows, *, has_constant: bool) -> Mask:
     """The linear columns that are not aliased, whatever is imputed."""
     start = int(encoder.intercept)
     aliased = find_aliased(rows.linear[:, start:], has_constant=has_constant)
-    incomplete = np.flatnonzero(np.isnan(rows.gaps).any(axis=1))
+    incomplete = np.flatnonzero(rows.incomplete)
     if aliased.any() and incomplete.size:
         # The placeholders may be to blame, so add the incomplete rows with other values.
         trial = rows.take(np.resize(incomplete, max(incomplete.size, _TRIAL_ROWS)))

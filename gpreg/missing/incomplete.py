@@ -16,10 +16,10 @@ from gpreg.solvers.process import distinct_rows
 
 
 def covariate_models(
-    design: Design, used: Integers | slice, rows: Rows, family: Family, chosen: Collection[str]
+    design: Design, used: Integers | slice, rows: Rows, chosen: Collection[str]
 ) -> CovariateModels:
     """`rows` are the design's `used` ones, with their gaps unfilled. `chosen` have priors given."""
-    response, missing = design.response.take(used), np.isnan(rows.gaps)
+    response = design.response.take(used)
     gaps = [
         replace(
             gap,
@@ -31,7 +31,7 @@ def covariate_models(
         for gap in design.gaps
     ]
     frequencies = response.frequencies
-    if np.any(frequencies[missing.any(axis=1)] != 1):
+    if np.any(frequencies[rows.incomplete] != 1):
         raise DataError(
             f"A row with a missing covariate has a frequency ({design.weights!r}) other "
             "than 1, but each of its cases needs an imputed value of its own. Repeat such "

@@ -113,7 +113,7 @@ def over_gaps(model: Integrator, most: int) -> Iterator[tuple[Integers, Floats]]
     fit = model.fit.take(model.fit.evenly(min(most, len(model.fit.values))))
     problem, size = fit.problem, len(fit.values)
     rows, cases = problem.design.rows, problem.design.response.single_cases()
-    incomplete = np.flatnonzero(np.isnan(rows.gaps).any(axis=1))
+    incomplete = np.flatnonzero(rows.incomplete)
     step = max(CELLS // (100 * size), 1)
     for start in range(0, incomplete.size, step):
         chunk = incomplete[start : start + step]

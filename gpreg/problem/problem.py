@@ -313,7 +313,7 @@ def _training(
     rows, covariates = design.rows.take(used), None
     missing = np.isnan(rows.gaps)
     if design.gaps and impute:
-        covariates = covariate_models(design, used, rows, family, given)
+        covariates = covariate_models(design, used, rows, given)
         covariates = covariates if priors is None else covariates.with_priors(priors, {*given})
         rows = design.complete(rows, covariates.initial)
     response = design.response.take(used)

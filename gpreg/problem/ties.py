@@ -12,7 +12,7 @@ from gpreg.solvers.process import distinct_rows
 
 def ties(rows: Rows) -> tuple[Integers, Integers]:
     """Number the rows by their covariates, as `distinct_rows` does. Incomplete ones never tie."""
-    alone = np.isnan(rows.gaps).any(axis=1) * np.arange(1, len(rows) + 1)
+    alone = rows.incomplete * np.arange(1, len(rows) + 1)
     return distinct_rows(*rows.inputs.values(), rows.linear, alone[:, None])
 
 

@@ -99,7 +99,7 @@ def reduce_rows(
 ) -> Floats:
     """Statistics of each row's log density given the draws of η, a few rows at a time."""
     design, cases = posterior.design, posterior.design.response.single_cases()
-    complete = np.flatnonzero(~np.isnan(design.rows.gaps).any(axis=1))
+    complete = np.flatnonzero(~design.rows.incomplete)
     if complete.size < len(design.rows):
         fitted = Prediction(posterior, design.rows.take(complete), design.index[complete])
 
@@ -145,7 +145,7 @@ def _gaussian_table(posterior: Posterior, fitted: Prediction) -> Floats:
     """As `_smoothed`, from densities that are exact given θ."""
     densities, lone = posterior.given_others()
     design = posterior.design
-    complete = np.flatnonzero(~np.isnan(design.rows.gaps).any(axis=1))
+    complete = np.flatnonzero(~design.rows.incomplete)
     table = np.empty((len(design.rows), 4))
     for start in range(0, complete.size, BLOCK):
         block = complete[start : start + BLOCK]
