@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats
-from gpreg.design.data.columns import is_time
 from gpreg.errors import warn
 from gpreg.formula.imputed import is_number
 from gpreg.formula.periods import period_in_days
@@ -114,7 +113,7 @@ def with_period_in_days(column: Any, options: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(period := options.get("period"), str) or period == "range":
         return options
     days = period_in_days(period)
-    if not is_time(column):
+    if not isinstance(column, pd.DatetimeIndex | pd.TimedeltaIndex):
         raise ValueError(f"period={period!r} needs dates. Give a number in the column's own units")
     return options | {"period": days}
 
