@@ -238,6 +238,10 @@ class Family(ABC):
     def cdf(self, response: Response, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
         """P(Y < y) and P(Y ≤ y)."""
 
+    def up_to(self, response: Response, eta: Floats, values: Floats) -> Floats:
+        """P(Y ≤ y) alone."""
+        return self.cdf(response, eta, values)[1]
+
     @abstractmethod
     def sample(self, rows: Response, eta: Floats, values: Floats, rng: Generator) -> Floats:
         """One new response for each η, given the rows' weights and extras."""

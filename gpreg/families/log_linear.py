@@ -18,6 +18,8 @@ from gpreg.priors import Distribution, Parameter
 
 LARGEST_RATE = 1e18  # that NumPy draws from; beyond it Poisson noise is below 1e-9 of the mean
 LEAST_ETA = -700.0  # stands for log 0
+HUGE = 1e150  # stands for a mean that has overflowed
+SUMMED_UP_TO = 40  # a count, up to which adding probabilities is quicker than a special function
 
 
 class _LogLinear(Family):
@@ -67,10 +69,29 @@ class _Counts(_LogLinear):
     def _below(self, count: Floats, mean: Floats, values: Floats) -> Floats:
         """P(Y < count), for a count of at least 1."""
 
+    @abstractmethod
+    def _recursion(self, mean: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
+        """P(Y = 0), and the a and b for which P(Y = k) = (a + b/k) P(Y = k − 1) (Panjer 1981)."""
+
     def cdf(self, response: Response, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
+        y = response.values
+        below = self.up_to(replace(response, values=np.maximum(y - 1, 0)), eta, values) * (y > 0)
+        return below, self.up_to(response, eta, values)
+
+    def up_to(self, response: Response, eta: Floats, values: Floats) -> Floats:
         y, mean = response.values, self.mean(eta, values)
-        below = self._below(np.maximum(y, 1), mean, values) * (y > 0)
-        return below, self._below(y + 1, mean, values)
+        out, small = np.empty(mean.shape), y <= SUMMED_UP_TO
+        out[:, ~small] = self._below(y[~small] + 1, mean[:, ~small], values)
+        rows = np.flatnonzero(small)[np.argsort(y[small])]
+        rates = np.minimum(mean.T[rows], HUGE)  # with a row's draws side by side
+        total, a, b = self._recursion(rates, values.T)
+        term = total.copy()
+        for k in range(1, int(y[rows].max(initial=0)) + 1):
+            on = slice(np.searchsorted(y[rows], k), None)
+            term[on] *= a[on] + b[on] / k
+            total[on] += term[on]
+        out[:, rows] = np.minimum(total, 1).T
+        return out
 
 
 def _poisson_draws(rate: Floats, rng: Generator) -> Floats:
@@ -93,6 +114,9 @@ class Poisson(_Counts):
     def _below(self, count: Floats, mean: Floats, values: Floats) -> Floats:
         return gammaincc(count, mean)
 
+    def _recursion(self, mean: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
+        return np.exp(-mean), np.zeros((len(mean), 1)), mean
+
     def sample(self, rows: Response, eta: Floats, values: Floats, rng: Generator) -> Floats:
         return _poisson_draws(self.mean(eta, values), rng)
 
@@ -114,6 +138,11 @@ class NegativeBinomial(_Counts):
 
     def _below(self, count: Floats, mean: Floats, values: Floats) -> Floats:
         return betainc(1 / values, count, 1 / (1 + values * mean))
+
+    def _recursion(self, mean: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
+        odds = values * mean
+        a = odds / (1 + odds)
+        return np.exp(-np.log1p(odds) / values), a, a * (1 / values - 1)
 
     def sample(self, rows: Response, eta: Floats, values: Floats, rng: Generator) -> Floats:
         rates = self.mean(eta, values) * rng.gamma(1 / values, values, eta.shape)

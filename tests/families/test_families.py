@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from gpreg.families import FAMILIES, Response
+from gpreg.families.log_linear import NegativeBinomial, Poisson
 
 NOISE = {"logit": stats.logistic, "probit": stats.norm}
 CATEGORICAL = [(name, link) for name in ("binary", "ordinal") for link in NOISE]
@@ -112,3 +113,17 @@ def test_gaps_give_nan_and_no_rows_give_nothing(name, link):
             assert np.array_equal(np.isnan(result), no_eta)
         for result in (family.log_density(part, linear, values), *family.cdf(part, linear, values)):
             assert np.array_equal(np.isnan(result), no_eta | np.isnan(part.values))
+
+
+@pytest.mark.parametrize("name", ["poisson", "negbin"])
+def test_small_and_large_counts_have_scipys_distribution_function(name):
+    y = np.array([7, 0, 500, 40, np.nan, 41, 1, 7])
+    eta, alpha = np.add.outer([-30, 0, 3, 6, 800], np.zeros(8)), np.geomspace(1e-3, 9, 5)[:, None]
+    kind = {"poisson": Poisson, "negbin": NegativeBinomial}[name]
+    response = Response("y", kind, "log", y, np.ones(8))
+    family, mean = kind(response.take(y > 0), np.zeros(6)), np.exp(eta.clip(max=300))
+    law = stats.poisson(mean)
+    if name == "negbin":
+        law = stats.nbinom(1 / alpha, 1 / (1 + alpha * mean))
+    expected = law.cdf(y - 1), law.cdf(y)
+    np.testing.assert_allclose(family.cdf(response, eta, alpha), expected, rtol=1e-9, atol=1e-12)

@@ -44,7 +44,7 @@ def _quantile(family: Family, rows: Response, eta: Floats, values: Floats, level
 
     def cdf(at: Floats, active: Integers) -> Floats:
         y = np.clip(at, 0, most[active]) if family.discrete else unlinked(at)
-        through = family.cdf(replace(rows.take(active), values=y), eta[:, active], values)[1]
+        through = family.up_to(replace(rows.take(active), values=y), eta[:, active], values)
         return np.where(family.discrete & (at < 0), 0, through.mean(axis=0))
 
     if family.discrete:
