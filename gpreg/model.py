@@ -20,7 +20,7 @@ from gpreg.mcmc.sampler import Settings, sample
 from gpreg.optimise.gcv import minimise_gcv
 from gpreg.optimise.maximum import optimise
 from gpreg.optimise.penalised.fitting import fit_penalised, fit_wide, penalised_term, wide_term
-from gpreg.parallel import blas_threads, cores_allowed, count_jobs
+from gpreg.parallel import Monitor, blas_threads, cores_allowed, count_jobs
 from gpreg.posterior.posterior import Posterior
 from gpreg.problem.prior_draws import draw_parameters, draw_responses
 from gpreg.problem.problem import Priors, Problem
@@ -149,6 +149,7 @@ class Model:
             free, as in joblib.
         progress
             Whether to show a bar. By default a long fit on a terminal or in a notebook does.
+            Unless it is False, a fit that will take over ten minutes also warns at its start.
         """
         if method is not None and method not in METHODS:
             raise FormulaError(f"Unknown method {method!r}. {suggest(method, METHODS)}")
@@ -160,16 +161,15 @@ class Model:
             self.spec.require("optimise")
         if term := penalised_term(self.spec):
             rng = np.random.default_rng(0 if seed is None else seed)
-            with blas_threads(1):
+            with blas_threads(1), Monitor(progress):
                 posterior = fit_penalised(self._problem, term, method, rng, n_jobs)
         elif method is None or method == "mcmc":
             with blas_threads(1):
                 settings = Settings(draws, warmup, chains, seed, n_jobs, progress)
                 posterior = sample(self._problem, settings)
         else:
-            with blas_threads(
-                cores_allowed(n_jobs) if len(self._problem.design.rows) > 1000 else 1
-            ):
+            threads = cores_allowed(n_jobs) if len(self._problem.design.rows) > 1000 else 1
+            with blas_threads(threads), Monitor(progress):
                 posterior = _point_estimate(self._problem, method)
         if trouble := posterior.trouble():
             warn(trouble, ConvergenceWarning)

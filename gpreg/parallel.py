@@ -9,17 +9,28 @@ from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
 from threading import Lock
-from typing import Any, TypeVar
+from time import perf_counter
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from gpreg._types import Seed
+from gpreg.errors import warn
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-BAR_DELAY = 2.0  # seconds before a default progress bar shows
+BAR_DELAY = 1.0  # seconds before a default progress bar shows
+SEARCH_FORMAT = "{desc}: {n} evaluations [{elapsed}{postfix}]"
+LONG_WAIT = 600  # seconds, of which a fit warns
+TIMED_FOR, NOTICEABLE = 3.0, 0.005  # seconds: of sweeps before their rate is trusted; for one θ
+SEARCH_EVALUATIONS = 200  # what a search costs, its gradients included
+SLOWEST_RATE = 5e9  # operations a second
+
+
+class _Plan(Protocol):
+    def operations(self) -> float: ...
 
 
 @cache
@@ -42,30 +53,65 @@ def streams(seed: Seed, count: int) -> list[np.random.Generator]:
 
 
 class Monitor:
-    """Shared by threads: counts their sweeps and tells them to stop. Elsewhere it does nothing."""
+    """Shows a fit's progress, first in the search for the mode and then in any sweeps, and warns
+    of a long wait. Threads share it, and it tells them to stop. In another process it does nothing.
+    """
 
-    def __init__(self, progress: bool | None = False) -> None:
-        self.stopped = False
-        self._bar: Any = None
-        self._lock = Lock()
-        if progress or (progress is None and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
-            from tqdm import tqdm
-
-            delay = 0 if progress else BAR_DELAY
-            self._bar = tqdm(total=0, desc="Sampling", unit=" iterations", delay=delay, leave=False)
+    def __init__(self, progress: bool | None = False, evaluations: float = 0) -> None:
+        """After the search, each core will evaluate about so many θ, if they are costly."""
+        self.stopped, self._evaluations, self._may_warn = False, evaluations, progress is not False
+        self._shown = progress or (
+            progress is None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+        )
+        self._delay = 0 if progress else BAR_DELAY
+        self._began = self._since = perf_counter()
+        self._plan: _Plan | None = None
+        self._done = self._left = 0  # sweeps since the last were expected, and still to come
+        self._lock, self._sampling = Lock(), False
+        self._bar = self._new_bar(desc="Finding the mode", bar_format=SEARCH_FORMAT)
 
     def __reduce__(self) -> tuple[type[Monitor], tuple[()]]:
         return Monitor, ()
 
     def __enter__(self) -> Monitor:
+        self._token = _watching.set(self)
         return self
 
     def __exit__(self, *error: object) -> None:
+        _watching.reset(self._token)
         self.stopped = True
         if self._bar is not None:
             self._bar.close()
 
+    def _new_bar(self, **style: Any) -> Any:
+        if not self._shown:
+            return None
+        from tqdm import tqdm
+
+        delay = max(self._delay - (perf_counter() - self._began), 0)
+        return tqdm(total=0, delay=delay, leave=False, **style)
+
+    def evaluated(self, plan: _Plan, seconds: float) -> None:
+        """The search has taken so long over one θ. The time is no guide to what is to come if it
+        is far more than the arithmetic needs, as when Newton's method starts from afar."""
+        self._plan = plan
+        if self._sampling:
+            return
+        if seconds > NOTICEABLE:
+            seconds = min(seconds, plan.operations() / SLOWEST_RATE)
+        total = seconds * (SEARCH_EVALUATIONS + self._evaluations)
+        left = total - (perf_counter() - self._began)
+        if self._bar is not None:
+            self._bar.set_postfix_str(f"roughly {_duration(left)} left" * (left > 0), False)
+            self._bar.update()
+        self._forecast(total)
+
     def expect(self, sweeps: int) -> None:
+        self._left, self._done, self._since = self._left + sweeps, 0, perf_counter()
+        if self._bar is not None and not self._sampling:
+            self._bar.close()
+            self._bar = self._new_bar(desc="Sampling", unit=" iterations")
+        self._sampling = True
         if self._bar is not None:
             self._bar.total += sweeps
 
@@ -73,9 +119,41 @@ class Monitor:
         stop_if_abandoned()
         if self.stopped:
             raise KeyboardInterrupt
-        if self._bar is not None:
-            with self._lock:
+        with self._lock:
+            if self._bar is not None:
                 self._bar.update(sweeps)
+            self._done, self._left, now = self._done + sweeps, self._left - sweeps, perf_counter()
+            if now - self._since > TIMED_FOR:
+                self._forecast(now - self._began + (now - self._since) * self._left / self._done)
+
+    def _forecast(self, seconds: float) -> None:
+        if not (self._may_warn and seconds > LONG_WAIT):
+            return
+        self._may_warn = False
+        sampling = "ask for fewer draws, or for a point estimate with method='map'; or "
+        warn(
+            f"This fit will take roughly {_duration(seconds)}"
+            + (f", with the solver {self._plan}" if self._plan else "")
+            + f". To shorten it, {sampling * bool(self._evaluations or self._sampling)}"
+            "use fewer rows, fewer inputs in each gp() or the default kernel and solver. "
+            "Ctrl-C stops it."
+        )
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+_watching: ContextVar[Monitor | None] = ContextVar("watching", default=None)
+
+
+def report_evaluation(plan: _Plan, seconds: float) -> None:
+    """To the monitor of the fit that this thread is making, if there is one."""
+    if monitor := _watching.get():
+        monitor.evaluated(plan, seconds)
 
 
 # In a worker thread, the monitor of the call that waits for it.

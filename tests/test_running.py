@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -142,6 +143,31 @@ def test_the_progress_bar(capsys, monkeypatch, progress, terminal, shown):
     fit(progress=progress)
     out, err = capsys.readouterr()
     assert ("Sampling" in err, out) == (shown, "")
+
+
+@pytest.mark.parametrize("method", ["mcmc", "reml"])
+def test_the_search_for_the_mode_shows_its_progress(capsys, method):
+    fit(method=method, progress=True)
+    assert "Finding the mode" in capsys.readouterr().err
+
+
+def test_a_long_run_says_so_while_it_warms_up(monkeypatch):
+    monkeypatch.setattr("gpreg.parallel.TIMED_FOR", 0.05)
+    monkeypatch.setattr("gpreg.parallel.SEARCH_EVALUATIONS", 0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        with pytest.raises(UserWarning, match=r"roughly \d+ (minutes|hours).*fewer draws"):
+            fit(warmup=5_000_000, chains=500, n_jobs=1)
+
+
+def test_a_long_search_says_so_once_unless_it_is_to_be_quiet(monkeypatch):
+    monkeypatch.setattr("gpreg.parallel.LONG_WAIT", 0)
+    with pytest.warns(UserWarning, match="will take roughly.*solver basis.*fewer rows") as caught:
+        fit(method="reml")
+    assert len(caught) == 1 and "draws" not in str(caught[0].message)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        fit(method="reml", progress=False)
 
 
 def test_a_model_too_large_for_memory_is_refused():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from functools import cached_property
 from math import log, pi, sqrt
+from time import perf_counter
 
 import numpy as np
 from scipy.linalg.blas import dsymv
@@ -13,7 +14,7 @@ from scipy.special import ndtri
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats
 from gpreg.marginal.one_sided import find_breakpoint
-from gpreg.parallel import stop_if_abandoned
+from gpreg.parallel import report_evaluation, stop_if_abandoned
 from gpreg.problem.cutpoints import Cutpoints
 from gpreg.problem.problem import Problem
 from gpreg.solvers.conditional import Conditional, mean_coefficients
@@ -60,7 +61,9 @@ class Marginal(ABC):
     def at(self, values: Floats, offset: Floats) -> float:
         stop_if_abandoned()
         self.values, self.offset, self._last = values, offset, None
+        start = perf_counter()
         value = self._fit()
+        report_evaluation(self.plan, perf_counter() - start)
         if not np.isfinite(value):
             return -np.inf
         solver = self.solver

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import ceil, sqrt
+from os import cpu_count
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from gpreg.mcmc.start import Start, find_start
 from gpreg.mcmc.surrogate import Surrogate
 from gpreg.mcmc.target import TargetSpec
 from gpreg.mcmc.theta import CutpointUpdate, Tuner
-from gpreg.parallel import Monitor, run_all, streams
+from gpreg.parallel import Monitor, cores_allowed, run_all, streams
 from gpreg.posterior.convergence import Convergence, diagnose, worst_rhat
 from gpreg.posterior.posterior import Posterior
 from gpreg.problem.problem import Problem
@@ -50,7 +51,9 @@ class Settings:
 
 
 def sample(problem: Problem, settings: Settings) -> Posterior:
-    with Monitor(settings.progress) as monitor:
+    cores = min(cores_allowed(settings.n_jobs) or cpu_count() or 1, settings.chains)
+    costly = schedule.SPARING_EFFORT * settings.draws * settings.chains / cores
+    with Monitor(settings.progress, costly) as monitor:
         tolerance = GAUSSIAN_TOLERANCE if problem.family.conjugate else LATENT_TOLERANCE
         planner = problem.planner(tolerance, settings.draws * settings.chains)
         selecting = Selecting(problem) if problem.eta.updated_terms else None
@@ -83,6 +86,7 @@ class Sampler:
         self.settings, self.monitor = settings, monitor
         self.tuner = Tuner.of(self.problem, start.modes, start.break_point)
         self.update, self.candidates = self.tuner.first(spec.scaling()), 1
+        self.wide = False  # whether poor mixing has called for a wide surrogate
         self.proposals: list[Floats] = []  # with their densities under the present `spec`
         # The chains take the modes in turn, so that R-hat shows if they cannot pass between them.
         generators = streams(settings.seed, settings.chains)
@@ -125,7 +129,7 @@ class Sampler:
             self.monitor.expect(chains * (settling + draws))
             if not self.problem.family.conjugate and warmup.windows:
                 self.monitor.expect(chains * warmup.length)
-                self._adapt_surrogate(self._advance(warmup.length, 0, adapting=True))
+                self._adapt_surrogate(self._advance(warmup.length, 0, True, max(effort, 1)))
             before = self.sweeps + settling
             return self._advance(draws, settling, False, effort)
 
@@ -149,6 +153,7 @@ class Sampler:
                 continue
             if action == "repeat with candidates":
                 self.candidates = self.spec.more_candidates()
+            self.wide = True
             traces = repeat(traces)
 
     def _describe(
@@ -172,7 +177,7 @@ class Sampler:
         settling = window.length // 8
         traces = self._advance(window.length - settling, settling, adapting=True)
         if self.acceptance < window.least_acceptance:
-            self.candidates = self.spec.more_candidates()
+            self.candidates, self.wide = self.spec.more_candidates(), True
         self._adapt(traces, window.emulates)
         self._refine_plan(traces, lambda traces: [])  # the next window tries the new plan
 
@@ -232,7 +237,7 @@ class Sampler:
     def _adapt_surrogate(self, traces: list[Trace]) -> None:
         if "etas" in traces[0].draws:
             values = self._values(traces)[strided(traces)]
-            etas, wide = pooled(traces, "etas"), self.candidates > 1
+            etas, wide = pooled(traces, "etas"), self.wide or self.candidates > 1
             self._use(self.spec.plan, Surrogate.fitted(self.problem, values, etas, wide))
 
     def _use(self, plan: Plan, surrogate: Surrogate) -> None:

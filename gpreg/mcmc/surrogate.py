@@ -72,7 +72,8 @@ class Surrogate:
         varies with η, so regressing it on the parameters needs few draws.
 
         A `wide` one suits importance sampling. Its precisions are the slopes of −ℓ′ on η, which
-        match the posterior's variances, as expectation propagation does.
+        match the posterior's variances, as expectation propagation does. It follows more
+        parameters too: a count of zero only bounds η, whose level is then the prior's to set.
         """
         likelihood = problem.family.compile(problem.response)
         scores, curvatures = np.empty((2, *etas.shape))
@@ -82,7 +83,7 @@ class Surrogate:
         floor = problem.least_curvature
         level = np.log(np.maximum(curvatures, floor).sum(axis=1))
 
-        features = _features(problem, values, level, LEAST_EFFECT / np.sqrt(_dimension(problem)))
+        features = _features(problem, values, level, wide)
         x = np.reshape([each.of(values) for each in features], (-1, len(values))).T
         centre, kinds = x.mean(axis=0), problem.kinds[[each.slot for each in features]]
         x = x - centre
@@ -141,9 +142,11 @@ def _dimension(problem: Problem) -> float:
     return 20 + sum(each.x[:, -1].max() + 1 for each in problem.processes if each.layout.grouped)
 
 
-def _features(problem: Problem, values: Floats, level: Floats, least: float) -> tuple[Feature, ...]:
+def _features(problem: Problem, values: Floats, level: Floats, wide: bool) -> tuple[Feature, ...]:
     """The parameters, cutpoints apart, that bend and rescale the pseudo-observations."""
     features, grouped = [], {each.term for each in problem.processes if each.layout.grouped}
+    least = LEAST_EFFECT / np.sqrt(_dimension(problem))
+    follows = ("sd", "lengthscale") if wide and not problem.family.thresholded else ()
     for slot in problem.space.free[problem.kinds[problem.space.free] != "cutpoint"].tolist():
         parameter = problem.parameters[slot]
         whole = Feature(slot, parameter.lower >= 0)
@@ -165,7 +168,9 @@ def _features(problem: Problem, values: Floats, level: Floats, least: float) -> 
         elif growing and parameter.term in grouped:
             # Whatever these draws show, a subject's curve can turn to noise of any size.
             features.append(whole)
-        elif parameter.kind == "sd" and abs(np.cov(x, level)[0, 1]) > least * x.std():
+        elif parameter.kind in follows or (
+            parameter.kind == "sd" and abs(np.cov(x, level)[0, 1]) > least * x.std()
+        ):
             clipped = whole._replace(lower=x.min() - x.std(), upper=x.max() + x.std())
             features.append(whole if growing else clipped)
     return tuple(features)

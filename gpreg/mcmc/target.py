@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from gpreg._cython.mcmc.ensemble import EnsembleMoves, EnsembleTarget
-from gpreg._cython.mcmc.latent import LatentTarget
+from gpreg._cython.mcmc.latent import LatentTarget, RefinedTarget
 from gpreg._cython.mcmc.noise_moves import NoiseMoves
 from gpreg._cython.mcmc.offset import Offset
 from gpreg._cython.mcmc.target import Target
@@ -25,6 +25,7 @@ from gpreg.solvers.plan import Plan
 
 FEWEST_CANDIDATES, MOST_CANDIDATES = 16, 32
 CANDIDATE_CELLS = 4_000_000  # rows × candidates
+MANY_TRIALS = 30  # in an average row
 SMALL_BLOCK = 64  # sites; a fresh candidate for many more is rarely any good
 
 
@@ -51,6 +52,18 @@ class TargetSpec:
         if problem.unchanging and self.summary and plan.bases and plan.structure:
             last = plan.fixed.shape[1] + 1
             self.merged = plan.structure.merge(self.summary[0], surrogate.weights, last)
+
+    @property
+    def is_refined(self) -> bool:
+        """Whether the surrogate is refined at every θ: for large counts under a link's free shape.
+
+        Other updates rely on its precisions' being the same whatever they change.
+        """
+        problem = self.problem
+        shaped = problem.family.thresholded and problem.family_slots.start in problem.space.free
+        if not shaped or problem.family.categorical or problem.covariates or self.selecting:
+            return False
+        return self.candidates == 1 and problem.response.sizes.mean() >= MANY_TRIALS
 
     def _most_candidates(self) -> int:
         starts = self.plan.structure.block_starts if self.plan.structure else None
@@ -120,6 +133,10 @@ class TargetSpec:
     ) -> tuple[LatentTarget, Update]:
         family, response = self.problem.family, self.problem.response
         parts = family.compile(response), self.surrogate.compile(), *parts
+        if self.is_refined:
+            pinned = (response.values > 0) & (response.values < response.sizes)
+            refined = RefinedTarget(np.flatnonzero(pinned), self.problem.least_curvature, *parts)
+            return refined, NoiseMoves(refined, adapting, state)
         if self.candidates == 1:
             target = LatentTarget(*parts)
             return target, NoiseMoves(target, adapting, state)

@@ -8,7 +8,8 @@ Under them η is Gaussian given θ, so η = m(θ) + M(θ) u for white noise u, a
 A good surrogate leaves E nearly constant, and then θ and u are nearly independent.
 """
 
-from libc.math cimport INFINITY, exp
+cimport cython
+from libc.math cimport INFINITY, exp, fmax
 from libc.string cimport memcpy
 from numpy.random.c_distributions cimport random_standard_exponential, random_standard_normal_fill
 
@@ -16,6 +17,10 @@ import numpy as np
 
 from gpreg._cython.math.linalg cimport axpy, dot
 from gpreg._cython.mcmc.state cimport State
+from gpreg._cython.solvers.observations cimport Observations
+
+cdef int MOST_STEPS = 6
+cdef double CLOSE = 1  # the squared length, in standard errors, of a step that needs no other
 
 
 cdef class LatentTarget(Target):
@@ -120,3 +125,68 @@ cdef class LatentTarget(Target):
 
     cdef void realise(self) noexcept nogil:
         """The last update of u has left its draw in the state."""
+
+
+@cython.final
+cdef class RefinedTarget(LatentTarget):
+    """The surrogate is refined at every θ by Newton's steps, which depend on θ alone.
+
+    Large counts pin each row's probability. As a link's shape changes, the η that gives it moves
+    by many standard errors, and each row's precision by a factor of its own, which no fitted
+    surrogate can follow. A row of all successes or all failures only bounds η. An expansion at the
+    mode misjudges it, so it keeps its fitted z and w.
+    """
+
+    cdef double[::1] weights, eta, last  # the fitted surrogate's; the mean, and the one before
+    cdef const Py_ssize_t[::1] pinned  # the rows to refine
+    cdef double least_curvature
+
+    def __init__(self, pinned, double least_curvature, *arguments):
+        super().__init__(*arguments)
+        self.pinned, self.least_curvature = pinned, least_curvature
+        self.weights = np.array((<State> self.current).solver.rows.weights)
+        self.eta, self.last = np.empty((2, self.weights.shape[0]))
+
+    cdef bint condition(self, void* state) noexcept nogil:
+        if not self.unrefined(state):
+            return False
+        return self.refine(state) or self.unrefined(state)
+
+    cdef bint unrefined(self, void* state) noexcept nogil:
+        (<State> state).solver.rows.weights[:] = self.weights
+        (<State> state).solver.rows.weigh()
+        self.observe(state, True)
+        return LatentTarget.condition(self, state)
+
+    cdef bint refine(self, void* state) noexcept nogil:
+        """False if the steps fail, or do not settle."""
+        cdef int i, j, step, n = self.eta.shape[0]
+        cdef void* rows = <void*> (<State> state).solver.rows
+        cdef double* values = &(<State> state).values[0]
+        cdef double* weights = &(<Observations> rows).weights[0]
+        cdef const double* offset = &(<State> state).offset[0]
+        cdef double length, curvature, scale = (<State> state).solver.scale
+        for step in range(MOST_STEPS + 1):
+            (<State> state).solver.draw(NULL, &self.eta[0])
+            length = 0
+            for i in range(n):
+                self.eta[i] += offset[i]
+                length += scale * weights[i] * (self.eta[i] - self.last[i]) ** 2 if step else 0
+                self.last[i] = self.eta[i]
+            if step and length < CLOSE:
+                (<State> state).marginal = (<State> state).prior + (<State> state).solver.evidence()
+                return True
+            self.likelihood.evaluate(
+                values + self.family_slot, &self.eta[0], NULL, &self.first[0], &self.second[0]
+            )
+            for j in range(self.pinned.shape[0]):
+                i = self.pinned[j]
+                curvature = fmax(-self.second[i], self.least_curvature)
+                weights[i] = curvature / scale
+                (<Observations> rows).response[i] = (
+                    self.eta[i] - offset[i] + self.first[i] / curvature
+                )
+            (<Observations> rows).weigh()
+            if not (<State> state).solver.factor(values, scale, True):
+                break
+        return False
