@@ -136,7 +136,7 @@ def _along_draws(posterior: Posterior, problem: Problem) -> Posterior:
     checks = replace(
         checks, ess_bulk=np.minimum(checks.ess_bulk, len(path)), thin=checks.thin * stride
     )
-    return Posterior(problem, "mcmc", pool.predictor(), draws, imputed, checks)
+    return Posterior(problem, "mcmc", pool.predictor(problem), draws, imputed, checks)
 
 
 def _thetas(problem: Problem, values: Floats) -> Floats:

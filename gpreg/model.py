@@ -15,7 +15,7 @@ from gpreg.design import build_design
 from gpreg.errors import ConvergenceWarning, FormulaError, check_count, suggest, warn
 from gpreg.families import WRAPPERS
 from gpreg.formula.spec import Spec
-from gpreg.marginal.starts import first_demand
+from gpreg.mcmc.crossed.choice import cheapest_form, first_plan
 from gpreg.mcmc.sampler import Settings, sample
 from gpreg.optimise.gcv import minimise_gcv
 from gpreg.optimise.maximum import optimise
@@ -107,7 +107,7 @@ class Model:
     def _overview(self) -> str:
         problem = self._problem
         design, response = problem.design, problem.design.response
-        terms = design.term_labels
+        terms, sampled = design.term_labels, cheapest_form(problem, 1e-2)
         lines = [
             f"gpreg model: {self.spec.formula}",
             f"Response: {response.name} ({response.family.name}, {response.link} link)",
@@ -115,7 +115,7 @@ class Model:
             *([f"Groups: {group_counts(design)}"] if design.encoder.ids else []),
             f"Terms: {', '.join(terms[:20]) or 'none'}{', ...' if len(terms) > 20 else ''}",
             f"Solver: {problem.solver}, starting with "
-            f"{problem.planner(1e-2).plan(first_demand(problem))}",
+            f"{first_plan(sampled, 1e-2).beside(sampled.crossed)}",
         ]
         return "\n".join(lines)
 

@@ -17,6 +17,7 @@ from gpreg.posterior.imputations import Imputations, completed_gaps
 from gpreg.posterior.integration import Integrator
 from gpreg.posterior.nugget import with_hidden_noise
 from gpreg.posterior.predictor import Predictor
+from gpreg.problem.problem import Problem
 from gpreg.solvers.plan import Plan
 from gpreg.terms.drawn import DrawnCoefficients
 
@@ -30,7 +31,10 @@ def component_count(plan: Plan) -> int:
     """How many draws to predict from. With a structure each costs a factorisation and holds a
     value for every site, and without one each still costs a pass over the rows."""
     if plan.structure:
-        return int(np.clip(min(2e7 / plan.site_count, 1e11 / plan.operations()), 24, 500))
+        most = min(2e7 / (plan.site_count + plan.width), 1e11 / plan.solved.operations())
+        return int(np.clip(most, 24, 500))
+    if plan.crossed:
+        return int(np.clip(1e7 / plan.width, 100, 1000))
     return max(int(1e8 / len(plan.fixed)), 500)
 
 
@@ -41,8 +45,14 @@ class PooledDraws:
         self.spec, self.traces = spec, traces
         problem, shape = spec.problem, (len(traces), len(traces[0].draws["thetas"]))
         self.coefficients = pooled(traces, "coefficients")
+        if spec.regression:
+            rng = deepcopy(traces[0].end.rng)
+            self.coefficients = spec.regression.draws(pooled(traces, "scales"), rng)
         values = problem.space.values(pooled(traces, "thetas"))
         values = problem.linear.report(values, self.coefficients[:, spec.plan.basis_columns :])
+        if problem.crossed:
+            slots = np.concatenate([each.slots for each in problem.crossed])
+            values[:, slots] = pooled(traces, "spreads")
         self.imputations, self.imputed = None, np.zeros((*shape, 0))
         if problem.covariates:
             self.imputations = Imputations.unpack(problem, pooled(traces, "imputations"))
@@ -72,23 +82,31 @@ class PooledDraws:
         largest = self.drawn.draws(self.drawn.watched)
         return np.dstack([self.draws, largest]), np.append(free, np.ones(largest.shape[2], bool))
 
-    def predictor(self) -> Predictor | Integrator:
+    def predictor(self, whole: Problem) -> Predictor | Integrator:
+        """Of the `whole` problem, in which any crossed effects are processes like the others."""
         problem, plan = self.spec.problem, replace(self.spec.plan)  # without its matrices
         kept = strided(self.traces)
         values, coefficients = np.concatenate(self.draws)[kept], self.coefficients[kept]
         operations = plan.operations(np.count_nonzero(coefficients) / kept.size)
-        if problem.unchanging and (plan.structure or operations > COSTLY_BASES):
+        if (
+            problem.unchanging
+            and problem.processes
+            and (plan.structure or operations > COSTLY_BASES)
+        ):
             count = min(kept.size, MOST_REDRAWN)
             kept, values, coefficients = self._at_few_thetas(count, operations)
         imputations = self.imputations.take(kept) if self.imputations else None
         sites = self._sites(values, coefficients, imputations) if plan.structure else None
+        basis, weights = coefficients[:, : plan.basis_columns], self.spec.surrogate.weights
+        if problem.crossed:
+            basis = np.hstack([basis, pooled(self.traces, "effects")])
+        problem, plan = whole, plan.beside(problem.crossed)
         if imputations:
             problem = imputations.typical(problem)
             plan = problem.adopt(plan)
         scales = pooled(self.traces, "scales")[kept]
         if self.drops_nugget:
             plan, scales = replace(plan, nugget=0.0), values[:, problem.family_slot("sigma")] ** -2
-        basis, weights = coefficients[:, : plan.basis_columns], self.spec.surrogate.weights
         slopes = self.drawn.slopes[kept] if self.drawn else None
         predictor = Predictor(problem, plan, values, basis, weights, scales, sites, slopes=slopes)
         return Integrator(predictor, imputations) if imputations else predictor

@@ -14,6 +14,8 @@ from gpreg._types import Floats, Seed
 from gpreg.marginal.modes import warn_of
 from gpreg.mcmc import schedule
 from gpreg.mcmc.chains import Phase, Position, Trace, joined, pooled, strided, thinned
+from gpreg.mcmc.crossed.choice import cheapest_form, sweep_operations
+from gpreg.mcmc.crossed.pilot import find_pilot
 from gpreg.mcmc.draws import PooledDraws, component_count
 from gpreg.mcmc.emulation import emulate
 from gpreg.mcmc.selecting import Selecting
@@ -50,18 +52,21 @@ class Settings:
     progress: bool | None
 
 
-def sample(problem: Problem, settings: Settings) -> Posterior:
+def sample(whole: Problem, settings: Settings) -> Posterior:
     cores = min(cores_allowed(settings.n_jobs) or cpu_count() or 1, settings.chains)
     costly = schedule.SPARING_EFFORT * settings.draws * settings.chains / cores
     with Monitor(settings.progress, costly) as monitor:
-        tolerance = GAUSSIAN_TOLERANCE if problem.family.conjugate else LATENT_TOLERANCE
+        tolerance = GAUSSIAN_TOLERANCE if whole.family.conjugate else LATENT_TOLERANCE
+        sampled = cheapest_form(whole, tolerance)
+        pilot = find_pilot(sampled, tolerance) if sampled.crossed else None
+        problem = sampled.shifted(pilot.effect) if pilot else sampled
         planner = problem.planner(tolerance, settings.draws * settings.chains)
         selecting = Selecting(problem) if problem.eta.updated_terms else None
         cases = selecting.piloted() if selecting else problem.complete_cases()
         start = find_start(problem, cases, planner)
         cutpoints = CutpointUpdate.of(problem, start.modes)
-        spec = TargetSpec(problem, start.plan, start.surrogate, selecting, cutpoints)
-        return Sampler(spec, start, planner, settings, monitor).run()
+        spec = TargetSpec(sampled, start.plan, start.surrogate, selecting, cutpoints, pilot=pilot)
+        return Sampler(spec, start, planner, settings, monitor).run(whole)
 
 
 def demand_of_draws(problem: Problem, values: Floats, signal_to_noise: float) -> Demand:
@@ -95,7 +100,8 @@ class Sampler:
         ]
         self.acceptance, self.sweeps, self.failures = 0.3, 0, 0
 
-    def run(self) -> Posterior:
+    def run(self, whole: Problem) -> Posterior:
+        """`whole` is the problem with any crossed effects still among its processes."""
         settings, dimension = self.settings, self.tuner.dimension
         warmup = schedule.warmup(settings.warmup, dimension, settings.chains, self._sparing)
         self.monitor.expect(settings.chains * (warmup.length + settings.draws))
@@ -107,9 +113,9 @@ class Sampler:
         pool, convergence = self._draw(warmup)
         notes = pool.drawn.notes() if pool.drawn else ()
         return Posterior(
-            self.problem,
+            whole,
             "mcmc",
-            pool.predictor(),
+            pool.predictor(whole),
             draws=pool.draws,
             imputed=pool.imputed,
             convergence=convergence,
@@ -162,6 +168,7 @@ class Sampler:
         draws, chains, selecting = self.settings.draws, self.settings.chains, self.spec.selecting
         work = self._operations() * sum(trace.evaluations for trace in traces)
         work += effort * draws * chains * selecting.operations() if selecting else 0
+        work += effort * draws * chains * sweep_operations(self.problem, len(self.problem.crossed))
         worst = np.nanmax(rhat, initial=0), np.nanmin(ess, initial=np.inf)
         options = traces[0].can_be_joined, self.candidates == 1 < self.spec.more_candidates()
         return schedule.Run(draws, chains, len(self.update.blocks), effort, *worst, work, *options)
@@ -169,7 +176,8 @@ class Sampler:
     @property
     def _sparing(self) -> bool:
         """Whether θ costs so much that it should move less than once a draw."""
-        return self.spec.plan.operations(self.start.columns_used) > schedule.SPARING_FROM
+        costly = self.spec.plan.operations(self.start.columns_used) > schedule.SPARING_FROM
+        return costly and not self.spec.regression
 
     def _warm_up(self, window: schedule.Window) -> None:
         if window.extra:
@@ -183,6 +191,8 @@ class Sampler:
 
     def _operations(self) -> float:
         """Roughly the work for one θ."""
+        if self.spec.regression:
+            return 100 * self.spec.plan.width
         total = self.spec.plan.operations(self.start.columns_used)
         if self.problem.covariates or not self.problem.family.conjugate:  # passes over the rows
             total += 20 * self.problem.offset.size * (self.start.columns_used + 20)
@@ -197,7 +207,7 @@ class Sampler:
         cheap = self.spec.selecting and not plan.structure and plan.width <= FEW_COLUMNS
         moves = effort / thin * (CHEAP_MOVES if cheap else 1)
         update = replace(self.update, slice_share=self._slice_share, moves=moves)
-        wanted = component_count(plan)
+        wanted = component_count(plan.beside(self.problem.crossed))
         if adapting:
             wanted = int(np.clip(SURROGATE_CELLS / len(self.problem.rows), 40, 500))
         stride = stride or ceil(length * self.settings.chains / wanted)
@@ -227,7 +237,8 @@ class Sampler:
             self.update = self.tuner.refitted(self.update, thetas, self.acceptance)
         # Where other updates change it, θ's density is not the same from one sweep to the next.
         costly = self._operations() > EMULATED_FROM
-        if costly and not (self.problem.covariates or self.spec.selecting or self.spec.cutpoints):
+        others = self.spec.selecting, self.spec.cutpoints, self.spec.crossed
+        if costly and not (self.problem.covariates or any(others)):
             self.proposals = [*self.proposals, pooled(traces, "proposals")]
             if emulates and self.update.is_joint:
                 tried = np.concatenate(self.proposals)
@@ -242,7 +253,9 @@ class Sampler:
 
     def _use(self, plan: Plan, surrogate: Surrogate) -> None:
         updates = self.spec.selecting, self.spec.cutpoints
-        self.spec = TargetSpec(self.problem, plan, surrogate, *updates, self.candidates)
+        self.spec = TargetSpec(
+            self.problem, plan, surrogate, *updates, self.candidates, self.spec.pilot
+        )
         self.proposals = []
 
     def _values(self, traces: list[Trace]) -> Floats:

@@ -53,7 +53,8 @@ def find_start(problem: Problem, cases: Problem, planner: Planner) -> Start:
         np.array([peak.value for peak in search.peaks]),
     )
     plan = search.plan
-    if cases is not problem or not search.verified:  # the search's may be wasteful at the modes
+    # The search's may be wasteful at the modes.
+    if cases is not problem or (problem.processes and not search.verified):
         with suppress(DataError) if cases is problem else nullcontext():
             spare = SPARE_SHARE * planner.evaluations * (plan.operations(columns_used) + 2e6)
             plan = planner.plan(_demand_around(problem, modes, signal_to_noise, spare))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -11,17 +12,21 @@ from gpreg._cython.mcmc.ensemble import EnsembleMoves, EnsembleTarget
 from gpreg._cython.mcmc.latent import LatentTarget, RefinedTarget
 from gpreg._cython.mcmc.noise_moves import NoiseMoves
 from gpreg._cython.mcmc.offset import Offset
+from gpreg._cython.mcmc.regression import RegressionTarget
 from gpreg._cython.mcmc.target import Target
 from gpreg._cython.mcmc.update import Update
 from gpreg._cython.solvers.dense import Dense
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats
+from gpreg.mcmc.crossed.pilot import Pilot
+from gpreg.mcmc.crossed.update import CrossedUpdate
 from gpreg.mcmc.imputing import compile_imputer
 from gpreg.mcmc.selecting import Selecting
 from gpreg.mcmc.surrogate import Surrogate
 from gpreg.mcmc.theta import CutpointUpdate
 from gpreg.problem.problem import Problem
 from gpreg.solvers.plan import Plan
+from gpreg.solvers.regression import Regression
 
 FEWEST_CANDIDATES, MOST_CANDIDATES = 16, 32
 CANDIDATE_CELLS = 4_000_000  # rows × candidates
@@ -38,12 +43,15 @@ class TargetSpec:
         selecting: Selecting | None = None,
         cutpoints: CutpointUpdate | None = None,
         candidates: int = 1,
+        pilot: Pilot | None = None,
     ) -> None:
         """Each block of a latent chain holds so many `candidates`: one, or an even number."""
         self.problem, self.plan, self.surrogate = problem, plan, surrogate
         self.selecting, self.candidates = selecting, min(candidates, self._most_candidates())
         self.cutpoints = cutpoints
         self.centred = surrogate.response - problem.offset
+        self.pilot = pilot  # of the problem's crossed effects, if it has any
+        self.crossed = CrossedUpdate(problem, plan, surrogate.weights) if pilot else None
         self.summary = self.merged = None
         if problem.summarises(plan):
             self.summary = plan.stream(surrogate.weights, problem.centred)  # once for all chains
@@ -52,6 +60,8 @@ class TargetSpec:
         if problem.unchanging and self.summary and plan.bases and plan.structure:
             last = plan.fixed.shape[1] + 1
             self.merged = plan.structure.merge(self.summary[0], surrogate.weights, last)
+        linear = problem.unchanging and not problem.processes
+        self.regression = self._regression() if linear else None
 
     @property
     def is_refined(self) -> bool:
@@ -61,9 +71,19 @@ class TargetSpec:
         """
         problem = self.problem
         shaped = problem.family.thresholded and problem.family_slots.start in problem.space.free
-        if not shaped or problem.family.categorical or problem.covariates or self.selecting:
+        others = problem.covariates or self.selecting or self.crossed
+        if not shaped or problem.family.categorical or others:
             return False
         return self.candidates == 1 and problem.response.sizes.mean() >= MANY_TRIALS
+
+    def _regression(self) -> Regression | None:
+        """With no θ but σ, the chains need no coefficients, which can all be drawn afterwards."""
+        problem, solver = self.problem, self.solver()
+        values = problem.space.values(problem.space.start)
+        scale = values[problem.family_slot("sigma")] ** -2
+        if not (self.summary and self.plan.width and solver.condition(values, scale)):
+            return None
+        return Regression.of(self.summary, self.plan.fixed_prior, solver.root, scale)
 
     def _most_candidates(self) -> int:
         starts = self.plan.structure.block_starts if self.plan.structure else None
@@ -106,6 +126,8 @@ class TargetSpec:
             offset = Offset(np.zeros(0), np.zeros((0, 0)), np.zeros(0, int))
         else:
             offset = problem.compile_offset(covariates.values if covariates else None)
+        if self.regression:
+            plan = replace(plan.without_fixed_effects(), memo=[])
         parts = (
             [self.solver(plan) for _ in range(2)],
             problem.space.compile(),
@@ -116,7 +138,9 @@ class TargetSpec:
             rng.bit_generator,
         )
         updates: dict[str, Update] = {}
-        if problem.family.conjugate:
+        if self.regression:
+            target: Target = RegressionTarget(self.regression, *parts)
+        elif problem.family.conjugate:
             target = Target(*parts)
         else:
             target, updates["noise"] = self._latent(parts, adapting, states.get("noise"))
@@ -126,6 +150,9 @@ class TargetSpec:
             updates["imputation"] = compile_imputer(target, adapting, problem, plan, covariates)
         if self.selecting:
             updates["selection"] = self.selecting.compile(target, selection)
+        if self.crossed and self.pilot:
+            own = states.get("crossed", self.pilot.states)
+            updates["crossed"] = self.crossed.compile(target, adapting, own)
         return target, updates
 
     def _latent(

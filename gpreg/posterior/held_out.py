@@ -37,7 +37,7 @@ def given_others(model: Predictor | Integrator, count: int | None) -> tuple[Floa
     """
     fit = model.fit
     problem, response = fit.problem, fit.problem.response
-    affordable = min(CELLS / len(problem.rows), OPERATIONS / (fit.plan.operations() + 1))
+    affordable = min(CELLS / len(problem.rows), OPERATIONS / (fit.plan.solved.operations() + 1))
     count = count or int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS))
     chosen = fit.evenly(min(count, len(fit.values)))
     lone = _lone_rows(fit)
@@ -61,19 +61,53 @@ def given_others(model: Predictor | Integrator, count: int | None) -> tuple[Floa
 
 def _moments(model: Predictor | Integrator, chosen: Integers) -> Iterator[Moments]:
     fit = model.fit
-    problem, marginal = fit.problem, GaussianMarginal(fit.problem, fit.plan, integrate=True)
+    problem, plan = fit.problem, fit.plan.solved
+    marginal, crossed = GaussianMarginal(problem, plan, integrate=True), _CrossedMoments(fit)
     for draw, k in enumerate(chosen):
         if isinstance(model, Integrator):
             filled = problem.completed(completed_gaps(problem, model.imputations.values[k]))
-            marginal = GaussianMarginal(filled, filled.adopt(fit.plan), integrate=True)
+            marginal = GaussianMarginal(filled, filled.adopt(plan), integrate=True)
         values = fit.values[k]
         offset = marginal.offset_for(values)
         if fit.slopes is not None:
             offset = offset + marginal.problem.eta.updated_part(values[None], fit.slopes[[k]])[0]
+        offset = sum(crossed.parts(k), offset)
         if marginal.at(values, offset) > -np.inf:
             residuals = marginal.response - offset - marginal.solver.mean()[0]
             variances = Conditional(marginal.plan, marginal.solver, True).variances()
-            yield draw, slice(None), residuals, variances
+            yield draw, slice(None), *crossed.freest(k, marginal.problem, residuals, variances)
+
+
+class _CrossedMoments:
+    """Crossed effects cannot be integrated out together with the rest. So each row has one part of
+    η integrated out, the one that it sways most: the solver's, or one crossed term."""
+
+    def __init__(self, fit: Predictor) -> None:
+        self.fit, self.terms = fit, fit.plan.crossed
+        self.spans = fit.plan.spans[len(fit.plan.solved.bases) :]
+        self.choice: Integers | None = None  # made at the first draw, and then kept
+
+    def parts(self, k: int) -> list[Floats]:
+        pairs = zip(self.terms, self.spans, strict=True)
+        return [term.times(self.fit.basis[k, span]) for term, span in pairs]
+
+    def freest(
+        self, k: int, problem: Problem, residuals: Floats, variances: Floats
+    ) -> tuple[Floats, Floats]:
+        """The rows' residuals and variances in a component, given those for the solver's part."""
+        if not self.terms:
+            return residuals, variances
+        fit, options = self.fit, [(residuals, variances)]
+        errors = problem.response.values - fit.take([k]).mean(problem.rows, None)
+        precisions = fit.scales[k] * problem.response.weights
+        for term, part in zip(self.terms, self.parts(k), strict=True):
+            covariances, partial = term.covariances(fit.values[k], precisions), errors + part
+            means = covariances @ term.sums(precisions, partial[:, None])
+            options.append((partial - term.times(means), term.variances(covariances)))
+        table = np.array(options)
+        if self.choice is None:
+            self.choice = table[:, 1].argmax(axis=0)
+        return tuple(table[self.choice, :, np.arange(errors.size)].T)
 
 
 def _streamed_moments(fit: Predictor | Integrator, chosen: Integers) -> Iterator[Moments]:

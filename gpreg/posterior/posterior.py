@@ -197,7 +197,7 @@ class Posterior:
     @property
     def _at_draws(self) -> Predictor:
         """For what reads only the parameters, where the components have few distinct θ."""
-        if self.draws is None or not self.problem.unchanging:
+        if self.draws is None or not self.problem.unchanging or self.fit.plan.crossed:
             return self.fit
         values = np.concatenate(self.draws)
         sigma = values[:, self.problem.family_slot("sigma")]
@@ -221,11 +221,20 @@ class Posterior:
     @blas_threads(1)
     def edf(self) -> dict[str, float]:
         """Each process's share of the hat matrix's trace, at the parameters' estimates."""
-        return self._freedom
+        return self._freedom | self._crossed_freedom
+
+    @cached_property
+    def _crossed_freedom(self) -> dict[str, float]:
+        """Each term's given all the others, which counts a few of the linear terms' as well."""
+        precisions = np.median(self.fit.scales) * self.fit.weights
+        return {
+            own.process.label: precisions @ own.variances(own.covariances(self._centre, precisions))
+            for own in self.fit.plan.crossed
+        }
 
     @cached_property
     def _freedom(self) -> dict[str, float]:
-        plan, values = self.fit.plan, self._centre
+        plan, values = self.fit.plan.solved, self._centre
         if self.problem.summarises(plan):
             solver = plan.compile_summarised(self.fit.weights, self.fit.problem.centred)
         else:
@@ -245,6 +254,11 @@ class Posterior:
         if not self.family.conjugate:
             raise NotAvailableError(
                 "dic(kind='marginal') needs a Gaussian response; use 'conditional'."
+            )
+        if self.fit.plan.crossed:
+            raise NotAvailableError(
+                "dic(kind='marginal') cannot integrate out so many crossed random effects; use "
+                "'conditional', or loo()."
             )
         self.design.spec.require("marginal_dic")
         fit = self._at_draws

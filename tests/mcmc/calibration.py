@@ -121,7 +121,7 @@ def levels_on_z(name, levels):
 class Case:
     """A model over the columns x and z, which are continuous, and w, which has five values.
 
-    Each run of five rows is a subject, named by the column id.
+    Each run of five rows is a subject, named by the column id. The seven items cross them.
     """
 
     formula: str
@@ -163,7 +163,7 @@ def simulate(case, rng):
         if case.selected:
             curves["s"] = selected_effect(case, data, truth, rng)
             eta = eta + curves["s"]
-        data["id"] = subject
+        data["id"], data["item"] = subject, np.arange(n) % 7
         data["y"] = case.respond(eta + subject_effects(case, data, truth, rng), truth, rng)
         hidden = {}
         for column in case.gaps:
@@ -194,7 +194,7 @@ def selected_effect(case, data, truth, rng):
 
 
 def subject_effects(case, data, truth, rng):
-    """The sum of the subjects' own curves and of any (1 | id) or (1 + w | id)."""
+    """The sum of the subjects' own curves and of any (1 | id), (1 | item) or (1 + w | id)."""
     subject, total = data["id"].to_numpy(), np.zeros(len(data))
     count = subject.max() + 1
     for column in case.subject_curves:
@@ -203,6 +203,8 @@ def subject_effects(case, data, truth, rng):
         total += truth[f"{label}.sd"] * rng.multivariate_normal(0 * x, own, method="eigh")
     if "(1 | id).sd" in truth:
         total += rng.normal(0, truth["(1 | id).sd"], count)[subject]
+    if "(1 | item).sd" in truth:
+        total += rng.normal(0, truth["(1 | item).sd"], 7)[data["item"]]
     if (cor := truth.get("(1 + w | id).cor")) is not None:
         level, slope = rng.multivariate_normal([0, 0], [[1, cor], [cor, 1]], count)[subject].T
         total += truth["(1 + w | id).sd[Intercept]"] * level

@@ -10,6 +10,7 @@ from scipy import stats
 
 import gpreg
 from gpreg.mcmc import sampler, schedule, theta
+from gpreg.mcmc.crossed import choice
 from gpreg.solvers.bases import interpolation
 from tests.mcmc.calibration import (
     KEPT,
@@ -215,6 +216,18 @@ WITH_CANDIDATES = {
     "poisson-intercepts": grouped("poisson(y)", poisson, {}, "(1 | id)", solver="blocks"),
     "logit-imputed-curves": with_gaps(replace(GROUPED["logit-curves"], rows=25), "x", "blocks"),
 }
+
+
+def with_items(case):
+    priors = case.priors | {"(1 | item).sd": stats.gamma(4, scale=0.25)}
+    return replace(case, formula=f"{case.formula} + (1 | item)", priors=priors, options={})
+
+
+CROSSED = {
+    "gaussian": with_items(GROUPED["gaussian-slopes"]),
+    "logit": with_items(GROUPED["logit-intercepts"]),
+    "poisson-slopes": with_items(grouped("poisson(y)", poisson, {}, "(1 + w | id)")),
+}
 SLOW_CASES = {
     "probit-imputed-selected": with_selection(with_gaps(RESPONSES["probit"], "v")),
     "ordinal-imputed-input-selected": with_selection(with_gaps(RESPONSES["ordinal"], "x", "dense")),
@@ -278,6 +291,16 @@ def test_ranks_are_uniform_term_by_term_on_interpolation(
     assert calibrate(case, replicates, seed=[3, replicates]) == {}
     assert np.mean([phase.theta_update.chances.min() < 1 for phase in kept_phases]) > 0.8
     assert all(phase.spec.plan.bases[0].kind == "interpolation" for phase in kept_phases)
+
+
+@pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", CROSSED)
+def test_ranks_are_uniform_with_effects_drawn_term_by_term(
+    name, replicates, monkeypatch, kept_phases
+):
+    monkeypatch.setattr(choice, "ADVANTAGE", 0)
+    assert calibrate(CROSSED[name], replicates, seed=[crc32(name.encode()), replicates]) == {}
+    assert all(len(phase.spec.problem.crossed) == 2 for phase in kept_phases)
 
 
 @pytest.mark.slow
