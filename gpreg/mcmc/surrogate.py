@@ -19,7 +19,7 @@ DRAWS_TO_CURVE = 25  # on one side of a breakpoint, for a quadratic dependence r
 LEAST_EFFECT = 0.7
 # The sd of a link's noise, against the typical sd of a process. Below it, η does not grow.
 LINK_NOISE = 0.85
-_NO_CUTPOINTS = np.zeros((2, 0), np.intp), np.zeros((2, 0))
+_NO_CUTPOINTS: tuple[Integers, Floats] = np.zeros((2, 0), np.intp), np.zeros((2, 0))
 
 
 class Feature(NamedTuple):
