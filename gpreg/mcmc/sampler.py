@@ -14,7 +14,7 @@ from gpreg._types import Floats, Seed
 from gpreg.marginal.modes import warn_of
 from gpreg.mcmc import schedule
 from gpreg.mcmc.chains import Phase, Position, Trace, joined, pooled, strided, thinned
-from gpreg.mcmc.crossed.choice import cheapest_form, sweep_operations
+from gpreg.mcmc.crossed.choice import cheapest_form
 from gpreg.mcmc.crossed.pilot import find_pilot
 from gpreg.mcmc.draws import PooledDraws, component_count
 from gpreg.mcmc.emulation import emulate
@@ -38,8 +38,6 @@ GAUSSIAN_TOLERANCE, LATENT_TOLERANCE = 2e-3, 2e-2
 MOST_UNRESOLVED = 0.005
 SURROGATE_CELLS = 2e6  # draws × rows of η from which to fit a surrogate
 EMULATED_FROM = 3e5  # operations for one θ, above which an emulator repays its own cost
-# θ makes so many moves in a sweep if, with a selection, it is cheap: a solver of few columns.
-CHEAP_MOVES, FEW_COLUMNS = 3, 30
 
 
 @dataclass(frozen=True)
@@ -165,10 +163,9 @@ class Sampler:
     def _describe(
         self, traces: list[Trace], effort: float, rhat: Floats, ess: Floats
     ) -> schedule.Run:
-        draws, chains, selecting = self.settings.draws, self.settings.chains, self.spec.selecting
+        draws, chains = self.settings.draws, self.settings.chains
         work = self._operations() * sum(trace.evaluations for trace in traces)
-        work += effort * draws * chains * selecting.operations() if selecting else 0
-        work += effort * draws * chains * sweep_operations(self.problem, len(self.problem.crossed))
+        work += effort * draws * chains * self.spec.other_operations()
         worst = np.nanmax(rhat, initial=0), np.nanmin(ess, initial=np.inf)
         options = traces[0].can_be_joined, self.candidates == 1 < self.spec.more_candidates()
         return schedule.Run(draws, chains, len(self.update.blocks), effort, *worst, work, *options)
@@ -204,8 +201,7 @@ class Sampler:
         """With `effort` moves of θ for each draw. The rest of the state is refreshed once for each
         round of the blocks, and at least once for each draw."""
         plan, thin = self.spec.plan, max(effort / len(self.update.blocks), 1)
-        cheap = self.spec.selecting and not plan.structure and plan.width <= FEW_COLUMNS
-        moves = effort / thin * (CHEAP_MOVES if cheap else 1)
+        moves = effort / thin * self.spec.theta_moves
         update = replace(self.update, slice_share=self._slice_share, moves=moves)
         wanted = component_count(plan.beside(self.problem.crossed))
         if adapting:
@@ -235,10 +231,8 @@ class Sampler:
         thetas = np.stack([trace.draws["thetas"] for trace in traces])
         if self.tuner.dimension and thetas.shape[1] > 1:
             self.update = self.tuner.refitted(self.update, thetas, self.acceptance)
-        # Where other updates change it, θ's density is not the same from one sweep to the next.
         costly = self._operations() > EMULATED_FROM
-        others = self.spec.selecting, self.spec.cutpoints, self.spec.crossed
-        if costly and not (self.problem.covariates or any(others)):
+        if costly and self.spec.has_fixed_density:
             self.proposals = [*self.proposals, pooled(traces, "proposals")]
             if emulates and self.update.is_joint:
                 tried = np.concatenate(self.proposals)
@@ -252,10 +246,7 @@ class Sampler:
             self._use(self.spec.plan, Surrogate.fitted(self.problem, values, etas, wide))
 
     def _use(self, plan: Plan, surrogate: Surrogate) -> None:
-        updates = self.spec.selecting, self.spec.cutpoints
-        self.spec = TargetSpec(
-            self.problem, plan, surrogate, *updates, self.candidates, self.spec.pilot
-        )
+        self.spec = self.spec.under(plan, surrogate, self.candidates)
         self.proposals = []
 
     def _values(self, traces: list[Trace]) -> Floats:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from gpreg._cython.mcmc.offset import Offset
 from gpreg._cython.mcmc.regression import RegressionTarget
 from gpreg._cython.mcmc.target import Target
 from gpreg._cython.mcmc.update import Update
-from gpreg._cython.solvers.dense import Dense
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats
+from gpreg.mcmc.crossed.choice import sweep_operations
 from gpreg.mcmc.crossed.pilot import Pilot
 from gpreg.mcmc.crossed.update import CrossedUpdate
 from gpreg.mcmc.imputing import compile_imputer
@@ -32,6 +32,8 @@ FEWEST_CANDIDATES, MOST_CANDIDATES = 16, 32
 CANDIDATE_CELLS = 4_000_000  # rows × candidates
 MANY_TRIALS = 30  # in an average row
 SMALL_BLOCK = 64  # sites; a fresh candidate for many more is rarely any good
+# θ makes so many moves in a sweep if, with a selection, it is cheap: a solver of few columns.
+CHEAP_MOVES, FEW_COLUMNS = 3, 30
 
 
 class TargetSpec:
@@ -62,6 +64,26 @@ class TargetSpec:
             self.merged = plan.structure.merge(self.summary[0], surrogate.weights, last)
         linear = problem.unchanging and not problem.processes
         self.regression = self._regression() if linear else None
+
+    def under(self, plan: Plan, surrogate: Surrogate, candidates: int) -> TargetSpec:
+        """With the same updates."""
+        updates = self.selecting, self.cutpoints
+        return TargetSpec(self.problem, plan, surrogate, *updates, candidates, self.pilot)
+
+    @property
+    def has_fixed_density(self) -> bool:
+        """Whether θ's density is the same in every sweep, since no other update changes it."""
+        return not (self.problem.covariates or self.selecting or self.cutpoints or self.crossed)
+
+    @property
+    def theta_moves(self) -> int:
+        cheap = not self.plan.structure and self.plan.width <= FEW_COLUMNS
+        return CHEAP_MOVES if self.selecting and cheap else 1
+
+    def other_operations(self) -> float:
+        """Roughly the work of one sweep in the terms' own updates."""
+        crossed = sweep_operations(self.problem, len(self.problem.crossed))
+        return crossed + (self.selecting.operations() if self.selecting else 0)
 
     @property
     def is_refined(self) -> bool:
@@ -108,8 +130,8 @@ class TargetSpec:
         else:
             solver = plan.compile()
             solver.rows.observe(weights, self.centred, self.summary)
-        if self.merged:
-            cast(Dense, solver.sites).merge(*self.merged)
+        if self.merged and plan.structure:
+            plan.structure.use_merged(solver, *self.merged)
         return solver
 
     def compile(

@@ -98,7 +98,7 @@ class _CrossedMoments:
         if not self.terms:
             return residuals, variances
         fit, options = self.fit, [(residuals, variances)]
-        errors = problem.response.values - fit.take([k]).mean(problem.rows, None)
+        errors = problem.response.values - fit.take(slice(k, k + 1)).mean(problem.rows, None)
         precisions = fit.scales[k] * problem.response.weights
         for term, part in zip(self.terms, self.parts(k), strict=True):
             covariances, partial = term.covariances(fit.values[k], precisions), errors + part

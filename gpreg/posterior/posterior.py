@@ -228,7 +228,9 @@ class Posterior:
         """Each term's given all the others, which counts a few of the linear terms' as well."""
         precisions = np.median(self.fit.scales) * self.fit.weights
         return {
-            own.process.label: precisions @ own.variances(own.covariances(self._centre, precisions))
+            own.process.label: float(
+                precisions @ own.variances(own.covariances(self._centre, precisions))
+            )
             for own in self.fit.plan.crossed
         }
 

@@ -85,6 +85,11 @@ def test_no_other_module_imports_from_a_kind_of_term():
     assert [(name, each) for name, each in pairs if each.startswith(kinds)] == []
 
 
+def test_the_sampler_does_not_ask_which_updates_it_runs():
+    asked = fields_asked(FILES["gpreg.mcmc.sampler"].read_text("utf-8"))
+    assert "has_fixed_density" in asked and not asked & {"selecting", "cutpoints"}
+
+
 def test_reports_do_not_tell_terms_apart_by_their_empty_fields():
     empty = {"kernel", "grid"}
     assert fields_asked("[x for x in a if not x.kernel or x.grid is None]") == empty

@@ -199,8 +199,12 @@ class Structure(ABC):
         return None
 
     def merge(self, means: Floats, weights: Floats, last: int) -> tuple[Floats, Integers] | None:
-        """The sites' means in a form with many zeros, for its compiled form's `merge`."""
+        """The sites' means in a form with many zeros, for `use_merged`."""
         return None
+
+    def use_merged(self, solver: Solver, means: Floats, widths: Integers) -> None:
+        """Have a solver of its own read what `merge` gave."""
+        raise NotImplementedError
 
     def screening_rows(self, count: int) -> Integers:
         """About so many rows, whose posterior is a good place to start from."""

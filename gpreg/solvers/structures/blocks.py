@@ -151,6 +151,9 @@ class Blocks(Structure):
             widths[members[0]] = means.shape[1]
         return merged, widths
 
+    def use_merged(self, solver: Solver, means: Floats, widths: Integers) -> None:
+        cast(Dense, solver.sites).merge(means, widths)
+
     def query(self, rows: Rows, labels: Collection[str], nugget: float) -> Query:
         return _Query(self, rows, labels, nugget)
 
