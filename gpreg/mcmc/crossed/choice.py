@@ -11,7 +11,7 @@ from gpreg.solvers.planner import ROW_PASSES
 from gpreg.solvers.process import Process, nests
 
 # The operations that take as long as a sweep, for each row and term.
-GAUSSIAN_SWEEP, LATENT_SWEEP = 500, 2500
+GAUSSIAN_SWEEP, LATENT_SWEEP = 300, 1100
 ADVANTAGE = 3  # integrating the effects out mixes better, and is worth so many times the work
 
 

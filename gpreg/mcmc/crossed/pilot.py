@@ -13,12 +13,15 @@ import numpy as np
 from gpreg._cython.crossed.levels import Levels
 from gpreg._types import Floats
 from gpreg.marginal.modes import find_modes
+from gpreg.mcmc.crossed.choice import first_plan
 from gpreg.parallel import stop_if_abandoned
 from gpreg.priors import ParameterSpace
 from gpreg.problem.problem import Problem
 from gpreg.solvers.bases.crossed import Crossed
+from gpreg.solvers.plan import Plan
 
 ROUNDS = 25
+SHORTER = 0.3  # the first length-scales, against typical ones: effects must not imitate a curve
 LONGEST_STEP = 0.5  # in θ, in one round
 LONGEST_LEAP = 2  # of the point at which a row's likelihood is expanded, in the family's units
 
@@ -41,27 +44,31 @@ def _space(problem: Problem, term: Crossed) -> ParameterSpace:
 
 
 def find_pilot(problem: Problem, tolerance: float) -> Pilot:
-    """First beside the linear terms alone, and then beside the curves that that leaves."""
-    theta = problem.space.start
-    pilot = _backfit(problem, problem.compile_offset()(problem.space.values(theta)), theta)
+    """Beside curves of a typical scale, and then at the mode of θ that this leads to."""
+    states = []
+    for term in problem.crossed:
+        start, effects = _space(problem, term).start, np.zeros((term.copies, len(term.points)))
+        states.append((effects, start, np.full(start.size, -LONGEST_STEP)))
+    theta = problem.space.start + np.log(SHORTER) * (
+        problem.kinds[problem.space.free] == "lengthscale"
+    )
+    nothing = Pilot(states, np.zeros(len(problem.rows)))
+    pilot = _backfit(problem, first_plan(problem, tolerance), theta, nothing)
     if not (problem.processes or problem.offset_varies):
         return pilot
     shifted = problem.shifted(pilot.effect)
     modes = find_modes(shifted, shifted.planner(tolerance), headroom=1.0)
-    marginal = modes.objective.marginal
-    rest = marginal.offset + marginal.solver.mean()[0] - pilot.effect
-    return _backfit(problem, rest, modes.peaks[0].theta)
+    return _backfit(problem, modes.plan, modes.peaks[0].theta, pilot)
 
 
-def _backfit(problem: Problem, offset: Floats, theta: Floats) -> Pilot:
-    """Iteratively reweighted least squares, in which each term is drawn and not estimated."""
-    family, x, rng = problem.family, problem.columns, np.random.default_rng(0)
-    observed, states = problem.response, []
+def _backfit(problem: Problem, plan: Plan, theta: Floats, start: Pilot) -> Pilot:
+    """Iteratively reweighted least squares, in which each crossed term is drawn and not estimated.
+
+    Of θ, only the family's parameters move.
+    """
+    family, observed, rng = problem.family, problem.response, np.random.default_rng(0)
     likelihood = None if family.conjugate else family.compile(observed)
-    for term in problem.crossed:
-        start = _space(problem, term).start
-        effects = np.zeros((term.copies, len(term.points)))
-        states.append((effects, start, np.full(start.size, -LONGEST_STEP)))
+    solver, states, values = plan.compile(), list(start.states), problem.space.values(theta)
 
     def own_values(theta: Floats) -> Floats:
         return problem.space.values(theta)[problem.family_slots]
@@ -80,16 +87,20 @@ def _backfit(problem: Problem, offset: Floats, theta: Floats) -> Pilot:
         weights = np.maximum(-second, problem.least_curvature)
         return weights, point + first / weights
 
-    eta, point = np.array(offset), np.array(family.starting_eta(observed, offset))
-    gamma, prior = np.zeros(x.shape[1]), problem.fixed_prior
+    offset, fitted = problem.compile_offset()(values), np.zeros(len(problem.rows))
+    eta, point = offset + start.effect, np.array(family.starting_eta(observed, offset))
     leap = np.inf if family.conjugate else LONGEST_LEAP * family.unit
     for _ in range(ROUNDS):
         stop_if_abandoned()
         weights, response = working_data()
-        weighted = x.T * weights
-        gradient = weighted @ (response - eta) - prior[:-1] @ np.append(gamma, -1)
-        step = np.linalg.lstsq(weighted @ x + prior[:-1, :-1], gradient)[0]
-        gamma, eta = gamma + step, eta + x @ step
+        for term, (effects, *_) in zip(problem.crossed, states, strict=True):
+            means = effects.mean(axis=0)  # the linear terms get the first chance to explain them
+            effects -= means
+            eta -= term.inputs @ means
+        solver.rows.observe(weights, response - eta + fitted)
+        if solver.condition(values):
+            eta, fitted = eta - fitted, solver.mean()[0]
+            eta += fitted
         for k, term in enumerate(problem.crossed):
             levels = compile_levels(problem, term, term.sums(weights, term.inputs), states[k])
             levels.draw(weights, response, eta, rng.bit_generator)
