@@ -10,6 +10,7 @@ from scipy import stats
 
 import gpreg
 from gpreg.mcmc.crossed import choice
+from gpreg.mcmc.crossed.pilot import find_pilot
 
 pytestmark = pytest.mark.filterwarnings("error::gpreg.ConvergenceWarning")
 
@@ -129,3 +130,15 @@ def test_a_marginal_deviance_is_refused(pair):
 def test_only_large_crossed_terms_leave_the_solver(formula, levels, crossed):
     model = gpreg.Model(formula, ratings(10_000, levels, levels))
     assert ("crossed effects" in str(model)) == crossed
+
+
+def test_the_pilot_does_not_mistake_a_curve_for_effects():
+    """Large counts magnify any misfit, which the search for modes would take for fine detail."""
+    rng = np.random.default_rng(0)
+    a, b, x = rng.integers(600, size=3000), rng.integers(400, size=3000), rng.uniform(0, 6, 3000)
+    eta = 1 + np.sin(x) + rng.normal(0, 1.5, 600)[a] + rng.normal(size=400)[b]
+    data = {"a": a, "b": b, "x": x, "k": rng.poisson(np.exp(eta))}
+    problem = choice.cheapest_form(gpreg.Model(f"poisson(k) ~ gp(x) + {BOTH}", data)._problem, 0.02)
+    pilot = find_pilot(problem, 0.02)
+    np.testing.assert_allclose([np.exp(state[1][0]) for state in pilot.states], [1.5, 1], rtol=0.2)
+    assert np.std(pilot.effect + np.sin(x) - eta) < 0.7

@@ -56,5 +56,7 @@ def first_plan(problem: Problem, tolerance: float) -> Plan:
 
 
 def _operations(problem: Problem, plan: Plan) -> float:
-    passes = 0 if problem.unchanging else ROW_PASSES
-    return plan.operations() + passes * len(problem.rows) * plan.width
+    """At typical parameters, where a first plan uses few of its columns."""
+    demand, passes = first_demand(problem), 0 if problem.unchanging else ROW_PASSES
+    columns = sum(basis.typical_columns(demand, plan.tolerance) for basis in plan.bases)
+    return plan.operations(columns) + passes * len(problem.rows) * (columns + plan.fixed.shape[1])
