@@ -10,7 +10,7 @@ from gpreg._cython.mcmc.latent cimport LatentTarget
 from gpreg._cython.mcmc.state cimport State
 from gpreg._cython.mcmc.target cimport Target
 from gpreg._cython.mcmc.update cimport Update
-from gpreg._cython.objects cimport borrowed, length
+from gpreg._cython.objects cimport borrowed
 
 
 @cython.final
@@ -21,12 +21,13 @@ cdef class CrossedMoves(Update):
     cdef WorkingData data
     cdef double[::1] in_offset, change  # all the terms' effects, one after another
     cdef double[:, ::1] effects, spreads  # the record
-    cdef int stride
+    cdef int term_count, shift_count, stride
 
     def __init__(self, Target target, bint adapting, weights, terms, shifts):
         super().__init__(target, adapting, given_eta=True)
         self.terms = tuple([<Levels?> each for each in terms])
         self.shifts = tuple([<Shift?> each for each in shifts])
+        self.term_count, self.shift_count = len(terms), len(shifts)
         latent = isinstance(target, LatentTarget)
         self.data = WorkingData(weights, (<LatentTarget> target).likelihood if latent else None)
         size = sum([(<Levels> each).count * (<Levels> each).width for each in terms])
@@ -48,7 +49,7 @@ cdef class CrossedMoves(Update):
     cdef int record(self, Py_ssize_t row) except -1 nogil:
         cdef int k, j, column = 0
         cdef void* term
-        for k in range(length(<void*> self.terms)):
+        for k in range(self.term_count):
             term = borrowed(<void*> self.terms, k)
             for j in range((<Levels> term).prior.size):
                 self.spreads[row, column] = (<Levels> term).values[(<Levels> term).now, j]
@@ -60,9 +61,9 @@ cdef class CrossedMoves(Update):
     cdef int step(self) except -1 nogil:
         cdef int k
         self.read_state()
-        for k in range(length(<void*> self.terms)):
+        for k in range(self.term_count):
             (<Levels> borrowed(<void*> self.terms, k)).step(self.data, self.rng, self.adapting)
-        for k in range(length(<void*> self.shifts)):
+        for k in range(self.shift_count):
             (<Shift> borrowed(<void*> self.shifts, k)).step(self.target, self.data)
         self.rewrite_offset()
         return 0
@@ -88,7 +89,7 @@ cdef class CrossedMoves(Update):
         cdef void* term
         cdef const double* effects
         cdef double* known = &self.target.offset.known[0]
-        for k in range(length(<void*> self.terms)):
+        for k in range(self.term_count):
             term = borrowed(<void*> self.terms, k)
             effects = &(<Levels> term).effects[0, 0]
             size = (<Levels> term).count * (<Levels> term).width

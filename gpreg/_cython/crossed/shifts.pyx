@@ -86,7 +86,7 @@ cdef class ColumnShift(Shift):
         return self.place[(<Solver> solver).columns[self.used[i]]]
 
     cdef void differentiate(self, WorkingData data) noexcept nogil:
-        """The `gradient` in δ of the effects' prior and the observations; `scores` is their part."""
+        """The `gradient` in δ of the effects' prior and of the rows, whose part is `scores`."""
         cdef int i, a, n = data.size, d = self.levels.width
         cdef int size = self.pulls.shape[0], q = self.shift.shape[0]
         if self.leftover is not None:

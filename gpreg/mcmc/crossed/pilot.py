@@ -84,7 +84,8 @@ def _backfit(problem: Problem, plan: Plan, theta: Floats, start: Pilot) -> Pilot
         if not likelihood:
             return observed.weights / own[0] ** 2, np.array(observed.values)
         _, first, second = map(np.nan_to_num, likelihood.derivatives(own, point))
-        weights = np.maximum(-second, problem.least_curvature)
+        # A larger weight leaves the score as it is, and keeps a badly fitted row from overshooting.
+        weights = np.maximum(-second, np.abs(first) / (2 * leap)).clip(problem.least_curvature)
         return weights, point + first / weights
 
     offset, fitted = problem.compile_offset()(values), np.zeros(len(problem.rows))
@@ -94,9 +95,10 @@ def _backfit(problem: Problem, plan: Plan, theta: Floats, start: Pilot) -> Pilot
         stop_if_abandoned()
         weights, response = working_data()
         for term, (effects, *_) in zip(problem.crossed, states, strict=True):
-            means = effects.mean(axis=0)  # the linear terms get the first chance to explain them
-            effects -= means
-            eta -= term.inputs @ means
+            if problem.linear.has_intercept and np.all(term.inputs[:, 0] == 1):
+                level = effects[:, 0].mean()  # which the intercept takes over
+                effects[:, 0] -= level
+                eta -= level
         solver.rows.observe(weights, response - eta + fitted)
         if solver.condition(values):
             eta, fitted = eta - fitted, solver.mean()[0]
@@ -106,7 +108,7 @@ def _backfit(problem: Problem, plan: Plan, theta: Floats, start: Pilot) -> Pilot
             levels.draw(weights, response, eta, rng.bit_generator)
             states[k] = levels.state()
         point += np.clip(eta - point, -leap, leap)
-        for coordinate in np.flatnonzero(problem.space.free >= problem.family_slots.start):
+        for coordinate in np.flatnonzero(problem.space.free >= problem.family_slots.start).tolist():
             theta = _newton_step(log_density, theta, coordinate)
     pairs = zip(problem.crossed, states, strict=True)
     return Pilot(states, np.sum([term.times(state[0]) for term, state in pairs], axis=0))
