@@ -142,3 +142,25 @@ def test_the_pilot_does_not_mistake_a_curve_for_effects():
     pilot = find_pilot(problem, 0.02)
     np.testing.assert_allclose([np.exp(state[1][0]) for state in pilot.states], [1.5, 1], rtol=0.2)
     assert np.std(pilot.effect + np.sin(x) - eta) < 0.7
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", ["imputed", "rough curve", "selected", "ordinal"])
+def test_results_work_beside_other_terms(name, monkeypatch, tmp_path):
+    monkeypatch.setattr(choice, "ADVANTAGE", 0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", gpreg.ConvergenceWarning)
+        fit = gpreg.fit(MODELS[name][0], DATA, seed=1, draws=100, chains=2)
+    assert "crossed effects" in str(fit.summary(full=True))
+    fit.save(tmp_path / "fit")
+    again = gpreg.load(tmp_path / "fit")
+    np.testing.assert_allclose(again.predict(NEW), fit.predict(NEW))
+    np.testing.assert_allclose(again.loo().pointwise, fit.loo().pointwise)
+    assert np.isfinite(fit.loo().pointwise).all()
+
+
+def test_further_rows_inform_a_new_level(pair):
+    higher = NEW.assign(y=NEW.y + 2)
+    ours, theirs = (each.condition(higher).predict(NEW) for each in (pair.drawn, pair.exact))
+    assert (ours - pair.drawn.predict(NEW)).abs().max() > 0.3
+    np.testing.assert_allclose(ours, theirs, atol=0.1)
