@@ -22,6 +22,8 @@ from gpreg.priors import Distribution, Parameter
 
 BEND_SCALE, OFFSET_SD = 0.07, 1.5  # in units of the residual noise
 VARIANCE_SHAPE = 1.5  # of each component's inverse gamma prior, whose scale is its estimate
+# Without strays, a missing value far beyond those seen would be mistaken for a steeper slope.
+STRAY_CHANCE, STRAY_WIDTH = 0.01, 4.0
 PENALTIES = 10.0 ** np.arange(-2, 4)  # on the bends, tried in the quick fit
 # A logit's prior sds, by whether a bend is evident and whether it is a product or has a knot.
 LOGIT_BEND_SDS = np.array([[0.15, 0.3], [0.6, 1.0]])
@@ -123,7 +125,8 @@ def _mixture(model: GapModel, design: Floats) -> Mixture:
         classes[own] = choose(parts.memberships, _scattered(own.sum()))
         mode = find_mode(gate, (gate_design(gate, design[seen]), classes, weights), gate.start)
 
-    prior = Prior(BEND_SCALE * noise, OFFSET_SD * fit.sd, VARIANCE_SHAPE, parts.sds**2)
+    strays = 0.0 if model.hides_a_tail else STRAY_CHANCE, STRAY_WIDTH
+    prior = Prior(BEND_SCALE * noise, OFFSET_SD * fit.sd, VARIANCE_SHAPE, parts.sds**2, *strays)
     theta = np.concatenate([parts.beta, parts.offsets, np.log(parts.sds), gamma])
     widest = spreads[~seen].max(initial=1) * errors[own]
     limits = _limits(model, fit, curved[~seen] @ fit.beta, widest)

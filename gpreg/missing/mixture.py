@@ -2,6 +2,10 @@
 
 A multinomial logit, the gate, gives each unit's chance of each component and lump. As the chances
 change with the predictors, so do the skew and the weight of each mode.
+
+In the fit any unit may be a stray, with a much wider sd, so that the response can draw a missing
+value far beyond those seen. New rows are taken to be no strays: their tail is a safeguard and no
+estimate, and under a log link it would rule the predicted mean.
 """
 
 from __future__ import annotations
@@ -33,6 +37,8 @@ class Prior(NamedTuple):
     offset_sd: float
     noise_shape: float  # each component's variance is inverse gamma
     noise_scales: Floats
+    stray_chance: float
+    stray_width: float  # a stray's sd, over that of its component
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,6 +19,7 @@ from tests.missing.test_covariates import NAN, agrees, build, gap, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
 QUICK = {"draws": 300, "chains": 2, "seed": 1, "n_jobs": 1}
+STRAY_CHANCE, STRAY_WIDTH = 0.3, 3.0  # so common that a fault in their updates shows
 
 
 def basis(*bends):
@@ -41,7 +42,7 @@ def by_hand(models, slot, support, bends, theta, gate_theta, rate):
         spread=Spread(np.zeros(1), np.array([[0.25]]), np.array([[0.5]])),
         gate=replace(gate, rate=rate),
         components=2,
-        prior=Prior(0.2, 0.7, 3.0, np.array([1.0, 3.0])),
+        prior=Prior(0.2, 0.7, 3.0, np.array([1.0, 3.0]), STRAY_CHANCE, STRAY_WIDTH),
         theta=np.array(theta, float),
         gate_mode=(np.array(gate_theta, float), 0.6 * np.eye(gate.count)),
         latent_limits=(-40.0, 40.0),
@@ -88,8 +89,13 @@ def test_the_chain_matches_importance_sampling_from_the_prior(whole):
         if value == 0:
             weights *= special.softmax(logits, axis=1)[:, 2]
         elif value > 0:
-            weights *= mixture_density(value, support, curve, offsets, own, logits)
+            ordinary, stray = (
+                mixture_density(value, support, curve, offsets, own * width, logits)
+                for width in (1, STRAY_WIDTH)
+            )
+            weights *= (1 - STRAY_CHANCE) * ordinary + STRAY_CHANCE * stray
     source = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    own *= np.where(rng.random((count, 1)) < STRAY_CHANCE, STRAY_WIDTH, 1)
     latent = rng.normal(curve + offsets, own)[np.arange(count), source % 2]
     imputed = support.lower + np.logaddexp(0, 2 + latent - support.lower)
     imputed = np.where(source == 2, 0, np.floor(imputed + 0.5 + 1e-9) if whole else imputed)
@@ -140,6 +146,30 @@ def test_a_curved_child_informs_its_parent_as_quadrature_says(observed):
     agrees(values, grid, density, 0.06)
     new = models.complete(np.array([[NAN, observed]]), [z[:1, None]] * 2, parameters[:1000])
     agrees(new[:, 0, 0], grid, density, 0.06)
+
+
+@pytest.mark.parametrize("seen", [0.0, 9.0])
+def test_a_missing_value_strays_as_often_as_quadrature_says(seen):
+    """The parameters are held, and the value is measured with a standard error of 2."""
+    z = np.array([-1.0, 1, -1, 1, 0])
+    models = build([gap("x", [0, 0.7, 3.2, 2.1, NAN], ["z"], flexible=True)], z)
+    support = Support(0, np.inf, (1e-12, np.inf), Grid(), np.zeros(1), centre=2.0)
+    by_hand(models, 0, support, basis((1, 1, NAN)), [0, 0, 0, -1, 1, -1, 0, 0], np.zeros(6), 0.0)
+    rng, chain, values = np.random.default_rng(0), models.compile(), np.empty(20000)
+    for i in range(len(values)):
+        chain.sweep(rng, False, lambda _, x: -0.5 * ((x - seen) / 2) ** 2)
+        values[i] = chain.values[4, 0]
+
+    grid, step = np.linspace(0.001, 20.001, 10001, retstep=True)
+    ordinary, stray = (
+        mixture_density(grid[:, None], support, 0, np.array([-1, 1]), sds, np.zeros(3))
+        for sds in np.outer([1, STRAY_WIDTH], np.exp([-1, 0]))
+    )
+    masses = np.append(1 / 3, step * ((1 - STRAY_CHANCE) * ordinary + STRAY_CHANCE * stray))
+    grid = np.append(0, grid)
+    log_weights = np.log(masses) - 0.5 * ((grid - seen) / 2) ** 2
+    for summary in (np.positive, lambda x: x > 1 + seen / 2):
+        agrees(summary(values), summary(grid), log_weights, 0.05)
 
 
 def reloaded(folder, formula, data, **options):
@@ -241,6 +271,18 @@ def test_a_huge_count_in_an_incomplete_row_leads_no_chain_astray():
     data["k"] = np.random.default_rng(0).poisson(np.exp(0.3 + 0.25 * full.x + 0.3 * full.z))
     fit = gpreg.fit("poisson(k) ~ x + z", data, **QUICK | {"chains": 4, "draws": 40})
     assert_allclose(fit.draws["x"].groupby("chain").mean(), 0.25, atol=0.2)
+
+
+def test_a_far_missing_value_is_not_mistaken_for_a_steeper_slope():
+    data, full = hidden(lambda z, w, e, rng: e, 300)
+    far = data.z[data.x.isna()].abs().idxmin()
+    full.loc[far, "x"] = 12
+    data["k"] = np.random.default_rng(0).poisson(np.exp(0.3 + 0.25 * full.x + 0.3 * full.z))
+    fit, without = (
+        gpreg.fit("poisson(k) ~ x + z", each, **QUICK | {"draws": 1000})
+        for each in (data, data.drop(far))
+    )
+    assert fit.params["x"] == pytest.approx(without.params["x"], abs=0.04)
 
 
 def test_given_keeps_the_normal_linear_regression(tmp_path):

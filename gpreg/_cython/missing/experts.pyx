@@ -2,7 +2,8 @@
 
 A unit's class is its gate's outcome: one of the components or, after those, one of the lumps. In
 component k the latent value is normal, with mean η + aₖ and sd sₖ exp(dγ) for a row d of `spreads`.
-θ holds η's coefficients, each aₖ, each log sₖ, and γ.
+θ holds η's coefficients, each aₖ, each log sₖ, and γ. Any unit may be a stray, whose sd is several
+times that.
 """
 
 cimport cython
@@ -25,6 +26,7 @@ cdef double FLOOR = -600  # keeps a density from underflowing
 cdef double SPREAD = 1.15  # the scale of a lattice, in sds
 # Imputed values hold the curve back where none was seen. Adler's overrelaxation doubles its steps.
 cdef double RELAXATION = -0.85
+cdef double[2] WIDE_CHANCES = [0.05, 0.8]  # of a wide lattice, for an ordinary unit and for a stray
 
 
 cdef inline int pick(const double* weights, int count, Py_ssize_t step, double u) noexcept nogil:
@@ -54,7 +56,8 @@ cdef class Experts(Regression):
     cdef double[::1] classes
     cdef const double[:, ::1] cells  # the latent interval of each value seen on a grid, or no rows
     cdef const int[::1] groups  # of the bends, which share a variance within each
-    cdef double bend_scale, offset_sd, noise_shape
+    cdef double bend_scale, offset_sd, noise_shape, stray_chance, stray_width
+    cdef double[::1] damping  # 1 / stray_width for a stray, and otherwise 1
     cdef const double[::1] noise_scales
     cdef double[::1] squares, counts
     cdef double[::1, :] scaled, factor, terms
@@ -70,7 +73,8 @@ cdef class Experts(Regression):
         self.gate, self.components, self.cells = gate, mixture.components, cells
         self.classes = np.zeros(self.units) if gate is None else gate.target
         self.groups = mixture.curve.basis.groups
-        self.bend_scale, self.offset_sd, self.noise_shape, self.noise_scales = mixture.prior
+        self.bend_scale, self.offset_sd, self.noise_shape, self.noise_scales = mixture.prior[:4]
+        self.stray_chance, self.stray_width = mixture.prior[4:]
         size = self.columns + self.components
         self.log_sd = size
         self.squares, self.counts = np.zeros((2, size))
@@ -79,8 +83,11 @@ cdef class Experts(Regression):
         self.terms = np.zeros((self.units, 1 if gate is None else gate.outcomes + 1), order="F")
         self.spreads = np.asfortranarray(spreads)
         self.spread_precision = np.asfortranarray(mixture.spread.precision)
-        self.sharpness, self.trial_sharpness, self.errors = np.ones((3, self.units))
+        self.sharpness, self.trial_sharpness, self.errors, self.damping = np.ones((4, self.units))
         self.sharpen(&self.theta[0] + self.columns + 2 * self.components, &self.sharpness[0])
+
+    def arrays(self):
+        return *super().arrays(), np.asarray(self.damping)
 
     def resume(self, state):
         super().resume(state)
@@ -90,7 +97,7 @@ cdef class Experts(Regression):
         return np.append(np.arange(self.columns - self.bends), self.log_sd)
 
     cdef double likelihood(self, const double* theta, double* gradient) noexcept nogil:
-        """For a single component, as a function of the plain coordinates alone."""
+        """For a single component and no strays, as a function of the plain coordinates alone."""
         cdef int i
         cdef double error, weight, log_sd = theta[self.log_sd], precision = exp(-2 * log_sd)
         cdef double squares = 2 * self.noise_scales[0] * precision, count = 2 * self.noise_shape
@@ -119,6 +126,8 @@ cdef class Experts(Regression):
             self.draw_latent(rng)
         if self.components > 1:
             self.draw_classes(rng)
+        if self.stray_chance:
+            self.draw_strays(rng)
         self.draw_coefficients(rng)
         self.draw_sds(rng)
         if self.spreads.shape[1]:
@@ -133,7 +142,7 @@ cdef class Experts(Regression):
             k = <int> self.classes[i]
             if k < self.components and self.cells[i, 0] < self.cells[i, 1]:  # not NaN
                 mean, sd = self.eta[i, 0] + self.theta[self.columns + k], self.squares[k]
-                sd /= self.sharpness[i]
+                sd /= self.sharpness[i] * self.damping[i]
                 self.target[i] = mean + sd * truncated_normal(
                     rng, (self.cells[i, 0] - mean) / sd, (self.cells[i, 1] - mean) / sd
                 )
@@ -147,6 +156,7 @@ cdef class Experts(Regression):
             inverse = exp(-log_sd)
             for i in range(n):
                 t = (self.target[i] - self.eta[i, 0] - offset) * inverse * self.sharpness[i]
+                t *= self.damping[i]
                 self.terms[i, k] = (self.gate.eta[i, k - 1] if k else 0) - log_sd - 0.5 * t * t
         for i in range(n):
             top = self.terms[i, 0]
@@ -159,6 +169,23 @@ cdef class Experts(Regression):
             if self.classes[i] < count:
                 self.classes[i] = pick(terms + i, count, n, random_standard_uniform(rng))
 
+    cdef void draw_strays(self, bitgen_t* rng) noexcept nogil:
+        cdef int i, k, n = self.units, count = self.components
+        cdef double t, damped = 1 / self.stray_width
+        cdef double at_centre = (1 - self.stray_chance) / (self.stray_chance * damped)
+        cdef double* odds = &self.terms[0, 0]  # against being a stray
+        for k in range(count):
+            self.squares[k] = exp(-self.theta[self.columns + count + k])
+        for i in range(n):
+            k = min(<int> self.classes[i], count - 1)  # nothing reads the result for one in a lump
+            t = self.target[i] - self.eta[i, 0] - self.theta[self.columns + k]
+            t *= self.squares[k] * self.sharpness[i]
+            odds[i] = max(-0.5 * t * t * (1 - damped * damped), FLOOR)
+        vexp(odds, odds, n)
+        for i in range(n):
+            t = random_standard_uniform(rng) * (1 + at_centre * odds[i])
+            self.damping[i] = damped if t < 1 else 1
+
     cdef void gather(self, double* moments) noexcept nogil:
         """X'WX, into `factor`, and X'Wz, where X has the design and the components' indicators."""
         cdef int i, j, k, n = self.units, p = self.columns, size = p + self.components
@@ -168,7 +195,7 @@ cdef class Experts(Regression):
         for i in range(n):
             k = <int> self.classes[i]
             roots[i] = sqrt(self.weights[i]) * self.squares[k] if k < self.components else 0
-            roots[i] *= self.sharpness[i]
+            roots[i] *= self.sharpness[i] * self.damping[i]
         for j in range(p):
             multiply(n, roots, &self.design[0, j], &self.scaled[0, j])
         for k in range(self.components):
@@ -221,6 +248,7 @@ cdef class Experts(Regression):
             k = <int> self.classes[i]
             if k < count:
                 error = self.target[i] - self.eta[i, 0] - self.theta[self.columns + k]
+                error *= self.damping[i]
                 self.errors[i] = self.weights[i] * error * error
                 self.squares[k] += 0.5 * self.errors[i] * self.sharpness[i] * self.sharpness[i]
                 self.counts[k] += 0.5 * self.weights[i]
@@ -280,6 +308,7 @@ cdef class Experts(Regression):
             return
         cdef double error = self.target[unit] - self.eta[unit, 0] - self.theta[self.columns + k]
         cdef double half = 0.5 * self.weights[unit] * self.sharpness[unit] * self.sharpness[unit]
+        half *= self.damping[unit] * self.damping[unit]
         half *= exp(-2 * self.theta[self.columns + self.components + k])
         for j in range(width):
             out[j] -= half * (error - self.shifts[j]) * (error - self.shifts[j])
@@ -291,6 +320,9 @@ cdef class MixtureColumn(Column):
 
     The lattice is on the circle of u = F(t), for Student's F with 2 degrees of freedom, whose tails
     are heavier than any mixture's. A unit that is in a lump lays it from a uniform u.
+
+    A stray needs a wider lattice. Whether a unit gets one is drawn given whether it is a stray, and
+    each candidate's weight includes its own chance of that draw, which keeps the update exact.
     """
 
     cdef Experts experts
@@ -299,7 +331,9 @@ cdef class MixtureColumn(Column):
     cdef double origin, step  # of its grid
     cdef int first  # of the units that were last given candidates
     cdef double[::1] latent, offered, uniforms, chances, sds
-    cdef double[::1] terms  # for each of those units, component and lattice point, its weight
+    cdef int sources  # the components, and then each again for strays if there can be any
+    cdef double[::1] terms  # for each of those units, source and lattice point, its weight
+    cdef unsigned char[::1] wide  # whether each of those units has a wide lattice
 
     def __init__(self, model, Experts own, links, limits, z_limits, support):
         super().__init__(model, own, links, limits, z_limits)
@@ -309,7 +343,9 @@ cdef class MixtureColumn(Column):
         self.latent_centre, self.latent_scale = support.centre, support.scale
         units, classes = len(model.missing), own.components + len(support.lumps)
         self.latent, self.offered = np.zeros((2, units * self.width))
-        self.uniforms, self.terms = np.zeros(units), np.zeros(units * self.width * own.components)
+        self.sources = own.components * (2 if own.stray_chance else 1)
+        self.uniforms, self.terms = np.zeros(units), np.zeros(units * self.width * self.sources)
+        self.wide = np.zeros(units, np.uint8)
         self.chances, self.sds = np.zeros(units * classes), np.zeros(own.components)
 
     cdef void restore(self, int count) noexcept nogil:
@@ -375,11 +411,15 @@ cdef class MixtureColumn(Column):
             for k in range(components):
                 sd += chances[k] / total * (self.sds[k] / sharpness + fabs(offsets[k] - mean))
             mean += self.own.eta[unit, 0]
+            held = self.experts.classes[unit] < components
+            if self.experts.stray_chance:
+                u = WIDE_CHANCES[held and self.experts.damping[unit] < 1]
+                self.wide[i] = random_standard_uniform(rng) < u
+                sd *= self.experts.stray_width if self.wide[i] else 1
             spread = SPREAD * sd / (1 + SPREAD * max(low - mean, mean - high, 0.0) / sd)
             spread = min(spread, 0.2 * (high - low)) if high > low else 1
             location = min(max(mean, low + spread), high - spread)
             self.anchor(first + i, &location, &spread)
-            held = self.experts.classes[unit] < components
             t = (self.own.target[unit] - location) / spread
             z[0] = 0.5 + 0.5 * t / sqrt(2 + t * t) if held else random_standard_uniform(rng)
             lay_circle(rng, z, points, self.anchored)
@@ -390,14 +430,15 @@ cdef class MixtureColumn(Column):
                 out[i * width + j] = t * t * t * (spread * sharpness / (points * ROOT_2PI))
             if held:
                 z[0] = self.own.target[unit]
-            for k in range(components):
-                terms, inverse = &self.terms[(i * components + k) * points], sharpness / self.sds[k]
-                mean = self.own.eta[unit, 0] + offsets[k]
+            for k in range(self.sources):
+                terms = &self.terms[(i * self.sources + k) * points]
+                inverse = sharpness / self.sd(k)
+                mean = self.own.eta[unit, 0] + offsets[k % components]
                 for j in range(points):
                     t = (z[j] - mean) * inverse
                     terms[j] = max(-0.5 * t * t, FLOOR)
             self.uniforms[i] = random_standard_uniform(rng)
-        vexp(&self.terms[0], &self.terms[0], count * components * points)
+        vexp(&self.terms[0], &self.terms[0], count * self.sources * points)
         self.restore(count * width)
         for i in range(count):
             self.offer(i, values + i * width, out + i * width)
@@ -406,6 +447,14 @@ cdef class MixtureColumn(Column):
             for i in range(count * width):
                 self.z[i] = self.standardise(values[i])
 
+    cdef inline double sd(self, int source) noexcept nogil:
+        cdef int k = source - self.experts.components
+        return self.sds[source] if k < 0 else self.sds[k] * self.experts.stray_width
+
+    cdef inline double lattice_chance(self, int i, bint stray) noexcept nogil:
+        """Of the kind of lattice that the i-th unit has, were it a stray or were it not."""
+        return WIDE_CHANCES[stray] if self.wide[i] else 1 - WIDE_CHANCES[stray]
+
     cdef void offer(self, int i, double* values, double* weights) noexcept nogil:
         """The values and weights for the i-th unit of a batch, with its present value first."""
         cdef int j, k, width = self.width, components = self.experts.components
@@ -413,21 +462,24 @@ cdef class MixtureColumn(Column):
         cdef int present = <int> self.experts.classes[self.missing[unit]] - components
         cdef const double* chances = &self.chances[i * (components + lumps)]
         cdef const double* z = &self.latent[i * width]
-        cdef double* terms = &self.terms[i * components * points]
+        cdef double* terms = &self.terms[i * self.sources * points]
         cdef double* offered = &self.offered[i * width]
         cdef double z_low = self.z_lows[unit], z_high = self.z_highs[unit]
         cdef double share, low = self.lows[unit], high = self.highs[unit]
+        # Relative to a lump, in which no unit is a stray.
+        cdef double ordinary = 1 - self.experts.stray_chance, stray = self.experts.stray_chance
+        stray *= self.lattice_chance(i, True) / self.lattice_chance(i, False)
         for j in range(points):
             if not (z_low < z[j] < z_high or (j == 0 and present < 0)):
                 weights[j] = 0
             values[j] = offered[j] = min(max(offered[j], low), high)
-        for k in range(components):
-            share = chances[k] / self.sds[k]
+        for k in range(self.sources):
+            share = chances[k % components] * (ordinary if k < components else stray) / self.sd(k)
             for j in range(points):
                 terms[k * points + j] *= share * weights[j]
         for j in range(points):
             weights[j] = 0
-            for k in range(components):
+            for k in range(self.sources):
                 weights[j] += terms[k * points + j]
         for k in range(lumps):
             values[points + k] = min(max(self.lumps[k], low), high)
@@ -456,18 +508,20 @@ cdef class MixtureColumn(Column):
         """All else depends on the value alone, so the own weights choose among its sources."""
         cdef int j, k, i = unit - self.first, components = self.experts.components
         cdef int points = self.width - self.lumps.shape[0]
-        cdef double* terms = &self.terms[i * components * points]
+        cdef double* terms = &self.terms[i * self.sources * points]
         cdef bint found = False
         for k in range(self.lumps.shape[0]):
             if value == self.lumps[k]:
                 self.experts.classes[self.missing[unit]] = components + k
                 return
         for j in range(points):
-            for k in range(components):
+            for k in range(self.sources):
                 if self.offered[i * self.width + j] != value:
                     terms[k * points + j] = 0
                 found |= terms[k * points + j] > 0
         if found:  # if not, it stays, and its value has only been rounded on the way
-            j = pick(terms, components * points, 1, self.uniforms[i])
-            self.experts.classes[self.missing[unit]] = j // points
+            j = pick(terms, self.sources * points, 1, self.uniforms[i])
+            k = j // points
+            self.experts.classes[self.missing[unit]] = k % components
+            self.experts.damping[self.missing[unit]] = self.sds[k % components] / self.sd(k)
             self.own.target[self.missing[unit]] = self.latent[i * self.width + j % points]
