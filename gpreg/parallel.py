@@ -91,7 +91,7 @@ class Monitor:
         delay = max(self._delay - (perf_counter() - self._began), 0)
         return tqdm(total=0, delay=delay, leave=False, **style)
 
-    def evaluated(self, plan: _Plan, seconds: float) -> None:
+    def evaluated(self, plan: _Plan, seconds: float, tentative: bool) -> None:
         """The search has taken so long over one θ. The time is no guide to what is to come if it
         is far more than the arithmetic needs, as when Newton's method starts from afar."""
         self._plan = plan
@@ -104,7 +104,7 @@ class Monitor:
         if self._bar is not None:
             self._bar.set_postfix_str(f"roughly {_duration(left)} left" * (left > 0), False)
             self._bar.update()
-        self._forecast(total)
+        self._forecast(total * (not tentative))
 
     def expect(self, sweeps: int) -> None:
         self._left, self._done, self._since = self._left + sweeps, 0, perf_counter()
@@ -148,12 +148,23 @@ def _duration(seconds: float) -> str:
 
 
 _watching: ContextVar[Monitor | None] = ContextVar("watching", default=None)
+_tentative = ContextVar("tentative", default=False)
+
+
+@contextmanager
+def on_trial() -> Iterator[None]:
+    """Within this, a costly plan may never be used, and so is no reason to warn of a long wait."""
+    token = _tentative.set(True)
+    try:
+        yield
+    finally:
+        _tentative.reset(token)
 
 
 def report_evaluation(plan: _Plan, seconds: float) -> None:
     """To the monitor of the fit that this thread is making, if there is one."""
     if monitor := _watching.get():
-        monitor.evaluated(plan, seconds)
+        monitor.evaluated(plan, seconds, _tentative.get())
 
 
 # In a worker thread, the monitor of the call that waits for it.

@@ -234,12 +234,12 @@ def test_an_extended_run_keeps_every_other_draw_with_its_own_field(monkeypatch):
     rng = np.random.default_rng(0)
     data = {"id": np.arange(200) // 5, "y": rng.random(200) < np.repeat(rng.random(40), 5)}
     formula, options = "binary(y) ~ (1 | id)", {"draws": 500, "seed": 1}
-    monkeypatch.setattr(schedule, "thinning", lambda run: run.thin)
+    monkeypatch.setattr(schedule, "effort", lambda run: run.effort)
     short = gpreg.fit(formula, data, **options)
-    monkeypatch.setattr(schedule, "thinning", lambda run: 2)
+    monkeypatch.setattr(schedule, "effort", lambda run: 2)
     long = gpreg.fit(formula, data, **options)
     assert long.posterior.convergence.thin == 2
-    np.testing.assert_array_equal(long.draws.loc[0][:250], short.draws.loc[0][::2])
+    np.testing.assert_array_equal(long.draws.loc[0][:248], short.draws.loc[0][:496:2])
     # Subjects' effects spread as their draw's sd says, only if each field is with its own draw.
     fit = long.posterior.fit
     assert np.corrcoef(fit.sites.values.std(axis=1), fit.values[:, -1])[0, 1] > 0.8
@@ -273,7 +273,9 @@ def test_negative_n_jobs_count_back_from_all_the_cores(monkeypatch):
 
 
 @pytest.mark.parametrize("options", [{"warmup": 5_000_000}, {"method": "reml"}])
-def test_ctrl_c_stops_the_folds_that_are_running(monkeypatch, options):
+def test_ctrl_c_stops_the_folds_that_are_running(monkeypatch, request, options):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     started, ended = threading.Barrier(2, _thread.interrupt_main), threading.Semaphore(0)
 
     def endless(*arguments, **given):

@@ -254,18 +254,18 @@ class LaplaceMarginal(Marginal):
 
         def terms(values: Floats) -> Floats:
             """Each row's part of the log marginal, to first order in the family's parameters."""
-            rows, first, second = self.likelihood.derivatives(values[family], eta)
+            rows, first, second = self.likelihood.derivatives(values[own], eta)
             weights = np.maximum(-second, self.problem.least_curvature)
             return rows - variances * weights / 2 + moved * first
 
-        space, family = self.problem.space, self.problem.family_slots
+        space, own = self.problem.space, self.problem.family_slots
         for parity, slots in enumerate(self.cutpoints.beside) if self.cutpoints else ():
             assert self.cutpoints
             step, change = self.cutpoints.nudge(self.values, parity)
             slopes = (terms(self.values + change) - terms(self.values - change)) / (2 * step)
             gradient += np.bincount(slots, slopes, gradient.size)
         in_theta = np.zeros(self.theta.size)
-        shapes = (space.free >= family.start) & (self.problem.kinds[space.free] != "cutpoint")
+        shapes = (space.free >= own.start) & (self.problem.kinds[space.free] != "cutpoint")
         for j in np.flatnonzero(shapes):
             centre, edge = self.theta.copy(), self.break_point
             if edge and j == edge.coordinate and abs(centre[j] - edge.at) < 2 * STEP:

@@ -24,6 +24,7 @@ from gpreg.marginal.objective import (
 )
 from gpreg.marginal.other_scales import Suggestion, suggestions
 from gpreg.marginal.starts import COSTLY, first_demand, screened_starts, typical_starts
+from gpreg.parallel import on_trial
 from gpreg.problem.problem import Problem
 from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
@@ -135,6 +136,7 @@ class _Search:
                     return demand
         return None
 
+    @on_trial()
     def explore(self, modes: Modes, found: list[Suggestion]) -> Modes:
         """Climb from each suggestion, and look at the residuals again whenever that pays."""
         tried = set()
@@ -223,6 +225,7 @@ class _Search:
             f"{value:.3g}, which solver={self.planner.solver!r} cannot resolve on these rows."
         )
 
+    @on_trial()
     def verify(self, modes: Modes) -> Modes:
         """Check the approximation in use, or one that might spare a sampler a dense matrix."""
         structure, marginal, best = modes.plan.structure, modes.objective.marginal, modes.peaks[0]

@@ -36,7 +36,7 @@ from gpreg.solvers.refine import refine
 GAUSSIAN_TOLERANCE, LATENT_TOLERANCE = 2e-3, 2e-2
 # The share of draws whose length-scale a basis may fail to resolve: a fifth of an interval's tail.
 MOST_UNRESOLVED = 0.005
-SURROGATE_CELLS = 2e6  # draws × rows of η from which to fit a surrogate
+SURROGATE_CELLS = 8e5  # draws × rows of η from which to fit a surrogate
 EMULATED_FROM = 3e5  # operations for one θ, above which an emulator repays its own cost
 
 
@@ -278,7 +278,8 @@ class Sampler:
         pairs = zip(drawn.plan.bases, shares > min(shares.max(), MOST_UNRESOLVED) / 3, strict=True)
         demand = demand_of_draws(self.problem, values, self.start.signal_to_noise)
         labels = [basis.process.label for basis, short in pairs if short]
-        return replace(demand, too_small=labels, tail=self.unresolved)
+        uses = self.planner.evaluations
+        return replace(demand, too_small=labels, tail=self.unresolved, evaluations=uses)
 
     def _doubts(self) -> tuple[str, ...]:
         if self.unresolved <= MOST_UNRESOLVED:

@@ -15,7 +15,7 @@ EXTRA_WINDOWS, GOOD_ACCEPTANCE = 2, 0.5  # more warm-up while fewer proposals th
 # Small blocks get more candidates below this acceptance, or this effective size per draw.
 POOR_ACCEPTANCE, FAR_SHORT = 0.3, 0.06
 # Above so many operations for one θ, a run starts with so few moves for each draw.
-SPARING_FROM, SPARING_EFFORT = 1e7, 0.4
+SPARING_FROM, SPARING_EFFORT = 1e7, 0.3
 WANTED_ESS = 0.21  # per draw, at which an extension aims: with less, some R-hat fails by chance
 LEAST_GROWTH, MOST_GROWTH = 1.4, 2.2  # of the effort, from one run to the next
 MOST_THINNING = 40  # rounds of the blocks for each draw

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,7 +57,8 @@ def find_start(problem: Problem, cases: Problem, planner: Planner) -> Start:
     if cases is not problem or (problem.processes and not search.verified):
         with suppress(DataError) if cases is problem else nullcontext():
             spare = SPARE_SHARE * planner.evaluations * (plan.operations(columns_used) + 2e6)
-            plan = planner.plan(_demand_around(problem, modes, signal_to_noise, spare))
+            demand = _demand_around(problem, modes, signal_to_noise)
+            plan = planner.plan(replace(demand, evaluations=planner.evaluations, spare=spare))
     surrogate = Surrogate.exact(problem)
     if not problem.family.conjugate:
         incomplete = np.asarray(problem.missing.any(axis=1) & (cases is not problem))
@@ -82,10 +83,8 @@ def find_start(problem: Problem, cases: Problem, planner: Planner) -> Start:
     )
 
 
-def _demand_around(
-    problem: Problem, modes: Proposal, signal_to_noise: float, spare: float
-) -> Demand:
+def _demand_around(problem: Problem, modes: Proposal, signal_to_noise: float) -> Demand:
     reach = np.minimum(REACH * np.sqrt(modes.scales.diagonal(0, 1, 2)), np.log(HEADROOM))
     values, shortest = map(problem.space.values, (modes.centres[0], modes.centres - reach))
     extremes = np.where(problem.kinds == "lengthscale", shortest.min(axis=0), values)
-    return Demand(values, signal_to_noise, 1.0, extremes, spare=spare)
+    return Demand(values, signal_to_noise, 1.0, extremes)

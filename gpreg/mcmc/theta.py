@@ -29,6 +29,7 @@ FEW = 4  # coordinates, which one proposal serves as well as several
 FEW_CUTPOINTS = 5  # free ones, which a block can hold
 WANTED_ACCEPTANCE = 0.33
 FIRST_BLOCKS, FEWEST_BLOCKS = 2, 1.5  # in a move: until there are draws to go by, and at least
+FITTED_DRAWS = 800  # to which dependent draws are thinned, before a proposal is fitted
 MODES_WORTH = 30  # draws, for judging correlations by the curvature at the mode
 
 
@@ -131,7 +132,8 @@ class Tuner:
         )
 
     def _proposal(self, block: Integers, draws: Floats, effective: float) -> Proposal:
-        own, point = np.ascontiguousarray(draws[:, block]), self.break_point
+        step = max(int(len(draws) / max(2 * effective, FITTED_DRAWS)), 1)
+        own, point = np.ascontiguousarray(draws[::step, block]), self.break_point
         if point and point.coordinate in block:
             point = replace(point, coordinate=int(np.searchsorted(block, point.coordinate)))
         else:

@@ -21,6 +21,7 @@ class Demand:
     extremes: Floats | None = None  # than these values, if not the typical ones
     too_small: Collection[str] = ()  # the processes whose bases are known to have fallen short
     tail: float = 0.005  # the share of evaluations that may need the whole of a basis
+    evaluations: int = 100  # that the plan will serve: by default, those of a search
     spare: float = 0  # operations that each basis may spend on reaching further than it need
 
     def shortest(self, lengthscales: list[int]) -> Floats:

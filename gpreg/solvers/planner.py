@@ -48,13 +48,13 @@ class Planner:
         bases_allowed = self.solver in ("auto", "basis")
         if (bases_allowed and not request.required) or (self.solver == "dense" and not structures):
             structures.insert(0, None)
-        plans = [self._costed(each, bases, demand.tail) for each in structures]
+        plans = [self._costed(each, bases, demand) for each in structures]
         others = self._settled
         if not others and not any(
             cost * self.evaluations <= AFFORDABLE for cost, _ in self._within_memory(plans)
         ):
             others = self._candidates(request, exact=False)
-        plans += [self._costed(each, bases, demand.tail) for each in others]
+        plans += [self._costed(each, bases, demand) for each in others]
         if fitting := self._within_memory(plans):
             return self._build(min(fitting, key=lambda pair: pair[0])[1])
         if not plans and self.solver == "auto":  # all that is left is too large to be a candidate
@@ -115,7 +115,7 @@ class Planner:
                 found.setdefault(label, []).append(candidate)
 
         def rank(each: Candidate) -> tuple[bool, float]:
-            cost = self._costed(None, {"": each}, demand.tail)[0]
+            cost = self._costed(None, {"": each}, demand)[0]
             return self.solver == "basis" and each.basis.exact, cost
 
         return {label: min(own, key=rank) for label, own in found.items()}
@@ -150,7 +150,7 @@ class Planner:
         ]
 
     def _costed(
-        self, structure: Structure | None, options: dict[str, Candidate], tail: float
+        self, structure: Structure | None, options: dict[str, Candidate], demand: Demand
     ) -> tuple[float, Plan]:
         held = {process.label for process in structure.processes} if structure else set()
         used = [option for label, option in options.items() if label not in held]
@@ -163,10 +163,11 @@ class Planner:
         columns = sum(option.columns for option in used)
         typical = plan.operations(columns)
         widest = (columns - each.columns + each.basis.expected_columns for each in used)
-        cost = typical + tail * sum(plan.operations(each) - typical for each in widest)
+        cost = typical + demand.tail * sum(plan.operations(each) - typical for each in widest)
         if not self.summarised:
             cost += ROW_PASSES * len(self.fixed) * columns
-        return cost + sum(each.setup for each in used) / max(self.evaluations, 1), plan
+        uses = max(min(self.evaluations, demand.evaluations), 1)
+        return cost + sum(each.setup for each in used) / uses, plan
 
     def _bytes(self, plan: Plan) -> float:
         # The gradient in a wide table's parameters takes as much again.

@@ -11,9 +11,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
-from scipy.linalg.blas import dtrmm
+from scipy.linalg.blas import dgemm, dtrmm
 from scipy.linalg.lapack import dgetrf, dlaswp, dpstrf, dtrtri
 
 from gpreg._types import Floats, Integers
@@ -24,7 +25,7 @@ RUNG = np.sqrt(2)  # the ratio of neighbouring length-scales
 # functions, since those made from a smaller residual would be swamped by its rounding.
 MISSED = 2e-5
 FINEST = 1e-11  # the least share that a table reports
-FEWEST_TRIED = 48  # points, as the centres of a batch
+FEWEST_TRIED = 32  # points, as the centres of a batch
 
 # The correlations between two sets of points, when the length-scales are divided by a factor.
 Correlation = Callable[[float, Floats, Floats], Floats]
@@ -54,8 +55,8 @@ class NestedFunctions:
         out, start = np.empty((len(x), self.ends[last - 1]), order="F"), 0
         for end, factor in zip(self.ends[:last].tolist(), self.factors, strict=False):
             points = np.vstack([self.nodes[:start], self.centres[start:end]])
-            out[:, start:end] = correlation(factor, x, points) @ self.of_kernel[:end, start:end]
-            out[:, start:end] += out[:, :start] @ self.of_earlier[:start, start:end]
+            own = _times(correlation(factor, x, points), self.of_kernel[:end, start:end])
+            out[:, start:end] = _less(own, out[:, :start], -self.of_earlier[:start, start:end])
             start = end
         return out[:, :count]
 
@@ -82,7 +83,9 @@ def nested_functions(
     errors = np.empty((2, rungs.size, span.size))
     inverse = inverse_of_interpolation(columns[span.nodes])
     for k, (factor, size) in enumerate(zip(rungs, [*sizes, span.size, span.size], strict=True)):
-        used = min(2 * size + 10, span.size)  # beyond so many, a rung's error hardly falls
+        used = min(
+            size + min(size, 30 + size // 3) + 10, span.size
+        )  # beyond so many, a rung's error hardly falls
         cross = correlation(factor, x, x[span.nodes[:used]])
         missed = _missed(columns[:, :used], cross, cross[span.nodes[:used]], inverse[:used, :used])
         errors[:, k, :used] = shares @ missed, missed.max(axis=0)
@@ -109,13 +112,19 @@ def missed_variance(columns: Floats, cross: Floats, at_nodes: Floats, inverse: F
 
 
 def _missed(columns: Floats, cross: Floats, at_nodes: Floats, inverse: Floats) -> Floats:
-    """var(f − Σ qₖ aₖ) = 1 − 2 Σ qₖ cov(f, aₖ) + Σ qⱼ qₖ cov(aⱼ, aₖ), as k runs up from 1."""
+    """var(f − Σ qₖ aₖ) = 1 − 2 Σ qₖ cov(f, aₖ) + Σ qⱼ qₖ cov(aⱼ, aₖ), as k runs up from 1.
+
+    It overwrites `cross`.
+    """
     among = inverse @ at_nodes @ inverse.T
     among[np.diag_indices_from(among)] /= 2
     steps = dtrmm(2.0, among, columns, side=1)
-    steps -= dtrmm(2.0, inverse, cross, side=1, lower=1, trans_a=1)
+    steps -= dtrmm(2.0, inverse, cross, side=1, lower=1, trans_a=1, overwrite_b=1)
     steps *= columns
-    return 1 + steps.cumsum(axis=1, out=steps)
+    steps[:, 0] += 1
+    for before, column in pairwise(steps.T):  # cumsum would cross the columns for each row
+        column += before
+    return steps
 
 
 class _Span:
@@ -140,17 +149,18 @@ class _Span:
         """Returns about the share that is still missed."""
         x, q, nodes = self.x, self.columns, self.nodes
         inverse = inverse_of_interpolation(q[nodes]) if nodes.size else np.zeros((0, 0))
-        with_curve = self.correlation(factor, x, x[nodes]) @ inverse.T  # cov(f, a)
-        with_residual = with_curve - q @ (inverse @ with_curve[nodes])  # cov(f − q a, a)
-        missed = self.shares * (1 - np.einsum("ij,ij->i", q, with_curve + with_residual)).clip(0)
+        with_curve = _times(self.correlation(factor, x, x[nodes]), inverse.T)  # cov(f, a)
+        with_residual = _less(with_curve.copy("F"), q, inverse @ with_curve[nodes])  # of f − q a
+        explained = np.einsum("ij,ij->i", q, with_curve) + np.einsum("ij,ij->i", q, with_residual)
+        missed = self.shares * (1 - explained).clip(0)
         if missed.sum() < MISSED:
             return 0.0
-        tried = _spread_over(missed, max(FEWEST_TRIED, self.size))
+        tried = _spread_over(missed, max(FEWEST_TRIED, self.size * (1 + x.shape[1]) // 3))
         residual = self.correlation(factor, x, x[tried])  # becomes the residual's covariance
-        residual -= with_curve @ q[tried].T + q @ with_residual[tried].T
+        residual = _less(_less(residual, with_curve, q[tried].T), q, with_residual[tried].T)
         root, order, rank, _ = dpstrf(residual[tried], tol=MISSED / 3, lower=1)
         whitener = np.tril(dtrtri(root[:rank, :rank], lower=1)[0]).T
-        directions = residual[:, order[:rank] - 1] @ whitener
+        directions = _times(residual.T[order[:rank] - 1].T, whitener)
         left = missed.sum() - np.cumsum(self.shares @ np.square(directions))
         count = min(np.count_nonzero(left > MISSED) + 1, rank, self.most - self.size)
         centres, directions = tried[order[:count] - 1], directions[:, :count]
@@ -162,7 +172,7 @@ class _Span:
         mix = whitener[:count, :count] @ unit
         of_kernel = np.vstack([-(q[centres] @ inverse).T @ mix, mix])
         self.batches.append((factor, of_kernel, -with_residual[centres].T @ mix))
-        self.columns = np.hstack([q, directions @ unit])
+        self.columns = np.vstack([q.T, unit.T @ directions.T]).T
         self.nodes, self.centres = np.append(nodes, picked), np.append(self.centres, centres)
         return float(left[count - 1])
 
@@ -176,6 +186,16 @@ class _Span:
         factors, none = np.array([factor for factor, _, _ in self.batches]), np.zeros(0)
         points = self.x[self.nodes], self.x[self.centres]
         return NestedFunctions(*points, ends, factors, of_kernel, of_earlier, none, none)
+
+
+def _times(tall: Floats, small: Floats) -> Floats:
+    """Column-major, as all the tall matrices are."""
+    return (small.T @ tall.T).T
+
+
+def _less(out: Floats, tall: Floats, small: Floats) -> Floats:
+    """out − tall × small, in place."""
+    return dgemm(-1.0, tall, small, 1.0, out, overwrite_c=1) if small.size else out
 
 
 def _spread_over(weights: Floats, count: int) -> Integers:
