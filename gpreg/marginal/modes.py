@@ -157,9 +157,10 @@ class _Search:
     def _with_trial(self, modes: Modes, suggestion: Suggestion) -> Modes:
         """The trial has a plan of its own, which is kept only if it finds a mode worth keeping."""
         demand = self._unmet(modes, suggestion.starts[:1])
-        larger = self.planner.plan(demand, outgrown=modes.plan) if demand else None
+        larger = self.planner.draft(demand, outgrown=modes.plan) if demand else None
         if not self._is_worth((larger or modes.plan).operations(), modes, suggestion):
             return modes
+        larger = larger and self.planner.build(larger)
         trial = Modes([], larger, self.objective_for(larger)) if larger else modes
         start = max(suggestion.starts, key=trial.objective)
         peak = new_peak(trial.objective, start, suggestion.covariance, modes.peaks, CAUTIOUS_STEP)

@@ -41,7 +41,7 @@ def optimise(problem: Problem, method: str) -> Posterior:
         refuse_saturation(problem, method)
         refuse_separation(problem)
     planner = problem.planner(BASIS_TOLERANCE, EVALUATIONS)
-    bases = replace(planner.plan(first_demand(problem)), structure=None)
+    bases = replace(planner.draft(first_demand(problem)), structure=None)
     if bases.operations() * planner.evaluations > COSTLY * EVALUATIONS:
         coarse = COARSE_TOLERANCE if len(problem.rows) > MANY_ROWS else COARSE_TOLERANCE**3
         planner = problem.planner(coarse, EVALUATIONS)

@@ -42,6 +42,10 @@ class Planner:
 
     def plan(self, demand: Demand, outgrown: Plan | None = None) -> Plan:
         """The cheapest plan for the demand. Those bases of `outgrown` that fall short grow."""
+        return self.build(self.draft(demand, outgrown))
+
+    def draft(self, demand: Demand, outgrown: Plan | None = None) -> Plan:
+        """The same, with only its size and cost known until it is built."""
         bases = self._bases(demand, outgrown)
         request = self._request(demand, bases)
         structures: list[Structure | None] = [*self._candidates(request, exact=True)]
@@ -56,9 +60,9 @@ class Planner:
             others = self._candidates(request, exact=False)
         plans += [self._costed(each, bases, demand) for each in others]
         if fitting := self._within_memory(plans):
-            return self._build(min(fitting, key=lambda pair: pair[0])[1])
+            return min(fitting, key=lambda pair: pair[0])[1]
         if not plans and self.solver == "auto":  # all that is left is too large to be a candidate
-            return replace(self, solver="dense").plan(demand)
+            return replace(self, solver="dense").draft(demand)
         if not plans:
             raise FormulaError(
                 f"solver={self.solver!r} cannot represent this model: it needs "
@@ -126,7 +130,7 @@ class Planner:
         serves = basis and basis.resolves(demand, self.tolerance) and basis.is_economical(demand)
         return basis if serves else None
 
-    def _build(self, plan: Plan) -> Plan:
+    def build(self, plan: Plan) -> Plan:
         bases = tuple(each.built() for each in plan.bases)
         for before, after in zip(plan.bases, bases, strict=True):
             if after is not before:

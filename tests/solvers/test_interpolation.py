@@ -142,3 +142,9 @@ def test_a_large_basis_between_small_ones():
     own, dense, theta, _ = marginals("y ~ gp(b) + gp(a) + gp(z)", data)
     assert own(theta) == pytest.approx(dense(theta), abs=5 * np.sqrt(TOLERANCE))
     assert own.solver.expansions[1].count > 100
+
+
+def test_rows_of_only_one_level_need_nothing_of_the_others_curve():
+    own, dense, new = fits("gp(a, by=g)", "skewed", method="map")
+    new = new[new.g == "p"]
+    assert_allclose(own.predict(new), dense.predict(new), atol=0.02)

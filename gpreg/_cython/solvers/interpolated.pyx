@@ -10,9 +10,9 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from gpreg._cython.kernels.kernel cimport Kernel, Points
-from gpreg._cython.math.linalg cimport gemm, trmm, trmv, trsm, trsv
-from gpreg._cython.solvers.expansion cimport BLOCK_POINTS, misses_too_much
+from gpreg._cython.kernels.kernel cimport Kernel
+from gpreg._cython.math.linalg cimport gemm, trmm, trmv, trsv
+from gpreg._cython.solvers.expansion cimport misses_too_much
 from gpreg._cython.solvers.tabulated cimport Tabulated
 
 cdef int PANEL = 64  # columns of a triangle in one product, which skips the zeros above them
@@ -44,7 +44,6 @@ cdef class Interpolated(Tabulated):
         self.squares, self.log_errors = rungs**-2, np.ascontiguousarray(np.log(errors))
         self.sd_slot, self.tolerance, self.reach = sd_slot, tolerance, reach
         self.factored = np.zeros(len(slots) + 1)
-        kernel.reserve(BLOCK_POINTS)
 
     cdef void locate(self, const double* values) noexcept nogil:
         """A Gaussian spectrum's log error is linear in ℓ², and the shortest scale decides."""
@@ -138,11 +137,6 @@ cdef class Interpolated(Tabulated):
             trsv(b"N", self.size, &self.factor[0], self.size, x)
         else:
             trmv(op, self.size, &self.factor[0], self.size, x)
-
-    cdef void correlate(self, const double* values, Points x, double* out) noexcept nogil:
-        cdef int n = self.size
-        self.kernel.cross(values, Points(&self.points[0, 0], n, self.capacity), x, out, n)
-        trsm(b"L", b"N", n, x.count, &self.root[0, 0], n, out, n)
 
     def size_for(self, const double[::1] values, double precision):
         return self.choose_size(&values[0], precision)

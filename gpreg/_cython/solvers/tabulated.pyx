@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpreg._cython.solvers.expansion cimport Expansion
+from gpreg._cython.solvers.expansion cimport BLOCK_POINTS, Expansion
 from gpreg._cython.kernels.kernel cimport Kernel, Points
 from gpreg._cython.math.linalg cimport cholesky, trmm, trmv, trsm, trsv
 
@@ -17,7 +17,7 @@ cdef class Tabulated(Expansion):
         self.size, self.copies, self.nugget = len(points), copies, NUGGET
         super().__init__(self.size * copies)
         self.root = np.empty((self.size, self.size), order="F")
-        kernel.reserve(self.size)
+        kernel.reserve(max(self.size, BLOCK_POINTS))
 
     cdef bint select(self, const double* values, double precision) noexcept nogil:
         cdef int j, n = self.size
@@ -42,6 +42,12 @@ cdef class Tabulated(Expansion):
                 trsv(b"N", n, &self.root[0, 0], n, x + c * n)
             else:
                 trmv(op, n, &self.root[0, 0], n, x + c * n)
+
+    cdef void correlate(self, const double* values, Points x, double* out) noexcept nogil:
+        """For one copy."""
+        cdef int n = self.size
+        self.kernel.cross(values, Points(&self.points[0, 0], n, self.points.shape[0]), x, out, n)
+        trsm(b"L", b"N", n, x.count, &self.root[0, 0], n, out, n)
 
     def add_gradient(self, values, left, right, gradient):
         cdef int n = self.size

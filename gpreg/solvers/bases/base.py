@@ -108,22 +108,25 @@ class Basis(ABC):
         self.write_columns(x, out)
         return out
 
-    @abstractmethod
+    def multiplier(self, x: Floats) -> Floats:
+        return x[:, self.process.layout.dimension] if self.process.layout.by else np.ones(len(x))
+
     def white_covariance(self, expansion: Expansion, values: Floats, x: Floats) -> Floats:
         """cov(f(x), u) at points beyond it, after `expansion.prepare`."""
+        plain = expansion.white_covariance(values, np.asfortranarray(x))
+        return plain * self.multiplier(x)[:, None]
 
     def extrapolate(
         self, tolerance: float, values: Floats, precisions: Floats, coefficients: Floats, x: Floats
     ) -> tuple[Floats, Floats]:
         """The mean and variance at such points given each draw: (draws, points) each."""
-        expansion, kernel = self.compile(tolerance), self.process.layout.compile()
-        mean, variance = np.empty((2, len(values), len(x)))
-        for k, own in enumerate(values):
-            used = expansion.prepare(own, precisions[k])
-            explained = self.white_covariance(expansion, own, x)
-            mean[k] = explained @ expansion.whiten(coefficients[k, used][None])[0]
-            variance[k] = kernel.variance(own, x) - np.square(explained).sum(axis=1)
-        return mean, np.maximum(variance, 0)
+        kernel, multiplier = self.process.layout.plain.compile(), self.multiplier(x)
+        own = np.column_stack([values[:, sorted(self.process.layout.slots)], precisions])
+        starts = np.r_[0, 1 + np.flatnonzero(np.diff(own, axis=0).any(axis=1)), len(own)]
+        mean, variance = self.compile(tolerance).extrapolate(
+            kernel, values, precisions, coefficients, np.asfortranarray(x), starts
+        )
+        return mean * multiplier, variance * multiplier**2
 
     def times(self, coefficients: Floats) -> Floats | None:
         """Its columns times these, if that is quicker than writing the columns."""

@@ -195,7 +195,7 @@ def _times(tall: Floats, small: Floats) -> Floats:
 
 def _less(out: Floats, tall: Floats, small: Floats) -> Floats:
     """out − tall × small, in place."""
-    return dgemm(-1.0, tall, small, 1.0, out, overwrite_c=1) if small.size else out
+    return dgemm(-1.0, tall, small, 1.0, out, overwrite_c=1) if tall.size else out
 
 
 def _spread_over(weights: Floats, count: int) -> Integers:

@@ -103,6 +103,8 @@ class Table(Basis):
         return size * self.process.x[rows, -1:].astype(int) + np.arange(size)
 
     def white_covariance(self, expansion: Expansion, values: Floats, x: Floats) -> Floats:
+        if self._is_one_curve:
+            return super().white_covariance(expansion, values, x)
         layout, size = self.process.layout, len(self.points)
         out, copy = np.zeros((len(x), self.copies, size)), self._places(x)[1]
         if (rows := np.flatnonzero(copy < self.copies)).size:
@@ -110,3 +112,21 @@ class Table(Basis):
             out[rows, copy[rows]] = cross * (x[rows, layout.dimension, None] if layout.by else 1)
             return expansion.whiten(out.reshape(len(x), -1))
         return out.reshape(len(x), -1)
+
+    def extrapolate(
+        self, tolerance: float, values: Floats, precisions: Floats, coefficients: Floats, x: Floats
+    ) -> tuple[Floats, Floats]:
+        if self._is_one_curve:
+            return super().extrapolate(tolerance, values, precisions, coefficients, x)
+        expansion, kernel = self.compile(tolerance), self.process.layout.compile()
+        mean, variance = np.empty((2, len(values), len(x)))
+        for k, own in enumerate(values):
+            used = expansion.prepare(own, precisions[k])
+            explained = self.white_covariance(expansion, own, x)
+            mean[k] = explained @ expansion.whiten(coefficients[k, used][None])[0]
+            variance[k] = kernel.variance(own, x) - np.square(explained).sum(axis=1)
+        return mean, np.maximum(variance, 0)
+
+    @property
+    def _is_one_curve(self) -> bool:
+        return not self.process.layout.grouped and self.process.layout.linear_points is None
