@@ -300,9 +300,9 @@ def test_draws_beyond_memory_are_refused_before_they_are_made(monkeypatch):
     for ask in (
         lambda: result.sample_predictive(size=10**10),
         lambda: result.effect("x", draws=True, size=10**10),
-        lambda: result.sample_predictive(many, size=1),
         lambda: dense.sample_predictive(many, size=1),
         lambda: gpreg.Model("y ~ 1", {"y": [1.0, 2, 4]}).sample_prior(10**10),
     ):
         with pytest.raises(gpreg.DataError, match=r"GB of memory, and this machine has 0\.1 GB"):
             ask()
+    assert result.sample_predictive(many, size=1).size == 3000  # a smooth curve has a low rank

@@ -156,7 +156,8 @@ class _Search:
 
     def _with_trial(self, modes: Modes, suggestion: Suggestion) -> Modes:
         """The trial has a plan of its own, which is kept only if it finds a mode worth keeping."""
-        demand = self._unmet(modes, suggestion.starts[:1])
+        resolves_all = not modes.plan.bases and modes.plan.has_exact_structure
+        demand = None if resolves_all else self._unmet(modes, suggestion.starts[:1])
         larger = self.planner.draft(demand, outgrown=modes.plan) if demand else None
         if not self._is_worth((larger or modes.plan).operations(), modes, suggestion):
             return modes
