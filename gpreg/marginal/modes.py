@@ -244,6 +244,11 @@ class _Search:
         assert plan.structure
         self.planner.settle(plan.structure)
         modes = replace(modes, verified=plan.structure)
+        if plan.structure.exact and self.planner.solver == "auto":  # a basis may be cheaper still
+            modes.objective(best.theta)
+            demand = replace(marginal.demand(self.headroom), evaluations=self.planner.evaluations)
+            if not (other := self.planner.draft(demand)).structure:
+                return self.settle(self.climb_again(modes, self.planner.build(other)))
         if error > WORRYING:
             doubt = (
                 f"The approximation, {plan.structure}, differs from a better one by "

@@ -19,7 +19,7 @@ from gpreg.mcmc.crossed.pilot import find_pilot
 from gpreg.mcmc.draws import PooledDraws, component_count
 from gpreg.mcmc.emulation import emulate
 from gpreg.mcmc.selecting import Selecting
-from gpreg.mcmc.start import Start, find_start
+from gpreg.mcmc.start import Start, find_start, room_for_several
 from gpreg.mcmc.surrogate import Surrogate
 from gpreg.mcmc.target import TargetSpec
 from gpreg.mcmc.theta import CutpointUpdate, Tuner
@@ -71,7 +71,7 @@ def demand_of_draws(problem: Problem, values: Floats, signal_to_noise: float) ->
     """To resolve the length-scales of nearly all of these draws."""
     typical, shortest = np.quantile(values, [0.5, MOST_UNRESOLVED / 3], axis=0)
     extremes = np.where(problem.kinds == "lengthscale", shortest, typical)
-    return Demand(typical, signal_to_noise, 1.1, extremes)
+    return Demand(typical, signal_to_noise, 1.1 * room_for_several(problem), extremes)
 
 
 class _Drawn(NamedTuple):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpreg.errors import DataError
+from gpreg.kernels.parameters import SHORT_TAIL
 from gpreg.marginal.likelihood import marginal_for
 from gpreg.marginal.modes import find_modes
 from gpreg.marginal.objective import covariance_at
@@ -83,8 +84,14 @@ def find_start(problem: Problem, cases: Problem, planner: Planner) -> Start:
     )
 
 
+def room_for_several(problem: Problem) -> float:
+    """With more processes, each needs more headroom for as few draws to outgrow any of them."""
+    return max(len(problem.processes), 1) ** (1 / SHORT_TAIL)
+
+
 def _demand_around(problem: Problem, modes: Proposal, signal_to_noise: float) -> Demand:
-    reach = np.minimum(REACH * np.sqrt(modes.scales.diagonal(0, 1, 2)), np.log(HEADROOM))
+    most = HEADROOM * room_for_several(problem)
+    reach = np.minimum(REACH * np.sqrt(modes.scales.diagonal(0, 1, 2)), np.log(most))
     values, shortest = map(problem.space.values, (modes.centres[0], modes.centres - reach))
     extremes = np.where(problem.kinds == "lengthscale", shortest.min(axis=0), values)
     return Demand(values, signal_to_noise, 1.0, extremes)

@@ -171,7 +171,10 @@ class Planner:
         if not self.summarised:
             cost += ROW_PASSES * len(self.fixed) * columns
         uses = max(min(self.evaluations, demand.evaluations), 1)
-        return cost + sum(each.setup for each in used) / uses, plan
+        setup = sum(each.setup for each in used)
+        if len(self.processes) > 1:  # Φ'Φ, for which a lone basis has short cuts
+            setup += 2 * len(self.fixed) * plan.row_entries**2
+        return cost + setup / uses, plan
 
     def _bytes(self, plan: Plan) -> float:
         # The gradient in a wide table's parameters takes as much again.

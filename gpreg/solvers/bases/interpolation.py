@@ -23,7 +23,7 @@ from gpreg.solvers.bases.nested import (
 from gpreg.solvers.demand import Demand
 from gpreg.solvers.process import Process, distinct_rows
 
-MOST_INPUTS, MOST_FUNCTIONS = 3, 2000
+MOST_INPUTS, LARGE, MOST_FUNCTIONS = 3, 500, 2000
 MOST_CELLS = 2e7  # distinct points × functions, several of which are held while they are made
 LEAST_ERROR = 1e-9  # the share of the variance that rounding in the functions allows
 MOST_ASKEW = 0.4  # in log, how far the ratios of the length-scales may be from the reference's
@@ -72,10 +72,13 @@ class Interpolation(CurveBasis):
         # A Gaussian spectrum is cut off at a frequency that grows as the root of the digits.
         finer = max(1.0, 1.1 * np.sqrt(np.log(error) / np.log(MISSED)))
         factor = finer * (reference[slots] / demand.shortest(slots)[slots]).max()
+        least = factor / demand.headroom * min(demand.headroom, GROWTH)
         if outgrown:
             before = outgrown.shortest * (reference[slots] / outgrown.reference[slots]).min()
-            factor = max(factor, GROWTH * before)
-        basis = replace(self, reference=reference)._reaching(float(factor))
+            least = max(least, GROWTH * before)
+        basis = replace(self, reference=reference)._reaching(float(max(factor, least)))
+        if basis.estimate > LARGE:  # which costs more to build with headroom than to build again
+            basis = basis._reaching(float(least))
         if basis.estimate > MOST_FUNCTIONS or basis.estimate * len(self._points[0]) > MOST_CELLS:
             return None
         # Spare functions cost a draw nothing, and may save repeating a run.
