@@ -78,7 +78,7 @@ DEVELOPMENT = {
     "sunspots": Case("datasets/sunspot.month", "gaussian", "sqrt(value)", "gp(time)", "s(time, k=200, bs='cr')"),
 }  # fmt: skip
 
-# These were chosen before any was fitted, and nothing has been tuned to them.
+# These were chosen before any was fitted. Only `diamonds` has since led to a change in gpreg.
 FURTHER = {
     "auto": Case("ISLR/Auto", "gaussian", "log(mpg)", "C(origin) + gp(horsepower) + gp(weight) + gp(year)", "factor(origin) + s(horsepower) + s(weight) + s(year)"),
     "college": Case("ISLR/College", "gaussian", "Outstate", "Private + gp(Room_Board) + gp(PhD) + gp(perc_alumni) + gp(Expend) + gp(Grad_Rate)"),

@@ -4,6 +4,8 @@ from gpreg._cython.kernels.kernel import Kernel
 from gpreg._cython.solvers.tabulated import Tabulated
 from gpreg._types import Floats
 
+MANY_FUNCTIONS: float
+
 class Interpolated(Tabulated):
     def __init__(
         self,

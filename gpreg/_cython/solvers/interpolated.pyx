@@ -19,6 +19,7 @@ cdef int PANEL = 64  # columns of a triangle in one product, which skips the zer
 # Errors in many functions matter less than the same total in a few, so beyond this many the
 # tolerance grows with their number.
 cdef double MANY = 50
+MANY_FUNCTIONS = MANY
 
 
 @cython.final

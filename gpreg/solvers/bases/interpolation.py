@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpreg._cython.solvers.interpolated import Interpolated
+from gpreg._cython.solvers.interpolated import MANY_FUNCTIONS, Interpolated
 from gpreg._types import Floats
 from gpreg.solvers.bases.base import Candidate
 from gpreg.solvers.bases.curve import CurveBasis
@@ -25,7 +25,9 @@ from gpreg.solvers.process import Process, distinct_rows
 
 MOST_INPUTS, LARGE, MOST_FUNCTIONS = 3, 500, 2000
 MOST_CELLS = 2e7  # distinct points × functions, several of which are held while they are made
-LEAST_ERROR = 1e-9  # the share of the variance that rounding in the functions allows
+# Of the variance: the share that rounding in the functions allows, and the least that may be asked
+# for. A demand counts every process's variance, so it is stricter than any one needs.
+ROUNDING, LEAST_ERROR = 1e-9, 2e-11
 MOST_ASKEW = 0.4  # in log, how far the ratios of the length-scales may be from the reference's
 GROWTH = 1.25  # the least by which an outgrown basis reaches further
 OVERHEAD = 1.5e8  # operations to build any basis
@@ -65,8 +67,10 @@ class Interpolation(CurveBasis):
         self, demand: Demand, tolerance: float, outgrown: Interpolation | None
     ) -> Candidate | None:
         error, slots = demand.error(tolerance), self._scale_slots
-        if error < LEAST_ERROR or (outgrown and outgrown.capacity >= MOST_FUNCTIONS):
+        most = min(MOST_FUNCTIONS, len(self._points[0]))
+        if error < LEAST_ERROR or (outgrown and outgrown.capacity >= most):
             return None
+        error = _allowed(error, self._estimated(demand.values, error))
         reference = demand.values.copy()
         reference[self._sd_slot] = 1
         # A Gaussian spectrum is cut off at a frequency that grows as the root of the digits.
@@ -103,13 +107,14 @@ class Interpolation(CurveBasis):
         return replace(self, made=made)
 
     def typical_columns(self, demand: Demand, tolerance: float) -> float:
-        return min(self._estimated(demand.values, demand.error(tolerance)), self.capacity)
+        error = _allowed(demand.error(tolerance), self.capacity / 2)
+        return min(self._estimated(demand.values, error), self.capacity)
 
     def resolves(self, demand: Demand, tolerance: float) -> bool:
         missed = self.compile(tolerance).missed(demand.shortest(self._scale_slots), self.capacity)[
             0
         ]
-        return missed <= demand.error(tolerance)
+        return missed <= _allowed(demand.error(tolerance), self.capacity)
 
     def is_economical(self, demand: Demand) -> bool:
         """It is not if the length-scales are in other ratios, since the shortest decides."""
@@ -228,3 +233,7 @@ class Interpolation(CurveBasis):
         counts = np.bincount(distinct_rows((x - x.min(axis=0)) // (4 * spacing))[0])
         most = BALL_SHARES[layout.dimension - 1] * 4**layout.dimension
         return int(min(np.minimum(counts, most).sum() + 2, len(self._points[0])))
+
+
+def _allowed(error: float, size: float) -> float:
+    return max(error * max(size / MANY_FUNCTIONS, 1), ROUNDING)
