@@ -31,7 +31,9 @@ from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.process import total_variance
 
-SWEEPS = 3  # at each θ, for a latent η and the missing values to forget the last one
+# At each θ, for a latent η to forget the last one; and for missing values, which a curve can hold
+# in place for several sweeps.
+SWEEPS, IMPUTING_SWEEPS = 3, 12
 SETTLING = 10  # draws of θ that a chain passes through before it records
 ADAPTING = (30, 80)  # draws of θ in each round of fitting the surrogate
 IMPOSSIBLE = "The observed rows are impossible at the fitted parameters. Refit with them instead."
@@ -173,5 +175,6 @@ def _adapted(
 
 def _follow(spec: TargetSpec, path: Floats, position: Position, adapting: bool) -> Trace:
     nearby = Proposal.at_modes(path[:1], 1e-2 * np.eye(path.shape[1])[None], np.zeros(1))
-    sweeps, moves = 1 if adapting else SWEEPS, partial(ThetaPath, path=path)
+    sweeps = 1 if adapting else IMPUTING_SWEEPS if spec.problem.covariates else SWEEPS
+    moves = partial(ThetaPath, path=path)
     return Phase(spec, moves, nearby, Monitor(), adapting, SETTLING, len(path), sweeps, 1)(position)

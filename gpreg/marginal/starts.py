@@ -33,7 +33,7 @@ def first_demand(problem: Problem) -> Demand:
     most_inputs = max((process.layout.dimension for process in problem.processes), default=1)
     headroom = {1: 8.0, 2: 4.0}.get(most_inputs, 2.0)
     values = problem.space.values(problem.space.start)
-    return Demand(values, 10.0 * problem.offset.size, headroom, tail=0.05)  # a climb may go far
+    return Demand(values, 10.0 * problem.offset.size, headroom)
 
 
 def typical_starts(problem: Problem) -> list[tuple[Floats, Floats]]:

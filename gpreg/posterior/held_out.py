@@ -22,7 +22,7 @@ MOST_DRAWS = 400  # of the hyperparameters
 FEWEST_DRAWS = 50  # with very many rows, no one row moves them, and this many are enough
 CELLS = 4_000_000  # densities held at once
 OPERATIONS = 1e10  # for all the draws
-DENSE_COMPLETIONS = 50  # each costs a dense fit n² in every component
+DENSE_COMPLETIONS, FEW_SITES = 50, 100  # each costs a dense fit sites² in every component
 
 # A draw's position, some rows, and their residuals and variances of η given its θ.
 Moments = tuple[int, slice, Floats, Floats]
@@ -153,7 +153,9 @@ def over_gaps(model: Integrator, most: int) -> Iterator[tuple[Integers, Floats]]
         chunk = incomplete[start : start + step]
         unseen = replace(rows.take(chunk), source=None)
         versions = list(
-            model.completions(unseen, DENSE_COMPLETIONS if fit.plan.structure else None)
+            model.completions(
+                unseen, DENSE_COMPLETIONS if fit.plan.site_count > FEW_SITES else None
+            )
         )
         mixture = fit.mixture(Rows.stack(versions), None, None, variance=True)
         eta = mixture.mean

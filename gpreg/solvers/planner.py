@@ -173,7 +173,7 @@ class Planner:
         uses = max(min(self.evaluations, demand.evaluations), 1)
         setup = sum(each.setup for each in used)
         if len(self.processes) > 1:  # Φ'Φ, for which a lone basis has short cuts
-            setup += 2 * len(self.fixed) * plan.row_entries**2
+            setup += len(self.fixed) * plan.row_entries**2
         return cost + setup / uses, plan
 
     def _bytes(self, plan: Plan) -> float:

@@ -172,6 +172,8 @@ def with_subject_gaps(case):
 
 def with_selection(case):
     formula = f"{case.formula} + spike_slab(a, b, c, structure='none', name='s')"
+    # By default a, b and c would join x's regression, with coefficients that no prior has drawn.
+    formula = formula.replace("gp(x)", "gp(mi(x, given='z'))") if "x" in case.gaps else formula
     priors = {"s.sd": stats.lognorm(0.4, scale=0.7), "s.level": stats.norm(0, 0.5)}
     return replace(case, formula=formula, priors=case.priors | priors, selected=tuple("abc"))
 
