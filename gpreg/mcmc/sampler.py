@@ -158,6 +158,7 @@ class Sampler:
             if action == "repeat with candidates":
                 self.candidates = self.spec.more_candidates()
             self.wide = True
+            self._economise(traces)
             traces = repeat(traces)
 
     def _describe(
@@ -185,6 +186,8 @@ class Sampler:
             self.candidates, self.wide = self.spec.more_candidates(), True
         self._adapt(traces, window.emulates)
         self._refine_plan(traces, lambda traces: [])  # the next window tries the new plan
+        if self.unresolved <= MOST_UNRESOLVED:
+            self._economise(traces)
 
     def _operations(self) -> float:
         """Roughly the work for one θ."""
@@ -226,6 +229,14 @@ class Sampler:
     def _adapt(self, traces: list[Trace], emulates: bool) -> None:
         self._adapt_theta(traces, emulates)
         self._adapt_surrogate(traces)
+
+    def _economise(self, traces: list[Trace]) -> None:
+        """The draws may lie far from the modes for which the plan was chosen."""
+        if len(self.problem.processes) > 1:
+            demand = demand_of_draws(self.problem, self._values(traces), self.start.signal_to_noise)
+            demand = replace(demand, evaluations=self.planner.evaluations)
+            if plan := self.planner.cheaper(self.spec.plan, demand):
+                self._use(plan, self.spec.surrogate)
 
     def _adapt_theta(self, traces: list[Trace], emulates: bool) -> None:
         thetas = np.stack([trace.draws["thetas"] for trace in traces])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -16,6 +17,7 @@ from gpreg.solvers.structures.base import MOST_BYTES, Request, Structure
 
 AFFORDABLE = 3e12  # operations, or about a minute: within that no fit turns to an approximation
 ROW_PASSES = 20  # operations for each cell of Φ, where every θ needs the rows
+WORTH_REPLANNING = 1e7  # operations for one θ
 MANY_EVALUATIONS = 500  # from which checking an approximation may cost less than it saves
 
 
@@ -82,6 +84,21 @@ class Planner:
             f"This model needs {self._bytes(smallest) / 1e9:,.1f} GB, as {smallest}, and the "
             f"limit is {MOST_BYTES / 1e9:g} GB. {remedy}"
         )
+
+    def cheaper(self, plan: Plan, demand: Demand) -> Plan | None:
+        """An exact plan that is well worth changing to, now that the demand is better known."""
+
+        def cost(plan: Plan) -> float:
+            columns = sum(each.typical_columns(demand, self.tolerance) for each in plan.bases)
+            return plan.operations(columns)
+
+        if cost(plan) < WORTH_REPLANNING or not plan.has_exact_structure:
+            return None
+        with suppress(DataError):
+            other = self.draft(demand)
+            if other.has_exact_structure and cost(other) < cost(plan) * 2 / 3:
+                return self.build(other)
+        return None
 
     def approximation_for(self, structure: Structure, demand: Demand) -> Structure | None:
         """One that might spare a long run an exact structure, should it pass its check."""

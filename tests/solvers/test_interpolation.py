@@ -1,5 +1,7 @@
 """The basis that follows the data, against the dense solver on inputs that are awkwardly placed."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -148,3 +150,17 @@ def test_rows_of_only_one_level_need_nothing_of_the_others_curve():
     own, dense, new = fits("gp(a, by=g)", "skewed", method="map")
     new = new[new.g == "p"]
     assert_allclose(own.predict(new), dense.predict(new), atol=0.02)
+
+
+def test_a_plan_is_changed_only_for_one_that_is_much_cheaper(monkeypatch):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.uniform(size=(200, 4)), columns=list("abcy"))
+    problem = gpreg.Model("y ~ gp(a) + gp(b) + gp(c)", data)._problem
+    values = problem.space.values(problem.space.start)
+    values[problem.kinds == "lengthscale"] = 0.003
+    demand, planner = Demand(values, 200), problem.planner(2e-3, 4000)
+    bases = replace(planner, solver="basis").plan(demand)
+    monkeypatch.setattr(interpolation, "OVERHEAD", 0)
+    dense = planner.cheaper(bases, demand)
+    assert len(dense.structure.processes) == 3
+    assert planner.cheaper(dense, demand) is None
