@@ -159,7 +159,8 @@ def _features(problem: Problem, values: Floats, level: Floats, wide: bool) -> tu
             edges = [x.min() - 2 * x.std(), x.max() + 2 * x.std()]
             if (at := parameter.break_point) is not None:
                 at = np.log(at) if whole.logged else at
-                edges[1:1] = [at] if x.min() < at < x.max() else []
+                # A slope fitted to a sliver of draws would be extrapolated without bound.
+                edges[1:1] = [at] if min(at - x.min(), x.max() - at) > x.std() / 2 else []
             for low, high in pairwise(edges):
                 side, piece = x[(x > low) & (x < high)], whole._replace(lower=low, upper=high)
                 features.append(piece)
