@@ -150,7 +150,7 @@ class Interpolation(CurveBasis):
 
     def operations(self, share: float) -> float:
         size = share * self.capacity
-        return 2 * size**3 + 60 * size**2
+        return 3 * size**3 + 60 * size**2  # allowing for the draws that need more than is typical
 
     def compile(self, tolerance: float) -> Interpolated:
         made, slots = self._functions, self._scale_slots
