@@ -134,3 +134,13 @@ def test_a_gap_may_lie_beyond_all_that_the_training_rows_needed(term):
     rows = fit.posterior.design.encode({"x": [NAN], "z": [3.5]})
     x = np.concatenate([each.gaps[0] for each in fit.posterior.model.completions(rows)])
     assert x.mean() == pytest.approx(3.5, abs=0.6) and x.max() > DATA.x.max() + 2
+
+
+def test_a_new_row_with_a_gap_can_lie_beyond_another_curves_basis():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(60, 3)), columns=["x", "z", "y"])
+    data.loc[:5, "z"] = np.nan
+    fit = gpreg.fit("y ~ z + gp(x)", data, solver="basis", seed=1, n_jobs=1)
+    new = pd.DataFrame({"x": [30.0], "z": [np.nan]})
+    right = fit.get_prediction(new).summary_frame()["mean"]
+    assert fit.predict(new).to_numpy() == pytest.approx(right.to_numpy(), abs=0.05)

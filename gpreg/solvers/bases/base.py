@@ -123,6 +123,7 @@ class Basis(ABC):
         kernel, multiplier = self.process.layout.plain.compile(), self.multiplier(x)
         own = np.column_stack([values[:, sorted(self.process.layout.slots)], precisions])
         starts = np.r_[0, 1 + np.flatnonzero(np.diff(own, axis=0).any(axis=1)), len(own)]
+        values, precisions = np.ascontiguousarray(values), np.ascontiguousarray(precisions)
         mean, variance = self.compile(tolerance).extrapolate(
             kernel, values, precisions, coefficients, np.asfortranarray(x), starts
         )
