@@ -57,12 +57,12 @@ POSTERIOR = (Limit("mc_errors", 4), Limit("rhat", 1.01, any_data=True))
 IMPUTED = Limit("imputed_rhat", 1.01, any_data=True)
 
 CASES = {
-    "cars": Case(MCMC, PYMC, 10, POSTERIOR),
-    "ard": Case(MCMC, PYMC, 25, POSTERIOR),
-    "binary": Case(MCMC, NUMPYRO, 10, POSTERIOR),
-    "binary_logit": Case(MCMC, NUMPYRO, 10, POSTERIOR),
-    "ordinal": Case(MCMC, PYMC, 10, POSTERIOR),
-    "missing": Case(MCMC, PYMC, 10, (*POSTERIOR, IMPUTED)),
+    "cars": Case(MCMC, PYMC, 20, POSTERIOR),
+    "ard": Case(MCMC, PYMC, 30, POSTERIOR),
+    "binary": Case(MCMC, NUMPYRO, 20, POSTERIOR),
+    "binary_logit": Case(MCMC, NUMPYRO, 20, POSTERIOR),
+    "ordinal": Case(MCMC, PYMC, 40, POSTERIOR),
+    "missing": Case(MCMC, PYMC, 20, (*POSTERIOR, IMPUTED)),
     "ard_ml": Case(ML, LIBKRIGING, 3, (Limit("loglik", -1485.9, is_upper=False),)),
     "classify": Case(ML, SKLEARN, 4, (Limit("loglik", -511.2, is_upper=False),)),
     "long_series": Case(
