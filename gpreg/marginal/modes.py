@@ -142,7 +142,10 @@ class _Search:
         tried = set()
         while suggestion := next((each for each in found if each.key not in tried), None):
             tried.add(suggestion.key)
-            if not self._is_worth(TRIFLING, modes, suggestion):
+            # Planning for a trial takes time too, and its plan is seldom much the cheaper.
+            if not self._is_worth(
+                np.clip(modes.plan.operations() / 10, TRIFLING, COSTLY), modes, suggestion
+            ):
                 continue
             height = modes.peaks[0].value
             try:

@@ -59,7 +59,7 @@ def concurvity(fit: FittedModel) -> list[Finding]:
         ]
         active = own.any(axis=1)
         own = own[active, : OWN_SHAPES * min(process.layout.dimension, 2)]
-        if not others or active.sum() < 2 * sum(x.shape[1] for _, x in others):
+        if not others or active.sum() <= 2 * sum(x.shape[1] for _, x in others):
             continue
         own, rest = _basis(own), np.hstack([x[active] for _, x in others])
         share, mimicked = _mimicry(own, _basis(rest))
