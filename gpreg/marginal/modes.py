@@ -21,6 +21,7 @@ from gpreg.marginal.objective import (
     covariance_at,
     highest,
     new_peak,
+    rough_covariance,
 )
 from gpreg.marginal.other_scales import Suggestion, suggestions
 from gpreg.marginal.starts import COSTLY, first_demand, screened_starts, typical_starts
@@ -259,4 +260,9 @@ class _Search:
             )
             modes = replace(modes, doubts=(*modes.doubts, doubt))
         same = str(plan) == str(modes.plan) and plan.operations() == modes.plan.operations()
-        return modes if same else self.climb_again(modes, plan)
+        if same:
+            return modes
+        # The curvature that was learned under a poor approximation can stop a climb short.
+        fresh = rough_covariance(self.problem)
+        peaks = [replace(each, covariance=fresh) for each in modes.peaks]
+        return self.climb_again(replace(modes, peaks=peaks), plan)
