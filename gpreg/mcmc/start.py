@@ -60,9 +60,7 @@ def find_start(problem: Problem, cases: Problem, planner: Planner) -> Start:
             spare = SPARE_SHARE * planner.evaluations * (plan.operations(columns_used) + 2e6)
             demand = _demand_around(problem, modes, signal_to_noise)
             plan = planner.plan(replace(demand, evaluations=planner.evaluations, spare=spare))
-            columns_used = round(
-                sum(each.typical_columns(demand, plan.tolerance) for each in plan.bases)
-            )
+            columns_used = round(plan.typical_columns(demand))
     surrogate = Surrogate.exact(problem)
     if not problem.family.conjugate:
         incomplete = np.asarray(problem.missing.any(axis=1) & (cases is not problem))

@@ -116,6 +116,10 @@ class Plan:
         structure = self.structure
         return not self.short_of(demand) and (not structure or structure.resolves(demand))
 
+    def typical_columns(self, demand: Demand) -> float:
+        """Of the bases, in use at the demand's values."""
+        return sum(basis.typical_columns(demand, self.tolerance) for basis in self.bases)
+
     def short_of(self, demand: Demand) -> list[str]:
         """The processes whose bases do not resolve the demand's values with a little room."""
         room = replace(demand, headroom=min(demand.headroom, 1.2), extremes=None)

@@ -89,8 +89,7 @@ class Planner:
         """An exact plan that is well worth changing to, now that the demand is better known."""
 
         def cost(plan: Plan) -> float:
-            columns = sum(each.typical_columns(demand, self.tolerance) for each in plan.bases)
-            return plan.operations(columns)
+            return plan.operations(plan.typical_columns(demand))
 
         if cost(plan) < WORTH_REPLANNING or not plan.has_exact_structure:
             return None

@@ -67,7 +67,7 @@ class Interpolation(CurveBasis):
         self, demand: Demand, tolerance: float, outgrown: Interpolation | None
     ) -> Candidate | None:
         error, slots = demand.error(tolerance), self._scale_slots
-        most = min(MOST_FUNCTIONS, len(self._points[0]))
+        most = min(MOST_FUNCTIONS, len(self.process.support[0]))
         if error < LEAST_ERROR or (outgrown and outgrown.capacity >= most):
             return None
         error = _allowed(error, self._estimated(demand.values, error))
@@ -83,7 +83,10 @@ class Interpolation(CurveBasis):
         basis = replace(self, reference=reference)._reaching(float(max(factor, least)))
         if basis.estimate > LARGE:  # which costs more to build with headroom than to build again
             basis = basis._reaching(float(least))
-        if basis.estimate > MOST_FUNCTIONS or basis.estimate * len(self._points[0]) > MOST_CELLS:
+        if (
+            basis.estimate > MOST_FUNCTIONS
+            or basis.estimate * len(self.process.support[0]) > MOST_CELLS
+        ):
             return None
         # Spare functions cost a draw nothing, and may save repeating a run.
         for spare in SPARE_REACHES if basis._setup < demand.spare else ():
@@ -98,12 +101,14 @@ class Interpolation(CurveBasis):
 
     @property
     def _setup(self) -> float:
-        return len(self._points[0]) * self.estimate * (30 * self.estimate + 3000)
+        return len(self.process.support[0]) * self.estimate * (30 * self.estimate + 3000)
 
     def built(self) -> Interpolation:
         if self.made:
             return self
-        made = nested_functions(self._correlation, *self._points, self.shortest, MOST_FUNCTIONS)
+        made = nested_functions(
+            self._correlation, *self.process.support, self.shortest, MOST_FUNCTIONS
+        )
         return replace(self, made=made)
 
     def typical_columns(self, demand: Demand, tolerance: float) -> float:
@@ -182,7 +187,7 @@ class Interpolation(CurveBasis):
             variance, nodes = values[k, self._sd_slot] ** 2, made.nodes[:m]
             unit = np.where(np.arange(values.shape[1]) == self._sd_slot, 1.0, values[k])
             correlations = kernel.matrix(unit, points, nodes), kernel.matrix(unit, nodes)
-            missed = missed_variance(columns[:, :m], *correlations, self._inverse[:m, :m])
+            missed = missed_variance(columns[:, :m], *correlations, self._inverse[:m, :m])[:, -1]
             # A posterior variance is about m over the total precision where the data are densest.
             harmless = 0.002 * m / max(variance * self.reach * precisions[k], 1e-300)
             excess += weight * missed / max(2 * expansion.missed(values[k], m)[1], harmless)
@@ -219,20 +224,16 @@ class Interpolation(CurveBasis):
         kernel = self.process.layout.plain.compile()
         return lambda factor, a, b: kernel.matrix(self._shortened(factor), a, b)
 
-    @property
-    def _points(self) -> tuple[Floats, Floats]:
-        return self.process.support
-
     def _estimated(self, values: Floats, error: float) -> int:
         """Count the points, but no more in any cell than the frequencies that matter allow."""
-        layout, x = self.process.layout, self._points[0]
+        layout, x = self.process.layout, self.process.support[0]
         x = x[:: len(x) // COUNTED_POINTS + 1]
         if len(layout.factors) == 1 and self.fixed_slots:
             x = x % values[min(self.fixed_slots)]  # a period
         spacing = np.pi * layout.plain.compile().scales(values) / np.sqrt(-2 * np.log(error / 2))
         counts = np.bincount(distinct_rows((x - x.min(axis=0)) // (4 * spacing))[0])
         most = BALL_SHARES[layout.dimension - 1] * 4**layout.dimension
-        return int(min(np.minimum(counts, most).sum() + 2, len(self._points[0])))
+        return int(min(np.minimum(counts, most).sum() + 2, len(self.process.support[0])))
 
 
 def _allowed(error: float, size: float) -> float:

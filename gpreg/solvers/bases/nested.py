@@ -87,7 +87,9 @@ def nested_functions(
             size + min(size, 30 + size // 3) + 10, span.size
         )  # beyond so many, a rung's error hardly falls
         cross = correlation(factor, x, x[span.nodes[:used]])
-        missed = _missed(columns[:, :used], cross, cross[span.nodes[:used]], inverse[:used, :used])
+        missed = missed_variance(
+            columns[:, :used], cross, cross[span.nodes[:used]], inverse[:used, :used]
+        )
         errors[:, k, :used] = shares @ missed, missed.max(axis=0)
         errors[:, k, used:] = errors[:, k, used - 1, None]
     # The worst from each size on, so that more functions are never said to be less accurate.
@@ -106,15 +108,10 @@ def inverse_of_interpolation(at_nodes: Floats) -> Floats:
 
 
 def missed_variance(columns: Floats, cross: Floats, at_nodes: Floats, inverse: Floats) -> Floats:
-    """The share that these functions miss at each point, from its correlations with the nodes and
-    those among the nodes."""
-    return _missed(columns, cross, at_nodes, inverse)[:, -1]
-
-
-def _missed(columns: Floats, cross: Floats, at_nodes: Floats, inverse: Floats) -> Floats:
     """var(f − Σ qₖ aₖ) = 1 − 2 Σ qₖ cov(f, aₖ) + Σ qⱼ qₖ cov(aⱼ, aₖ), as k runs up from 1.
 
-    It overwrites `cross`.
+    `cross` holds the points' correlations with the nodes, and is overwritten. `at_nodes` holds
+    those among the nodes.
     """
     among = inverse @ at_nodes @ inverse.T
     among[np.diag_indices_from(among)] /= 2
