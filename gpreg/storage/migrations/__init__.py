@@ -24,6 +24,7 @@ _STEPS: dict[int, tuple[Callable[[Record], None], ...]] = {
         keep_coarse_completions,
         state_reach,
     ),
+    2: (),
 }
 
 
