@@ -1,6 +1,6 @@
-"""Default gpreg beside mgcv or lme4 on real data: CPU seconds, and log scores on a held-out fifth.
+"""Default gpreg beside a peer in R on real data: CPU seconds, and log scores on a held-out fifth.
 
-    python -m benchmarks.field [development | further | NAME ...] [--seed N] [--methods mcmc reml]
+    python -m benchmarks.field [GROUP | NAME ...] [--seed N] [--methods mcmc reml]
 
 A fit that is stopped at --cap counts as taking that long.
 """
@@ -8,10 +8,8 @@ A fit that is stopped at --cap counts as taking that long.
 import argparse
 from statistics import geometric_mean, median
 
-from benchmarks.field.cases import CASES, DEVELOPMENT, FURTHER
+from benchmarks.field.groups import CASES, GROUPS
 from benchmarks.isolated import Figures, print_header, print_row, run, show
-
-GROUPS = {"development": DEVELOPMENT, "further": FURTHER}
 
 
 def describe(own: Figures, peer: Figures) -> list[str]:

@@ -1,11 +1,12 @@
 """One case of the field trial, in a process that `isolated.run` starts."""
 
+import json
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 import gpreg
-from benchmarks.field.cases import CASES
+from benchmarks.field.groups import CASES
 from benchmarks.isolated import Figures
 from benchmarks.jobs import pay_for_imports
 from benchmarks.measure import timed
@@ -37,5 +38,10 @@ def with_gpreg(name: str, seed: int, method: str, follow_ups: bool) -> Iterator[
 
 def with_peer(name: str, seed: int) -> Iterator[Figures]:
     case = CASES[name]
-    code = f'formula <- {case.peer_formula}; family <- "{case.family}"\n'
-    yield run_r(code + Path(__file__).with_name("peer.R").read_text(), case.split(seed), seed)
+    scripts = (Path(__file__).parent / "peers" / f"{each}.R" for each in ("setup", case.peer))
+    code = [
+        f"text <- {json.dumps(case.peer_formula)}; family <- {json.dumps(case.family)}",
+        *(each.read_text() for each in scripts),
+        "out <- list(seconds = seconds, log_score = mean(density))",
+    ]
+    yield run_r("\n".join(code), case.split(seed), seed)
