@@ -22,6 +22,7 @@ from gpreg.mcmc.draws import PooledDraws, component_count
 from gpreg.mcmc.proposal import Proposal
 from gpreg.mcmc.surrogate import Surrogate
 from gpreg.mcmc.target import TargetSpec
+from gpreg.mcmc.updates.registry import updates_for
 from gpreg.optimise.estimate import HEADROOM, Estimate
 from gpreg.parallel import Monitor, blas_threads
 from gpreg.posterior.optimum import Optimum
@@ -126,7 +127,7 @@ def _along_draws(posterior: Posterior, problem: Problem) -> Posterior:
 
     position = Position(np.random.default_rng(0), path[0])
     if problem.family.conjugate:
-        spec = TargetSpec(problem, plan, Surrogate.exact(problem))
+        spec = _target(problem, plan, Surrogate.exact(problem))
     else:
         spec, position = _adapted(problem, plan, path, position)
     pool = PooledDraws(spec, [_follow(spec, path, position, adapting=False)])
@@ -167,10 +168,16 @@ def _adapted(
     etas = np.tile(mode, (len(some[0]), 1))
     surrogate = Surrogate.fitted(problem, problem.space.values(some[0]), etas)
     for thetas in some:
-        trace = _follow(TargetSpec(problem, plan, surrogate), thetas, position, adapting=True)
+        trace = _follow(_target(problem, plan, surrogate), thetas, position, adapting=True)
         values, position = problem.space.values(trace.draws["thetas"]), trace.end
         surrogate = Surrogate.fitted(problem, values, trace.draws["etas"])
-    return TargetSpec(problem, plan, surrogate), position
+    return _target(problem, plan, surrogate), position
+
+
+def _target(problem: Problem, plan: Plan, surrogate: Surrogate) -> TargetSpec:
+    """Without any update that would move θ off its path."""
+    updates, _ = updates_for(problem, plan.tolerance)
+    return TargetSpec(problem, plan, surrogate, [u for u in updates if not u.coordinates.size])
 
 
 def _follow(spec: TargetSpec, path: Floats, position: Position, adapting: bool) -> Trace:

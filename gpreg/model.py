@@ -15,8 +15,9 @@ from gpreg.design import build_design
 from gpreg.errors import ConvergenceWarning, FormulaError, check_count, suggest, warn
 from gpreg.families import WRAPPERS
 from gpreg.formula.spec import Spec
-from gpreg.mcmc.crossed.choice import cheapest_form, first_plan
+from gpreg.mcmc.crossed.choice import first_plan
 from gpreg.mcmc.sampler import Settings, sample
+from gpreg.mcmc.updates.registry import sampled_form
 from gpreg.optimise.gcv import minimise_gcv
 from gpreg.optimise.maximum import optimise
 from gpreg.optimise.penalised.fitting import fit_penalised, fit_wide, penalised_term, wide_term
@@ -107,7 +108,7 @@ class Model:
     def _overview(self) -> str:
         problem = self._problem
         design, response = problem.design, problem.design.response
-        terms, sampled = design.term_labels, cheapest_form(problem, 1e-2)
+        terms, sampled = design.term_labels, sampled_form(problem, 1e-2)
         lines = [
             f"gpreg model: {self.spec.formula}",
             f"Response: {response.name} ({response.family.name}, {response.link} link)",
@@ -115,7 +116,7 @@ class Model:
             *([f"Groups: {group_counts(design)}"] if design.encoder.ids else []),
             f"Terms: {', '.join(terms[:20]) or 'none'}{', ...' if len(terms) > 20 else ''}",
             f"Solver: {problem.solver}, starting with "
-            f"{first_plan(sampled, 1e-2).beside(sampled.crossed)}",
+            f"{first_plan(sampled, 1e-2).beside(sampled.drawn)}",
         ]
         return "\n".join(lines)
 

@@ -94,6 +94,9 @@ class KernelLayout:
     @property
     def slots(self) -> frozenset[int]:
         """Every slot that the kernel reads."""
+        if self.effects is not None:  # the sds and then the correlations
+            count = self.dimension * (self.dimension + 1) // 2
+            return frozenset(range(self.effects, self.effects + count))
         slots = [summand.sd_slot for summand in self.summands]
         for factor in self.factors:
             slots += [*factor.slots, factor.shape_slot]

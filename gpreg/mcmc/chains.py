@@ -20,7 +20,6 @@ from gpreg.mcmc.target import TargetSpec
 from gpreg.parallel import Monitor, blas_threads
 
 PAUSE = 0.1  # seconds between returns to Python, for the progress bar and Ctrl-C
-STRIDED = frozenset({"fields", "effects"})  # records too large to keep at every draw
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,7 @@ class Trace:
     end: Position
     draws: Mapping[str, Any]  # what the chain and its updates recorded
     stride: int  # between the draws whose field or η is kept
+    large: frozenset[str]  # the records that are kept only at those
     evaluations: int
     failures: int
 
@@ -49,11 +49,11 @@ class Trace:
 def thinned(trace: Trace, spacing: float) -> Trace:
     """Draws about so far apart, in whole strides that each start at one whose field was kept."""
     length = len(trace.draws["thetas"])
-    stride = trace.stride if STRIDED & set(trace.draws) else 1
+    stride = trace.stride if trace.large & set(trace.draws) else 1
     kept = (np.arange(int(length / spacing) // stride) * spacing).astype(int)
     rows = (stride * kept[:, None] + (np.arange(stride) * spacing).astype(int)).ravel()
     draws = {
-        name: own[kept if name in STRIDED else rows] if np.ndim(own) else own
+        name: own[kept if name in trace.large else rows] if np.ndim(own) else own
         for name, own in trace.draws.items()
     }
     return replace(trace, draws=draws)
@@ -109,7 +109,8 @@ class Phase:
         self._fill(chain, self.length, self.thin, with_curves=not self.adapting)
         draws, states = chain.draws(), {name: each.state() for name, each in updates.items()}
         end = Position(rng, draws["thetas"][-1], states)
-        return Trace(end, draws, self.stride, target.evaluations, target.failures)
+        large = frozenset({"fields"}).union(*(each.large_records for each in self.spec.updates))
+        return Trace(end, draws, self.stride, large, target.evaluations, target.failures)
 
     def _start(self, target: Target, theta: Floats, rng: np.random.Generator) -> None:
         if target.start(theta) or any(target.start(self.restarts.scatter(rng)) for _ in range(20)):

@@ -33,7 +33,7 @@ def component_count(plan: Plan) -> int:
     if plan.structure:
         most = min(2e7 / (plan.site_count + plan.width), 1e11 / plan.solved.operations())
         return int(np.clip(most, 24, 500))
-    if plan.crossed:
+    if plan.drawn:
         return int(np.clip(1e7 / plan.width, 100, 1000))
     return max(int(1e8 / len(plan.fixed)), 500)
 
@@ -50,9 +50,9 @@ class PooledDraws:
             self.coefficients = spec.regression.draws(pooled(traces, "scales"), rng)
         values = problem.space.values(pooled(traces, "thetas"))
         values = problem.linear.report(values, self.coefficients[:, spec.plan.basis_columns :])
-        if problem.crossed:
-            slots = np.concatenate([each.slots for each in problem.crossed])
-            values[:, slots] = pooled(traces, "spreads")
+        self.records = [trace.draws for trace in traces]
+        for update in spec.updates:
+            values = update.report(self.records, values)
         self.imputations, self.imputed = None, np.zeros((*shape, 0))
         if problem.covariates:
             self.imputations = Imputations.unpack(problem, pooled(traces, "imputations"))
@@ -61,7 +61,7 @@ class PooledDraws:
             self.imputed = self.imputations.values.reshape(*shape, problem.missing.sum())
         self.drawn: DrawnCoefficients | None = None
         for term in problem.eta.updated_terms:
-            self.drawn = term.pool([trace.draws for trace in traces], values)
+            self.drawn = term.pool(self.records, values)
             problem.linear.uncentre(values, term.centring(self.drawn.slopes))
         reported = with_hidden_noise(problem, spec.plan, values)
         self.draws = reported.reshape(*shape, values.shape[1])
@@ -83,7 +83,7 @@ class PooledDraws:
         return np.dstack([self.draws, largest]), np.append(free, np.ones(largest.shape[2], bool))
 
     def predictor(self, whole: Problem) -> Predictor | Integrator:
-        """Of the `whole` problem, in which any crossed effects are processes like the others."""
+        """Of the `whole` problem, in which any drawn bases are processes like the others."""
         problem, plan = self.spec.problem, replace(self.spec.plan)  # without its matrices
         kept = strided(self.traces)
         values, coefficients = np.concatenate(self.draws)[kept], self.coefficients[kept]
@@ -98,9 +98,9 @@ class PooledDraws:
         imputations = self.imputations.take(kept) if self.imputations else None
         sites = self._sites(values, coefficients, imputations) if plan.structure else None
         basis, weights = coefficients[:, : plan.basis_columns], self.spec.surrogate.weights
-        if problem.crossed:
-            basis = np.hstack([basis, pooled(self.traces, "effects")])
-        problem, plan = whole, plan.beside(problem.crossed)
+        if own := [part for each in self.spec.updates for part in each.coefficients(self.records)]:
+            basis = np.hstack([basis, *own])
+        problem, plan = whole, plan.beside(problem.drawn)
         if imputations:
             problem = imputations.typical(problem)
             plan = problem.adopt(plan)

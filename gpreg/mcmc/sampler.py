@@ -14,15 +14,13 @@ from gpreg._types import Floats, Seed
 from gpreg.marginal.modes import warn_of
 from gpreg.mcmc import schedule
 from gpreg.mcmc.chains import Phase, Position, Trace, joined, pooled, strided, thinned
-from gpreg.mcmc.crossed.choice import cheapest_form
-from gpreg.mcmc.crossed.pilot import find_pilot
 from gpreg.mcmc.draws import PooledDraws, component_count
 from gpreg.mcmc.emulation import emulate
-from gpreg.mcmc.selecting import Selecting
 from gpreg.mcmc.start import Start, find_start, room_for_several
 from gpreg.mcmc.surrogate import Surrogate
 from gpreg.mcmc.target import TargetSpec
-from gpreg.mcmc.theta import CutpointUpdate, Tuner
+from gpreg.mcmc.theta import Tuner
+from gpreg.mcmc.updates.registry import sampled_form, updates_for
 from gpreg.parallel import Monitor, cores_allowed, run_all, streams
 from gpreg.posterior.convergence import Convergence, diagnose, worst_rhat
 from gpreg.posterior.posterior import Posterior
@@ -55,15 +53,12 @@ def sample(whole: Problem, settings: Settings) -> Posterior:
     costly = schedule.SPARING_EFFORT * settings.draws * settings.chains / cores
     with Monitor(settings.progress, costly) as monitor:
         tolerance = GAUSSIAN_TOLERANCE if whole.family.conjugate else LATENT_TOLERANCE
-        sampled = cheapest_form(whole, tolerance)
-        pilot = find_pilot(sampled, tolerance) if sampled.crossed else None
-        problem = sampled.shifted(pilot.effect) if pilot else sampled
-        planner = problem.planner(tolerance, settings.draws * settings.chains)
-        selecting = Selecting(problem) if problem.eta.updated_terms else None
-        cases = selecting.piloted() if selecting else problem.complete_cases()
-        start = find_start(problem, cases, planner)
-        cutpoints = CutpointUpdate.of(problem, start.modes)
-        spec = TargetSpec(sampled, start.plan, start.surrogate, selecting, cutpoints, pilot=pilot)
+        sampled = sampled_form(whole, tolerance)
+        updates, piloted = updates_for(sampled, tolerance)
+        planner = piloted.planner(tolerance, settings.draws * settings.chains)
+        start = find_start(piloted, piloted.complete_cases(), planner)
+        updates = [each.at_modes(start.modes) for each in updates]
+        spec = TargetSpec(sampled, start.plan, start.surrogate, updates)
         return Sampler(spec, start, planner, settings, monitor).run(whole)
 
 
@@ -87,7 +82,7 @@ class Sampler:
     ) -> None:
         self.problem, self.spec, self.start, self.planner = spec.problem, spec, start, planner
         self.settings, self.monitor = settings, monitor
-        self.tuner = Tuner.of(self.problem, start.modes, start.break_point)
+        self.tuner = Tuner.of(self.problem, start.modes, start.break_point, spec.theta_coordinates)
         self.update, self.candidates = self.tuner.first(spec.scaling()), 1
         self.wide = False  # whether poor mixing has called for a wide surrogate
         self.proposals: list[Floats] = []  # with their densities under the present `spec`
@@ -99,7 +94,7 @@ class Sampler:
         self.acceptance, self.sweeps, self.failures = 0.3, 0, 0
 
     def run(self, whole: Problem) -> Posterior:
-        """`whole` is the problem with any crossed effects still among its processes."""
+        """`whole` is the problem with any drawn bases still among its processes."""
         settings, dimension = self.settings, self.tuner.dimension
         warmup = schedule.warmup(settings.warmup, dimension, settings.chains, self._sparing)
         self.monitor.expect(settings.chains * (warmup.length + settings.draws))
@@ -206,7 +201,7 @@ class Sampler:
         plan, thin = self.spec.plan, max(effort / len(self.update.blocks), 1)
         moves = effort / thin * self.spec.theta_moves
         update = replace(self.update, slice_share=self._slice_share, moves=moves)
-        wanted = component_count(plan.beside(self.problem.crossed))
+        wanted = component_count(plan.beside(self.problem.drawn))
         if adapting:
             wanted = int(np.clip(SURROGATE_CELLS / len(self.problem.rows), 40, 500))
         stride = stride or ceil(length * self.settings.chains / wanted)

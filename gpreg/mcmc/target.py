@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,14 +16,9 @@ from gpreg._cython.mcmc.regression import RegressionTarget
 from gpreg._cython.mcmc.target import Target
 from gpreg._cython.mcmc.update import Update
 from gpreg._cython.solvers.solver import Solver
-from gpreg._types import Floats
-from gpreg.mcmc.crossed.choice import sweep_operations
-from gpreg.mcmc.crossed.pilot import Pilot
-from gpreg.mcmc.crossed.update import CrossedUpdate
-from gpreg.mcmc.imputing import compile_imputer
-from gpreg.mcmc.selecting import Selecting
+from gpreg._types import Floats, Integers
 from gpreg.mcmc.surrogate import Surrogate
-from gpreg.mcmc.theta import CutpointUpdate
+from gpreg.mcmc.updates.base import ChainModel, UpdateSpec
 from gpreg.problem.problem import Problem
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.regression import Regression
@@ -32,8 +27,6 @@ FEWEST_CANDIDATES, MOST_CANDIDATES = 16, 32
 CANDIDATE_CELLS = 4_000_000  # rows × candidates
 MANY_TRIALS = 30  # in an average row
 SMALL_BLOCK = 64  # sites; a fresh candidate for many more is rarely any good
-# θ makes so many moves in a sweep if, with a selection, it is cheap: a solver of few columns.
-CHEAP_MOVES, FEW_COLUMNS = 3, 30
 
 
 class TargetSpec:
@@ -42,18 +35,14 @@ class TargetSpec:
         problem: Problem,
         plan: Plan,
         surrogate: Surrogate,
-        selecting: Selecting | None = None,
-        cutpoints: CutpointUpdate | None = None,
+        updates: Sequence[UpdateSpec],
         candidates: int = 1,
-        pilot: Pilot | None = None,
     ) -> None:
         """Each block of a latent chain holds so many `candidates`: one, or an even number."""
         self.problem, self.plan, self.surrogate = problem, plan, surrogate
-        self.selecting, self.candidates = selecting, min(candidates, self._most_candidates())
-        self.cutpoints = cutpoints
+        self.updates = [each.under(problem, plan, surrogate) for each in updates]
+        self.candidates = min(candidates, self._most_candidates())
         self.centred = surrogate.response - problem.offset
-        self.pilot = pilot  # of the problem's crossed effects, if it has any
-        self.crossed = CrossedUpdate(problem, plan, surrogate.weights) if pilot else None
         self.summary = self.merged = None
         if problem.summarises(plan):
             self.summary = plan.stream(surrogate.weights, problem.centred)  # once for all chains
@@ -67,23 +56,26 @@ class TargetSpec:
 
     def under(self, plan: Plan, surrogate: Surrogate, candidates: int) -> TargetSpec:
         """With the same updates."""
-        updates = self.selecting, self.cutpoints
-        return TargetSpec(self.problem, plan, surrogate, *updates, candidates, self.pilot)
+        return TargetSpec(self.problem, plan, surrogate, self.updates, candidates)
 
     @property
     def has_fixed_density(self) -> bool:
         """Whether θ's density is the same in every sweep, since no other update changes it."""
-        return not (self.problem.covariates or self.selecting or self.cutpoints or self.crossed)
+        return not self.updates
+
+    @property
+    def theta_coordinates(self) -> Integers:
+        """Those that are left for θ's own update to move."""
+        apart = [j for each in self.updates for j in each.coordinates]
+        return np.delete(np.arange(self.problem.space.free.size), apart)
 
     @property
     def theta_moves(self) -> int:
-        cheap = not self.plan.structure and self.plan.width <= FEW_COLUMNS
-        return CHEAP_MOVES if self.selecting and cheap else 1
+        return max((each.theta_moves(self.plan) for each in self.updates), default=1)
 
     def other_operations(self) -> float:
-        """Roughly the work of one sweep in the terms' own updates."""
-        crossed = sweep_operations(self.problem, len(self.problem.crossed))
-        return crossed + (self.selecting.operations() if self.selecting else 0)
+        """Roughly the work of one sweep in the model's own updates."""
+        return sum(each.operations() for each in self.updates)
 
     @property
     def is_refined(self) -> bool:
@@ -93,8 +85,7 @@ class TargetSpec:
         """
         problem = self.problem
         shaped = problem.family.thresholded and problem.family_slots.start in problem.space.free
-        others = problem.covariates or self.selecting or self.crossed
-        if not shaped or problem.family.categorical or others:
+        if not shaped or problem.family.categorical or self.updates:
             return False
         return self.candidates == 1 and problem.response.sizes.mean() >= MANY_TRIALS
 
@@ -138,16 +129,14 @@ class TargetSpec:
         self, rng: np.random.Generator, states: Mapping[str, Any], adapting: bool
     ) -> tuple[Target, dict[str, Update]]:
         """The target, and all the updates but θ's, in order. Each goes on from its own state."""
-        problem, plan, covariates = self.problem, self.plan, None
-        if problem.covariates:  # a chain that imputes has its own copy of the rows
-            covariates = problem.covariates.compile(states.get("imputation"), rng)
-            problem = problem.completed(covariates.values)
-            plan = problem.adopt(plan)
-        selection = self.selecting and (states.get("selection") or self.selecting.start(rng))
+        chain, prepared = ChainModel(self.problem, self.plan, rng), {}
+        for each in self.updates:
+            chain, prepared[each.name] = each.prepare(chain, states.get(each.name))
+        problem, plan = chain.problem, chain.plan
         if problem.summarises(plan):
             offset = Offset(np.zeros(0), np.zeros((0, 0)), np.zeros(0, int))
         else:
-            offset = problem.compile_offset(covariates.values if covariates else None)
+            offset = problem.compile_offset(chain.gaps)
         if self.regression:
             plan = replace(plan.without_fixed_effects(), memo=[])
         parts = (
@@ -166,15 +155,8 @@ class TargetSpec:
             target = Target(*parts)
         else:
             target, updates["noise"] = self._latent(parts, adapting, states.get("noise"))
-            if self.cutpoints:
-                updates["cutpoints"] = self.cutpoints(target, adapting, states.get("cutpoints"))
-        if covariates:
-            updates["imputation"] = compile_imputer(target, adapting, problem, plan, covariates)
-        if self.selecting:
-            updates["selection"] = self.selecting.compile(target, selection)
-        if self.crossed and self.pilot:
-            own = states.get("crossed", self.pilot.states)
-            updates["crossed"] = self.crossed.compile(target, adapting, own)
+        for each in self.updates:
+            updates[each.name] = each.compile(chain, target, adapting, prepared[each.name])
         return target, updates
 
     def _latent(

@@ -3,7 +3,6 @@
 One proposal for all of θ fails beyond about ten dimensions. But with every curve integrated out,
 one term's parameters depend little on another's. So θ is split into blocks, each with a proposal
 of its own, and a move proposes for as many blocks at once as will often be accepted.
-Many cutpoints are in no block, since they have an update of their own.
 """
 
 from __future__ import annotations
@@ -14,8 +13,6 @@ from itertools import combinations
 import numpy as np
 from scipy.special import ndtri
 
-from gpreg._cython.mcmc.cutpoint_moves import CutpointMoves
-from gpreg._cython.mcmc.latent import LatentTarget
 from gpreg._cython.mcmc.target import Target
 from gpreg._cython.mcmc.theta_moves import Block, ThetaMoves
 from gpreg._types import Floats, Integers
@@ -26,7 +23,6 @@ from gpreg.mcmc.warping import Warping
 from gpreg.problem.problem import Problem
 
 FEW = 4  # coordinates, which one proposal serves as well as several
-FEW_CUTPOINTS = 5  # free ones, which a block can hold
 WANTED_ACCEPTANCE = 0.33
 FIRST_BLOCKS, FEWEST_BLOCKS = 2, 1.5  # in a move: until there are draws to go by, and at least
 FITTED_DRAWS = 800  # to which dependent draws are thinned, before a proposal is fitted
@@ -57,45 +53,20 @@ class ThetaUpdate:
 
 
 @dataclass(frozen=True)
-class CutpointUpdate:
-    """The update of many cutpoints, as plain data."""
-
-    coordinates: Integers
-    slots: Integers
-    root: Floats  # of their covariance at the best mode, given the rest of θ
-
-    @classmethod
-    def of(cls, problem: Problem, modes: Proposal) -> CutpointUpdate | None:
-        own = _cutpoints_apart(problem)
-        if not own.size:
-            return None
-        precision = np.linalg.inv(modes.scales[0])[np.ix_(own, own)]
-        root = np.linalg.inv(np.linalg.cholesky(precision)).T
-        return cls(own, np.flatnonzero(problem.kinds == "cutpoint"), root)
-
-    def __call__(self, target: LatentTarget, adapting: bool, state: float | None) -> CutpointMoves:
-        return CutpointMoves(target, adapting, self.coordinates[0], self.slots, self.root, state)
-
-
-def _cutpoints_apart(problem: Problem) -> Integers:
-    own = np.flatnonzero(problem.kinds[problem.space.free] == "cutpoint")
-    return own if own.size > FEW_CUTPOINTS else own[:0]
-
-
-@dataclass(frozen=True)
 class Tuner:
     modes: Proposal
     terms: tuple[Integers, ...]  # the smallest blocks
     break_point: Breakpoint | None
 
     @classmethod
-    def of(cls, problem: Problem, modes: Proposal, break_point: Breakpoint | None) -> Tuner:
-        """A block for each process, and one for all that belongs to none."""
+    def of(
+        cls, problem: Problem, modes: Proposal, break_point: Breakpoint | None, moving: Integers
+    ) -> Tuner:
+        """For these coordinates: a block for each process, and one for all that belongs to none."""
         free = problem.space.free
-        moving = np.delete(np.arange(free.size), _cutpoints_apart(problem))
         owners = np.full(moving.size, -1)
         for k, process in enumerate(problem.processes):
-            owners[np.isin(free[moving], process.slots)] = k
+            owners[np.isin(free[moving], [*process.layout.slots])] = k
         if moving.size <= FEW or np.unique(owners[owners >= 0]).size < 2:
             return cls(modes, (moving,), break_point)
         return cls(modes, tuple(moving[owners == k] for k in set(owners)), break_point)

@@ -62,7 +62,7 @@ def given_others(model: Predictor | Integrator, count: int | None) -> tuple[Floa
 def _moments(model: Predictor | Integrator, chosen: Integers) -> Iterator[Moments]:
     fit = model.fit
     problem, plan = fit.problem, fit.plan.solved
-    marginal, crossed = GaussianMarginal(problem, plan, integrate=True), _CrossedMoments(fit)
+    marginal, drawn = GaussianMarginal(problem, plan, integrate=True), _DrawnMoments(fit)
     for draw, k in enumerate(chosen):
         if isinstance(model, Integrator):
             filled = problem.completed(completed_gaps(problem, model.imputations.values[k]))
@@ -71,19 +71,19 @@ def _moments(model: Predictor | Integrator, chosen: Integers) -> Iterator[Moment
         offset = marginal.offset_for(values)
         if fit.slopes is not None:
             offset = offset + marginal.problem.eta.updated_part(values[None], fit.slopes[[k]])[0]
-        offset = sum(crossed.parts(k), offset)
+        offset = sum(drawn.parts(k), offset)
         if marginal.at(values, offset) > -np.inf:
             residuals = marginal.response - offset - marginal.solver.mean()[0]
             variances = Conditional(marginal.plan, marginal.solver, True).variances()
-            yield draw, slice(None), *crossed.freest(k, marginal.problem, residuals, variances)
+            yield draw, slice(None), *drawn.freest(k, marginal.problem, residuals, variances)
 
 
-class _CrossedMoments:
-    """Crossed effects cannot be integrated out together with the rest. So each row has one part of
-    η integrated out, the one that it sways most: the solver's, or one crossed term."""
+class _DrawnMoments:
+    """Drawn bases cannot be integrated out together with the rest. So each row has one part of
+    η integrated out, the one that it sways most: the solver's, or one drawn basis."""
 
     def __init__(self, fit: Predictor) -> None:
-        self.fit, self.terms = fit, fit.plan.crossed
+        self.fit, self.terms = fit, fit.plan.drawn
         self.spans = fit.plan.spans[len(fit.plan.solved.bases) :]
         self.choice: Integers | None = None  # made at the first draw, and then kept
 
@@ -101,9 +101,8 @@ class _CrossedMoments:
         errors = problem.response.values - fit.take(slice(k, k + 1)).mean(problem.rows, None)
         precisions = fit.scales[k] * problem.response.weights
         for term, part in zip(self.terms, self.parts(k), strict=True):
-            covariances, partial = term.covariances(fit.values[k], precisions), errors + part
-            means = covariances @ term.sums(precisions, partial[:, None])
-            options.append((partial - term.times(means), term.variances(covariances)))
+            mean, variance = term.moments(fit.values[k], precisions, errors + part)
+            options.append((errors + part - mean, variance))
         table = np.array(options)
         if self.choice is None:
             self.choice = table[:, 1].argmax(axis=0)

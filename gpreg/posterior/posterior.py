@@ -197,7 +197,7 @@ class Posterior:
     @property
     def _at_draws(self) -> Predictor:
         """For what reads only the parameters, where the components have few distinct θ."""
-        if self.draws is None or not self.problem.unchanging or self.fit.plan.crossed:
+        if self.draws is None or not self.problem.unchanging or self.fit.plan.drawn:
             return self.fit
         values = np.concatenate(self.draws)
         sigma = values[:, self.problem.family_slot("sigma")]
@@ -221,18 +221,15 @@ class Posterior:
     @blas_threads(1)
     def edf(self) -> dict[str, float]:
         """Each process's share of the hat matrix's trace, at the parameters' estimates."""
-        return self._freedom | self._crossed_freedom
+        return self._freedom | self._drawn_freedom
 
     @cached_property
-    def _crossed_freedom(self) -> dict[str, float]:
+    def _drawn_freedom(self) -> dict[str, float]:
         """Each term's given all the others, which counts a few of the linear terms' as well."""
         precisions = np.median(self.fit.scales) * self.fit.weights
-        return {
-            own.process.label: float(
-                precisions @ own.variances(own.covariances(self._centre, precisions))
-            )
-            for own in self.fit.plan.crossed
-        }
+        given = self._centre, precisions, np.zeros_like(precisions)
+        drawn = self.fit.plan.drawn
+        return {own.process.label: float(precisions @ own.moments(*given)[1]) for own in drawn}
 
     @cached_property
     def _freedom(self) -> dict[str, float]:
@@ -257,9 +254,9 @@ class Posterior:
             raise NotAvailableError(
                 "dic(kind='marginal') needs a Gaussian response; use 'conditional'."
             )
-        if self.fit.plan.crossed:
+        if self.fit.plan.drawn:
             raise NotAvailableError(
-                "dic(kind='marginal') cannot integrate out so many crossed random effects; use "
+                f"dic(kind='marginal') cannot integrate out all the parts of {self.fit.plan}; use "
                 "'conditional', or loo()."
             )
         self.design.spec.require("marginal_dic")

@@ -20,7 +20,7 @@ from gpreg.missing.incomplete import covariate_models
 from gpreg.priors import Parameter, ParameterSpace, apply_priors
 from gpreg.problem.linear_predictor import LinearPredictor
 from gpreg.problem.ties import rows_to_count
-from gpreg.solvers.bases.crossed import Crossed
+from gpreg.solvers.bases.base import DrawnBasis
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.planner import Planner
 from gpreg.solvers.process import Process
@@ -45,8 +45,8 @@ class Problem(Training):
     chosen: set[str]  # and those whose priors the user gave
     reference: Reference | None
     space: ParameterSpace  # of θ
-    # Random effects that are no longer among the processes.
-    crossed: tuple[Crossed, ...] = field(default=(), kw_only=True)
+    # What updates draw, in their order. It is no longer among the processes.
+    drawn: tuple[DrawnBasis, ...] = field(default=(), kw_only=True)
 
     @staticmethod
     def of(design: Design, priors: Priors, solver: str, impute: bool = True) -> Problem:
@@ -161,13 +161,13 @@ class Problem(Training):
         """With this added to the offset."""
         return self._with(self.eta.at(replace(self.rows, offset=self.rows.offset + effect)))
 
-    def crossing(self, processes: Sequence[Process]) -> Self:
-        """With these random effects, and their parameters, left to an update of their own."""
-        crossed, searched = tuple(map(Crossed.of, processes)), list(self.space.parameters)
-        for slot in np.concatenate([each.slots for each in crossed]):
+    def drawing(self, bases: Sequence[DrawnBasis]) -> Self:
+        """With these bases' processes, and their `slots`, left to an update of their own."""
+        searched, held = list(self.space.parameters), [each.process for each in bases]
+        for slot in (slot for each in bases for slot in each.slots):
             searched[slot] = replace(searched[slot], fixed=searched[slot].start)
-        eta = replace(self.eta, processes=tuple(p for p in self.processes if p not in processes))
-        return self._with(eta, space=ParameterSpace(searched), crossed=crossed)
+        eta = replace(self.eta, processes=tuple(p for p in self.processes if p not in held))
+        return self._with(eta, space=ParameterSpace(searched), drawn=(*self.drawn, *bases))
 
     def extended(self, design: Design) -> Self:
         """On a design that has further rows, with the same parameters, priors and scales."""
@@ -242,11 +242,11 @@ class Problem(Training):
     def unchanging(self) -> bool:
         """Whether solvers observe one response, with one set of weights, throughout a fit."""
         return self.family.conjugate and not (
-            self.offset_varies or self.covariates or self.eta.updated_terms or self.crossed
+            self.offset_varies or self.covariates or self.eta.updated_terms or self.drawn
         )
 
     def summarises(self, plan: Plan) -> bool:
-        return self.unchanging and plan.condenses and not plan.crossed
+        return self.unchanging and plan.condenses and not plan.drawn
 
     @property
     def offset_varies(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,7 @@ from gpreg._cython.solvers.covariance import NoSites
 from gpreg._cython.solvers.observations import Observations
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats, Integers, Matrix
-from gpreg.solvers.bases.base import Basis
-from gpreg.solvers.bases.crossed import Crossed
+from gpreg.solvers.bases.base import Basis, DrawnBasis
 from gpreg.solvers.demand import Demand
 from gpreg.solvers.process import Process
 from gpreg.solvers.statistics import Statistics, sparse_hstack, summarise
@@ -48,17 +47,17 @@ class Plan:
         return sum(basis.capacity for basis in self.bases)
 
     @property
-    def crossed(self) -> tuple[Crossed, ...]:
+    def drawn(self) -> tuple[DrawnBasis, ...]:
         """Only the plan of a finished fit has any."""
-        return tuple(basis for basis in self.bases if isinstance(basis, Crossed))
+        return tuple(basis for basis in self.bases if isinstance(basis, DrawnBasis))
 
     @cached_property
     def solved(self) -> Plan:
         """The part that a solver can hold."""
-        return replace(self, bases=tuple(own for own in self.bases if own not in self.crossed))
+        return replace(self, bases=tuple(own for own in self.bases if own not in self.drawn))
 
-    def beside(self, crossed: Sequence[Crossed]) -> Plan:
-        return replace(self, bases=(*self.bases, *crossed))
+    def beside(self, drawn: Sequence[DrawnBasis]) -> Plan:
+        return replace(self, bases=(*self.bases, *drawn))
 
     @property
     def width(self) -> int:
@@ -212,8 +211,9 @@ class Plan:
         return replace(self, fixed=self.fixed[:, :0], fixed_prior=np.zeros((1, 1)))
 
     def __str__(self) -> str:
-        columns, levels = self.solved.basis_columns, sum(own.copies for own in self.crossed)
+        columns = self.solved.basis_columns
         parts = [f"basis (up to {columns:,} functions)"] if columns else []
         parts += [str(self.structure)] if self.structure else []
-        parts += [f"crossed effects ({levels:,} levels)"] if levels else []
+        for _, (first, *others) in groupby(self.drawn, type):
+            parts.append(first.describe([first, *others]))
         return " + ".join(parts) or "linear"

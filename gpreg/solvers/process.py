@@ -33,14 +33,6 @@ class Process:
         units = tuple(unit[rows] for unit in self.units)
         return replace(self, x=self.x[rows], moving=self.moving[rows], units=units)
 
-    @property
-    def slots(self) -> list[int]:
-        """Of its parameters."""
-        layout, d = self.layout, self.layout.dimension
-        if layout.effects is None:
-            return sorted(layout.slots)
-        return list(range(layout.effects, layout.effects + d * (d + 1) // 2))
-
     @cached_property
     def support(self) -> tuple[Floats, Floats]:
         """The distinct inputs at which it acts, and the share of those rows at each."""

@@ -13,7 +13,7 @@ from gpreg.posterior.predictor import Predictor
 from gpreg.problem.problem import Problem
 from gpreg.storage.archive import Record, require, shaped
 
-MAY_VANISH = ("sd", "variance", "selection")  # kinds of parameter
+MAY_VANISH = ("sd", "variance")  # kinds of parameter
 
 
 def check_fit(posterior: Posterior, record: Record) -> None:
@@ -66,7 +66,7 @@ def _check_sites(fit: Predictor, record: Record) -> None:
     drawn = not fit.spread and (
         problem.covariates
         or problem.eta.updated_terms
-        or fit.plan.crossed
+        or fit.plan.drawn
         or not problem.family.conjugate
     )
     require((fit.sites.weights is None) == bool(drawn), "fit.latent.sites.weights does not suit it")

@@ -36,7 +36,7 @@ def decode_plan(record: Record, problem: Problem) -> Plan:
     once = sorted(each.label for each in held) == sorted(processes)
     require(once, "its plan does not hold each of the model's processes once")
     solved = plan.solved.bases
-    require(bases[: len(solved)] == solved, "its crossed effects do not follow its other bases")
+    require(bases[: len(solved)] == solved, "its drawn bases do not follow its other bases")
     limit = f"its plan would take more than {MOST_BYTES / 1e9:g} GB, which no fit does"
     require(fits_in_memory(plan.solved, holds_rows=False), limit)
     return plan

@@ -302,7 +302,7 @@ def test_ranks_are_uniform_with_effects_drawn_term_by_term(
 ):
     monkeypatch.setattr(choice, "ADVANTAGE", 0)
     assert calibrate(CROSSED[name], replicates, seed=[crc32(name.encode()), replicates]) == {}
-    assert all(len(phase.spec.problem.crossed) == 2 for phase in kept_phases)
+    assert all(len(phase.spec.problem.drawn) == 2 for phase in kept_phases)
 
 
 @pytest.mark.slow

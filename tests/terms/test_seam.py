@@ -1,10 +1,11 @@
-"""A kind of term, family, basis or structure is known to its own modules and its registry alone."""
+"""A kind of term, family, basis, structure or update is known to its modules and registry alone."""
 
 import ast
 
 import pytest
 
 from gpreg.families import FAMILIES
+from gpreg.mcmc.updates.registry import UPDATES
 from gpreg.solvers.registry import BASES, STRUCTURES
 from gpreg.terms.registry import KINDS
 from tests.test_imports import FILES, imports
@@ -14,16 +15,19 @@ CLASSES = {kind for pair in KINDS.values() for kind in pair}
 # A term's own update, report and plot are among its modules, but live in the layers above it.
 OWNERS = (
     "gpreg.terms.",
-    "gpreg.mcmc.selecting",
+    "gpreg.mcmc.updates.selecting",
     "gpreg.results.terms.inclusion",
     "gpreg.plots.inclusion",
 )
-# Crossed effects are saved among the bases, but are a part of a plan that no planner chooses.
-PLANNED = {name: kind for name, kind in BASES.items() if name != "crossed"}
 # For each other seam: its kinds by name, and the modules that may know them.
 SEAMS = {
     "family": (FAMILIES, ("gpreg.families",)),
-    "basis": (PLANNED, ("gpreg.solvers.bases.", "gpreg.solvers.registry")),
+    # A drawn basis's own update is among its modules.
+    "basis": (BASES, ("gpreg.solvers.bases.", "gpreg.solvers.registry", "gpreg.mcmc.crossed.")),
+    "update": (
+        {each.name: each for each in UPDATES},
+        ("gpreg.mcmc.updates.registry",),
+    ),
     "structure": (STRUCTURES, ("gpreg.solvers.structures.", "gpreg.solvers.registry")),
 }
 
@@ -80,14 +84,9 @@ def test_no_other_module_names_a_kind_of_term():
 
 def test_no_other_module_imports_from_a_kind_of_term():
     kinds = tuple({kind.__module__ for kind in CLASSES} | {"gpreg.terms.spike_slab"})
-    assert any(each.startswith(kinds) for each in imports("gpreg.mcmc.selecting"))
+    assert any(each.startswith(kinds) for each in imports("gpreg.mcmc.updates.selecting"))
     pairs = [(name, each) for name in sources(OWNERS) for each in imports(name)]
     assert [(name, each) for name, each in pairs if each.startswith(kinds)] == []
-
-
-def test_the_sampler_does_not_ask_which_updates_it_runs():
-    asked = fields_asked(FILES["gpreg.mcmc.sampler"].read_text("utf-8"))
-    assert "has_fixed_density" in asked and not asked & {"selecting", "cutpoints"}
 
 
 def test_reports_do_not_tell_terms_apart_by_their_empty_fields():

@@ -22,7 +22,7 @@ def cheapest_form(problem: Problem, tolerance: float) -> Problem:
     sweep = sweep_operations(problem, len(free))
     if (rows + columns) * columns**2 <= ADVANTAGE * sweep:  # even as dense columns they are cheap
         return problem
-    rest = problem.crossing(free)
+    rest = problem.drawing([Crossed.of(each) for each in free])
     try:
         exact = first_plan(problem, tolerance)
     except DataError:  # it would not fit in memory
@@ -32,6 +32,10 @@ def cheapest_form(problem: Problem, tolerance: float) -> Problem:
         return problem
     others = _operations(rest, first_plan(rest, tolerance))
     return rest if _operations(problem, exact) > ADVANTAGE * (others + sweep) else problem
+
+
+def crossed_terms(problem: Problem) -> list[Crossed]:
+    return [each for each in problem.drawn if isinstance(each, Crossed)]
 
 
 def sweep_operations(problem: Problem, terms: int) -> float:

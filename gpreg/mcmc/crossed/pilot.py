@@ -13,7 +13,7 @@ import numpy as np
 from gpreg._cython.crossed.levels import Levels
 from gpreg._types import Floats
 from gpreg.marginal.modes import find_modes
-from gpreg.mcmc.crossed.choice import first_plan
+from gpreg.mcmc.crossed.choice import crossed_terms, first_plan
 from gpreg.parallel import stop_if_abandoned
 from gpreg.priors import ParameterSpace
 from gpreg.problem.problem import Problem
@@ -46,7 +46,7 @@ def _space(problem: Problem, term: Crossed) -> ParameterSpace:
 def find_pilot(problem: Problem, tolerance: float) -> Pilot:
     """Beside curves of a typical scale, and then at the mode of θ that this leads to."""
     states = []
-    for term in problem.crossed:
+    for term in crossed_terms(problem):
         start, effects = _space(problem, term).start, np.zeros((term.copies, len(term.points)))
         states.append((effects, start, np.full(start.size, -LONGEST_STEP)))
     theta = problem.space.start + np.log(SHORTER) * (
@@ -67,6 +67,7 @@ def _backfit(problem: Problem, plan: Plan, theta: Floats, start: Pilot) -> Pilot
     Of θ, only the family's parameters move.
     """
     family, observed, rng = problem.family, problem.response, np.random.default_rng(0)
+    terms = crossed_terms(problem)
     likelihood = None if family.conjugate else family.compile(observed)
     solver, states, values = plan.compile(), list(start.states), problem.space.values(theta)
 
@@ -94,7 +95,7 @@ def _backfit(problem: Problem, plan: Plan, theta: Floats, start: Pilot) -> Pilot
     for _ in range(ROUNDS):
         stop_if_abandoned()
         weights, response = working_data()
-        for term, (effects, *_) in zip(problem.crossed, states, strict=True):
+        for term, (effects, *_) in zip(terms, states, strict=True):
             if problem.linear.has_intercept and np.all(term.inputs[:, 0] == 1):
                 level = effects[:, 0].mean()  # which the intercept takes over
                 effects[:, 0] -= level
@@ -103,14 +104,14 @@ def _backfit(problem: Problem, plan: Plan, theta: Floats, start: Pilot) -> Pilot
         if solver.condition(values):
             eta, fitted = eta - fitted, solver.mean()[0]
             eta += fitted
-        for k, term in enumerate(problem.crossed):
+        for k, term in enumerate(terms):
             levels = compile_levels(problem, term, term.sums(weights, term.inputs), states[k])
             levels.draw(weights, response, eta, rng.bit_generator)
             states[k] = levels.state()
         point += np.clip(eta - point, -leap, leap)
         for coordinate in np.flatnonzero(problem.space.free >= problem.family_slots.start).tolist():
             theta = _newton_step(log_density, theta, coordinate)
-    pairs = zip(problem.crossed, states, strict=True)
+    pairs = zip(terms, states, strict=True)
     return Pilot(states, np.sum([term.times(state[0]) for term, state in pairs], axis=0))
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import permutations
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,7 +14,10 @@ from gpreg._cython.crossed.moves import CrossedMoves
 from gpreg._cython.crossed.shifts import ColumnShift, NestedShift, Shift, ThetaShift
 from gpreg._cython.mcmc.target import Target
 from gpreg._types import Floats, Integers, Mask
-from gpreg.mcmc.crossed.pilot import TermState, compile_levels
+from gpreg.mcmc.crossed.choice import cheapest_form, crossed_terms, sweep_operations
+from gpreg.mcmc.crossed.pilot import Pilot, TermState, compile_levels, find_pilot
+from gpreg.mcmc.surrogate import Surrogate
+from gpreg.mcmc.updates.base import ChainModel, Records, UpdateSpec
 from gpreg.problem.problem import Problem
 from gpreg.solvers.bases.crossed import Crossed
 from gpreg.solvers.plan import Plan
@@ -42,11 +46,52 @@ class _Coordinate(NamedTuple):
     lift: float
 
 
-class CrossedUpdate:
-    """What all the chains share, for one plan and one set of weights."""
+@dataclass(frozen=True, eq=False)
+class CrossedUpdate(UpdateSpec):
+    problem: Problem
+    pilot: Pilot
+    imitations: _Imitations | None = None
+
+    name, large_records = "crossed", ("effects",)
+
+    @classmethod
+    def reform(cls, problem: Problem, tolerance: float) -> Problem:
+        return cheapest_form(problem, tolerance)
+
+    @classmethod
+    def of(cls, problem: Problem, tolerance: float) -> Self | None:
+        return cls(problem, find_pilot(problem, tolerance)) if crossed_terms(problem) else None
+
+    def piloted(self, problem: Problem) -> Problem:
+        return problem.shifted(self.pilot.effect)
+
+    def under(self, problem: Problem, plan: Plan, surrogate: Surrogate) -> Self:
+        return replace(self, imitations=_Imitations(problem, plan, surrogate.weights))
+
+    def operations(self) -> float:
+        return sweep_operations(self.problem, len(self.pilot.states))
+
+    def compile(
+        self, chain: ChainModel, target: Target, adapting: bool, state: Any
+    ) -> CrossedMoves:
+        assert self.imitations
+        return self.imitations.compile(target, adapting, state or self.pilot.states)
+
+    def report(self, records: Records, values: Floats) -> Floats:
+        slots = np.concatenate([each.slots for each in crossed_terms(self.problem)])
+        values[:, slots] = np.concatenate([each["spreads"] for each in records])
+        return values
+
+    def coefficients(self, records: Records) -> list[Floats]:
+        return [np.concatenate([each["effects"] for each in records])]
+
+
+class _Imitations:
+    """What each term can imitate, under one plan and one set of weights."""
 
     def __init__(self, problem: Problem, plan: Plan, weights: Floats) -> None:
-        self.problem, self.weights, terms = problem, weights, problem.crossed
+        self.problem, self.weights = problem, weights
+        self.terms = terms = crossed_terms(problem)
         self.grams = [term.sums(weights, term.inputs) for term in terms]
         self.inverses = [np.linalg.pinv(each, 1e-10, hermitian=True) for each in self.grams]
         self.columns = [self._columns(k, plan) for k in range(len(terms))]
@@ -54,7 +99,7 @@ class CrossedUpdate:
         self.nestings = list(_nestings(terms))
 
     def compile(self, target: Target, adapting: bool, states: Sequence[TermState]) -> CrossedMoves:
-        parts = zip(self.problem.crossed, self.grams, states, strict=True)
+        parts = zip(self.terms, self.grams, states, strict=True)
         terms: list[Levels] = [compile_levels(self.problem, *each) for each in parts]
         shifts: list[Shift] = [
             NestedShift(terms[inner], terms[outer], *own) for inner, outer, own in self.nestings
@@ -68,7 +113,7 @@ class CrossedUpdate:
     def _imitate(self, k: int, columns: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """Regress the columns on a term, level by level. Returns the coefficients, the residuals,
         and the sums of squares of those and of the columns."""
-        term = self.problem.crossed[k]
+        term = self.terms[k]
         loadings = self.inverses[k] @ term.sums(self.weights, columns)
         leftover = np.array(columns, order="F")
         for j in range(columns.shape[1]):

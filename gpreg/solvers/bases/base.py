@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -140,3 +141,33 @@ class Basis(ABC):
     def group_columns(self, rows: Integers) -> Integers | None:
         """For each of these rows, the columns that belong to its group alone, if there are any."""
         return None
+
+
+class DrawnBasis(Basis):
+    """No solver holds it, because an update draws its coefficients and adds it to the offset.
+
+    A finished fit predicts from it as from any basis. It comes after a plan's other bases.
+    """
+
+    @classmethod
+    def covering(cls, process: Process) -> None:
+        """The planner never chooses it."""
+
+    @classmethod
+    @abstractmethod
+    def describe(cls, bases: Sequence[Self]) -> str:
+        """All of its kind in a plan, for a summary."""
+
+    @property
+    def slots(self) -> list[int]:
+        """Of the parameters that its update draws too, and that θ therefore leaves out."""
+        return sorted(self.process.layout.slots)
+
+    @abstractmethod
+    def times(self, coefficients: Floats) -> Floats: ...
+
+    @abstractmethod
+    def moments(
+        self, values: Floats, precisions: Floats, response: Floats
+    ) -> tuple[Floats, Floats]:
+        """Its mean and variance at each row, given Gaussian observations of it alone."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -11,19 +12,18 @@ import numpy as np
 from gpreg._cython.solvers.expansion import Expansion
 from gpreg._cython.solvers.tabulated import Tabulated
 from gpreg._types import Floats, Integers
+from gpreg.solvers.bases.base import DrawnBasis
 from gpreg.solvers.bases.table import Table
 from gpreg.solvers.process import Process
 
 
 @dataclass(frozen=True, eq=False)
-class Crossed(Table):
-    """A fit predicts from it as from any table. It comes after a plan's other bases."""
-
+class Crossed(DrawnBasis, Table):
     kind = "crossed"
 
     @classmethod
-    def covering(cls, process: Process) -> None:
-        """The planner never chooses it."""
+    def describe(cls, bases: Sequence[Self]) -> str:
+        return f"crossed effects ({sum(each.copies for each in bases):,} levels)"
 
     @classmethod
     def of(cls, process: Process) -> Self:
@@ -54,12 +54,6 @@ class Crossed(Table):
         """The z that each row's effects multiply."""
         return np.ascontiguousarray(self.process.x[:, :-1])
 
-    @property
-    def slots(self) -> Integers:
-        """Of the sds and then the correlations."""
-        width = len(self.points)
-        return np.arange(width * (width + 1) // 2) + (self.process.layout.effects or 0)
-
     def times(self, coefficients: Floats) -> Floats:
         effects = coefficients.reshape(self.copies, -1)
         return np.einsum("ij,ij->i", self.inputs, effects[self.level])
@@ -72,11 +66,12 @@ class Crossed(Table):
                 out[:, a, k] = np.bincount(self.level, z * x, self.copies)
         return out
 
-    def covariances(self, values: Floats, precisions: Floats) -> Floats:
-        """Of each level's effects given the rest of η, for rows with these precisions."""
+    def moments(
+        self, values: Floats, precisions: Floats, response: Floats
+    ) -> tuple[Floats, Floats]:
         prior = self.process.layout.plain.compile().matrix(values, self.points)
-        return np.linalg.inv(self.points + prior @ self.sums(precisions, self.inputs)) @ prior
-
-    def variances(self, covariances: Floats) -> Floats:
-        """Of what it adds to each row."""
-        return np.einsum("ia,iab,ib->i", self.inputs, covariances[self.level], self.inputs)
+        covariances = (
+            np.linalg.inv(self.points + prior @ self.sums(precisions, self.inputs)) @ prior
+        )
+        mean = self.times(covariances @ self.sums(precisions, response[:, None]))
+        return mean, np.einsum("ia,iab,ib->i", self.inputs, covariances[self.level], self.inputs)

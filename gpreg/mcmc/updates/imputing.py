@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,27 +15,42 @@ from gpreg._cython.missing.imputer import Batch, Imputer, Wiring
 from gpreg._cython.missing.slope_moves import SlopeMoves
 from gpreg._types import Integers
 from gpreg.design.expressions.programs import gap_program
-from gpreg.mcmc.own_effects import own_effects
+from gpreg.mcmc.updates.base import ChainModel, UpdateSpec
+from gpreg.mcmc.updates.own_effects import own_effects
 from gpreg.problem.problem import Problem
 from gpreg.solvers.plan import Plan
 
 BATCH_UNITS = 128
 
 
-def compile_imputer(
-    target: Target, adapting: bool, problem: Problem, plan: Plan, covariates: Covariates
-) -> Imputer:
-    """It will write to the plan's arrays."""
-    gaps = sorted(range(len(problem.design.gaps)), key=lambda v: _moves_sites(problem, plan, v))
-    return Imputer(
-        target,
-        adapting,
-        covariates,
-        [batch for v in gaps for batch in _batches(problem, plan, covariates, v)],
-        plan.matrix,
-        plan.structure.inputs if plan.structure else np.zeros((0, 0)),
-        problem.missing,
-    )
+class Imputing(UpdateSpec):
+    name = "imputation"
+
+    @classmethod
+    def of(cls, problem: Problem, tolerance: float) -> Self | None:
+        return cls() if problem.covariates else None
+
+    def prepare(self, chain: ChainModel, state: Any) -> tuple[ChainModel, Covariates]:
+        assert chain.problem.covariates
+        covariates = chain.problem.covariates.compile(state, chain.rng)
+        problem = chain.problem.completed(covariates.values)
+        plan = problem.adopt(chain.plan)
+        return chain._replace(problem=problem, plan=plan, gaps=covariates.values), covariates
+
+    def compile(
+        self, chain: ChainModel, target: Target, adapting: bool, state: Covariates
+    ) -> Imputer:
+        problem, plan = chain.problem, chain.plan
+        gaps = sorted(range(len(problem.design.gaps)), key=lambda v: _moves_sites(problem, plan, v))
+        return Imputer(
+            target,
+            adapting,
+            state,
+            [batch for v in gaps for batch in _batches(problem, plan, state, v)],
+            plan.matrix,
+            plan.structure.inputs if plan.structure else np.zeros((0, 0)),
+            problem.missing,
+        )
 
 
 def _moves_sites(problem: Problem, plan: Plan, gap: int) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,20 +14,27 @@ from gpreg._cython.selection.augmentation import Augmentation
 from gpreg._cython.selection.inclusion import InclusionField
 from gpreg._cython.selection.selector import Selector
 from gpreg._types import Floats, Integers
+from gpreg.mcmc.updates.base import ChainModel, UpdateSpec
 from gpreg.priors import ParameterSpace
 from gpreg.problem.problem import Problem
+from gpreg.solvers.plan import Plan
 from gpreg.terms.spike_slab.term import MOST_ACTIVE, SpikeSlab
 
 MOST_PILOT = 100  # columns
 GRAM_UP_TO = 4000  # columns, for X'WX to be computed whole
+# θ makes so many moves in a sweep if it is cheap, with a solver of few columns.
+CHEAP_MOVES, FEW_COLUMNS = 3, 30
 
 
-class Selecting:
-    """What all the chains share."""
+class Selecting(UpdateSpec):
+    name = "selection"
 
-    def __init__(self, problem: Problem) -> None:
-        (term,) = problem.eta.updated_terms
-        assert isinstance(term, SpikeSlab)
+    @classmethod
+    def of(cls, problem: Problem, tolerance: float) -> Self | None:
+        terms = (term for term in problem.eta.terms if isinstance(term, SpikeSlab))
+        return next((cls(problem, term) for term in terms), None)
+
+    def __init__(self, problem: Problem, term: SpikeSlab) -> None:
         self.problem, self.prior = problem, term
         self.fixed = problem.columns.shape[1]
         self.x = np.empty((len(problem.rows), self.fixed + self.prior.scales.size), order="F")
@@ -71,13 +78,9 @@ class Selecting:
         chosen = np.array(path[: np.argmin(scores)], np.intp)
         return chosen - p, np.linalg.lstsq(x[:, np.r_[:p, chosen]], y)[0][p:]
 
-    def piloted(self) -> Problem:
-        """The complete cases, with the pilot's effect known."""
-        if not self.problem.family.conjugate:
-            return self.problem.complete_cases()
+    def piloted(self, problem: Problem) -> Problem:
         columns, coefficients = self.pilot
-        effect = self.x[:, self.fixed + columns] @ coefficients
-        return self.problem.shifted(effect).complete_cases()
+        return problem.shifted(self.x[:, self.fixed + columns] @ coefficients)
 
     def operations(self) -> float:
         """Roughly the work of one sweep."""
@@ -86,9 +89,12 @@ class Selecting:
         wandering = 0 if self.problem.family.conjugate else 3e6
         return width * (passes * rows + (12_000 if self.factors else 2000)) + 5e4 + wandering
 
-    def compile(self, target: Target, state: Any) -> Selector:
+    def theta_moves(self, plan: Plan) -> int:
+        return CHEAP_MOVES if not plan.structure and plan.width <= FEW_COLUMNS else 1
+
+    def compile(self, chain: ChainModel, target: Target, adapting: bool, state: Any) -> Selector:
         problem, response = self.problem, self.problem.response
-        theta, columns, coefficients, field = state
+        theta, columns, coefficients, field = state or self._start(chain.rng)
         logit, augmentation = response.link == "logit", None
         if not problem.family.conjugate:
             augmentation = Augmentation(
@@ -100,7 +106,7 @@ class Selecting:
                 response.family.has_cutpoints,
             )
         starts = (self.fixed + self.prior.candidates.starts).astype(np.intc)
-        steady = not (augmentation or problem.processes or problem.crossed or problem.offset_varies)
+        steady = not (augmentation or problem.processes or problem.drawn or problem.offset_varies)
         x = self.x.copy(order="F") if self.columns_change else self.x
         return Selector(
             target,
@@ -118,7 +124,7 @@ class Selecting:
             coefficients,
         )  # fmt: skip
 
-    def start(self, rng: np.random.Generator) -> Any:
+    def _start(self, rng: np.random.Generator) -> Any:
         """A chain's first state."""
         grid = int(self.factors.log_masses.argmax()) if self.factors else 0
         field = self.level.start.sum(), 0.0, grid, rng.standard_normal(self.prior.units)

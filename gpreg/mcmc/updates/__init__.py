@@ -1,0 +1,1 @@
+"""The steps of a sweep that only some models need."""

@@ -1,0 +1,88 @@
+"""What the sampler asks of an update. The defaults suit one that has no part in that question."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from gpreg._cython.mcmc.target import Target
+from gpreg._cython.mcmc.update import Update
+from gpreg._types import Floats, Integers
+from gpreg.mcmc.proposal import Proposal
+from gpreg.mcmc.surrogate import Surrogate
+from gpreg.problem.problem import Problem
+from gpreg.solvers.plan import Plan
+
+Records = Sequence[Mapping[str, Any]]  # for each chain, what it and its updates recorded
+
+
+class ChainModel(NamedTuple):
+    """The model as one chain holds it."""
+
+    problem: Problem
+    plan: Plan
+    rng: np.random.Generator
+    gaps: Floats | None = None  # their present values, if an update changes them
+
+
+class UpdateSpec(ABC):
+    """Plain data that all the chains share, and from which each compiles its own `Update`.
+
+    The methods are in the order in which a fit calls them.
+    """
+
+    name: ClassVar[str]  # under which a chain keeps its state between phases
+    large_records: ClassVar[tuple[str, ...]] = ()  # those that it keeps only at every `stride`th
+
+    @classmethod
+    def reform(cls, problem: Problem, tolerance: float) -> Problem:
+        """With any processes that it will draw taken from the solver, by `Problem.drawing`."""
+        return problem
+
+    @classmethod
+    @abstractmethod
+    def of(cls, problem: Problem, tolerance: float) -> Self | None:
+        """None if the problem does not need it. Updates later in a sweep have `piloted` it."""
+
+    def piloted(self, problem: Problem) -> Problem:
+        """For the search for modes, which takes a rough guess at what it draws as known."""
+        return problem
+
+    def at_modes(self, modes: Proposal) -> Self:
+        return self
+
+    @property
+    def coordinates(self) -> Integers:
+        """Those of θ that it moves, and that θ's own update therefore leaves alone."""
+        return np.zeros(0, np.intp)
+
+    def under(self, problem: Problem, plan: Plan, surrogate: Surrogate) -> Self:
+        """For chains with this plan and surrogate, both of which warm-up may change."""
+        return self
+
+    def operations(self) -> float:
+        """Roughly its work in one sweep, beyond conditioning the solver."""
+        return 0
+
+    def theta_moves(self, plan: Plan) -> int:
+        """How many moves θ should make for each of its own steps."""
+        return 1
+
+    def prepare(self, chain: ChainModel, state: Any) -> tuple[ChainModel, Any]:
+        """Before the target is compiled, give the chain its own copy of any rows that it will
+        write to. `state` is None in a new chain, and `compile` gets the one returned."""
+        return chain, state
+
+    @abstractmethod
+    def compile(self, chain: ChainModel, target: Target, adapting: bool, state: Any) -> Update: ...
+
+    def report(self, records: Records, values: Floats) -> Floats:
+        """The pooled draws of all parameters, with those that it drew filled in."""
+        return values
+
+    def coefficients(self, records: Records) -> list[Floats]:
+        """Of the problem's `drawn` bases that are its own, at every `stride`th pooled draw."""
+        return []

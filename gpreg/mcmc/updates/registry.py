@@ -1,0 +1,35 @@
+"""Every update that a model may need besides those of θ and η. Nothing else lists them."""
+
+from __future__ import annotations
+
+from gpreg.mcmc.crossed.update import CrossedUpdate
+from gpreg.mcmc.updates.base import UpdateSpec
+from gpreg.mcmc.updates.cutpoints import CutpointUpdate
+from gpreg.mcmc.updates.imputing import Imputing
+from gpreg.mcmc.updates.selecting import Selecting
+from gpreg.problem.problem import Problem
+
+# In the order of a sweep. Crossed effects must be last, since their shifts may move θ.
+UPDATES: tuple[type[UpdateSpec], ...] = (
+    CutpointUpdate,
+    Imputing,
+    Selecting,
+    CrossedUpdate,
+)
+
+
+def sampled_form(problem: Problem, tolerance: float) -> Problem:
+    """With the processes that updates will draw taken from the solver."""
+    for kind in UPDATES:
+        problem = kind.reform(problem, tolerance)
+    return problem
+
+
+def updates_for(problem: Problem, tolerance: float) -> tuple[list[UpdateSpec], Problem]:
+    """Those that the problem needs, and the problem on which to seek the modes."""
+    updates: list[UpdateSpec] = []
+    for kind in reversed(UPDATES):
+        if update := kind.of(problem, tolerance):
+            updates.insert(0, update)
+            problem = update.piloted(problem)
+    return updates, problem
