@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from math import prod
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ class Response:
     weights: Floats
     levels: tuple[Any, ...] = ()
     extras: Mapping[str, Floats] = field(default_factory=dict)  # as in `Family.extras`
+    modelled: tuple[str, ...] = ()  # those of the `formula_parameters` that have a formula
 
     def take(self, rows: Integers | Mask | slice) -> Response:
         extras = {name: column[rows] for name, column in self.extras.items()}
@@ -93,6 +95,15 @@ class Extra(NamedTuple):
     checked: Callable[[Floats, str], Floats]  # its values, given with their name, or an error
 
 
+class Scale(NamedTuple):
+    """What a linear predictor's default priors follow. The fields are as in `Family`."""
+
+    level: float
+    amplitude: float
+    unit: float = 1.0
+    vague_priors: bool = False
+
+
 class Family(ABC):
     """The distribution of a response given its linear predictor η.
 
@@ -101,6 +112,9 @@ class Family(ABC):
 
     For S draws and n rows, `eta` is (S, n), `values` is (S, k) and holds the family's own
     parameters, and results are (S, n). A NaN in η or in the response gives NaN.
+
+    With K > 1 linear predictors, `eta` is (S, n, K). They are the `copies` of the main right side
+    and then the response's `modelled` parameters, which `values` leaves out.
     """
 
     # In a formula
@@ -110,11 +124,13 @@ class Family(ABC):
     extras: ClassVar[Mapping[str, Extra]] = {}
     options: ClassVar[Mapping[str, Callable[[Any], Any]]] = {}  # each with what checks its value
     usage = "takes one argument, and any options by name, unlike {}."
+    # Parameters whose formula has no intercept, since only their ratios between rows matter.
+    relative_parameters: ClassVar[tuple[str, ...]] = ()
 
     # What the methods of inference and prediction may rely on
     conjugate = False  # y ~ N(η, σ²/weight), so η integrates out in closed form
     precision_weights = False  # a weight divides the variance, instead of counting observations
-    log_concave = True  # the likelihood is, in η
+    log_concave = True  # the likelihood is, in η, and gives its true second derivatives
     discrete = False  # the response takes whole numbers
     categorical = False  # which stand for levels
     per_level = False  # and its prediction is a probability for each level, not one number
@@ -122,7 +138,7 @@ class Family(ABC):
     has_cutpoints = False  # at parameters, which can stand in for an intercept
 
     # Parameters and default priors
-    parameter_names: ClassVar[tuple[str, ...]] = ()  # of those that open `parameters`
+    parameter_names: tuple[str, ...] = ()  # of those that open `parameters`
     vague_priors = False  # the data always determine the coefficients, whose priors may be flat
     level: float  # a typical η: the centre of the prior on the centred intercept
     amplitude = 2.5  # a large change in η: the scale of the priors on the terms
@@ -131,6 +147,16 @@ class Family(ABC):
     # In reports
     mean_name = "mean"
     explained_format = "deviance explained {:.1%}"
+
+    @classmethod
+    def formula_parameters(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
+        """Those that a formula after a `;` may describe, in the order of their predictors."""
+        return ()
+
+    @classmethod
+    def copies(cls, response: Response) -> tuple[str, ...]:
+        """The name of each linear predictor that has the main right side's terms."""
+        return ("",)
 
     @classmethod
     def declared_levels(cls, options: Mapping[str, Any]) -> tuple[Any, ...]:
@@ -168,6 +194,10 @@ class Family(ABC):
         """The family's own parameters, with their default priors."""
         return []
 
+    def scale_of(self, predictor: str) -> Scale:
+        """For one of the `copies` or of the modelled parameters."""
+        return Scale(self.level, self.amplitude, self.unit, self.vague_priors)
+
     def remark(self, response: Response) -> str:
         """What a summary says after the family's name and link."""
         return ""
@@ -185,12 +215,12 @@ class Family(ABC):
         raise TypeError(f"A {self.name} response has no compiled likelihood.")
 
     def starting_eta(self, response: Response, offset: Floats) -> Floats:
-        """Where Newton's method first expands the likelihood: (n,)."""
+        """Where Newton's method first expands the likelihood: (K n,), stacked like the offset."""
         return offset
 
     def log_density(self, response: Response, eta: Floats, values: Floats) -> Floats:
         """log p(y | η), normalised, weights included."""
-        out = self.compile(response).pointwise(contiguous(values), contiguous(eta))
+        out = self.compile(response).pointwise(contiguous(values), stacked(eta))
         out[:, np.isnan(response.values)] = np.nan
         return out
 
@@ -268,6 +298,17 @@ def whole_numbers(values: Floats, subject: str, advice: str) -> Floats:
             f"{subject} holds {bad[0]:.15g}, which is not a whole number of at least 0. {advice}"
         )
     return values.round()
+
+
+def stacked(eta: Floats) -> Floats:
+    """(S, n) or (S, n, K) as compiled code reads it: (S, K n), one predictor after another."""
+    return contiguous(np.moveaxis(eta, 1, -1)).reshape(len(eta), prod(eta.shape[1:]))
+
+
+def unstacked(eta: Floats, predictors: int) -> Floats:
+    """The inverse of `stacked`."""
+    shape = len(eta), predictors, eta.shape[1] // predictors
+    return eta if predictors == 1 else np.moveaxis(eta.reshape(shape), 1, -1)
 
 
 def contiguous(array: Floats) -> Floats:

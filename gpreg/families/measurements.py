@@ -2,29 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from numpy.random import Generator
 
-from gpreg._cython.likelihoods import numeric
+from gpreg._cython.likelihoods import location_scale, numeric
 from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._cython.likelihoods.links import Probit
 from gpreg._cython.likelihoods.shaped_links import StudentT
 from gpreg._types import Floats
 from gpreg.errors import warn
-from gpreg.families.base import Family, Response, contiguous, degrees_of_freedom
+from gpreg.families.base import Family, Response, Scale, contiguous, degrees_of_freedom
 from gpreg.priors import Distribution, Parameter
 
 QUARTILE = 0.6745  # of the standard normal
 MOST_INFLATION = 10.0  # of the priors' scale by outliers
+FAINTEST = 1e-6  # σ, as a share of the response's sd
+LOG_NOISE_AMPLITUDE = 1.0  # a large change in log σ
 
 
 class Gaussian(Family):
-    """y ~ N(η, σ²/weight)"""
+    """y ~ N(η, σ²/weight), where log σ may be a second linear predictor."""
 
     name, links, parameter_names = "gaussian", ("identity",), ("sigma",)
     wrapped = False
     conjugate = precision_weights = vague_priors = True
     explained_format = "R-squared {:.3f}"
+
+    @classmethod
+    def formula_parameters(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
+        return ("sigma",)
 
     @classmethod
     def check_training(cls, response: Response, text: str) -> None:
@@ -41,9 +50,28 @@ class Gaussian(Family):
         self.amplitude = float(np.sqrt(variance))
         # σ is the noise of a row of weight 1, so it grows with the unit of the weights.
         self._noise = self.amplitude * float(np.sqrt(weights.mean()))
+        if response.modelled:
+            self.conjugate = self.log_concave = False
+            self.parameter_names, self.unit = (), self.amplitude
+            self._knee = noise_knee(y, weights, self._noise)
 
     def parameters(self, intercept: bool) -> list[Parameter]:
-        return [_noise_scale(self._noise, self._noise)]
+        return [_noise_scale(self._noise, self._noise)] if self.conjugate else []
+
+    def scale_of(self, predictor: str) -> Scale:
+        return log_noise_scale(self._noise) if predictor else super().scale_of(predictor)
+
+    def compile(self, response: Response) -> Likelihood:
+        if self.conjugate:
+            return super().compile(response)
+        y, weights = contiguous(response.values), contiguous(response.weights)
+        return location_scale.Normal(y, weights, self._knee)
+
+    def _moments(self, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
+        """The mean (S, n), and σ, which is (S, 1) unless it has a formula."""
+        if self.conjugate:
+            return eta, values
+        return eta[..., 0], location_scale.noise(eta[..., 1], self._knee)
 
     def remedies(self, response: Response, text: str) -> dict[str, str]:
         remedy = "Pass weights=, a column of 1/variance."
@@ -52,30 +80,37 @@ class Gaussian(Family):
         return {"spread": remedy}
 
     def log_density(self, response: Response, eta: Floats, values: Floats) -> Floats:
-        out = _standardised(response, eta, values)
+        mean, sigma = self._moments(eta, values)
+        out = _standardised(response, mean, sigma)
         out *= out
         out *= -0.5
         out += 0.5 * np.log(response.weights / (2 * np.pi))
-        out -= np.log(values)
+        out -= np.log(sigma)
         return out
 
     def explained(self, response: Response, offset: Floats, eta: Floats, values: Floats) -> float:
         y, weights = response.values, response.weights
         total = weights @ (y - np.average(y, weights=weights)) ** 2
-        return float(1 - weights @ (y - eta) ** 2 / total)
+        return float(1 - weights @ (y - self.mean(eta, values)) ** 2 / total)
+
+    def mean(self, eta: Floats, values: Floats) -> Floats:
+        return eta if self.conjugate else eta[..., 0]
 
     def variance(self, eta: Floats, values: Floats) -> Floats:
-        return values**2 + 0 * eta
+        mean, sigma = self._moments(eta, values)
+        return sigma**2 + 0 * mean
 
     def cdf(self, response: Response, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
-        below = Probit().cdf(np.zeros(len(eta)), _standardised(response, eta, values))
+        errors = _standardised(response, *self._moments(eta, values))
+        below = Probit().cdf(np.zeros(len(eta)), errors)
         return below, below
 
     def sample(self, rows: Response, eta: Floats, values: Floats, rng: Generator) -> Floats:
-        out = rng.standard_normal(eta.shape)
-        out *= values
+        mean, sigma = self._moments(eta, values)
+        out = rng.standard_normal(mean.shape)
+        out *= sigma
         out /= np.sqrt(rows.weights)
-        out += eta
+        out += mean
         return out
 
 
@@ -124,7 +159,23 @@ class Student(Family):
 def _noise_scale(typical: float, prior_scale: float) -> Parameter:
     """σ, for noise of at most about the `typical` size."""
     prior = Distribution("halft", (3.0,), scale=prior_scale)
-    return Parameter("sigma", "sigma", "", typical / 2, prior, lower=1e-6 * typical)
+    return Parameter("sigma", "sigma", "", typical / 2, prior, lower=FAINTEST * typical)
+
+
+def log_noise_scale(typical: float) -> Scale:
+    """The same for a linear predictor of log σ."""
+    return Scale(float(np.log(typical / 2)), LOG_NOISE_AMPLITUDE)
+
+
+def noise_knee(y: Floats, weights: Floats, typical: float) -> float:
+    """The log σ below which it no longer follows its predictor, but levels off.
+
+    Values that tie have been rounded, to a step of at most the least gap between the others. No
+    density can then exceed 1/step, which a noise curve would otherwise do without limit at a tie.
+    """
+    distinct = np.unique(y)
+    step = np.diff(distinct).min() if 1 < distinct.size < y.size else 0.0
+    return float(np.log(max(step * np.sqrt(weights.min() / (2 * np.pi)), FAINTEST * typical)))
 
 
 def _standardised(response: Response, eta: Floats, sigma: Floats) -> Floats:

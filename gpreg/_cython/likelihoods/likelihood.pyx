@@ -6,6 +6,9 @@ import numpy as np
 
 
 cdef class Likelihood:
+    def __cinit__(self):
+        self.predictors = 1
+
     def total(self, const double[::1] values, const double[::1] eta):
         """Σ log p(yᵢ | ηᵢ)"""
         self.check(values.shape[0], eta.shape[0])
@@ -14,10 +17,13 @@ cdef class Likelihood:
     def derivatives(self, const double[::1] values, const double[::1] eta):
         """Each row's log likelihood, and its first and second derivatives in η."""
         self.check(values.shape[0], eta.shape[0])
-        cdef double[:, ::1] out = np.empty((3, self.size))
+        cdef Py_ssize_t n = self.size, k = self.predictors
+        cdef Py_ssize_t end = n * (1 + k), curvatures = k * (k + 1) // 2 if self.coupled else k
+        out = np.empty(end + n * curvatures)
+        cdef double[::1] view = out
         with nogil:
-            self.evaluate(&values[0], &eta[0], &out[0, 0], &out[1, 0], &out[2, 0])
-        return tuple(out.base)
+            self.evaluate(&values[0], &eta[0], &view[0], &view[n], &view[end])
+        return out[:n], out[n:end], out[end:]
 
     def pointwise(self, const double[:, ::1] values, const double[:, ::1] eta):
         """Each row's log likelihood in each draw, of shape (draws, rows)."""
@@ -31,11 +37,11 @@ cdef class Likelihood:
                 self.evaluate(&values[draw, 0], &eta[draw, 0], &out[draw, 0], NULL, NULL)
         return out.base
 
-    def check(self, Py_ssize_t parameters, Py_ssize_t rows):
-        if parameters != self.parameters or rows != self.size:
+    def check(self, Py_ssize_t parameters, Py_ssize_t length):
+        if parameters != self.parameters or length != self.size * self.predictors:
             raise ValueError(
                 f"Expected {self.parameters} values and {self.size} rows, "
-                f"not {parameters} and {rows}."
+                f"not {parameters} and {length / <double> self.predictors:g}."
             )
 
     cdef void prepare(self, const double* values) noexcept nogil:
