@@ -7,11 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpreg._cython.likelihoods.links import Probit
 from gpreg._cython.mcmc.target import Target
 from gpreg._cython.selection.active import ActiveSet
 from gpreg._cython.selection.augmentation import Augmentation
-from gpreg._cython.selection.inclusion import InclusionField
 from gpreg._cython.selection.selector import Selector
 from gpreg._types import Floats, Integers
 from gpreg.mcmc.updates.base import ChainModel, UpdateSpec
@@ -46,7 +44,7 @@ class Selecting(UpdateSpec):
         if constant and self.x.shape[1] <= GRAM_UP_TO:
             weighted = self.x * np.sqrt(problem.response.weights)[:, None]
             self.gram = np.ascontiguousarray(weighted.T @ weighted)
-        self.slab, self.level = (ParameterSpace([each]) for each in self.prior.parameters[1:3])
+        self.slab = ParameterSpace([self.prior.parameters[1]])
 
     @cached_property
     def pilot(self) -> tuple[Integers, Floats]:
@@ -73,7 +71,7 @@ class Selecting(UpdateSpec):
             new /= np.linalg.norm(new)
             basis, left = np.column_stack([basis, new]), left - new * (new @ left)
             spare -= np.square(new @ x)
-            penalty = size * (np.log(n) + 2 * np.log(self.prior.units))  # the extended BIC's
+            penalty = size * (np.log(n) + 2 * np.log(len(self.prior.units)))  # extended BIC
             scores.append(n * np.log(left @ left + 1e-300) + penalty)
         chosen = np.array(path[: np.argmin(scores)], np.intp)
         return chosen - p, np.linalg.lstsq(x[:, np.r_[:p, chosen]], y)[0][p:]
@@ -94,7 +92,7 @@ class Selecting(UpdateSpec):
 
     def compile(self, chain: ChainModel, target: Target, adapting: bool, state: Any) -> Selector:
         problem, response = self.problem, self.problem.response
-        theta, columns, coefficients, field = state or self._start(chain.rng)
+        theta, columns, coefficients, field = state or (self.slab.start.sum(), *self.pilot, None)
         logit, augmentation = response.link == "logit", None
         if not problem.family.conjugate:
             augmentation = Augmentation(
@@ -114,7 +112,7 @@ class Selecting(UpdateSpec):
                 x, self.gram, starts, problem.fixed_prior, response.weights, logit,
                 MOST_ACTIVE, columns,
             ),
-            InclusionField(Probit(), self.level.compile(), self.prior.units, self.factors, field),
+            self.prior.compile_field(field, chain.rng),
             augmentation,
             self.slab.compile(),
             np.ascontiguousarray(response.values),
@@ -123,9 +121,3 @@ class Selecting(UpdateSpec):
             theta,
             coefficients,
         )  # fmt: skip
-
-    def _start(self, rng: np.random.Generator) -> Any:
-        """A chain's first state."""
-        grid = int(self.factors.log_masses.argmax()) if self.factors else 0
-        field = self.level.start.sum(), 0.0, grid, rng.standard_normal(self.prior.units)
-        return self.slab.start.sum(), *self.pilot, field

@@ -6,7 +6,7 @@ import pandas as pd
 
 from gpreg.errors import NotAvailableError
 from gpreg.posterior.posterior import Posterior
-from gpreg.terms.spike_slab.term import SELECTED_ABOVE, Averaged
+from gpreg.terms.spike_slab.selection import SELECTED_ABOVE, Averaged
 
 
 def has_inclusion(posterior: Posterior) -> bool:
@@ -24,7 +24,7 @@ def require_averaged(posterior: Posterior, what: str) -> Averaged:
 
 def inclusion(posterior: Posterior, what: str = "inclusion") -> pd.Series:
     averaged = require_averaged(posterior, what)
-    return pd.Series(averaged.inclusion, averaged.prior.candidates.units, name="inclusion")
+    return pd.Series(averaged.inclusion, averaged.prior.units.names, name="inclusion")
 
 
 def selected(posterior: Posterior) -> list[str]:

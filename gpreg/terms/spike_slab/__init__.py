@@ -1,1 +1,1 @@
-"""`spike_slab()`: linear terms among which a structured prior selects."""
+"""The terms that select by a spike and slab: `spike_slab()` and `gp(..., select=True)`."""

@@ -16,13 +16,12 @@ from gpreg.design.linear import plan_blocks
 from gpreg.design.processes import TermCoding, TermLearner
 from gpreg.errors import DataError, FormulaError, NotAvailableError, suggest
 from gpreg.formula.expression import called_name
-from gpreg.formula.imputed import is_number
 from gpreg.formula.options import read_name, read_options
 from gpreg.formula.reader import Reader
-from gpreg.formula.spec import Action, Atom, TermSpec
+from gpreg.formula.spec import Action, Atom
+from gpreg.terms.spike_slab.options import SelectionSpec, default_kernel, read_selection
 
 OPTIONS = ("structure", "kernel", "expected", "name")
-STRUCTURES = ("columns", "index", "none")
 KERNELS = ("se", "matern12", "matern32", "matern52")
 REFUSALS: dict[Action, tuple[type[Exception], str]] = {
     "optimise": (
@@ -49,13 +48,9 @@ REFUSALS: dict[Action, tuple[type[Exception], str]] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class SpikeSlabSpec(TermSpec):
-    label: str
+class SpikeSlabSpec(SelectionSpec):
     atoms: tuple[Atom, ...]
-    structure: str  # one of STRUCTURES, or "coordinates"
-    coordinates: tuple[tuple[float, ...], ...] | None
     kernel: str
-    expected: float | None
 
     @classmethod
     def read(cls, reader: Reader, call: ast.Call) -> Any:
@@ -70,6 +65,10 @@ class SpikeSlabSpec(TermSpec):
             raise FormulaError("A formula takes one spike_slab(). Give it all the columns.")
         return terms
 
+    @property
+    def field_kernel(self) -> str:
+        return self.kernel
+
     def learn(self, learner: TermLearner) -> None:
         keys = learner.plan.offered[self.label]
         if gaps := [name for name in learner.plan.reads(keys) if name in learner.gaps]:
@@ -83,15 +82,7 @@ class SpikeSlabSpec(TermSpec):
         blocks = plan_blocks(terms, learner.factors, has_constant=True, reserved=reserved)
         if not blocks:
             raise FormulaError(f"{self.label} has no column that is not already a linear term.")
-        if self.expected is not None and self.expected >= len(blocks):
-            raise FormulaError(
-                f"In {self.label}, expected= must be below the number of columns, {len(blocks):,}."
-            )
-        if self.coordinates and len(self.coordinates) != len(blocks):
-            raise FormulaError(
-                f"{self.label} chooses among {len(blocks):,} columns, but structure= has "
-                f"coordinates for {len(self.coordinates):,}. Give a row for each, in their order."
-            )
+        self.check_units(len(blocks))
         candidates = Candidates(blocks=tuple(blocks), spec=self)
         for name, count in Counter(candidates.names).items():
             if count > 1:
@@ -103,7 +94,7 @@ class SpikeSlabSpec(TermSpec):
         raise error(message)
 
     def is_readable(self) -> bool:
-        given = {"structure": self.coordinates or self.structure, "expected": self.expected}
+        given = self.selection_options
         given |= {} if self.structure == "none" else {"kernel": self.kernel}
         return _from_options(self.atoms, given).structure == self.structure
 
@@ -139,41 +130,10 @@ def _from_options(atoms: tuple[Atom, ...], options: Mapping[str, Any]) -> SpikeS
     texts = [atom.text for atom in atoms]
     texts = texts if len(texts) <= 3 else [texts[0], "...", texts[-1]]
     label = read_name(options, f"spike_slab({', '.join(texts)})")
-    structure, coordinates = options.get("structure", STRUCTURES[0]), None
-    if not isinstance(structure, str):
-        structure, coordinates = "coordinates", _coordinates(structure)
-    elif structure not in STRUCTURES:
-        raise FormulaError(
-            f"spike_slab() has no structure {structure!r}. {suggest(structure, STRUCTURES)} "
-            "It may also be a matrix of coordinates from context=."
-        )
-    # Along positions, a rough field has nearly exact sparse factors, and its chain mixes faster.
-    kernel = options.get("kernel", "se" if structure == "columns" else "matern12")
+    selection = read_selection(options, "spike_slab()", default="columns")
+    kernel = options.get("kernel", default_kernel(selection["structure"]))
     if not isinstance(kernel, str) or kernel not in KERNELS:
         raise FormulaError(f"spike_slab() has no kernel {kernel!r}. {suggest(kernel, KERNELS)}")
-    if structure == "none" and "kernel" in options:
+    if selection["structure"] == "none" and "kernel" in options:
         raise FormulaError("In spike_slab(), structure='none' takes no kernel=.")
-    expected = options.get("expected")
-    if expected is not None and not (is_number(expected) and expected > 0):
-        raise FormulaError(f"In spike_slab(), expected= must be above 0, not {expected!r}.")
-    return SpikeSlabSpec(
-        label=label,
-        atoms=atoms,
-        structure=structure,
-        coordinates=coordinates,
-        kernel=kernel,
-        expected=expected,
-    )
-
-
-def _coordinates(given: Any) -> tuple[tuple[float, ...], ...]:
-    try:
-        points = np.asarray(given, dtype=np.float64)
-    except (TypeError, ValueError):
-        points = np.empty(())
-    if points.ndim not in (1, 2) or not points.size or not np.isfinite(points).all():
-        raise FormulaError(
-            "In spike_slab(), coordinates for structure= must be finite numbers, with a row for "
-            "each column."
-        )
-    return tuple(map(tuple, points.reshape(len(points), -1).tolist()))
+    return SpikeSlabSpec(label=label, atoms=atoms, kernel=kernel, **selection)
