@@ -24,6 +24,7 @@ class Process:
     extent: Floats  # (2, d): the least and greatest values that its inputs can take
     units: tuple[Integers, ...] = ()  # for each gap that it reads: rows that share a value
     group: str | None = None
+    predictor: int = 0  # the linear predictor that it is part of
 
     def inputs(self, rows: Rows) -> Floats:
         """Its centred inputs at other rows."""

@@ -5,6 +5,7 @@ from gpreg._cython.priors.parameter_map cimport ParameterMap
 
 
 # A held η, and Gaussian observations of it with precisions scale × weights.
+# With several predictors it is one of them, given the others.
 cdef class WorkingData:
     cdef int size
     cdef double[::1] response
@@ -16,6 +17,7 @@ cdef class WorkingData:
     cdef Likelihood likelihood
     cdef const double* values  # the family's
     cdef double[::1] trial  # another η
+    cdef double[::1] stacked  # all the predictors, of which `trial` is a part
     cdef double[::1] densities, trial_densities  # each row's log likelihood
 
     # What the log likelihood would gain at `trial`.
@@ -26,6 +28,7 @@ cdef class WorkingData:
 # The effects u of one term, which adds z'u[level] to η. Each level's are N(0, Σ).
 cdef class Levels:
     cdef int size, count, width  # rows, levels, and effects for each level
+    cdef int predictor
     cdef const int[::1] level
     cdef const double[:, ::1] inputs  # z; None for an intercept alone
     cdef double[:, ::1] effects, sums, white, proposed, change

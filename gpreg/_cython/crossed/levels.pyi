@@ -5,7 +5,9 @@ from gpreg._cython.priors.parameter_map import ParameterMap
 from gpreg._types import Floats, Integers
 
 class WorkingData:
-    def __init__(self, weights: Floats, likelihood: Likelihood | None = None) -> None: ...
+    def __init__(
+        self, weights: Floats, likelihood: Likelihood | None = None, predictor: int = 0
+    ) -> None: ...
 
 class Levels:
     def __init__(
@@ -15,6 +17,7 @@ class Levels:
         grams: Floats,
         prior: ParameterMap,
         state: tuple[Floats, Floats, Floats],
+        predictor: int,
     ) -> None: ...
     def state(self) -> tuple[Floats, Floats, Floats]: ...
     def draw(

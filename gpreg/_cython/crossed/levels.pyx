@@ -29,13 +29,16 @@ cdef double WALK_SHARE = 0.15  # of levels that take a random step, which can le
 
 @cython.final
 cdef class WorkingData:
-    def __init__(self, weights, Likelihood likelihood=None):
+    def __init__(self, weights, Likelihood likelihood=None, int predictor=0):
         self.size, self.weights, self.likelihood = len(weights), weights, likelihood
-        self.response, self.trial, self.densities, self.trial_densities = np.empty((4, self.size))
+        self.response, self.densities, self.trial_densities = np.empty((3, self.size))
+        self.stacked = np.empty(self.size * (1 if likelihood is None else likelihood.predictors))
+        self.trial = self.stacked[predictor * self.size:(predictor + 1) * self.size]
 
     cdef double gain(self) noexcept nogil:
         cdef double* rows = &self.trial_densities[0]
-        cdef double total = self.likelihood.evaluate(self.values, &self.trial[0], rows, NULL, NULL)
+        cdef const double* eta = &self.stacked[0]
+        cdef double total = self.likelihood.evaluate(self.values, eta, rows, NULL, NULL)
         return total - add_up(&self.densities[0], self.size)
 
     cdef void accept(self) noexcept nogil:
@@ -45,9 +48,10 @@ cdef class WorkingData:
 
 @cython.final
 cdef class Levels:
-    def __init__(self, level, inputs, grams, ParameterMap prior, state):
+    def __init__(self, level, inputs, grams, ParameterMap prior, state, int predictor):
         """`grams` holds each level's P, for the weights that it will be given."""
         self.level, self.inputs, self.grams, self.prior = level, inputs, grams, prior
+        self.predictor = predictor
         self.size, self.count, self.width = len(level), grams.shape[0], grams.shape[1]
         self.effects, self.theta, self.steps = [np.array(each) for each in state]
         shape = self.count, self.width

@@ -18,18 +18,23 @@ cdef class CrossedMoves(Update):
     """It must be the last of a sweep's updates, since a shift may move θ."""
 
     cdef tuple terms, shifts
-    cdef WorkingData data
+    cdef tuple data  # for each predictor
+    cdef int reading  # the predictor whose data are up to date
+    cdef double[::1] gaps, scores  # response − η, and the precisions times that
     cdef double[::1] in_offset, change  # all the terms' effects, one after another
     cdef double[:, ::1] effects, spreads  # the record
     cdef int term_count, shift_count, stride
 
     def __init__(self, Target target, bint adapting, weights, terms, shifts):
+        """`weights` has a row for each predictor."""
         super().__init__(target, adapting, given_eta=True)
         self.terms = tuple([<Levels?> each for each in terms])
         self.shifts = tuple([<Shift?> each for each in shifts])
         self.term_count, self.shift_count = len(terms), len(shifts)
         latent = isinstance(target, LatentTarget)
-        self.data = WorkingData(weights, (<LatentTarget> target).likelihood if latent else None)
+        likelihood = (<LatentTarget> target).likelihood if latent else None
+        self.data = tuple([WorkingData(own, likelihood, k) for k, own in enumerate(weights)])
+        self.gaps, self.scores = np.empty((2, weights.size if len(weights) > 1 else 0))
         size = sum([(<Levels> each).count * (<Levels> each).width for each in terms])
         self.in_offset, self.change = np.zeros((2, size))
         self.rewrite_offset()
@@ -60,35 +65,58 @@ cdef class CrossedMoves(Update):
 
     cdef int step(self) except -1 nogil:
         cdef int k
-        self.read_state()
+        cdef void* own
+        cdef void* data
+        self.reading = -1
         for k in range(self.term_count):
-            (<Levels> borrowed(<void*> self.terms, k)).step(self.data, self.rng, self.adapting)
+            own = borrowed(<void*> self.terms, k)
+            data = self.read_state((<Levels> own).predictor)
+            (<Levels> own).step(<WorkingData> data, self.rng, self.adapting)
         for k in range(self.shift_count):
-            (<Shift> borrowed(<void*> self.shifts, k)).step(self.target, self.data)
+            own = borrowed(<void*> self.shifts, k)
+            data = self.read_state((<Shift> own).levels.predictor)
+            (<Shift> own).step(self.target, <WorkingData> data)
         self.rewrite_offset()
         return 0
 
-    cdef void read_state(self) noexcept nogil:
-        cdef int i
+    cdef void* read_state(self, int predictor) noexcept nogil:
+        """The working data of one predictor."""
+        cdef void* data = borrowed(<void*> self.data, predictor)
+        if predictor == self.reading:
+            return data
+        self.reading = predictor
         cdef void* state = self.target.current
+        cdef int i, first = predictor * (<WorkingData> data).size
         cdef const double* centred = &(<State> state).solver.rows.response[0]
         cdef const double* offset = &(<State> state).offset[0]
-        cdef double* response = &self.data.response[0]
-        for i in range(self.data.size):
-            response[i] = centred[i] + offset[i]
-        self.data.eta, self.data.scale = &(<State> state).eta[0], (<State> state).solver.scale
-        if self.data.likelihood is not None:
-            self.data.values = &(<State> state).values[self.target.family_slot]
-            self.data.likelihood.evaluate(
-                self.data.values, self.data.eta, &self.data.densities[0], NULL, NULL
+        cdef double* eta = &(<State> state).eta[0]
+        cdef double* response = &(<WorkingData> data).response[0]
+        if self.gaps.shape[0]:  # what the other predictors miss tells of this one
+            for i in range(self.gaps.shape[0]):
+                self.gaps[i] = centred[i] + offset[i] - eta[i]
+                (<WorkingData> data).stacked[i] = eta[i]
+            (<State> state).solver.rows.multiply(1, &self.gaps[0], &self.scores[0])
+            for i in range((<WorkingData> data).size):
+                response[i] = eta[first + i]
+                response[i] += self.scores[first + i] / (<WorkingData> data).weights[i]
+        else:
+            for i in range((<WorkingData> data).size):
+                response[i] = centred[i] + offset[i]
+        (<WorkingData> data).eta = eta + first
+        (<WorkingData> data).scale = (<State> state).solver.scale
+        if (<WorkingData> data).likelihood is not None:
+            (<WorkingData> data).values = &(<State> state).values[self.target.family_slot]
+            (<WorkingData> data).likelihood.evaluate(
+                (<WorkingData> data).values, eta, &(<WorkingData> data).densities[0], NULL, NULL
             )
+        return data
 
     cdef void rewrite_offset(self) noexcept nogil:
         """By the change in the effects, since other updates have parts of their own in it."""
         cdef int k, j, size, first = 0
         cdef void* term
         cdef const double* effects
-        cdef double* known = &self.target.offset.known[0]
+        cdef double* known
         for k in range(self.term_count):
             term = borrowed(<void*> self.terms, k)
             effects = &(<Levels> term).effects[0, 0]
@@ -96,5 +124,6 @@ cdef class CrossedMoves(Update):
             for j in range(size):
                 self.change[j] = effects[j] - self.in_offset[first + j]
                 self.in_offset[first + j] = effects[j]
+            known = &self.target.offset.known[(<Levels> term).predictor * (<Levels> term).size]
             (<Levels> term).add(&self.change[0], known, known)
             first += size

@@ -44,7 +44,7 @@ cdef class CutpointMoves(Update):
         self.values, self.slopes, self.origin = np.empty((3, target.parameters.size))
         self.noise, self.force, self.zeros = np.zeros((3, target.noise.shape[0]))
         self.mean, self.eta, self.scores, self.terms, self.nudged = np.empty(
-            (5, target.likelihood.size)
+            (5, target.observed.shape[0])
         )
 
     def begin(self, length, stride):
@@ -117,9 +117,10 @@ cdef class CutpointMoves(Update):
         cdef double* values = &(<State> state).values[0]
         cdef double* eta = &self.eta[0]
         cdef double* pulled = &self.scores[0]
-        cdef const double* weights = &(<Solver> solver).rows.weights[0]
+        cdef double* miss = &self.terms[0]
+        cdef double* weighted = &self.nudged[0]
         cdef const double* response = &(<Solver> solver).rows.response[0]
-        cdef double miss, scale = (<Solver> solver).scale
+        cdef double scale = (<Solver> solver).scale
         cdef double density = self.target.parameters.constrain(&self.theta[0], values)
         if not isfinite(density):
             return density
@@ -128,30 +129,30 @@ cdef class CutpointMoves(Update):
             self.values[i] = values[i] - self.origin[i]
         self.scores[:] = 0
         self.latent.surrogate.follow_cutpoints(&self.values[0], pulled)
-        for i in range(n):
-            pulled[i] *= scale * weights[i]
-        (<Solver> solver).pull(pulled, &self.noise[0])
+        (<Solver> solver).rows.multiply(scale, pulled, weighted)
+        (<Solver> solver).pull(weighted, &self.noise[0])
         axpy(size, 1, &self.target.noise[0], &self.noise[0])
         (<Solver> solver).draw(&self.noise[0], eta)
         axpy(n, 1, &(<State> state).offset[0], eta)
 
         density += self.differentiate(values) - 0.5 * dot(size, &self.noise[0], &self.noise[0])
         for i in range(n):
-            miss = eta[i] - (<State> state).offset[i] - response[i]
-            density += 0.5 * scale * weights[i] * miss * miss
-            pulled[i] += scale * weights[i] * miss
+            miss[i] = eta[i] - (<State> state).offset[i] - response[i]
+        (<Solver> solver).rows.multiply(scale, miss, weighted)
+        for i in range(n):
+            density += 0.5 * weighted[i] * miss[i]
+            pulled[i] += weighted[i]
 
         # The gradient in u reaches the cutpoints by S' W M.
         (<Solver> solver).pull(pulled, &self.force[0])
         axpy(size, -1, &self.noise[0], &self.force[0])
         (<Solver> solver).draw(&self.force[0], eta)
+        axpy(n, -1, &self.mean[0], eta)
+        (<Solver> solver).rows.multiply(scale, eta, weighted)
         for side in range(2):
             for i in range(n):
                 slot = self.latent.surrogate.beside[side, i]
-                self.slopes[slot] += (
-                    self.latent.surrogate.shares[side, i] * scale * weights[i]
-                    * (eta[i] - self.mean[i])
-                )
+                self.slopes[slot] += self.latent.surrogate.shares[side, i] * weighted[i]
         self.target.parameters.differentiate(
             &self.theta[0], values, &self.slopes[0], &self.gradient[0]
         )
@@ -160,7 +161,7 @@ cdef class CutpointMoves(Update):
     cdef double differentiate(self, const double* values) noexcept nogil:
         """The log likelihood at `eta`, with its derivatives in `scores` and `slopes`.
 
-        A row's derivatives in η and in its even and odd cutpoints add up to zero.
+        A row's derivatives in its first η and in its even and odd cutpoints add up to zero.
         """
         cdef int i, j, family = self.target.family_slot
         cdef double even, step = 1
@@ -177,7 +178,7 @@ cdef class CutpointMoves(Update):
         self.latent.likelihood.evaluate(
             &self.values[family], &self.eta[0], &self.nudged[0], NULL, NULL
         )
-        for i in range(self.eta.shape[0]):
+        for i in range(self.latent.likelihood.size):
             even = (self.nudged[i] - self.terms[i]) / step
             self.slopes[self.latent.surrogate.beside[0, i]] += even
             self.slopes[self.latent.surrogate.beside[1, i]] -= even + self.scores[i]

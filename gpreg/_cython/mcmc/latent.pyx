@@ -28,7 +28,7 @@ cdef class LatentTarget(Target):
         super().__init__(*arguments)
         self.likelihood, self.surrogate = likelihood, surrogate
         self.white, self.fresh = np.empty((2, self.noise.shape[0]))
-        self.first, self.second = np.empty((2, likelihood.size))
+        self.first, self.second = np.empty((2, self.observed.shape[0]))
 
     cdef bint condition(self, void* state) noexcept nogil:
         cdef double* values = &(<State> state).values[0]
@@ -46,19 +46,17 @@ cdef class LatentTarget(Target):
         return self.excess_at(state, noise, NULL)
 
     cdef double excess_at(self, void* state, const double* noise, double* force) noexcept nogil:
-        cdef int i, n = self.likelihood.size
+        cdef int i, n = self.observed.shape[0]
         cdef double* eta = &(<State> state).eta[0]
         cdef double* first = &self.first[0]
         cdef double* gap = &self.second[0]
         cdef const double* offset = &(<State> state).offset[0]
-        cdef const double* weights = &(<State> state).solver.rows.weights[0]
         cdef const double* response = &(<State> state).solver.rows.response[0]
-        cdef double scale = (<State> state).solver.scale
         (<State> state).solver.draw(noise, eta)
         for i in range(n):
             first[i] = eta[i] - response[i]
-            gap[i] = scale * weights[i] * first[i]
             eta[i] += offset[i]
+        (<State> state).solver.rows.multiply((<State> state).solver.scale, first, gap)
         cdef double total = 0.5 * dot(n, first, gap)
         (<State> state).likelihood = self.likelihood.evaluate(
             &(<State> state).values[self.family_slot], eta, NULL, first if force else NULL, NULL

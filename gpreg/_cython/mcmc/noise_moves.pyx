@@ -32,7 +32,7 @@ cdef class NoiseMoves(Update):
 
     def begin(self, length, stride):
         kept = len(range(0, length, stride)) if self.adapting else 0
-        self.etas, self.stride = np.empty((kept, self.latent.likelihood.size)), stride
+        self.etas, self.stride = np.empty((kept, self.latent.observed.shape[0])), stride
 
     def draws(self):
         return {"etas": np.asarray(self.etas)} if self.adapting else {}

@@ -21,13 +21,13 @@ cdef class Offset:
         self.varies = len(slots) or nonlinear is not None
 
     cdef void evaluate(self, const double* values, double* out) noexcept nogil:
-        cdef int j, n = self.known.shape[0]
-        if self.nonlinear is None:
-            memset(out, 0, n * sizeof(double))
-        else:
+        cdef int j, rows, n = self.known.shape[0]
+        memset(out, 0, n * sizeof(double))
+        if self.nonlinear is not None:  # which belongs to the first predictor
+            rows = self.completed.shape[0]
             self.nonlinear.run(
-                values + self.nonlinear_slot, Cases(NULL, n, &self.completed[0, 0], n, -1, NULL),
-                out, n,
+                values + self.nonlinear_slot,
+                Cases(NULL, rows, &self.completed[0, 0], rows, -1, NULL), out, rows,
             )
         axpy(n, 1, &self.known[0], out)
         for j in range(self.slots.shape[0]):

@@ -11,6 +11,7 @@ cdef class Imputer(Update):
     cdef Covariates covariates
     cdef tuple batches
     cdef int batch_count
+    cdef int rows, predictors  # η is stacked, both at the rows and at a batch's points
     cdef MovingInputs moving  # None unless a dense term has an incomplete input
     cdef double[::1, :] basis, site_inputs
     cdef const int[::1] incomplete  # the rows

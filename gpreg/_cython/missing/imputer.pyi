@@ -22,6 +22,8 @@ class Wiring:
         sampled: Sequence[int],
         expansions: Sequence[int],
         dense: Sequence[int],
+        linear_owners: Integers,
+        expansion_owners: Sequence[int],
         absorber: Absorber | None,
     ) -> None: ...
 

@@ -40,18 +40,21 @@ cdef class Wiring:
     cdef const int[::1] fixed, sampled
     cdef const int[::1] expansions  # the output at which each expansion's inputs start, or −1
     cdef const int[::1] dense  # the output for each column of the sites' inputs, or −1
+    cdef const int[::1] linear_owners, expansion_owners  # the predictor of each
     cdef bint moves_sites
     cdef Absorber absorber  # None unless some subject's rows all share one missing value
 
     def __init__(
         self, Program program, int gap, int width, centres, scales, known, fixed, sampled,
-        expansions, dense, Absorber absorber,
+        expansions, dense, linear_owners, expansion_owners, Absorber absorber,
     ):
         self.program, self.gap, self.width, self.linear = program, gap, width, len(scales)
         self.centres, self.scales, self.known = centres, scales, known
         self.fixed, self.sampled, self.expansions, self.dense = [
             np.array(each, np.intc) for each in (fixed, sampled, expansions, dense)
         ]
+        self.linear_owners = np.array(linear_owners, np.intc)
+        self.expansion_owners = np.array(expansion_owners, np.intc)
         self.moves_sites = any([output >= 0 for output in dense])
         self.absorber = absorber
 
@@ -95,6 +98,7 @@ cdef class Imputer(Update):
         super().__init__(target, adapting, given_eta=True)
         self.covariates, self.batches, self.batch_count = covariates, tuple(batches), len(batches)
         self.basis, self.site_inputs = basis, site_inputs
+        self.rows, self.predictors = len(basis), target.observed.shape[0] // len(basis)
         self.incomplete = np.flatnonzero(missing.any(axis=1)).astype(np.intc)
         self.cells = np.flatnonzero(missing.T)
         size = outputs = width = rows = 0
@@ -111,13 +115,15 @@ cdef class Imputer(Update):
             for state in target.states:
                 state.require_dense()
             self.moving = MovingInputs([state.dense for state in target.states], width, rows)
-        self.candidates, self.log_weights, self.points, self.eta, self.terms = np.empty((5, size))
+        self.candidates, self.log_weights, self.points = np.empty((3, size))
+        self.eta, self.terms = np.empty((2, size * self.predictors))
         self.present, self.precisions = np.empty((2, size))
         self.outputs, self.inputs = np.empty((2, size * outputs))
         self.chosen, self.sites = np.empty((2, size), np.intc)
 
     def begin(self, length, stride):
-        size = self.covariates.parameter_count + len(self.cells) + len(self.incomplete)
+        size = self.covariates.parameter_count + len(self.cells)
+        size += self.predictors * len(self.incomplete)
         self.imputations = np.empty((0 if self.adapting else length, size))
 
     def draws(self):
@@ -185,8 +191,8 @@ cdef class Imputer(Update):
         """η at each point, with the field as it is. It is not finite where a term is undefined."""
         cdef void* wiring = <void*> (<Batch> batch).wiring
         cdef void* term
-        cdef int i, j, t, u, rows, first, n = (<Batch> batch).size, width = (<Wiring> wiring).width
-        cdef int outputs = (<Wiring> wiring).program.outputs
+        cdef int i, j, k, t, u, rows, first, n = (<Batch> batch).size
+        cdef int width = (<Wiring> wiring).width, outputs = (<Wiring> wiring).program.outputs
         cdef const double* values = &(<State> state).values[0]
         cdef const double* coefficients = &(<State> state).solver.coefficients[0]
         cdef double* out = &self.outputs[0]
@@ -208,11 +214,13 @@ cdef class Imputer(Update):
                 out[i + j * n] -= centre
         for i in range(n):  # the offsets and the nl() terms
             terms[i] = out[i + (outputs - 2) * n] + out[i + (outputs - 1) * n]
+        for i in range(n, self.predictors * n):
+            terms[i] = 0
         for t in range((<Wiring> wiring).expansions.shape[0]):
             term = borrowed(<void*> (<State> state).solver.expansions, t)
-            j = (<Wiring> wiring).expansions[t]
+            j, k = (<Wiring> wiring).expansions[t], (<Wiring> wiring).expansion_owners[t]
             if j >= 0:
-                (<Expansion> term).evaluate(coefficients, Points(out + j * n, n, n), terms)
+                (<Expansion> term).evaluate(coefficients, Points(out + j * n, n, n), terms + k * n)
             coefficients += (<Expansion> term).count
         for j in range((<Wiring> wiring).linear):
             slope = (<Wiring> wiring).known[j]
@@ -220,14 +228,16 @@ cdef class Imputer(Update):
                 slope += coefficients[(<Wiring> wiring).fixed[j]] / (<Wiring> wiring).scales[j]
             if (<Wiring> wiring).sampled[j] >= 0:
                 slope += values[offset.slots[(<Wiring> wiring).sampled[j]]]
-            axpy(n, slope, out + j * n, terms)
+            axpy(n, slope, out + j * n, terms + (<Wiring> wiring).linear_owners[j] * n)
         for u in range((<Batch> batch).units):
             first = width * (<Batch> batch).starts[u]
             rows = (<Batch> batch).starts[u + 1] - (<Batch> batch).starts[u]
-            for j in range(first, first + rows):
-                centre = (<State> state).eta[(<Batch> batch).point_rows[j]] - terms[j]
-                for i in range(width):
-                    self.eta[j + i * rows] = centre + terms[j + i * rows]
+            for k in range(self.predictors):
+                for j in range(first, first + rows):
+                    centre = (<State> state).eta[(<Batch> batch).point_rows[j] + k * self.rows]
+                    centre -= terms[j + k * n]
+                    for i in range(width):
+                        self.eta[j + i * rows + k * n] = centre + terms[j + i * rows + k * n]
 
     cdef void move_field(self, void* batch, void* state, bitgen_t* rng) noexcept nogil:
         """For a batch of one unit: draw the field at each candidate, and add that to η."""
@@ -235,20 +245,24 @@ cdef class Imputer(Update):
         cdef void* solver = <void*> (<State> state).solver
         cdef int i, j, q, row, output, n = (<Batch> batch).size
         cdef int rows = (<Batch> batch).rows.shape[0]
+        cdef int start = (<Solver> solver).rows.site_start
+        cdef double* eta = &self.eta[start // self.rows * n]
         cdef double value
         for j in range(rows):
             row = (<Batch> batch).rows[j]
             self.sites[j] = (<Solver> solver).rows.site[row]
             self.present[j] = (<Solver> solver).field[self.sites[j]]
-            self.precisions[j] = (<Solver> solver).scale * (<Solver> solver).rows.weights[row]
+            self.precisions[j] = (
+                (<Solver> solver).scale * (<Solver> solver).rows.weights[start + row]
+            )
             if (<Wiring> wiring).absorber is not None:  # no proposal may depend on the effects
                 self.precisions[j] = 0
             self.moving.remove(self.sites[j])
         for i in range(n):
-            j, row = i % rows, (<Batch> batch).point_rows[i]
-            self.eta[i] -= self.present[j]
+            j, row = i % rows, start + (<Batch> batch).point_rows[i]
+            eta[i] -= self.present[j]
             self.terms[i] = (
-                (<Solver> solver).rows.response[row] + (<State> state).offset[row] - self.eta[i]
+                (<Solver> solver).rows.response[row] + (<State> state).offset[row] - eta[i]
             )
             for q in range(self.site_inputs.shape[1]):
                 output, value = (<Wiring> wiring).dense[q], self.site_inputs[self.sites[j], q]
@@ -262,7 +276,7 @@ cdef class Imputer(Update):
             rng, (<Wiring> wiring).width, rows, &self.present[0], &self.terms[0],
             &self.precisions[0], &self.log_weights[0],
         )
-        axpy(n, 1, &self.moving.fields[0], &self.eta[0])
+        axpy(n, 1, &self.moving.fields[0], eta)
 
     cdef void absorb(self, void* batch, void* state) noexcept nogil:
         cdef int u, width = (<Batch> batch).wiring.width
@@ -281,10 +295,11 @@ cdef class Imputer(Update):
         cdef int width = (<Batch> batch).wiring.width
         cdef double miss, top, left
         cdef double* weights = &self.log_weights[0]
-        for i in range(n):
+        for i in range(self.predictors * n):
             if not isfinite(self.eta[i]):
-                weights[(<Batch> batch).point_candidates[i]] = -INFINITY
-                self.eta[i] = (<State> state).eta[(<Batch> batch).point_rows[i]]
+                weights[(<Batch> batch).point_candidates[i % n]] = -INFINITY
+                row = (<Batch> batch).point_rows[i % n] + i // n * self.rows
+                self.eta[i] = (<State> state).eta[row]
         if (<Batch> batch).likelihood is None:
             for i in range(n):
                 row = (<Batch> batch).point_rows[i]
@@ -339,7 +354,7 @@ cdef class Imputer(Update):
         """Copy the chosen points into η, the offset, Φ and the sites."""
         cdef void* wiring = <void*> (<Batch> batch).wiring
         cdef void* term
-        cdef int i, j, t, u, row, old, new, first = 0, n = (<Batch> batch).size
+        cdef int i, j, t, u, row, old, new, entry, first = 0, n = (<Batch> batch).size
         cdef int rows = (<Batch> batch).rows.shape[0], outputs = (<Wiring> wiring).program.outputs
         cdef const double* out = &self.outputs[0]
         for j in range(outputs - 2):
@@ -358,10 +373,12 @@ cdef class Imputer(Update):
             for i in range((<Batch> batch).starts[u], (<Batch> batch).starts[u + 1]):
                 row, new = (<Batch> batch).rows[i], self.chosen[i]
                 old = i + ((<Wiring> wiring).width - 1) * (<Batch> batch).starts[u]
-                (<State> state).eta[row] = self.eta[new]
+                for j in range(self.predictors):
+                    (<State> state).eta[row + j * self.rows] = self.eta[new + j * n]
                 offset.known[row] += out[new + (outputs - 2) * n] - out[old + (outputs - 2) * n]
                 for j in range((<Wiring> wiring).linear):
-                    offset.known[row] += (
+                    entry = row + (<Wiring> wiring).linear_owners[j] * self.rows
+                    offset.known[entry] += (
                         (<Wiring> wiring).known[j] * (out[new + j * n] - out[old + j * n])
                     )
                     if (<Wiring> wiring).fixed[j] >= 0:
@@ -369,7 +386,7 @@ cdef class Imputer(Update):
                             out[new + j * n] / (<Wiring> wiring).scales[j]
                         )
                     if (<Wiring> wiring).sampled[j] >= 0:
-                        offset.columns[row, (<Wiring> wiring).sampled[j]] = out[new + j * n]
+                        offset.columns[entry, (<Wiring> wiring).sampled[j]] = out[new + j * n]
                 if (<Wiring> wiring).moves_sites:
                     (<State> state).solver.field[self.sites[i]] = self.moving.fields[new]
                     for j in range(self.site_inputs.shape[1]):
@@ -378,7 +395,7 @@ cdef class Imputer(Update):
     cdef int record(self, Py_ssize_t row) except -1 nogil:
         if self.adapting:
             return 0
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, k
         cdef double* out = &self.imputations[row, 0]
         cdef const double* completed = &self.covariates.completed[0, 0]
         self.covariates.report(out)
@@ -386,14 +403,17 @@ cdef class Imputer(Update):
         for i in range(self.cells.shape[0]):
             out[i] = completed[self.cells[i]]
         out += self.cells.shape[0]
-        for i in range(self.incomplete.shape[0]):
-            out[i] = (<State> self.target.current).eta[self.incomplete[i]]
+        for k in range(self.predictors):
+            for i in range(self.incomplete.shape[0]):
+                out[i] = (<State> self.target.current).eta[self.incomplete[i] + k * self.rows]
+            out += self.incomplete.shape[0]
         return 0
 
     cdef void scale_weights(self, double factor) noexcept nogil:
         cdef void* state = self.target.current
-        cdef int i
+        cdef int i, k
         cdef double* weights = &(<State> state).solver.rows.weights[0]
-        for i in range(self.incomplete.shape[0]):
-            weights[self.incomplete[i]] *= factor
+        for k in range((<State> state).solver.rows.weights.shape[0] // self.rows):
+            for i in range(self.incomplete.shape[0]):
+                weights[self.incomplete[i] + k * self.rows] *= factor
         (<State> state).solver.rows.weigh()

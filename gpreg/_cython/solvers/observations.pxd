@@ -1,6 +1,7 @@
 # Rows that observe η = Φa + f[site] as `response`, with precisions proportional to `weights`.
 cdef class Observations:
-    cdef readonly int size, capacity, sites
+    cdef readonly int size, capacity, sites  # the length of η, the columns of Φ, and the sites
+    cdef int site_start  # the entry of η at which `site` starts
     cdef const double[::1, :] basis  # Φ
     cdef const int[::1] site
     cdef double[::1] weights, response
@@ -15,10 +16,24 @@ cdef class Observations:
     # Call after changing `weights`.
     cdef void weigh(self) noexcept nogil
 
+    # The total weight of the rows that this column of Φ acts on.
+    cdef double total_for(self, int column) noexcept nogil
+
+    # out = scale × weights × x
+    cdef void multiply(self, double scale, const double* x, double* out) noexcept nogil
+
     # For M = [Φ[:, columns], response]: its weighted means within sites (sites × m + 1), and the
     # lower triangle of the weighted cross-products of what is left (m + 1 × m + 1).
     # While the summaries are stored, `means` may be NULL.
     cdef void summarise(
+        self, const int* columns, int m, double* means, double* gram
+    ) noexcept nogil
+
+    # The two cases of that: from the rows, and only what involves the response.
+    cdef void cross_products(
+        self, const int* columns, int m, double* means, double* gram
+    ) noexcept nogil
+    cdef void response_products(
         self, const int* columns, int m, double* means, double* gram
     ) noexcept nogil
 

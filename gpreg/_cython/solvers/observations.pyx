@@ -1,6 +1,5 @@
 """The passes over the rows: everything in a solver whose cost grows with their number."""
 
-cimport cython
 from libc.string cimport memcpy, memset
 
 import numpy as np
@@ -19,7 +18,6 @@ cdef inline int run_length(const int* columns, int count) noexcept nogil:
     return length
 
 
-@cython.final
 cdef class Observations:
     def __init__(self, basis, site, int sites):
         self.basis, self.site, self.sites = basis, site, sites
@@ -64,6 +62,15 @@ cdef class Observations:
             for i in range(self.size):
                 self.site_weights[self.site[i]] += self.weights[i]
 
+    cdef double total_for(self, int column) noexcept nogil:
+        return self.total_weight
+
+    cdef void multiply(self, double scale, const double* x, double* out) noexcept nogil:
+        cdef int i
+        cdef const double* weights = &self.weights[0]
+        for i in range(self.size):
+            out[i] = scale * weights[i] * x[i]
+
     cdef const double* column(self, int index) noexcept nogil:
         return &self.basis[0, index] if index < self.capacity else &self.response[0]
 
@@ -94,23 +101,10 @@ cdef class Observations:
         self, const int* columns, int m, double* means, double* gram
     ) noexcept nogil:
         """`columns` ends with the response's index, `capacity`."""
-        cdef Py_ssize_t i, j, start = 0, count, ld = m + 1, sites = self.sites
-        cdef double* work = &self.work[0]
+        cdef Py_ssize_t i, j, ld = m + 1, sites = self.sites
         cdef const double* stored
         if not self.weights_stored:
-            for j in range(ld):
-                self.average(self.column(columns[j]), means + j * sites)
-            memset(gram, 0, ld * ld * sizeof(double))
-            vsqrt(&self.weights[0], work, self.size)
-            while start < self.size and sites < self.size:  # untied rows leave nothing over
-                count = min(CHUNK, self.size - start)
-                for j in range(ld):
-                    self.centre(
-                        self.column(columns[j]), means + j * sites, work, start, count,
-                        &self.scratch[j * count],
-                    )
-                syrk(b"T", ld, count, 1, &self.scratch[0], count, 1, gram, ld)
-                start += count
+            self.cross_products(columns, m, means, gram)
             return
         for j in range(ld):
             stored = &self.stored_gram[0, columns[j]]
@@ -119,12 +113,38 @@ cdef class Observations:
             if means:
                 memcpy(means + j * sites, &self.stored_means[0, columns[j]], sites * sizeof(double))
         if not self.response_stored:
-            self.average(&self.response[0], means + m * sites)
-            self.centre(&self.response[0], means + m * sites, &self.weights[0], 0, self.size, work)
-            self.collect(columns, m, work, &self.scratch[0], NULL)
-            self.scratch[m] = dot(self.size, work, &self.response[0])
+            self.response_products(columns, m, means, gram)
+
+    cdef void cross_products(
+        self, const int* columns, int m, double* means, double* gram
+    ) noexcept nogil:
+        cdef Py_ssize_t j, start = 0, count, ld = m + 1, sites = self.sites
+        cdef double* work = &self.work[0]
+        for j in range(ld):
+            self.average(self.column(columns[j]), means + j * sites)
+        memset(gram, 0, ld * ld * sizeof(double))
+        vsqrt(&self.weights[0], work, self.size)
+        while start < self.size and sites < self.size:  # untied rows leave nothing over
+            count = min(CHUNK, self.size - start)
             for j in range(ld):
-                gram[m + j * ld] = self.scratch[j]
+                self.centre(
+                    self.column(columns[j]), means + j * sites, work, start, count,
+                    &self.scratch[j * count],
+                )
+            syrk(b"T", ld, count, 1, &self.scratch[0], count, 1, gram, ld)
+            start += count
+
+    cdef void response_products(
+        self, const int* columns, int m, double* means, double* gram
+    ) noexcept nogil:
+        cdef Py_ssize_t j, ld = m + 1, sites = self.sites
+        cdef double* work = &self.work[0]
+        self.average(&self.response[0], means + m * sites)
+        self.centre(&self.response[0], means + m * sites, &self.weights[0], 0, self.size, work)
+        self.collect(columns, m, work, &self.scratch[0], NULL)
+        self.scratch[m] = dot(self.size, work, &self.response[0])
+        for j in range(ld):
+            gram[m + j * ld] = self.scratch[j]
 
     cdef void expand(
         self, const int* columns, int m, const double* a, const double* f, double* out

@@ -52,7 +52,7 @@ cdef class Solver:
         self.too_small = False
         for t in range(length(<void*> self.expansions)):
             term = borrowed(<void*> self.expansions, t)
-            if not (<Expansion> term).select(values, scale * self.rows.total_weight):
+            if not (<Expansion> term).select(values, scale * self.rows.total_for(first)):
                 return False
             self.too_small |= (<Expansion> term).too_small
             for j in range((<Expansion> term).count):

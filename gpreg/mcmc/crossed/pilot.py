@@ -36,7 +36,9 @@ class Pilot(NamedTuple):
 def compile_levels(problem: Problem, term: Crossed, grams: Floats, state: TermState) -> Levels:
     plain = term.inputs.shape[1] == 1 and np.all(term.inputs == 1)
     prior = _space(problem, term).compile()
-    return Levels(term.level, None if plain else term.inputs, grams, prior, state)
+    return Levels(
+        term.level, None if plain else term.inputs, grams, prior, state, term.process.predictor
+    )
 
 
 def _space(problem: Problem, term: Crossed) -> ParameterSpace:

@@ -108,7 +108,7 @@ class _Imitations:
             shifts += [ColumnShift(target, term, *columns)] if columns else []
         for term, coordinates in zip(terms, self.coordinates, strict=True):
             shifts += [ThetaShift(target, term, *each) for each in coordinates]
-        return CrossedMoves(target, adapting, self.weights, terms, shifts)
+        return CrossedMoves(target, adapting, self.weights[None], terms, shifts)
 
     def _imitate(self, k: int, columns: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """Regress the columns on a term, level by level. Returns the coefficients, the residuals,

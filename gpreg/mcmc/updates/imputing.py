@@ -106,5 +106,7 @@ def _wiring(problem: Problem, plan: Plan, gap: int, absorber: Absorber | None) -
             for process in (plan.structure.processes if plan.structure else ())
             for q in range(process.x.shape[1])
         ],
+        np.zeros(len(columns), int),
+        [basis.process.predictor for basis in plan.bases],
         absorber,
     )
