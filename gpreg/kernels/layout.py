@@ -18,6 +18,8 @@ class FactorLayout:
     name: str
     slots: tuple[int, ...]  # for each input, its length-scale, or its variance if linear
     shape_slot: int | None = None
+    # Where it reads only a list of the inputs: the slots that say which. `slots` then hold 1/ℓ.
+    column_slots: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ class KernelLayout:
             return frozenset(range(self.effects, self.effects + count))
         slots = [summand.sd_slot for summand in self.summands]
         for factor in self.factors:
-            slots += [*factor.slots, factor.shape_slot]
+            slots += [*factor.slots, factor.shape_slot, *factor.column_slots]
         return frozenset(slot for slot in slots if slot is not None)
 
     @property
@@ -117,6 +119,16 @@ class KernelLayout:
     def separable(self) -> bool:
         """A product of kernels on one input each."""
         return len(self.summands) == 1 and all(f.name in ("se", "periodic") for f in self.factors)
+
+    @property
+    def reads_list(self) -> bool:
+        return any(factor.column_slots for factor in self.factors)
+
+    def reading_list(self, column_slots: tuple[int, ...], slots: tuple[int, ...]) -> KernelLayout:
+        """A kernel of one factor, on only the inputs that these slots list."""
+        ((summand,), (factor,)) = self.summands, self.factors
+        factor = replace(factor, slots=slots, column_slots=column_slots)
+        return replace(self, summands=(replace(summand, factors=(factor,)),))
 
     def on_input(self, q: int) -> KernelLayout:
         """A separable kernel's factor for input q, on the same slots. The first carries the sd."""

@@ -153,10 +153,14 @@ def _log_logistic(
     return Parameter(name, kind, term.term, float(median), prior, lower=0.0, upper=inf)
 
 
-def _lengthscale(term: GPTerm, name: str, median: float) -> Parameter:
+def lengthscale_prior(median: float) -> Distribution:
     power = SHORT_TAIL / LONG_TAIL
     scale = median * (2 ** (1 / power) - 1) ** (1 / LONG_TAIL)
-    prior = Distribution("burr", (LONG_TAIL, power), scale=scale)
+    return Distribution("burr", (LONG_TAIL, power), scale=scale)
+
+
+def _lengthscale(term: GPTerm, name: str, median: float) -> Parameter:
+    prior = lengthscale_prior(median)
     return Parameter(name, "lengthscale", term.term, median, prior, lower=0.0)
 
 

@@ -214,9 +214,8 @@ class Posterior:
 
     @cached_property
     def _centre(self) -> Floats:
-        return np.median(
-            self.fit.values if self.draws is None else np.concatenate(self.draws), axis=0
-        )
+        draws = self.fit.values if self.draws is None else np.concatenate(self.draws)
+        return self.problem.centre(draws)
 
     @blas_threads(1)
     def edf(self) -> dict[str, float]:

@@ -120,7 +120,7 @@ class LinearPredictor:
         """(draws, rows). With `rng`, what the parameters leave open is drawn from its prior."""
         eta = rows.offset + values[:, : rows.linear.shape[1]] @ rows.linear.T
         for term in self.terms:
-            if rng and term.has_update:
+            if rng and term.updates_offset:
                 eta += term.draw(values, rows, rng)
             elif value := term.value(values, rows):
                 eta += value.at(slice(None))

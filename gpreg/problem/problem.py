@@ -92,7 +92,7 @@ class Problem(Training):
         # θ leaves out what the solver integrates and what has an update of its own.
         searched = list(parameters)
         for slot in np.r_[
-            linear.integrated, covariate_slots, *(t.slots for t in eta.updated_terms)
+            linear.integrated, covariate_slots, *(t.updated_slots for t in eta.updated_terms)
         ]:
             searched[slot] = replace(searched[slot], fixed=searched[slot].start)
         return Problem(
@@ -268,13 +268,22 @@ class Problem(Training):
         weights = self.response.weights if self.unchanging else None
         options = self.solver, tolerance, evaluations, self.unchanging
         held = frozenset(range(len(self.parameters))).difference(self.space.free.tolist())
+        switchable = next((each.term for each in self.processes if each.layout.reads_list), None)
         return Planner(
-            self.processes, self.columns, self.fixed_prior, *options, weights=weights, held=held
-        )
+            self.processes, self.columns, self.fixed_prior, *options, weights=weights, held=held,
+            switchable=switchable,
+        )  # fmt: skip
 
     def adopt(self, plan: Plan) -> Plan:
         """The same representation, on this problem's rows."""
         return plan.on(self.processes, self.columns, self.fixed_prior)
+
+    def centre(self, draws: Floats) -> Floats:
+        """One parameter vector that stands for these: their medians."""
+        centre = np.median(draws, axis=0)
+        for term in self.eta.terms:
+            term.settle(centre, draws)
+        return centre
 
     def notes(self) -> list[str]:
         notes = self.covariates.notes() if self.covariates else []
@@ -288,6 +297,8 @@ class Problem(Training):
     def prior_text(self) -> dict[str, str]:
         text = {}
         for slot, each in enumerate(self.parameters):
+            if each.kind == "state":  # which an update keeps there, for a kernel to read
+                continue
             if each.fixed is not None:
                 text[each.name] = f"fixed at {each.fixed:.4g}"
             elif self.reference and each.kind != "coefficient":

@@ -70,7 +70,7 @@ class Estimates:
     @cached_property
     def values(self) -> Floats:
         if self._optimum is None:
-            return np.median(self.pooled, axis=0)
+            return self._posterior.problem.centre(self.pooled)
         values = self.origins.at_zero(self._optimum.values)
         return self.levels.in_estimates(values) if self.levels.slots.size else values
 

@@ -13,7 +13,7 @@ from gpreg.posterior.predictor import Predictor
 from gpreg.problem.problem import Problem
 from gpreg.storage.archive import Record, require, shaped
 
-MAY_VANISH = ("sd", "variance")  # kinds of parameter
+MAY_VANISH = ("sd", "variance", "state")  # kinds of parameter
 
 
 def check_fit(posterior: Posterior, record: Record) -> None:
@@ -65,7 +65,7 @@ def _check_sites(fit: Predictor, record: Record) -> None:
     problem = fit.problem
     drawn = not fit.spread and (
         problem.covariates
-        or problem.eta.updated_terms
+        or any(term.updates_offset for term in problem.eta.terms)
         or fit.plan.drawn
         or not problem.family.conjugate
     )

@@ -75,7 +75,9 @@ class Term:
 
     heading: ClassVar[str]  # of its parameters' table in a summary
     in_offset: ClassVar[bool] = False
-    has_update: ClassVar[bool] = False  # which draws its parameters too, so that θ leaves them out
+    has_update: ClassVar[bool] = False  # which draws its `updated_slots`
+    # Whether that update puts its value in the offset, and so needs a draw of the rest of η.
+    updates_offset: ClassVar[bool] = False
 
     @classmethod
     def of(cls, spec: Any, training: Training, first: int) -> Self:
@@ -130,7 +132,15 @@ class Term:
         """For any parameters whose prior is not their `Parameter.prior`."""
         return {}
 
+    def settle(self, centre: Floats, draws: Floats) -> None:
+        """Mend the draws' medians, where those of its parameters make no sense together."""
+
     # Only for a term that has an update.
+
+    @property
+    def updated_slots(self) -> Integers:
+        """Of the parameters that the update draws, and θ leaves out."""
+        return np.r_[self.slots]
 
     def draw(self, values: Floats, rows: Rows, rng: np.random.Generator) -> Floats:
         """Its value under the prior, given these parameters."""
@@ -146,4 +156,4 @@ class Term:
 
     def centring(self, slopes: Matrix) -> Floats:
         """How much less than its `value` the sampler saw, in each draw."""
-        raise NotImplementedError
+        return np.zeros(slopes.shape[0])

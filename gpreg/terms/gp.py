@@ -173,7 +173,7 @@ def _read_gp(reader: Reader, call: ast.Call) -> GPSpec:
             f"{gp_label(term)} needs one or more different inputs, as in gp(x1, x2)."
         )
     constants = ast.Call(call.func, [], [k for k in call.keywords if k.arg not in _COLUMNS])
-    valid = ("kernel", "ard", "name", *_COLUMNS, *SHAPE_OPTIONS, *PENALTY_OPTIONS)
+    valid = ("kernel", "ard", "name", "select", *_COLUMNS, *SHAPE_OPTIONS, *PENALTY_OPTIONS)
     return _with_options(term, read_options(constants, valid, reader.context))
 
 

@@ -1,7 +1,7 @@
 """The factors of a kernel: stationary, periodic and linear."""
 
 from libc.math cimport M_PI, cos, sin, sqrt
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from gpreg._cython.kernels cimport distances, profiles
 from gpreg._cython.math.linalg cimport dot
@@ -24,7 +24,7 @@ PROFILES = {
 
 def make_factor(layout, bint blas):
     kind = {"linear": Factor, "periodic": Periodic}.get(layout.name, Stationary)
-    return kind(layout, blas)
+    return (Listed if layout.column_slots else kind)(layout, blas)
 
 
 cdef class Factor:
@@ -195,6 +195,48 @@ cdef class Stationary(Factor):
         cdef double w = 1 / (values[self.slots[input]] * values[self.slots[input]])
         # rq mixes squared exponentials, and a small α brings in much shorter ones.
         return w * (1 + 5 / values[self.shape_slot]) if self.profile == profiles.RQ else w
+
+
+cdef class Listed(Stationary):
+    """φ(s) over a few of many inputs. The parameters list their columns, and 1/ℓ for each."""
+
+    cdef int[::1] column_slots
+    cdef const double* values
+    cdef double[:, ::1] gathered
+
+    def __init__(self, layout, bint blas):
+        super().__init__(layout, blas)
+        self.column_slots = np.array(layout.column_slots, dtype=np.intc)
+
+    cdef int reserve(self, int count) except -1:
+        Stationary.reserve(self, count)
+        self.gathered = np.zeros(np.shape(self.scaled))
+        return 0
+
+    cdef double multiplier(self, double value) noexcept nogil:
+        return value
+
+    cdef Points features(self, Points x, int side) noexcept nogil:
+        cdef Py_ssize_t j, column
+        for j in range(self.inputs):
+            if self.values[self.slots[j]]:
+                column = <Py_ssize_t> self.values[self.column_slots[j]]
+                memcpy(
+                    &self.gathered[side, j * x.count], x.x + column * x.stride,
+                    x.count * sizeof(double),
+                )
+        return Points(&self.gathered[side, 0], x.count, x.count)
+
+    cdef void prepare(self, const double* values, Points a, Points b) noexcept nogil:
+        self.values = values
+        Stationary.prepare(self, values, a, b)
+
+    cdef double roughness(self, const double* values, int input) noexcept nogil:
+        cdef int j
+        cdef double w = 0
+        for j in range(self.inputs):
+            w += (values[self.column_slots[j]] == input) * values[self.slots[j]] ** 2
+        return w
 
 
 cdef class Periodic(Stationary):

@@ -34,7 +34,7 @@ class SpikeSlab(Selection):
     centres: Floats
     scales: Floats  # infinite for a constant column, whose coefficient is 0
 
-    heading = "Spike and slab"
+    heading, updates_offset = "Spike and slab", True
 
     @classmethod
     def of(cls, spec: SpikeSlabSpec, training: Training, first: int) -> Self:
