@@ -102,7 +102,8 @@ def _matching_rows(first: Hashable, a: Results, name: Hashable, b: Results) -> I
 
 def _same_response(a: Results, b: Results, rows: Integers) -> bool:
     one, other = a.posterior.design.response, b.posterior.design.response.take(rows)
-    return np.allclose([one.values, one.sizes], [other.values, other.sizes], rtol=1e-12, atol=0)
+    ours, theirs = ([*each.family.bounds(each), each.sizes] for each in (one, other))
+    return np.allclose(ours, theirs, rtol=1e-12, atol=0)
 
 
 def _log_jacobians(fits: Mapping[Any, Results], orders: list[Integers]) -> list[Floats]:

@@ -56,8 +56,8 @@ def build_design(
     left = LeftSide(spec.response, table.names, context or {})
     outcome_reads = (left.reads if with_response else ()) + left.extra_reads
     covariates = [*plan.covariates, *(plan.given_reads if missing == "impute" else ())]
-    if len(left.reads) == 1 and left.reads[0] in [*covariates, *plan.ids]:
-        raise FormulaError(f"The response {left.reads[0]!r} is also on the right side of ~.")
+    for name in left.outcomes & {*covariates, *plan.ids}:
+        raise FormulaError(f"The response {name!r} is also on the right side of ~.")
 
     # In the data's order, so that wildcards find the same columns in `Design.frame`.
     limits = plan.limits if missing == "impute" else ()
@@ -73,7 +73,8 @@ def build_design(
         # The family drops these rows, but an impossible value in them is still a mistake.
         part = {name: columns[name][emptied] for name in outcome_reads}
         LeftSide(spec.response, table.names, context or {}).encode(part, usable[emptied])
-    used, dropped = select_rows(columns, len(index), outcome_reads, usable, missing)
+    judged = left.with_true_gaps(columns, usable) if with_response else columns
+    used, dropped = select_rows(judged, len(index), outcome_reads, usable, missing)
     subject_level = {}
     if missing == "impute" and plan.groups:  # a row without a response may hold a subject's value
         own = (name for name in covariates if name not in plan.ids)

@@ -21,7 +21,7 @@ from gpreg.design.data.columns import (
 )
 from gpreg.design.expressions.evaluator import Evaluator
 from gpreg.design.expressions.transforms import Coded
-from gpreg.design.factors import Variable, check_finite, single_column
+from gpreg.design.factors import Variable, check_finite, observed_rows, single_column
 from gpreg.errors import DataError
 from gpreg.families import Response
 from gpreg.formula.expression import Expression
@@ -40,13 +40,16 @@ class LeftSide:
         self.extra_reads: tuple[str, ...] = ()
         self.context = dict(self.variable.evaluator.context)  # all that it takes from the caller's
         self._extras: dict[str, Variable | float] = {}
-        for name, given in zip(self.family.extras, spec.extras, strict=True):
+        for name, given in zip(self.family.extras, spec.extras, strict=False):
             if not isinstance(given, Expression):
                 self._extras[name] = given
             elif given.column in names or given.text not in context:
                 evaluator = Evaluator(given, names, context)
                 self._extras[name] = Variable(evaluator)
-                self.extra_reads += evaluator.reads
+                if self.family.extras[name].outcome:
+                    self.reads = tuple(dict.fromkeys(self.reads + evaluator.reads))
+                else:
+                    self.extra_reads += evaluator.reads
                 self.context |= evaluator.context
             elif isinstance(context[given.text], Real):
                 self._extras[name] = self.context[given.text] = float(context[given.text])
@@ -55,26 +58,46 @@ class LeftSide:
                     f"The {name} of {self.family.name}() must be a column or one number."
                 )
 
+    @property
+    def outcomes(self) -> set[str]:
+        """The columns each of which alone gives a part of what was observed."""
+        parts = [x for name, x in self._extras.items() if self.family.extras[name].outcome]
+        reads = (x.evaluator.reads for x in [self.variable, *parts] if isinstance(x, Variable))
+        return {each[0] for each in reads if len(each) == 1}
+
     def blank(self, columns: Columns, weights: Floats) -> Response:
         """All but the values. An extra whose columns are absent takes its default."""
         spec, n, extras = self.spec, weights.size, {}
-        for name, source in self._extras.items():
-            absent, checked = self.family.extras[name]
-            if not isinstance(source, Variable):
+        for name, (absent, checked, *_) in self.family.extras.items():
+            extras[name], source = np.full(n, absent), self._extras.get(name)
+            if isinstance(source, Real):
                 extras[name] = checked(np.full(n, float(source)), "the formula")
-            elif all(column in columns for column in source.evaluator.reads):
-                extras[name] = checked(source.evaluate(columns)[:, 0], repr(source.label))
-            else:
-                extras[name] = np.full(n, absent)
+            elif isinstance(source, Variable) and set(source.evaluator.reads) <= columns.keys():
+                extras[name] = checked(self._evaluate(source, columns), repr(source.label))
         levels = self.variable.levels or self.family.declared_levels(dict(spec.options))
         values = np.full(n, np.nan)
-        return Response(
-            self.variable.label, self.family, spec.link, values, weights, levels, extras
-        )
+        parts = self.variable.label, self.family, spec.link, values, weights, levels, extras
+        return Response(*parts, options=dict(spec.options))
 
     def encode(self, columns: Columns, weights: Floats) -> Response:
-        values = self.variable.evaluate(columns)[:, 0]
+        values = self._evaluate(self.variable, columns)
         return self.family.checked(replace(self.blank(columns, weights), values=values))
+
+    def _evaluate(self, variable: Variable, columns: Columns) -> Floats:
+        if not self.family.open_ends:
+            return variable.evaluate(columns)[:, 0]
+        own, observed = observed_rows(variable.evaluator, columns)
+        values = np.full(observed.size, np.nan)
+        if observed.any():
+            column = single_column(variable.evaluator(own), variable.evaluator, "a bound")
+            values[observed] = to_numbers(column, variable.label)
+        return values
+
+    def with_true_gaps(self, columns: Columns, weights: Floats) -> Columns:
+        """For choosing rows. A row with one open end has its response, and one with two has not."""
+        if not self.family.open_ends:
+            return columns
+        return {**columns, **dict.fromkeys(self.reads, self.encode(columns, weights).values)}
 
     def learn(self, columns: Columns, weights: Floats) -> Response:
         """Encode the training rows, which settle any levels."""
@@ -83,6 +106,9 @@ class LeftSide:
             self.variable.label,
             self.spec.expression.text,
         )
+        if self.family.open_ends:
+            self.family.check_training(response := self.encode(columns, weights), text)
+            return response
         value = evaluator(columns)
         value = value.values if isinstance(value, Coded) else value
         column = single_column(value, evaluator, "a response")

@@ -5,6 +5,7 @@ This is the one list of them. Other code learns of a family only through `Family
 
 from gpreg.families.base import Family, Response
 from gpreg.families.categorical import Binary, Binomial, Ordinal
+from gpreg.families.intervals import Interval
 from gpreg.families.log_linear import Gamma, NegativeBinomial, Poisson
 from gpreg.families.measurements import Gaussian, Student
 from gpreg.families.proportions import Beta
@@ -14,6 +15,16 @@ __all__ = ["DEFAULT_FAMILY", "FAMILIES", "WRAPPERS", "Family", "Response"]
 DEFAULT_FAMILY: type[Family] = Gaussian  # of a left side with no wrapper
 WRAPPERS: dict[str, type[Family]] = {
     family.name: family
-    for family in (Binary, Binomial, Ordinal, Poisson, NegativeBinomial, Gamma, Beta, Student)
+    for family in (
+        Binary,
+        Binomial,
+        Ordinal,
+        Poisson,
+        NegativeBinomial,
+        Gamma,
+        Beta,
+        Student,
+        Interval,
+    )
 }
 FAMILIES = {DEFAULT_FAMILY.name: DEFAULT_FAMILY} | WRAPPERS

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any, ClassVar, NamedTuple
@@ -14,7 +14,7 @@ from numpy.random import Generator
 
 from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._types import Floats, Integers, Mask
-from gpreg.errors import DataError
+from gpreg.errors import DataError, FormulaError, suggest
 from gpreg.priors import Distribution, Parameter
 
 MOST_DEGREES = 1e4  # of freedom, where a t has long been normal
@@ -35,6 +35,7 @@ class Response:
     levels: tuple[Any, ...] = ()
     extras: Mapping[str, Floats] = field(default_factory=dict)  # as in `Family.extras`
     modelled: tuple[str, ...] = ()  # those of the `formula_parameters` that have a formula
+    options: Mapping[str, Any] = field(default_factory=dict)  # as the formula gives them
 
     def take(self, rows: Integers | Mask | slice) -> Response:
         extras = {name: column[rows] for name, column in self.extras.items()}
@@ -93,6 +94,8 @@ class Extra(NamedTuple):
 
     absent: float  # its value in new rows that lack its columns
     checked: Callable[[Floats, str], Floats]  # its values, given with their name, or an error
+    outcome: bool = False  # it is a part of what was observed, and so no input of a prediction
+    optional: bool = False  # a formula may leave it out
 
 
 class Scale(NamedTuple):
@@ -136,6 +139,8 @@ class Family(ABC):
     per_level = False  # and its prediction is a probability for each level, not one number
     thresholded = False  # it arises from cutting η plus a link's noise
     has_cutpoints = False  # at parameters, which can stand in for an intercept
+    censored = False  # a row may give only `bounds` on its value
+    open_ends = False  # which are its columns, where a gap or an infinity is no bound
 
     # Parameters and default priors
     parameter_names: tuple[str, ...] = ()  # of those that open `parameters`
@@ -157,6 +162,11 @@ class Family(ABC):
     def copies(cls, response: Response) -> tuple[str, ...]:
         """The name of each linear predictor that has the main right side's terms."""
         return ("",)
+
+    @classmethod
+    def links_for(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
+        """Those of the `links` that go with these options."""
+        return cls.links
 
     @classmethod
     def declared_levels(cls, options: Mapping[str, Any]) -> tuple[Any, ...]:
@@ -186,6 +196,11 @@ class Family(ABC):
     @classmethod
     def sizes(cls, response: Response) -> Floats:
         return np.ones(response.values.size)
+
+    @classmethod
+    def bounds(cls, response: Response) -> tuple[Floats, Floats]:
+        """The least and the most that each row's value can be."""
+        return response.values, response.values
 
     @abstractmethod
     def __init__(self, response: Response, offset: Floats) -> None: ...
@@ -266,11 +281,16 @@ class Family(ABC):
 
     @abstractmethod
     def cdf(self, response: Response, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
-        """P(Y < y) and P(Y ≤ y)."""
+        """P(Y < y) and P(Y ≤ y), for which a censored row takes its lower and upper bound."""
 
     def up_to(self, response: Response, eta: Floats, values: Floats) -> Floats:
         """P(Y ≤ y) alone."""
         return self.cdf(response, eta, values)[1]
+
+    def residuals(self, response: Response, eta: Floats, values: Floats) -> Floats:
+        """If `censored`: the chance of a value below the row's bounds, less that of one above."""
+        below, through = self.cdf(response, eta, values)
+        return below + through - 1
 
     @abstractmethod
     def sample(self, rows: Response, eta: Floats, values: Floats, rng: Generator) -> Floats:
@@ -289,6 +309,23 @@ def degrees_of_freedom(name: str) -> Parameter:
     """Of a t distribution, with a prior that reaches from Cauchy to nearly normal."""
     prior = Distribution("gamma", (2.0,), scale=10.0)
     return Parameter(name, "family", "", 8.0, prior, lower=0.0, upper=MOST_DEGREES)
+
+
+def weibull_shape(start: float) -> Parameter:
+    """With a prior that favours neither a rising hazard nor a falling one."""
+    return Parameter("shape", "family", "", start, Distribution("fisk", (1.5,)), lower=0.0)
+
+
+def one_of(wrapper: str, option: str, choices: Collection[str]) -> Callable[[Any], str]:
+    """What checks an option that names one of the choices."""
+
+    def checked(value: Any) -> str:
+        if not isinstance(value, str) or value not in choices:
+            hint = suggest(value, choices)
+            raise FormulaError(f"In {wrapper}(), {option}= cannot be {value!r}. {hint}")
+        return value
+
+    return checked
 
 
 def whole_numbers(values: Floats, subject: str, advice: str) -> Floats:

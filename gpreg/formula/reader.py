@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpreg.errors import FormulaError, suggest
-from gpreg.families import WRAPPERS
+from gpreg.families import WRAPPERS, Family
 from gpreg.formula.expression import Expression, called_name
 from gpreg.formula.grammar import read_tree
 from gpreg.formula.groups import with_readable_group
@@ -40,17 +40,30 @@ class Reader:
         family = WRAPPERS.get(called_name(self.tree) or "")
         if not (family and isinstance(self.tree, ast.Call)):
             return ResponseSpec(self.expression(self.tree))
-        given = read_options(self.tree, ("link", *family.options), self.context)
-        link = given.pop("link", family.links[0])
-        if not isinstance(link, str) or link not in family.links:
-            hint = suggest(link, family.links)
-            raise FormulaError(f"{family.name}() has no link {link!r}. {hint}")
-        options = tuple((key, family.options[key](value)) for key, value in given.items())
-        if len(self.tree.args) != 1 + len(family.extras):
+        first, extras, constants = self._arguments(family, self.tree)
+        given = read_options(constants, ("link", *family.options), self.context)
+        options = {key: family.options[key](given[key]) for key in given if key != "link"}
+        links = family.links_for(options)
+        if not isinstance(link := given.get("link", links[0]), str) or link not in links:
+            raise FormulaError(f"{family.name}() has no link {link!r}. {suggest(link, links)}")
+        return ResponseSpec(first, family, link, extras, tuple(options.items()))
+
+    def _arguments(
+        self, family: type[Family], call: ast.Call
+    ) -> tuple[Expression, tuple[Expression | float, ...], ast.Call]:
+        """The response, its extras by position or by name, and the call with only its options."""
+        nodes, keywords = list(call.args), {each.arg: each for each in call.keywords}
+        for name in list(family.extras)[max(len(nodes) - 1, 0) :]:
+            if not (nodes and name in keywords):
+                break
+            nodes.append(keywords.pop(name).value)
+        if nodes and isinstance(nodes[-1], ast.Constant) and nodes[-1].value is None:
+            nodes.pop()
+        needed = sum(not each.optional for each in family.extras.values())
+        if not needed < len(nodes) <= 1 + len(family.extras) or keywords.keys() & family.extras:
             raise FormulaError(f"{family.name}() {family.usage.format(join(self.tokens))}")
-        first, *rest = self.tree.args
-        extras = tuple(map(self._number_or_expression, rest))
-        return ResponseSpec(self.expression(first), family, link, extras, options)
+        options = ast.Call(call.func, [], [each for each in call.keywords if each.arg in keywords])
+        return self.expression(nodes[0]), tuple(map(self._number_or_expression, nodes[1:])), options
 
     def _number_or_expression(self, node: ast.expr) -> Expression | float:
         if isinstance(node, ast.Constant) and isinstance(node.value, int | float):

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from gpreg._types import Floats, Integers, Seed
 from gpreg.families import Response
-from gpreg.plots import canvas
+from gpreg.plots import canvas, censored
 from gpreg.posterior.posterior import Mixture
 from gpreg.results.arguments import check_choice
 from gpreg.results.checks.autocorrelation import (
@@ -72,6 +72,8 @@ def plot_diagnostics(
         _calibration(fit, agreement)
     elif family.discrete:
         _rootogram(agreement, *_replicates(fit, rng))
+    elif family.censored:
+        censored.bounds_against_fit(agreement, response, fit.predict().to_numpy())
     else:
         fitted = fit.predict().to_numpy()
         canvas.dots(agreement, fitted, response.values)
@@ -97,7 +99,10 @@ def _normal_residuals(fit: FittedModel, rng: np.random.Generator) -> tuple[Float
     else:
         below, through = fit.training.map(limits, 2).T
     uniform = below + rng.random(below.size) * (through - below)
-    name = "randomised " * posterior.family.discrete + "quantile residual"
+    name = (
+        "randomised " * (posterior.family.discrete or posterior.family.censored)
+        + "quantile residual"
+    )
     return normal_score(uniform), name
 
 
@@ -215,6 +220,9 @@ def plot_ppc(fit: FittedModel, seed: Seed = 0, ax: canvas.Target = None) -> Figu
         canvas.label(panel, response.name, "share of rows", "Posterior predictive check")
         return figure
     observed, outlined = response.values, replicates[:REPLICATES_OUTLINED]
+    if family.censored:
+        censored.distribution_within_bounds(panel, response, outlined)
+        return figure
     bins = int(np.clip(np.sqrt(observed.size), 6, 40))
     if family.discrete:
         edges = _count_edges(observed, outlined, 2 * bins)

@@ -156,7 +156,7 @@ def response_curves(
         canvas.rug(ax, x[response.values == 0])
         canvas.rug(ax, x[response.values == 1], top=True)
         ax.margins(y=0.08)
-    elif held or (split and ordered):
+    elif held or (split and ordered) or response.family.censored:
         canvas.rug(ax, x)
     elif split:
         codes = grid.axes[1].get_indexer(pd.Index(profile.design.frame[grid.axes[1].name]))

@@ -108,7 +108,8 @@ class Posterior:
     @property
     def has_rates(self) -> bool:
         """Whether the mean response is exp(η), which the upper tail of η can swamp."""
-        return self.design.response.link == "log" and not self.plain_reports
+        logged = self.design.response.link == "log"
+        return logged and not (self.family.censored or self.plain_reports)
 
     @property
     def for_responses(self) -> Posterior:

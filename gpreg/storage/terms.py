@@ -42,7 +42,9 @@ def _is_readable(part: Any) -> object:
     match part:
         case spec.ResponseSpec(_, family, link, extras, chosen):
             valid = all(family.options[key](value) == value for key, value in chosen)
-            return valid and link in family.links and len(extras) == len(family.extras)
+            needed = sum(not each.optional for each in family.extras.values())
+            valid &= needed <= len(extras) <= len(family.extras)
+            return valid and link in family.links_for(dict(chosen))
         case spec.KernelFactor(name, shape):
             options = {key: shape for key, own in SHAPE_OPTIONS.items() if own == name and shape}
             return read_kernel({"kernel": name, **options}, "gp()") == ((part,),)

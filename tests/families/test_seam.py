@@ -51,7 +51,8 @@ def test_a_family_behaves_the_same_under_another_name(name, monkeypatch, tmp_pat
     data = pd.DataFrame({"x": rng.normal(size=40), "y": y, "w": rng.integers(1, 3, 40)})
 
     def outputs(wrapper):
-        left = f"{wrapper}(y{', 3' * len(original.extras)})".removeprefix("gaussian")
+        extras = ", y" if original.censored else ", 3" * len(original.extras)
+        left = f"{wrapper}(y{extras})".removeprefix("gaussian")
         fit = gpreg.fit(f"{left} ~ 0 + x", data, method="map", weights="w")
         fit.save(tmp_path / f"{wrapper}.gpreg")
         fit = gpreg.load(tmp_path / f"{wrapper}.gpreg")

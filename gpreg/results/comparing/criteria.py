@@ -48,6 +48,12 @@ def residuals(posterior: Posterior, fitted: Prediction) -> Floats:
     if posterior.family.categorical:
         below, through = level_limits(fitted.probabilities, response.values)
         return below + through - 1
+    if (family := posterior.family).censored:
+
+        def of_rows(mixture: Mixture, rows: Integers) -> Floats:
+            return mix.expectation(mixture, partial(family.residuals, response.take(rows)))
+
+        return fitted.map(of_rows)[:, 0]
     return response.observed - fitted.predicted().to_numpy()
 
 
@@ -128,6 +134,8 @@ def row_scores(posterior: Posterior, prediction: Prediction, response: Response)
     response = replace(response, weights=np.where(known, response.single_cases().weights, 1.0))
     if posterior.family.categorical:
         scores = _level_scores(prediction, response)
+    elif posterior.family.censored:
+        scores = {"log_score": log_predictive(posterior, prediction, response)}
     else:
         scores = {
             "mse": (response.observed - prediction.predicted().to_numpy()) ** 2,
