@@ -115,9 +115,14 @@ def _at_estimates(posterior: Posterior, optimum: Optimum, problem: Problem) -> P
 def _along_draws(posterior: Posterior, problem: Problem) -> Posterior:
     """One chain passes through the draws of θ: all of them if each is cheap, else evenly spaced."""
     assert posterior.draws is not None and posterior.convergence
-    plan = _plan_for_draws(posterior, problem, np.concatenate(posterior.draws))
+    plan, whole = _plan_for_draws(posterior, problem, np.concatenate(posterior.draws)), problem
+    if known := posterior.membership:  # the chain starts from these, and keeps their labels
+        classes = problem.stated_classes
+        classes[: len(known.likeliest)] = known.likeliest
+        problem = problem.classified(classes)
+        plan = problem.adopt(plan)
     chains, length, _ = posterior.draws.shape
-    exact = problem.family.conjugate and not problem.covariates
+    exact = problem.family.conjugate and not (problem.covariates or known)
     stride = (
         1
         if exact and not plan.structure
@@ -139,7 +144,9 @@ def _along_draws(posterior: Posterior, problem: Problem) -> Posterior:
     checks = replace(
         checks, ess_bulk=np.minimum(checks.ess_bulk, len(path)), thin=checks.thin * stride
     )
-    return Posterior(problem, "mcmc", pool.predictor(problem), draws, imputed, checks)
+    membership = known and pool.membership and replace(pool.membership, rhat=known.rhat)
+    model = pool.predictor(whole)
+    return Posterior(whole, "mcmc", model, draws, imputed, checks, membership=membership)
 
 
 def _thetas(problem: Problem, values: Floats) -> Floats:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design.data.columns import Column, concatenate
+from gpreg.errors import DataError
+from gpreg.formula.groups import group_text
 from gpreg.formula.spec import KernelSpec
 
 
@@ -20,6 +22,69 @@ class Grouping:
     name: str
     levels: tuple[Any, ...]  # of a grouping by several columns, text such as "a:b"
     columns: tuple[str, ...] = ()  # the data columns that hold the ids
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Unknown classes of subjects, each with a process whose multiplier says if a row is in it.
+
+    A row's multipliers are all 1 while its class is open. Under the term's own label,
+    `Rows.inputs` has the covariates of the classes' probabilities, and then the subjects' codes.
+    """
+
+    term: str
+    count: int
+    group: tuple[str, ...]
+    given: tuple[str, ...]  # the names of those covariates
+
+    @property
+    def column(self) -> str:
+        """In which new rows may state their class, from 1 up."""
+        return f"latent({group_text(self.group)})"
+
+    @property
+    def levels(self) -> range:
+        return range(1, self.count + 1)
+
+    @property
+    def curves(self) -> list[str]:
+        """The labels of the processes."""
+        return [f"{self.term}[{level}]" for level in self.levels]
+
+    def subjects(self, rows: Rows) -> Integers:
+        return rows.inputs[self.term][:, -1].astype(np.intp)
+
+    def covariates(self, rows: Rows) -> Floats:
+        return rows.inputs[self.term][:, :-1]
+
+    def of_subjects(self, rows: Rows) -> Floats:
+        """The covariates of each subject, from rows that hold them all."""
+        subjects, x = self.subjects(rows), self.covariates(rows)
+        own = x[np.unique(subjects, return_index=True)[1]]
+        for j in np.flatnonzero(~np.isclose(x, own[subjects], 1e-9, 0).all(axis=0)):
+            raise DataError(
+                f"In {self.term}, given= takes one value for each subject, but {self.given[j]!r} "
+                "varies within some. Use its first value or its mean."
+            )
+        return own
+
+    def _multipliers(self, rows: Rows) -> Floats:
+        return np.column_stack([rows.inputs[label][:, -1] for label in self.curves])
+
+    def is_open(self, rows: Rows) -> Mask:
+        return np.asarray(self._multipliers(rows).sum(axis=1) > 1)
+
+    def stated(self, rows: Rows) -> Integers:
+        """Each row's class, from 0 up, or else −1."""
+        multipliers = self._multipliers(rows)
+        return np.where(multipliers.sum(axis=1) == 1, multipliers.argmax(axis=1), -1)
+
+    def assign(self, rows: Rows, classes: Integers | Floats | int) -> Rows:
+        """The rows in these classes. NaN leaves a row open, and −1 gives it no curve."""
+        inputs = {label: rows.inputs[label].copy() for label in self.curves}
+        for c, x in enumerate(inputs.values()):
+            x[:, -1] = np.equal(classes, c) | np.isnan(classes)
+        return replace(rows, inputs=rows.inputs | inputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +104,7 @@ class GPTerm:
     group: Grouping | None = None
     scales: tuple[str, ...] = ()  # per input, the length-scale's name, where a curve shares one
     grid: Floats | None = None  # of `flinear`, whose inputs are the centred curve × ds
+    classes: Classes | None = None  # if it is the curve of one of them
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "term", self.term or self.label)

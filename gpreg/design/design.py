@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats
-from gpreg.design.arrays import GPTerm, Rows
-from gpreg.design.data.columns import Column, concatenate, conform, is_missing, is_time
+from gpreg.design.arrays import Classes, GPTerm, Rows
+from gpreg.design.data.columns import Column, concatenate, conform, is_missing, is_time, to_numbers
 from gpreg.design.data.groups import check_ids, fill_within
 from gpreg.design.data.integers import is_long, to_array
 from gpreg.design.data.source import DataSource
@@ -47,6 +47,10 @@ class Design:
     def intercept(self) -> bool:
         return self.encoder.intercept
 
+    @cached_property
+    def classes(self) -> Classes | None:
+        return next((gp.classes for gp in self.gps if gp.classes), None)
+
     @property
     def term_labels(self) -> list[str]:
         return list(self.term_columns)
@@ -63,7 +67,7 @@ class Design:
     def encode(self, new: Any) -> Rows:
         """The covariates of new rows."""
         table = DataSource(new)
-        return self.encoder.encode(*self._covariates(table), len(table.index))
+        return self._stated(table, self.encoder.encode(*self._covariates(table), len(table.index)))
 
     def encode_together(self, *frames: Any) -> list[Rows]:
         """Several sets of new rows, in all of which an unseen id has the same code of its own.
@@ -75,7 +79,17 @@ class Design:
         for _, ids in parts:
             subjects = {group: each.extended(ids) for group, each in subjects.items()}
         encoder = replace(self.encoder, subjects=subjects)
-        return [encoder.encode(*part, len(t.index)) for part, t in zip(parts, tables, strict=True)]
+        pairs = zip(parts, tables, strict=True)
+        return [self._stated(t, encoder.encode(*part, len(t.index))) for part, t in pairs]
+
+    def _stated(self, table: DataSource, rows: Rows) -> Rows:
+        """With any latent classes that new rows state."""
+        if not self.classes or (name := self.classes.column) not in table.names:
+            return rows
+        levels = to_numbers(table.read([name])[name], name)
+        if not (np.isnan(levels) | np.isin(levels, self.classes.levels)).all():
+            raise DataError(f"{name!r} must hold classes from 1 to {self.classes.count}.")
+        return self.classes.assign(rows, levels - 1)
 
     def extended(self, observed: Any) -> "Design":
         """The training rows and then those of `observed` that have a response, encoded alike.
@@ -135,7 +149,9 @@ class Design:
 
     def complete(self, rows: Rows, gaps: Floats) -> Rows:
         """The rows with these values (n, V) for the gaps. Whatever is undefined there is NaN."""
-        return self.encoder.complete(rows, gaps)
+        new = self.encoder.complete(rows, gaps)
+        stated = {gp.label: rows.inputs[gp.label] for gp in self.gps if gp.classes}
+        return replace(new, inputs=new.inputs | stated) if stated else new
 
     def gap_column(self, v: int, values: Floats) -> Column:
         """Numbers or codes of gap v, in its column's own type."""

@@ -152,7 +152,7 @@ class RightSide:
             self.marks[name] = mark
             if mark.given is None:
                 continue
-            terms = expand_terms(parse_given(mark, self.context), self._resolve)
+            terms = expand_terms(parse_given(mark.label, mark.given, self.context), self._resolve)
             self.given[name] = [tuple(map(self.evaluator, term)) for term in terms]
             reads = {read for term in self.given[name] for each in term for read in each.reads}
             if name in reads:

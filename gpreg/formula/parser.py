@@ -67,18 +67,16 @@ def read_formula(formula: str, context: Mapping[str, Any] | None, kinds: Kinds) 
     )
 
 
-def parse_given(mark: ImputedSpec, context: Mapping[str, Any]) -> tuple[Summand, ...]:
-    """The linear terms in the `given=` option of `mi()`."""
-    advice = (
-        f'In {mark.label}, given= takes named linear terms such as "z + log(w)", or "1" for none'
-    )
+def parse_given(label: str, given: str, context: Mapping[str, Any]) -> tuple[Summand, ...]:
+    """The linear terms in the `given=` option of `mi()` or `latent()`."""
+    advice = f'In {label}, given= takes named linear terms such as "z + log(w)", or "1" for none'
     try:
-        spec = read_formula(f"given ~ {mark.given}", context, ())
+        spec = read_formula(f"given ~ {given}", context, ())
     except FormulaError as error:
-        raise FormulaError(f"{advice}, and cannot read {mark.given!r}. {error}") from None
+        raise FormulaError(f"{advice}, and cannot read {given!r}. {error}") from None
     dot = any(Wildcard() in summand.pieces for summand in spec.summands)
     if dot or spec.offsets or spec.imputed or not spec.intercept:
-        raise FormulaError(f"{advice}, unlike {mark.given!r}.")
+        raise FormulaError(f"{advice}, unlike {given!r}.")
     return spec.summands
 
 

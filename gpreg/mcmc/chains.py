@@ -29,6 +29,7 @@ class Position:
     rng: np.random.Generator
     theta: Floats
     states: Mapping[str, Any] = field(default_factory=dict)  # of its updates; none at the start
+    number: int = 0  # among the chains
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class Phase:
 
     def _run(self, position: Position) -> Trace:
         rng = deepcopy(position.rng)
-        target, others = self.spec.compile(rng, position.states, self.adapting)
+        target, others = self.spec.compile(rng, position.states, self.adapting, position.number)
         updates = {"theta": self.theta_update(target), **others}
         self._start(target, position.theta, rng)
         if not position.states and sum(each.initialise() for each in others.values()):
@@ -108,7 +109,7 @@ class Phase:
         self._fill(chain, self.settling, 1, with_curves=False)
         self._fill(chain, self.length, self.thin, with_curves=not self.adapting)
         draws, states = chain.draws(), {name: each.state() for name, each in updates.items()}
-        end = Position(rng, draws["thetas"][-1], states)
+        end = Position(rng, draws["thetas"][-1], states, position.number)
         large = frozenset({"fields"}).union(*(each.large_records for each in self.spec.updates))
         return Trace(end, draws, self.stride, large, target.evaluations, target.failures)
 

@@ -10,8 +10,11 @@ import numpy as np
 
 from gpreg._types import Floats, Integers, Mask
 from gpreg.mcmc.chains import Trace, pooled, strided
+from gpreg.mcmc.classes.labels import relabelled
 from gpreg.mcmc.representatives import representatives
 from gpreg.mcmc.target import TargetSpec
+from gpreg.posterior.classes.membership import Membership
+from gpreg.posterior.classes.predictor import ClassPredictor
 from gpreg.posterior.components import SiteData
 from gpreg.posterior.imputations import Imputations, completed_gaps
 from gpreg.posterior.integration import Integrator
@@ -42,6 +45,10 @@ class PooledDraws:
     """`draws` is (chain, draw, parameter), and `imputed` (chain, draw, missing value)."""
 
     def __init__(self, spec: TargetSpec, traces: list[Trace]) -> None:
+        self.membership = None
+        if spec.problem.design.classes:
+            traces = relabelled(traces, spec.problem, spec.plan)
+            self.membership = Membership.of([trace.draws for trace in traces])
         self.spec, self.traces = spec, traces
         problem, shape = spec.problem, (len(traces), len(traces[0].draws["thetas"]))
         self.coefficients = pooled(traces, "coefficients")
@@ -103,12 +110,15 @@ class PooledDraws:
         problem, plan = whole, plan.beside(problem.drawn)
         if imputations:
             problem = imputations.typical(problem)
+        if imputations or self.membership:
             plan = problem.adopt(plan)
         scales = pooled(self.traces, "scales")[kept]
         if self.drops_nugget:
             plan, scales = replace(plan, nugget=0.0), values[:, problem.family_slot("sigma")] ** -2
         slopes = self.drawn.slopes[kept] if self.drawn else None
         predictor = Predictor(problem, plan, values, basis, weights, scales, sites, slopes=slopes)
+        if self.membership:
+            predictor = ClassPredictor.of(predictor, pooled(self.traces, "classes")[kept])
         return Integrator(predictor, imputations) if imputations else predictor
 
     def _at_few_thetas(self, count: int, operations: float) -> tuple[Integers, Floats, Floats]:

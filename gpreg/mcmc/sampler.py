@@ -89,7 +89,7 @@ class Sampler:
         # The chains take the modes in turn, so that R-hat shows if they cannot pass between them.
         generators = streams(settings.seed, settings.chains)
         self.positions = [
-            Position(rng, start.modes.near(k, rng)) for k, rng in enumerate(generators)
+            Position(rng, start.modes.near(k, rng), number=k) for k, rng in enumerate(generators)
         ]
         self.acceptance, self.sweeps, self.failures = 0.3, 0, 0
 
@@ -114,6 +114,7 @@ class Sampler:
             convergence=convergence,
             remarks=(*notes, *warn_of(self._doubts())),
             drawn=pool.drawn,
+            membership=pool.membership,
         )
 
     def _draw(self, warmup: schedule.Warmup) -> tuple[PooledDraws, Convergence]:
@@ -137,7 +138,8 @@ class Sampler:
             pool = PooledDraws(self.spec, traces)
             rhat, ess = diagnose(*pool.judged())
             imputed_rhat = worst_rhat(pool.imputed)
-            run = self._describe(traces, effort, np.append(rhat, imputed_rhat), ess)
+            others = [imputed_rhat, pool.membership.rhat if pool.membership else 1]
+            run = self._describe(traces, effort, np.append(rhat, others), ess)
             action, effort = schedule.decide(run)
             if action == "stop":
                 figures = before, ceil(effort), self.failures, imputed_rhat

@@ -46,7 +46,7 @@ class TargetSpec:
         self.summary = self.merged = None
         if problem.summarises(plan):
             self.summary = plan.stream(surrogate.weights, problem.centred)  # once for all chains
-        elif not problem.covariates:
+        elif not (problem.covariates or problem.design.classes):
             self.summary = plan.summarise(surrogate.weights, self.centred)
         if problem.unchanging and self.summary and plan.bases and plan.structure:
             last = plan.fixed.shape[1] + 1
@@ -126,10 +126,10 @@ class TargetSpec:
         return solver
 
     def compile(
-        self, rng: np.random.Generator, states: Mapping[str, Any], adapting: bool
+        self, rng: np.random.Generator, states: Mapping[str, Any], adapting: bool, number: int = 0
     ) -> tuple[Target, dict[str, Update]]:
         """The target, and all the updates but θ's, in order. Each goes on from its own state."""
-        chain, prepared = ChainModel(self.problem, self.plan, rng), {}
+        chain, prepared = ChainModel(self.problem, self.plan, rng, number), {}
         for each in self.updates:
             chain, prepared[each.name] = each.prepare(chain, states.get(each.name))
         problem, plan = chain.problem, chain.plan

@@ -122,6 +122,10 @@ class Components:
             slopes=None if self.slopes is None else self.slopes[components],
         )
 
+    def as_in(self, problem: Problem, component: int) -> Problem:
+        """With the subjects in any latent classes that this component gives them."""
+        return problem
+
     def precisions(self) -> Floats:
         """The total over the rows, which decided each component's basis."""
         return self.scales * self.weights.sum()

@@ -64,8 +64,10 @@ def _moments(model: Predictor | Integrator, chosen: Integers) -> Iterator[Moment
     problem, plan = fit.problem, fit.plan.solved
     marginal, drawn = GaussianMarginal(problem, plan, integrate=True), _DrawnMoments(fit)
     for draw, k in enumerate(chosen):
+        filled = fit.as_in(problem, k)
         if isinstance(model, Integrator):
-            filled = problem.completed(completed_gaps(problem, model.imputations.values[k]))
+            filled = filled.completed(completed_gaps(problem, model.imputations.values[k]))
+        if filled is not problem:
             marginal = GaussianMarginal(filled, filled.adopt(plan), integrate=True)
         values = fit.values[k]
         offset = marginal.offset_for(values)

@@ -16,6 +16,7 @@ from gpreg.families import Family
 from gpreg.marginal.likelihood import GaussianMarginal
 from gpreg.parallel import blas_threads
 from gpreg.posterior import held_out
+from gpreg.posterior.classes.membership import Membership
 from gpreg.posterior.convergence import Convergence
 from gpreg.posterior.imputations import completed_gaps
 from gpreg.posterior.integration import Integrator
@@ -43,6 +44,7 @@ class Posterior:
     remarks: tuple[str, ...] = ()
     drawn: DrawnCoefficients | None = None
     plain_reports: bool = False  # as in format 1: see storage/migrations/reports.py
+    membership: Membership | None = None
 
     @property
     def design(self) -> Design:
@@ -142,7 +144,8 @@ class Posterior:
             )
         names = [each.name for each in self.parameters]
         names += [self.drawn.names[j] for j in self.drawn.watched] if self.drawn else []
-        if self.convergence and (problems := self.convergence.problems(names)):
+        problems = self.convergence.problems(names) if self.convergence else []
+        if problems := problems + (self.membership.problems() if self.membership else []):
             return (
                 f"The chains have not converged: {' and '.join(problems)}. "
                 "Ask for more draws, or simplify the model."
@@ -234,6 +237,8 @@ class Posterior:
     @cached_property
     def _freedom(self) -> dict[str, float]:
         plan, values = self.fit.plan.solved, self._centre
+        if self.membership:
+            plan = self.fit.problem.classified(self.membership.likeliest).adopt(plan)
         if self.problem.summarises(plan):
             solver = plan.compile_summarised(self.fit.weights, self.fit.problem.centred)
         else:

@@ -116,6 +116,13 @@ class LinearPredictor:
         parts = (term.value(values, rows, slopes) for term in self.terms if wanted(term.label))
         return [part for part in parts if part]
 
+    def pick_classes(self, label: str, values: Floats, rows: Rows, uniforms: Floats) -> Integers:
+        """(draws, rows): the class of this term in whose prior probability each uniform falls."""
+        (term,) = (each for each in self.terms if each.label == label)
+        bounds = term.class_probabilities(values, rows).cumsum(axis=2)[..., :-1]
+        classes = (bounds < uniforms[..., None]).sum(axis=2)
+        return np.broadcast_to(classes, (len(values), len(rows)))
+
     def total(self, values: Floats, rows: Rows, rng: np.random.Generator | None = None) -> Floats:
         """(draws, rows). With `rng`, what the parameters leave open is drawn from its prior."""
         eta = rows.offset + values[:, : rows.linear.shape[1]] @ rows.linear.T

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpreg._types import Floats
+from gpreg._types import Floats, Mask
 from gpreg.priors import ParameterSpace
 from gpreg.problem.problem import Problem
 from gpreg.solvers.demand import Demand
@@ -63,13 +63,15 @@ def draw_responses(problem: Problem, values: Floats, rng: np.random.Generator) -
     """A response for every row, and fresh processes, under each parameter vector."""
     rows, response = problem.design.rows, problem.design.response
     eta = problem.eta.total(values, rows, rng)
+    multipliers = _class_multipliers(problem, values, rng)
     for own in problem.processes:
         process = replace(own, x=own.inputs(rows), moving=np.zeros(len(rows), bool))
         planner = replace(
             problem.planner(SIMULATION_TOLERANCE), processes=(process,), fixed=rows.linear[:, :0]
         )
         planner = replace(planner, solver="auto")
-        for each, out in zip(values, eta, strict=True):
+        drawn = np.zeros_like(eta)
+        for each, out in zip(values, drawn, strict=True):
             plan = planner.plan(Demand(each, 1.0, headroom=2))
             for basis in plan.bases:
                 expansion = basis.compile(plan.tolerance)
@@ -79,5 +81,19 @@ def draw_responses(problem: Problem, values: Floats, rng: np.random.Generator) -
                 # A plan for tied rows leans on their noise for a nugget, and a prior draw has none.
                 sites = plan.structure.compile(Plan.nugget)
                 out += sites.prior_draw(each, rng.standard_normal(sites.prior_size))[plan.site]
+        eta += drawn * multipliers.get(own.label, 1)
     own_values = values[:, problem.family_slots]
     return problem.family.sample(response, eta, own_values, rng)
+
+
+def _class_multipliers(
+    problem: Problem, values: Floats, rng: np.random.Generator
+) -> dict[str, Mask]:
+    """For the curve of each latent class: whether a row is in it, in each draw."""
+    if not (classes := problem.design.classes):
+        return {}
+    rows = problem.design.rows
+    subjects = classes.subjects(rows)
+    uniforms = rng.random((len(values), subjects.max() + 1))[:, subjects]
+    picked = problem.eta.pick_classes(classes.term, values, rows, uniforms)
+    return {label: picked == c for c, label in enumerate(classes.curves)}

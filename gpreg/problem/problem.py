@@ -92,7 +92,7 @@ class Problem(Training):
         # θ leaves out what the solver integrates and what has an update of its own.
         searched = list(parameters)
         for slot in np.r_[
-            linear.integrated, covariate_slots, *(t.updated_slots for t in eta.updated_terms)
+            linear.integrated, covariate_slots, *(t.updated_slots for t in eta.terms)
         ]:
             searched[slot] = replace(searched[slot], fixed=searched[slot].start)
         return Problem(
@@ -156,6 +156,21 @@ class Problem(Training):
     def completed(self, gaps: Floats) -> Self:
         """With these values in the gaps."""
         return self._with(self.eta.at(self.design.complete(self.rows, gaps)))
+
+    def classified(self, classes: Integers) -> Self:
+        """With each subject in the given latent class, or in none for −1."""
+        own = self.design.classes
+        assert own
+        return self._with(self.eta.at(own.assign(self.rows, classes[own.subjects(self.rows)])))
+
+    @property
+    def stated_classes(self) -> Integers:
+        """What `classified` was given; otherwise −1 for each subject."""
+        own = self.design.classes
+        assert own
+        classes = np.full(own.subjects(self.design.rows).max() + 1, -1)
+        classes[own.subjects(self.rows)] = own.stated(self.rows)
+        return classes
 
     def shifted(self, effect: Floats) -> Self:
         """With this added to the offset."""
@@ -241,8 +256,10 @@ class Problem(Training):
     @property
     def unchanging(self) -> bool:
         """Whether solvers observe one response, with one set of weights, throughout a fit."""
-        return self.family.conjugate and not (
-            self.offset_varies or self.covariates or self.eta.updated_terms or self.drawn
+        return (
+            self.family.conjugate
+            and not self.design.classes
+            and not (self.offset_varies or self.covariates or self.eta.updated_terms or self.drawn)
         )
 
     def summarises(self, plan: Plan) -> bool:

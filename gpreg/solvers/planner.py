@@ -9,6 +9,7 @@ from functools import cached_property
 from gpreg._types import Floats
 from gpreg.errors import DataError, FormulaError, suggest
 from gpreg.solvers.bases.base import Basis, Candidate
+from gpreg.solvers.classes import beside_classes, own_effects
 from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.process import Process
@@ -103,6 +104,8 @@ class Planner:
         """One that might spare a long run an exact structure, should it pass its check."""
         if self.evaluations < MANY_EVALUATIONS:
             return None
+        if any(each.subjects is not None for each in self.processes):
+            return None
         held = list(structure.processes)
         request = replace(self._request(demand, {}), processes=held, required=held)
         return next(iter(self._candidates(request, exact=False)), None)
@@ -156,10 +159,16 @@ class Planner:
     def _request(self, demand: Demand, bases: dict[str, Candidate]) -> Request:
         free = [each for each in self.processes if each.layout.reads_rows]
         required = [each for each in free if each.label not in bases]
-        rest = [each for each in free if each.label in bases]
+        if any(each.subjects is not None for each in self.processes):
+            free, required = beside_classes(self.processes, bases)
+        rest = [each for each in free if each not in required]
         free = required + sorted(rest, key=lambda each: -bases[each.label].columns)
         known = self.weights, self.processes, self._structures
         return Request(self.solver, demand, free, required, *known)
+
+    @cached_property
+    def _needs_blocks(self) -> bool:
+        return bool(own_effects(self.processes))
 
     def _candidates(self, request: Request, exact: bool) -> list[Structure]:
         return [
@@ -167,6 +176,7 @@ class Planner:
             for kind in STRUCTURES.values()
             if kind.exact == exact and (kind.allows_unused_inputs or not self.switchable)
             for candidate in kind.candidates(request)
+            if not self._needs_blocks or candidate.block_starts is not None
         ]
 
     def _costed(

@@ -25,6 +25,7 @@ class Process:
     units: tuple[Integers, ...] = ()  # for each gap that it reads: rows that share a value
     group: str | None = None
     predictor: int = 0  # the linear predictor that it is part of
+    subjects: Integers | None = None  # of the rows, where their latent classes set its multiplier
 
     def inputs(self, rows: Rows) -> Floats:
         """Its centred inputs at other rows."""
@@ -32,13 +33,16 @@ class Process:
 
     def take(self, rows: Integers | slice) -> Process:
         units = tuple(unit[rows] for unit in self.units)
-        return replace(self, x=self.x[rows], moving=self.moving[rows], units=units)
+        subjects = None if self.subjects is None else self.subjects[rows]
+        x, moving = self.x[rows], self.moving[rows]
+        return replace(self, x=x, moving=moving, units=units, subjects=subjects)
 
     @cached_property
     def support(self) -> tuple[Floats, Floats]:
         """The distinct inputs at which it acts, and the share of those rows at each."""
         d = self.layout.dimension
-        x = self.x[self.x[:, d] != 0, :d] if self.layout.by else self.x[:, :d]
+        masked = self.layout.by and self.subjects is None  # any row may join a class
+        x = self.x[self.x[:, d] != 0, :d] if masked else self.x[:, :d]
         number, first = distinct_rows(x)
         return np.asfortranarray(x[first]), np.bincount(number) / len(x)
 

@@ -23,6 +23,8 @@ def check_fit(posterior: Posterior, record: Record) -> None:
         "optimum": (record["optimum"], not sampled),
         "latent.spread": (record["latent"]["spread"], not sampled),
         "latent.imputations": (record["latent"]["imputations"], problem.covariates),
+        "latent.classes": (record["latent"]["classes"] is not None, problem.design.classes),
+        "membership": (record["membership"], problem.design.classes),
         "latent.sites": (record["latent"]["sites"], posterior.fit.plan.structure),
     }
     for name, (part, wanted) in parts.items():
@@ -65,6 +67,7 @@ def _check_sites(fit: Predictor, record: Record) -> None:
     problem = fit.problem
     drawn = not fit.spread and (
         problem.covariates
+        or problem.design.classes
         or any(term.updates_offset for term in problem.eta.terms)
         or fit.plan.drawn
         or not problem.family.conjugate

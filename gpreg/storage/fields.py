@@ -252,6 +252,7 @@ _LATENT = {
     "sites": OrNull(_SITES),
     "spread": OrNull({"parameters": _finite(2), "basis": _finite(2)}),
     "slopes": OrNull(_SLOPES),
+    "classes": OrNull(_array("whole numbers from 0", 2, lambda x: x >= 0, "i")),
     "imputations": OrNull(
         {"parameters": _finite(2), "values": _finite(2), "linear": _finite(2), "coarse": _FLAG}
     ),
@@ -279,6 +280,11 @@ _OPTIMUM = {
     "converged": _FLAG,
 }
 _INCLUSION = _array("probabilities", 1, lambda x: (x >= 0) & (x <= 1 + 1e-9))
+_MEMBERSHIP = {
+    "probabilities": _array("probabilities", 2, lambda x: (x >= 0) & (x <= 1)),
+    "log_densities": _finite(2),
+    "rhat": _CHAINS["imputed_rhat"],
+}
 _FIT = {
     "method": _one_of("mcmc", *CRITERIA, "penalised"),
     "notes": [_TEXT],
@@ -287,6 +293,7 @@ _FIT = {
     "latent": _LATENT,
     "chains": OrNull(_CHAINS),
     "optimum": OrNull(_OPTIMUM),
+    "membership": OrNull(_MEMBERSHIP),
     "drawn": OrNull({"inclusion": _INCLUSION, "slopes": _SLOPES}),
 }
 _RECORD = {"model": _MODEL, "fit": _FIT}

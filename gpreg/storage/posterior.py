@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpreg.marginal.ascent import Peak
+from gpreg.posterior.classes.membership import Membership
+from gpreg.posterior.classes.predictor import ClassPredictor
 from gpreg.posterior.components import SiteData, Spread
 from gpreg.posterior.convergence import Convergence
 from gpreg.posterior.imputations import Imputations
@@ -21,7 +23,7 @@ from gpreg.posterior.posterior import Posterior
 from gpreg.posterior.predictor import Predictor
 from gpreg.problem.problem import Problem
 from gpreg.solvers.plan import Plan
-from gpreg.storage.archive import Record, shaped
+from gpreg.storage.archive import Record, require, shaped
 from gpreg.storage.plan import decode_plan, encode_plan
 
 if TYPE_CHECKING:
@@ -39,12 +41,22 @@ def encode_posterior(posterior: Posterior) -> Record:
         "chains": checks
         and {"draws": posterior.draws, "imputed": posterior.imputed, **vars(checks)},
         "optimum": posterior.optimum and _encode_optimum(posterior.optimum),
+        "membership": posterior.membership and vars(posterior.membership),
         "drawn": drawn and {**drawn.record(), "slopes": _encode_slopes(drawn.slopes)},
     }
 
 
 def decode_posterior(record: Record, problem: Problem) -> Posterior:
-    return replace(_decode_fit(record, problem), plain_reports=bool(record["plain_reports"]))
+    fit, plain = _decode_fit(record, problem), bool(record["plain_reports"])
+    return replace(fit, plain_reports=plain, membership=_decode_membership(record, problem))
+
+
+def _decode_membership(record: Record, problem: Problem) -> Membership | None:
+    if not (classes := problem.design.classes):
+        return None
+    own, subjects = record["membership"], problem.stated_classes.size
+    probabilities = shaped(own["probabilities"], subjects, classes.count)
+    return Membership(probabilities, shaped(own["log_densities"], None, subjects), own["rhat"])
 
 
 def _decode_fit(record: Record, problem: Problem) -> Posterior:
@@ -112,6 +124,7 @@ def _encode_latent(model: Predictor | Integrator) -> Record:
         "spread": fit.spread and vars(fit.spread),
         "slopes": None if fit.slopes is None else _encode_slopes(fit.slopes),
         "imputations": imputations,
+        "classes": fit.classes if isinstance(fit, ClassPredictor) else None,
     }
 
 
@@ -141,6 +154,10 @@ def _decode_latent(record: Record, problem: Problem, plan: Plan) -> Predictor | 
         spread,
         _decode_slopes(record["slopes"], problem) if problem.eta.updated_terms else None,
     )
+    if classes := problem.design.classes:
+        own = shaped(record["classes"], count, problem.stated_classes.size)
+        require((own < classes.count).all(), "fit.latent.classes has a class that it lacks")
+        predictor = ClassPredictor.of(predictor, own)
     if imputations:
         return Integrator(predictor, imputations, record["imputations"]["coarse"])
     return predictor

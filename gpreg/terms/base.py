@@ -135,12 +135,16 @@ class Term:
     def settle(self, centre: Floats, draws: Floats) -> None:
         """Mend the draws' medians, where those of its parameters make no sense together."""
 
-    # Only for a term that has an update.
-
     @property
     def updated_slots(self) -> Integers:
-        """Of the parameters that the update draws, and θ leaves out."""
-        return np.r_[self.slots]
+        """Of the parameters that an update of its own draws, and θ leaves out."""
+        return np.r_[self.slots] if self.has_update else np.zeros(0, np.intp)
+
+    def class_probabilities(self, values: Floats, rows: Rows) -> Floats:
+        """If it has the design's latent classes: (draws, rows or 1, classes), before any data."""
+        raise NotImplementedError
+
+    # Only for a term that has an update.
 
     def draw(self, values: Floats, rows: Rows, rng: np.random.Generator) -> Floats:
         """Its value under the prior, given these parameters."""

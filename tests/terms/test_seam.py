@@ -15,6 +15,7 @@ CLASSES = {kind for pair in KINDS.values() for kind in pair}
 # A term's own update, report and plot are among its modules, but live in the layers above it.
 OWNERS = (
     "gpreg.terms.",
+    "gpreg.mcmc.classes.",
     "gpreg.mcmc.updates.selecting",
     "gpreg.results.terms.inclusion",
     "gpreg.plots.inclusion",

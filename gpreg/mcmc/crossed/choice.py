@@ -17,7 +17,8 @@ ADVANTAGE = 3  # integrating the effects out mixes better, and is worth so many 
 
 def cheapest_form(problem: Problem, tolerance: float) -> Problem:
     """The problem itself, or with its random effects crossed out if that is much quicker."""
-    free = _free_terms(problem) if problem.solver == "auto" else ()
+    # Their shifts take the columns of Φ to be fixed, which those of latent classes are not.
+    free = _free_terms(problem) if problem.solver == "auto" and not problem.design.classes else ()
     rows, columns = len(problem.rows), sum(Crossed.of(each).capacity for each in free)
     sweep = sweep_operations(problem, len(free))
     if (rows + columns) * columns**2 <= ADVANTAGE * sweep:  # even as dense columns they are cheap

@@ -25,6 +25,7 @@ class ChainModel(NamedTuple):
     problem: Problem
     plan: Plan
     rng: np.random.Generator
+    number: int  # among the chains
     gaps: Floats | None = None  # their present values, if an update changes them
 
 

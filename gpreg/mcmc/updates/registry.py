@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gpreg.mcmc.classes.update import Classifying
 from gpreg.mcmc.crossed.update import CrossedUpdate
 from gpreg.mcmc.updates.base import UpdateSpec
 from gpreg.mcmc.updates.cutpoints import CutpointUpdate
@@ -13,6 +14,7 @@ from gpreg.problem.problem import Problem
 UPDATES: tuple[type[UpdateSpec], ...] = (
     CutpointUpdate,
     Imputing,
+    Classifying,
     Selecting,
     CrossedUpdate,
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from gpreg.storage.archive import FORMAT, Record
+from gpreg.storage.migrations.classes import add_no_classes
 from gpreg.storage.migrations.left_side import gather_arguments
 from gpreg.storage.migrations.new_gaps import keep_coarse_completions
 from gpreg.storage.migrations.r_meanings import keep_formula_meanings
@@ -24,7 +25,7 @@ _STEPS: dict[int, tuple[Callable[[Record], None], ...]] = {
         keep_coarse_completions,
         state_reach,
     ),
-    2: (),
+    2: (add_no_classes,),
 }
 
 

@@ -1,0 +1,1 @@
+"""Latent classes of subjects: where the chains start, their update, and their labels."""

@@ -1,0 +1,73 @@
+"""The update of the subjects' classes, as the sampler sees it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from gpreg._cython.classes.moves import ClassMoves, LatentClassMoves
+from gpreg._cython.mcmc.target import Target
+from gpreg._types import Floats, Integers
+from gpreg.errors import FormulaError
+from gpreg.mcmc.classes.allocating import class_term, compile_allocation
+from gpreg.mcmc.classes.search import best_partitions
+from gpreg.mcmc.surrogate import Surrogate
+from gpreg.mcmc.updates.base import ChainModel, Records, UpdateSpec
+from gpreg.problem.problem import Problem
+from gpreg.solvers.plan import Plan
+from gpreg.terms.classes import ClassCurves
+
+
+@dataclass(frozen=True, eq=False)
+class Classifying(UpdateSpec):
+    """The chains take the `partitions` in turn, so that R-hat shows if they stay apart."""
+
+    name = "classes"
+    large_records = ("subject_densities",)
+    term: ClassCurves
+    partitions: list[Integers]
+    work: float = 0
+
+    @classmethod
+    def of(cls, problem: Problem, tolerance: float) -> Self | None:
+        if not (term := class_term(problem)):
+            return None
+        names = (problem.parameters[slot].name for slot in term.updated_slots)
+        if chosen := [name for name in names if name in problem.chosen]:
+            raise FormulaError(
+                f"{chosen[0]} takes no prior of your own, since the classes are numbered only "
+                "after the fit."
+            )
+        if (problem.stated_classes >= 0).any():
+            return cls(term, [problem.stated_classes])
+        return cls(term, best_partitions(problem.complete_cases(), tolerance))
+
+    def piloted(self, problem: Problem) -> Problem:
+        return problem.classified(self.partitions[0])
+
+    def under(self, problem: Problem, plan: Plan, surrogate: Surrogate) -> Self:
+        """Its work is a factorisation for each subject and class, and the solver's once more."""
+        size = plan.bases[plan.class_bases[0]].expected_columns
+        factors = self.partitions[0].size * self.term.classes.count * (size**3 / 3 + 2e4)
+        return replace(self, work=factors + plan.operations())
+
+    def operations(self) -> float:
+        return self.work
+
+    def prepare(self, chain: ChainModel, state: Any) -> tuple[ChainModel, Any]:
+        state = state or (self.partitions[chain.number % len(self.partitions)], None)
+        problem = chain.problem.classified(state[0])
+        return chain._replace(problem=problem, plan=problem.adopt(chain.plan)), state
+
+    def compile(self, chain: ChainModel, target: Target, adapting: bool, state: Any) -> ClassMoves:
+        problem, plan, (classes, coefficients) = chain.problem, chain.plan, state
+        allocation = compile_allocation(problem, plan, classes, coefficients, chain.rng)
+        moves = ClassMoves if problem.family.conjugate else LatentClassMoves
+        return moves(target, allocation, plan.matrix[:, plan.class_columns])
+
+    def report(self, records: Records, values: Floats) -> Floats:
+        coefficients = np.concatenate([each["class_coefficients"] for each in records])
+        values[:, self.term.updated_slots] = self.term.reported(coefficients)
+        return values
