@@ -85,7 +85,8 @@ def _matching_rows(first: Hashable, a: Results, name: Hashable, b: Results) -> I
             )
         rows = theirs.index.get_indexer(ours.index)
     one, other = ours.response, theirs.response.take(rows)
-    if one.family.discrete != other.family.discrete:
+    atoms = one.family.mass_at_zero != other.family.mass_at_zero and not one.family.discrete
+    if one.family.discrete != other.family.discrete or (atoms and not one.values.all()):
         raise refusal(
             f"their responses are {one.family.name} and {other.family.name}, and a density is "
             "not on the scale of a probability."
@@ -116,7 +117,8 @@ def _log_jacobians(fits: Mapping[Any, Results], orders: list[Integers]) -> list[
         "write them in the formulas, as in log(y) ~ x."
     )
     shared = set.intersection(*(set(design.left.reads) for design in designs))
-    if len(shared) != 1 or designs[0].response.family.discrete:
+    families = [design.response.family for design in designs]
+    if len(shared) != 1 or any(each.discrete or each.mass_at_zero for each in families):
         raise refusal
     (name,) = shared
     columns = [to_numbers(design.columns[name], name) for design in designs]

@@ -3,14 +3,25 @@
 This is the one list of them. Other code learns of a family only through `Family`.
 """
 
-from gpreg.families.base import Family, Response
+from gpreg.families.base import Family, Response, first_predictor, with_first_predictor
 from gpreg.families.categorical import Binary, Binomial, Ordinal
 from gpreg.families.intervals import Interval
 from gpreg.families.log_linear import Gamma, NegativeBinomial, Poisson
 from gpreg.families.measurements import Gaussian, Student
 from gpreg.families.proportions import Beta
+from gpreg.families.tweedie import Tweedie
+from gpreg.families.zeros import WITH_ZEROS, with_zeros
 
-__all__ = ["DEFAULT_FAMILY", "FAMILIES", "WRAPPERS", "Family", "Response"]
+__all__ = [
+    "DEFAULT_FAMILY",
+    "FAMILIES",
+    "WRAPPERS",
+    "Family",
+    "Response",
+    "first_predictor",
+    "with_first_predictor",
+    "with_zeros",
+]
 
 DEFAULT_FAMILY: type[Family] = Gaussian  # of a left side with no wrapper
 WRAPPERS: dict[str, type[Family]] = {
@@ -23,8 +34,9 @@ WRAPPERS: dict[str, type[Family]] = {
         NegativeBinomial,
         Gamma,
         Beta,
+        Tweedie,
         Student,
         Interval,
     )
 }
-FAMILIES = {DEFAULT_FAMILY.name: DEFAULT_FAMILY} | WRAPPERS
+FAMILIES = {each.name: each for each in (DEFAULT_FAMILY, *WRAPPERS.values(), *WITH_ZEROS)}

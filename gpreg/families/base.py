@@ -136,9 +136,12 @@ class Family(ABC):
     log_concave = True  # the likelihood is, in η, and gives its true second derivatives
     discrete = False  # the response takes whole numbers
     categorical = False  # which stand for levels
+    unordered = False  # that have no order
     per_level = False  # and its prediction is a probability for each level, not one number
     thresholded = False  # it arises from cutting η plus a link's noise
     has_cutpoints = False  # at parameters, which can stand in for an intercept
+    mass_at_zero = False  # 0 has a probability of its own, even if the rest is continuous
+    mean_follows_link = True  # the mean is `mean_at` the first predictor, and has no other factor
     censored = False  # a row may give only `bounds` on its value
     open_ends = False  # which are its columns, where a gap or an infinity is no bound
 
@@ -213,6 +216,10 @@ class Family(ABC):
         """For one of the `copies` or of the modelled parameters."""
         return Scale(self.level, self.amplitude, self.unit, self.vague_priors)
 
+    def parameter_at(self, name: str, eta: Floats) -> Floats:
+        """The value of a modelled parameter, given its own linear predictor."""
+        return np.exp(eta)
+
     def remark(self, response: Response) -> str:
         """What a summary says after the family's name and link."""
         return ""
@@ -239,32 +246,43 @@ class Family(ABC):
         out[:, np.isnan(response.values)] = np.nan
         return out
 
-    def saturated(self, response: Response, values: Floats) -> Floats:
-        """`log_density` at each row's likeliest η. The deviance is twice the gap."""
-        best = np.tile(self.eta_at(response.values), (len(values), 1))
-        return self.log_density(response, best, values)
+    def likeliest(self, response: Response, eta: Floats, values: Floats) -> Floats:
+        """η with its first predictor moved to where each row's density is highest."""
+        return with_first_predictor(eta, self.eta_at(response.values))
+
+    def saturated(self, response: Response, eta: Floats, values: Floats) -> Floats:
+        """`log_density` at the `likeliest` η. The deviance is twice the gap."""
+        return self.log_density(response, self.likeliest(response, eta, values), values)
 
     def explained(self, response: Response, offset: Floats, eta: Floats, values: Floats) -> float:
-        """The share of the best constant's deviance that one η (n,) removes, at `values` (k,)."""
+        """The share of the best constant's deviance that one η (n,) removes, at `values` (k,).
+
+        Any modelled parameters stay as they are in `eta`, which is then (n, K).
+        """
         from scipy.optimize import minimize_scalar
 
-        best = self.saturated(response, values[None]).sum()
+        best = self.saturated(response, eta[None], values[None]).sum()
         start = self.level + offset - offset.mean()
 
         def deviance(at: Floats) -> float:
-            return min(2 * (best - self.log_density(response, at[None], values[None]).sum()), 1e100)
+            density = self.log_density(response, with_first_predictor(eta[None], at), values[None])
+            return min(2 * (best - density.sum()), 1e100)
 
         null = minimize_scalar(
             lambda shift: deviance(start + shift * self.amplitude), (0, 0.01), tol=1e-5
         ).fun
-        return float(1 - deviance(eta) / null) if null > 1e-9 else np.nan
+        return float(1 - deviance(first_predictor(eta[None])) / null) if null > 1e-9 else np.nan
 
     def mean(self, eta: Floats, values: Floats) -> Floats:
         """E(y | η) for one unit, with categories counted by their codes. By default it is η."""
         return eta
 
+    def mean_at(self, eta: Floats, values: Floats) -> Floats:
+        """The inverse of the link, given the first predictor alone."""
+        return self.mean(eta, values)
+
     def eta_at(self, mean: Floats) -> Floats:
-        """The link function, which inverts `mean`, unless the family is `thresholded`."""
+        """The link function, which inverts `mean_at`, unless the family is `thresholded`."""
         return mean
 
     def expected(self, eta: Floats, values: Floats) -> Floats:
@@ -335,6 +353,17 @@ def whole_numbers(values: Floats, subject: str, advice: str) -> Floats:
             f"{subject} holds {bad[0]:.15g}, which is not a whole number of at least 0. {advice}"
         )
     return values.round()
+
+
+def first_predictor(eta: Floats) -> Floats:
+    """(S, n), from (S, n) or (S, n, K)."""
+    return eta[..., 0] if eta.ndim == 3 else eta
+
+
+def with_first_predictor(eta: Floats, first: Floats) -> Floats:
+    out = np.array(eta, float)
+    first_predictor(out)[:] = first
+    return out
 
 
 def stacked(eta: Floats) -> Floats:

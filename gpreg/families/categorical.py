@@ -16,14 +16,17 @@ import pandas as pd
 from numpy.random import Generator
 from scipy.special import betainc, betaln, xlogy
 
+from gpreg._cython.likelihoods.categorical import ScaledOrdinal
 from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._types import Floats, Integers
 from gpreg.errors import DataError, FormulaError, suggest
-from gpreg.families.base import Extra, Family, Response, contiguous, whole_numbers
+from gpreg.families.base import Extra, Family, Response, Scale, contiguous, whole_numbers
 from gpreg.families.links import LINKS, ORDINAL_LINKS, LinkSpec
 from gpreg.priors import Parameter
 
 MOST_IMPLIED_LEVELS = 50
+# Of the log of an ordinal response's scale. Levels say little about it, and it seldom doubles.
+LATENT_SCALE = Scale(level=0.0, amplitude=0.5, unit=0.2)
 
 
 class _Thresholded(Family):
@@ -60,26 +63,21 @@ class _Thresholded(Family):
     def _tail(
         self, cutpoint: Floats | float, eta: Floats, values: Floats, upper: bool = False
     ) -> Floats:
-        """F(cutpoint − η), or its complement."""
-        return self._link.compiled().cdf(self._shapes(values), contiguous(cutpoint - eta), upper)
+        """F((cutpoint − η)/scale), or its complement. The scale is 1 unless it has a formula."""
+        x = cutpoint - eta if eta.ndim == 2 else (cutpoint - eta[..., 0]) * np.exp(-eta[..., 1])
+        return self._link.compiled().cdf(self._shapes(values), contiguous(x), upper)
 
 
-class _Categorical(_Thresholded):
-    categorical = True
+class Levels(Family):
+    """A response that is one of some levels, whose `probabilities` a subclass gives."""
 
-    @abstractmethod
-    def _cutpoints(self, values: Floats) -> Floats:
-        """(S, levels − 1)"""
+    categorical = discrete = True
+    _levels: tuple[Any, ...]
 
     def _counts(self, response: Response) -> Floats:
-        return np.bincount(_codes(response), response.weights, len(self._levels)).astype(float)
+        return np.bincount(level_codes(response), response.weights, len(self._levels)).astype(float)
 
-    def remark(self, response: Response) -> str:
-        if len(self._levels) == 2:
-            return f"the event is {self._levels[1]}, against {self._levels[0]}"
-        return f"levels {' < '.join(map(str, self._levels))}"
-
-    def saturated(self, response: Response, values: Floats) -> Floats:
+    def saturated(self, response: Response, eta: Floats, values: Floats) -> Floats:
         return np.tile(0 * response.values, (len(values), 1))
 
     def explained(self, response: Response, offset: Floats, eta: Floats, values: Floats) -> float:
@@ -92,6 +90,17 @@ class _Categorical(_Thresholded):
         codes = np.arange(probabilities.shape[2])
         return np.sum(probabilities * (codes - (probabilities @ codes)[..., None]) ** 2, axis=2)
 
+
+class _Categorical(Levels, _Thresholded):
+    @abstractmethod
+    def _cutpoints(self, values: Floats) -> Floats:
+        """(S, levels − 1)"""
+
+    def remark(self, response: Response) -> str:
+        if len(self._levels) == 2:
+            return f"the event is {self._levels[1]}, against {self._levels[0]}"
+        return f"levels {' < '.join(map(str, self._levels))}"
+
     def mean(self, eta: Floats, values: Floats) -> Floats:
         # E(y) = Σⱼ P(y > j)
         tails = (self._tail(cut[:, None], eta, values, True) for cut in self._cutpoints(values).T)
@@ -99,24 +108,32 @@ class _Categorical(_Thresholded):
 
     def probabilities(self, eta: Floats, values: Floats) -> Floats:
         link, cutpoints = self._link.compiled(), contiguous(self._cutpoints(values))
+        if eta.ndim == 3:  # each from the tail in which it is accurate
+            edges = [-np.inf, *cutpoints.T[..., None], np.inf]
+            below, above = (
+                np.array([self._tail(edge, eta, values, upper) for edge in edges])
+                for upper in (False, True)
+            )
+            chances = np.where(below[1:] < 0.5, np.diff(below, axis=0), above[:-1] - above[1:])
+            return np.moveaxis(chances, 0, 2)
         by_level = link.probabilities(self._shapes(values), cutpoints, contiguous(eta))
         return by_level.transpose(0, 2, 1)
 
     def cdf(self, response: Response, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
         edges = np.pad(self._cutpoints(values), ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
-        codes, eta = _codes(response), np.where(np.isnan(response.values), np.nan, eta)
-        below, above = edges[:, codes], edges[:, codes + 1]
+        codes, gaps = level_codes(response), 0 * response.values
+        below, above = edges[:, codes] + gaps, edges[:, codes + 1] + gaps
         return self._tail(below, eta, values), self._tail(above, eta, values)
 
     def sample(self, rows: Response, eta: Floats, values: Floats, rng: Generator) -> Floats:
-        uniform = rng.random(eta.shape)
-        codes = np.where(np.isnan(eta), np.nan, 0.0)
+        uniform = rng.random(eta.shape[:2])
+        codes = np.where(np.isnan(np.atleast_3d(eta)).any(axis=2), np.nan, 0.0)
         for cutpoint in self._cutpoints(values).T:
             codes += uniform >= self._tail(cutpoint[:, None], eta, values)
         return codes
 
 
-def _codes(response: Response) -> Integers:
+def level_codes(response: Response) -> Integers:
     return np.nan_to_num(response.values).astype(np.intp)
 
 
@@ -157,7 +174,7 @@ class Binary(_Categorical):
         return np.zeros((len(values), 1))
 
 
-def _read_levels(given: Any) -> tuple[Any, ...]:
+def read_levels(given: Any) -> tuple[Any, ...]:
     ordered = isinstance(given, Iterable) and not isinstance(given, str | set | frozenset)
     levels = tuple(given.tolist() if hasattr(given, "tolist") else given) if ordered else ()
     hashable = all(isinstance(level, Hashable) and level is not None for level in levels)
@@ -167,8 +184,13 @@ def _read_levels(given: Any) -> tuple[Any, ...]:
 
 
 class Ordinal(_Categorical):
-    name, options, _links = "ordinal", {"levels": _read_levels}, ORDINAL_LINKS
+    name, options, _links = "ordinal", {"levels": read_levels}, ORDINAL_LINKS
     per_level = has_cutpoints = True
+    relative_parameters = ("scale",)
+
+    @classmethod
+    def formula_parameters(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
+        return ("scale",)
 
     @classmethod
     def declared_levels(cls, options: Mapping[str, Any]) -> tuple[Any, ...]:
@@ -194,6 +216,14 @@ class Ordinal(_Categorical):
                 "ordinal(), or confirm the categories with levels=."
             )
         return tuple(sorted(levels))
+
+    def __init__(self, response: Response, offset: Floats) -> None:
+        super().__init__(response, offset)
+        self._scaled = bool(response.modelled)
+        self.log_concave &= not self._scaled
+
+    def scale_of(self, predictor: str) -> Scale:
+        return LATENT_SCALE if predictor else super().scale_of(predictor)
 
     def parameters(self, intercept: bool) -> list[Parameter]:
         # At η = centre, Dirichlet(1) level probabilities make the F(cutpoint − η) sorted uniforms,
@@ -221,7 +251,8 @@ class Ordinal(_Categorical):
 
     def compile(self, response: Response) -> Likelihood:
         link, weights = self._link, contiguous(response.weights)
-        return link.ordinal(link.compiled(), _codes(response), weights, len(self._levels))
+        kind = ScaledOrdinal if self._scaled else link.ordinal
+        return kind(link.compiled(), level_codes(response), weights, len(self._levels))
 
     def _cutpoints(self, values: Floats) -> Floats:
         return values[:, : len(self._levels) - 1]
@@ -286,7 +317,7 @@ class Binomial(_Thresholded):
         ways = weights * _log_ways(successes, failures)
         return link.binomial(link.compiled(), weights * successes, weights * failures, ways)
 
-    def saturated(self, response: Response, values: Floats) -> Floats:
+    def saturated(self, response: Response, eta: Floats, values: Floats) -> Floats:
         (successes, failures), share = _outcomes(response), response.observed
         best = _log_ways(successes, failures) + xlogy(successes, share) + xlogy(failures, 1 - share)
         return np.tile(response.weights * best, (len(values), 1))

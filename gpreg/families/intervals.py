@@ -176,7 +176,7 @@ class Interval(Family):
         y = self.eta_at(response.values)
         return np.where(np.abs(y - offset) < MOST_INFLATION * self.amplitude, y, offset)
 
-    def saturated(self, response: Response, values: Floats) -> Floats:
+    def saturated(self, response: Response, eta: Floats, values: Floats) -> Floats:
         lower, upper = map(self.eta_at, self.bounds(response))
         best = self.log_density(response, np.tile(_middle(lower, upper), (len(values), 1)), values)
         return np.where(np.isinf(lower) | np.isinf(upper), 0, best)

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from gpreg._cython.likelihoods import location_scale, numeric
+from gpreg._cython.likelihoods import dispersed, location_scale, numeric
 from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._cython.likelihoods.links import Probit
 from gpreg._cython.likelihoods.shaped_links import StudentT
 from gpreg._types import Floats
 from gpreg.errors import warn
 from gpreg.families.base import Family, Response, Scale, contiguous, degrees_of_freedom
+from gpreg.families.dispersed import Dispersed
 from gpreg.priors import Distribution, Parameter
 
 QUARTILE = 0.6745  # of the standard normal
@@ -71,7 +72,7 @@ class Gaussian(Family):
         """The mean (S, n), and σ, which is (S, 1) unless it has a formula."""
         if self.conjugate:
             return eta, values
-        return eta[..., 0], location_scale.noise(eta[..., 1], self._knee)
+        return eta[..., 0], self.parameter_at("sigma", eta[..., 1])
 
     def remedies(self, response: Response, text: str) -> dict[str, str]:
         remedy = "Pass weights=, a column of 1/variance."
@@ -96,6 +97,12 @@ class Gaussian(Family):
     def mean(self, eta: Floats, values: Floats) -> Floats:
         return eta if self.conjugate else eta[..., 0]
 
+    def mean_at(self, eta: Floats, values: Floats) -> Floats:
+        return eta
+
+    def parameter_at(self, name: str, eta: Floats) -> Floats:
+        return location_scale.noise(eta, self._knee)
+
     def variance(self, eta: Floats, values: Floats) -> Floats:
         mean, sigma = self._moments(eta, values)
         return sigma**2 + 0 * mean
@@ -114,11 +121,12 @@ class Gaussian(Family):
         return out
 
 
-class Student(Family):
+class Student(Dispersed):
     """y = η + σt, where t has ν degrees of freedom. For ν ≤ 1 the "mean" is only a median."""
 
     name, links, parameter_names = "student", ("identity",), ("sigma", "nu")
     log_concave = False
+    _likelihood, _dispersed_likelihood = numeric.Student, dispersed.Student
 
     def __init__(self, response: Response, offset: Floats) -> None:
         y, weights = response.values, response.weights
@@ -130,30 +138,33 @@ class Student(Family):
         self.amplitude = min(overall, MOST_INFLATION * spread)
         self.unit = 4 * self.amplitude  # wide, as a Gaussian response's flat priors are
         self._noise = min(spread, overall)
+        super().__init__(response, offset)
 
-    def parameters(self, intercept: bool) -> list[Parameter]:
+    def _log_least_spread(self, response: Response) -> float:
+        return noise_knee(response.values, np.ones(1), self._noise)
+
+    def _constants(self) -> list[Parameter]:
         return [_noise_scale(self._noise, self.amplitude), degrees_of_freedom("nu")]
 
-    def compile(self, response: Response) -> Likelihood:
-        return numeric.Student(contiguous(response.values), contiguous(response.weights))
-
-    def starting_eta(self, response: Response, offset: Floats) -> Floats:
+    def _start(self, y: Floats, offset: Floats) -> Floats:
         """The first step is then least squares, without the gross outliers."""
-        near = np.abs(response.values - offset) < MOST_INFLATION * self.amplitude
-        return np.where(near, response.values, offset)
+        near = np.abs(y - offset) < MOST_INFLATION * self.amplitude
+        return np.where(near, y, offset)
 
     def variance(self, eta: Floats, values: Floats) -> Floats:
-        sigma, nu = values[:, :1], values[:, 1:]
+        (eta, sigma), nu = self._split(eta, values), values[:, -1:]
         with np.errstate(divide="ignore"):  # it is infinite for ν ≤ 2
             return sigma**2 * nu / np.maximum(nu - 2, 0) + 0 * eta
 
     def cdf(self, response: Response, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
-        errors = (response.values - eta) / values[:, :1]
-        below = StudentT().cdf(contiguous(values[:, 1]), contiguous(errors))
+        eta, sigma = self._split(eta, values)
+        errors = (response.values - eta) / sigma
+        below = StudentT().cdf(contiguous(values[:, -1]), contiguous(errors))
         return below, below
 
     def sample(self, rows: Response, eta: Floats, values: Floats, rng: Generator) -> Floats:
-        return eta + values[:, :1] * rng.standard_t(values[:, 1:], eta.shape)
+        eta, sigma = self._split(eta, values)
+        return eta + sigma * rng.standard_t(values[:, -1:], eta.shape)
 
 
 def _noise_scale(typical: float, prior_scale: float) -> Parameter:

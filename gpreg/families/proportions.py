@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.random import Generator
 from scipy.special import betainc, digamma, expit, logit
 
-from gpreg._cython.likelihoods import numeric
+from gpreg._cython.likelihoods import dispersed, numeric
 from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._types import Floats
 from gpreg.errors import DataError
-from gpreg.families.base import Family, Response, contiguous
+from gpreg.families.base import Response, with_first_predictor
+from gpreg.families.dispersed import Dispersed
+from gpreg.families.measurements import noise_knee
 from gpreg.priors import Distribution, Parameter
 
 LEAST, MOST = np.finfo(float).tiny, np.nextafter(1.0, 0.0)  # the floats inside (0, 1)
 
 
-class Beta(Family):
+class Beta(Dispersed):
     """y ~ Beta(μφ, (1 − μ)φ) for a precision φ (Ferrari and Cribari-Neto 2004)."""
 
     name, links, parameter_names = "beta", ("logit",), ("precision",)
     log_concave = False
+    _likelihood, _dispersed_likelihood, _is_precision = numeric.Beta, dispersed.Beta, True
 
     @classmethod
     def checked(cls, response: Response) -> Response:
@@ -35,11 +40,12 @@ class Beta(Family):
             raise DataError(
                 f"{needs} is exactly 0 or 1 in {bad.size} row(s). For k successes in n trials, "
                 "write binomial(k, n). If the values were rounded, move them inside by half of "
-                "the last digit."
+                "the last digit. For true zeros, add zeros='hurdle'."
             )
         return response
 
     def __init__(self, response: Response, offset: Floats) -> None:
+        super().__init__(response, offset)
         y, weights = response.values, response.weights
         mean = np.average(y, weights=weights)
         self.level = float(logit(mean))
@@ -47,7 +53,10 @@ class Beta(Family):
         spread = np.average((y - mean) ** 2, weights=weights)
         self._precision = float(mean * (1 - mean) / max(spread, LEAST))
 
-    def parameters(self, intercept: bool) -> list[Parameter]:
+    def _log_least_spread(self, response: Response) -> float:
+        return 2 * (noise_knee(response.values, np.ones(1), 0.5) - float(np.log(0.5)))
+
+    def _constants(self) -> list[Parameter]:
         # Centred on an sd of 0.15 about a mean of ½, with heavy tails on both sides
         prior = Distribution("fisk", (1.0,), scale=10.0)
         return [Parameter("precision", "family", "", 2 * self._precision, prior, lower=0.0)]
@@ -56,30 +65,32 @@ class Beta(Family):
         return "variance = mean * (1 - mean) / (1 + precision)"
 
     def compile(self, response: Response) -> Likelihood:
-        return numeric.Beta(np.maximum(response.values, LEAST), contiguous(response.weights))
+        return super().compile(replace(response, values=np.maximum(response.values, LEAST)))
 
-    def starting_eta(self, response: Response, offset: Floats) -> Floats:
-        return _likeliest(response.values, self._precision)
+    def _start(self, y: Floats, offset: Floats) -> Floats:
+        return _likeliest(y, self._precision)
 
-    def saturated(self, response: Response, values: Floats) -> Floats:
-        return self.log_density(response, _likeliest(response.values, values), values)
+    def likeliest(self, response: Response, eta: Floats, values: Floats) -> Floats:
+        return with_first_predictor(eta, _likeliest(response.values, self._split(eta, values)[1]))
 
-    def mean(self, eta: Floats, values: Floats) -> Floats:
+    def mean_at(self, eta: Floats, values: Floats) -> Floats:
         return expit(eta)
 
     def eta_at(self, mean: Floats) -> Floats:
         return logit(np.clip(mean, LEAST, MOST))
 
     def variance(self, eta: Floats, values: Floats) -> Floats:
-        return expit(eta) * expit(-eta) / (1 + values)
+        eta, precision = self._split(eta, values)
+        return expit(eta) * expit(-eta) / (1 + precision)
 
     def cdf(self, response: Response, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
-        below = betainc(*_shapes(eta, values), response.values)
+        below = betainc(*_shapes(*self._split(eta, values)), response.values)
         return below, below
 
     def sample(self, rows: Response, eta: Floats, values: Floats, rng: Generator) -> Floats:
-        draws = rng.beta(*_shapes(np.nan_to_num(eta), values))
-        return np.where(np.isnan(eta), np.nan, draws.clip(LEAST, MOST))  # they can round to an end
+        a, b = _shapes(*self._split(eta, values))
+        draws = rng.beta(np.nan_to_num(a, nan=1), np.nan_to_num(b, nan=1))
+        return np.where(np.isnan(a), np.nan, draws.clip(LEAST, MOST))  # they can round to an end
 
 
 def _shapes(eta: Floats, precision: Floats | float) -> tuple[Floats, Floats]:

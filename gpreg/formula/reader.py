@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpreg.errors import FormulaError, suggest
-from gpreg.families import WRAPPERS, Family
+from gpreg.families import WRAPPERS, Family, with_zeros
 from gpreg.formula.expression import Expression, called_name
 from gpreg.formula.grammar import read_tree
 from gpreg.formula.groups import with_readable_group
@@ -41,11 +41,18 @@ class Reader:
         if not (family and isinstance(self.tree, ast.Call)):
             return ResponseSpec(self.expression(self.tree))
         first, extras, constants = self._arguments(family, self.tree)
-        given = read_options(constants, ("link", *family.options), self.context)
-        options = {key: family.options[key](given[key]) for key in given if key != "link"}
+        variants = with_zeros(family)
+        known = ("link", *family.options, *["zeros"] * bool(variants))
+        given = read_options(constants, known, self.context)
+        options = {key: family.options[key](given[key]) for key in given if key in family.options}
         links = family.links_for(options)
         if not isinstance(link := given.get("link", links[0]), str) or link not in links:
             raise FormulaError(f"{family.name}() has no link {link!r}. {suggest(link, links)}")
+        if (zeros := given.get("zeros")) is not None:
+            if not isinstance(zeros, str) or zeros not in variants:
+                choices = " or ".join(map(repr, variants))
+                raise FormulaError(f"{family.name}() takes zeros={choices}, not {zeros!r}.")
+            family = variants[zeros]
         return ResponseSpec(first, family, link, extras, tuple(options.items()))
 
     def _arguments(

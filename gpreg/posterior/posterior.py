@@ -116,7 +116,7 @@ class Posterior:
     @property
     def for_responses(self) -> Posterior:
         """The approximation from which to predict the response or its mean, as opposed to η."""
-        laplace = self.optimum and self.problem.processes
+        laplace = self.optimum and self.problem.processes and self.family.log_concave
         return self._variational if laplace and self.has_rates else self
 
     @cached_property

@@ -53,7 +53,7 @@ def test_the_saturated_likelihood_is_each_rows_highest():
 
         return -optimize.minimize_scalar(loss).fun
 
-    found = fit.family.saturated(response, np.array([[2.0]]))[0]
+    found = fit.family.saturated(response, np.zeros((1, 4)), np.array([[2.0]]))[0]
     assert_allclose(found, list(map(highest, response.values)), atol=1e-8)
 
 

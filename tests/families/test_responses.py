@@ -95,7 +95,9 @@ def test_linear_fits_match_glm(left):
     assert_allclose(fit.bse[:2], expected.bse, rtol=5e-3)
     assert_allclose(fit.llf, expected.llf, rtol=1e-8)
     family, response = fit.posterior.family, fit.posterior.problem.response
-    saturated = family.saturated(response, fit.params.to_numpy()[None, 2:]).sum()
+    saturated = family.saturated(
+        response, response.values[None], fit.params.to_numpy()[None, 2:]
+    ).sum()
     assert_allclose(2 * (saturated - fit.llf), expected.deviance / expected.scale, rtol=1e-6)
 
 

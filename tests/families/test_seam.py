@@ -40,7 +40,7 @@ def test_no_code_looks_at_a_familys_name_or_class():
     assert {each for each in inner if each.startswith("gpreg.families.")} == set()
 
 
-@pytest.mark.parametrize("name", families.FAMILIES)
+@pytest.mark.parametrize("name", ["gaussian", *families.WRAPPERS])
 def test_a_family_behaves_the_same_under_another_name(name, monkeypatch, tmp_path):
     original = families.FAMILIES[name]
     twin = type("Twin", (original,), {"name": "twin"})

@@ -1,8 +1,8 @@
 """Likelihoods of categorical responses for any link, with closed forms for the logit."""
 
-from libc.math cimport INFINITY, expm1, fabs, log
+from libc.math cimport INFINITY, expm1, fabs, log, sqrt
 
-from gpreg._cython.likelihoods.likelihood cimport Likelihood, add_up, advance
+from gpreg._cython.likelihoods.likelihood cimport Likelihood, add_up, advance, pair
 from gpreg._cython.likelihoods.links cimport CHUNK, Link
 from gpreg._cython.math.vector cimport vexp, vexpm1, vlog, vlog1p
 
@@ -189,18 +189,23 @@ cdef class Ordinal(Likelihood):
         if self.link.has_shape:
             self.shape = values[self.levels - 1]
 
-    cdef double chunk(
-        self, Py_ssize_t start, Py_ssize_t n, const double* eta, double* rows, double* first,
-        double* second,
+    cdef void ends(
+        self, Py_ssize_t start, Py_ssize_t n, const double* eta, double* x
     ) noexcept nogil:
+        """n values of a, and then n of b."""
         cdef const Py_ssize_t* codes = &self.codes[start]
-        cdef const double* weights = &self.weights[start]
-        cdef double[2 * CHUNK] x, below, above, ratio, slope  # n values at a, then n at b
-        cdef double[CHUNK] log_p, rest
-        cdef double score
         cdef Py_ssize_t i
         for i in range(n):
             x[i], x[n + i] = self.edges[codes[i]] - eta[i], self.edges[codes[i] + 1] - eta[i]
+
+    cdef double between(
+        self, Py_ssize_t start, Py_ssize_t n, const double* x, double* rows, double* ratio,
+        double* slope,
+    ) noexcept nogil:
+        """The rows' terms and their sum. Unless NULL, `ratio` gets F′/p and `slope` F″/F′ at x."""
+        cdef double[2 * CHUNK] below, above
+        cdef double[CHUNK] log_p, rest
+        cdef Py_ssize_t i
         self.link.log_tails(self.shape, x, below, above, 2 * n)
         # p = F(b) (1 − F(a)/F(b)), or its mirror image if the upper tail is the smaller
         for i in range(n):
@@ -213,16 +218,29 @@ cdef class Ordinal(Likelihood):
         for i in range(n):
             rest[i] = -rest[i]
         vlog(rest, rest, n)
-        if rows == NULL:
-            rows = rest
         for i in range(n):
             log_p[i] += rest[i]
-            rows[i] = weights[i] * log_p[i]
-        if first or second:
+            rows[i] = self.weights[start + i] * log_p[i]
+        if ratio:
             self.link.log_density(self.shape, x, below, above, ratio, slope, 2 * n)
             for i in range(n):
                 ratio[i], ratio[n + i] = ratio[i] - log_p[i], ratio[n + i] - log_p[i]
-            vexp(ratio, ratio, 2 * n)  # F′/p
+            vexp(ratio, ratio, 2 * n)
+        return add_up(rows, n)
+
+    cdef double chunk(
+        self, Py_ssize_t start, Py_ssize_t n, const double* eta, double* rows, double* first,
+        double* second,
+    ) noexcept nogil:
+        cdef const double* weights = &self.weights[start]
+        cdef double[2 * CHUNK] x, ratio, slope
+        cdef double[CHUNK] terms
+        cdef double score, total
+        cdef Py_ssize_t i
+        if rows == NULL:
+            rows = terms
+        self.ends(start, n, eta, x)
+        total = self.between(start, n, x, rows, &ratio[0] if first or second else NULL, slope)
         if first:
             for i in range(n):
                 first[i] = weights[i] * (ratio[i] - ratio[n + i])
@@ -232,11 +250,60 @@ cdef class Ordinal(Likelihood):
                 second[i] = weights[i] * (
                     times(ratio[n + i], slope[n + i]) - times(ratio[i], slope[i]) - score * score
                 )
-        cdef double total = add_up(rows, n)
         if total == -INFINITY:
             for i in range(n):
                 if rows[i] == -INFINITY:
                     pull_back(x[i] > 0, advance(first, i), advance(second, i))
+        return total
+
+
+cdef class ScaledOrdinal(Ordinal):
+    """a and b are divided by a scale, whose log is the second predictor.
+
+    The information is the Hessian in a and b, carried to the predictors by their first derivatives.
+    It is right on average, and is positive for a log-concave link (Pratt 1981).
+    """
+
+    def __init__(self, Link link not None, codes, weights, Py_ssize_t levels):
+        super().__init__(link, codes, weights, levels)
+        self.predictors, self.coupled = 2, True
+
+    cdef double chunk(
+        self, Py_ssize_t start, Py_ssize_t n, const double* eta, double* rows, double* first,
+        double* second,
+    ) noexcept nogil:
+        cdef double[2 * CHUNK] x, ratio, slope
+        cdef double[CHUNK] terms, sharpness
+        cdef double total, weight, a, b, aa, ab, bb, own, other, cross
+        cdef Py_ssize_t i, size = self.size
+        if rows == NULL:
+            rows = terms
+        self.ends(start, n, eta, x)
+        for i in range(n):
+            sharpness[i] = -eta[size + i]
+        vexp(sharpness, sharpness, n)
+        for i in range(n):
+            x[i], x[n + i] = x[i] * sharpness[i], x[n + i] * sharpness[i]
+        total = self.between(start, n, x, rows, &ratio[0] if first or second else NULL, slope)
+        for i in range(n if first or second else 0):
+            weight, a, b = self.weights[start + i], x[i], x[n + i]
+            if rows[i] == -INFINITY:
+                ratio[i] = ratio[n + i] = 0
+            a, b = (a if ratio[i] else 0), (b if ratio[n + i] else 0)
+            if first:
+                first[i] = weight * sharpness[i] * (ratio[i] - ratio[n + i])
+                first[size + i] = weight * (a * ratio[i] - b * ratio[n + i])
+            if second:
+                aa = weight * times(ratio[i], ratio[i] + slope[i])
+                bb = weight * times(ratio[n + i], ratio[n + i] - slope[n + i])
+                ab = -weight * ratio[i] * ratio[n + i]
+                own = max(aa + 2 * ab + bb, 0) * sharpness[i] * sharpness[i]
+                other = max(aa * a * a + 2 * ab * a * b + bb * b * b, 0)
+                cross = (aa * a + ab * (a + b) + bb * b) * sharpness[i]
+                second[i], second[size + i] = -own, -other
+                second[2 * size + i] = -min(max(cross, -sqrt(own * other)), sqrt(own * other))
+            if rows[i] == -INFINITY:
+                pull_back(x[i] > 0, advance(first, i), advance(second, i))
         return total
 
 
@@ -287,3 +354,59 @@ cdef class LogitOrdinal(Ordinal):
                 below, above = 1 + ea[i], 1 + eb[i]
                 second[i] = -weights[i] * (ea[i] / (below * below) + eb[i] / (above * above))
         return logit_total(linear, excess, weights, self.unweighted, rows, n)
+
+
+cdef class Nominal(Likelihood):
+    """The multinomial logit. A row's code is its level's predictor, or −1 for the reference."""
+
+    cdef const Py_ssize_t[::1] codes
+    cdef const double[::1] weights
+    cdef double[:, ::1] chances  # of each predictor's level, and then of the reference
+
+    def __init__(self, codes, weights, Py_ssize_t predictors):
+        if len(codes) != len(weights) or np.any((codes < -1) | (codes >= predictors)):
+            raise ValueError(f"Each row needs a weight, and a code from -1 to {predictors - 1}.")
+        self.codes, self.weights, self.size = codes, weights, len(codes)
+        self.predictors, self.coupled = predictors, predictors > 1
+        self.chances = np.empty((predictors + 1, CHUNK))
+
+    cdef double chunk(
+        self, Py_ssize_t start, Py_ssize_t n, const double* eta, double* rows, double* first,
+        double* second,
+    ) noexcept nogil:
+        cdef const Py_ssize_t* codes = &self.codes[start]
+        cdef const double* weights = &self.weights[start]
+        cdef double[CHUNK] top, total, terms
+        cdef double* p
+        cdef double* q
+        cdef double* out
+        cdef Py_ssize_t i, j, k, size = self.size, count = self.predictors
+        for i in range(n):
+            top[i] = total[i] = 0
+        for k in range(count):
+            for i in range(n):
+                top[i] = eta[k * size + i] if eta[k * size + i] > top[i] else top[i]
+        for k in range(count + 1):
+            p = &self.chances[k, 0]
+            for i in range(n):
+                p[i] = decay((eta[k * size + i] if k < count else 0) - top[i])
+            vexp(p, p, n)
+            for i in range(n):
+                total[i] += p[i]
+        if rows == NULL:
+            rows = terms
+        vlog(total, rows, n)
+        for i in range(n):
+            rows[i] = (eta[codes[i] * size + i] if codes[i] >= 0 else 0) - top[i] - rows[i]
+            rows[i] *= weights[i]
+        for k in range(count if first or second else 0):
+            p = &self.chances[k, 0]
+            for i in range(n):
+                p[i] /= total[i]
+            for i in range(n if first else 0):
+                first[k * size + i] = weights[i] * ((codes[i] == k) - p[i])
+            for j in range(k + 1 if second else 0):
+                q, out = &self.chances[j, 0], second + pair(count, j, k) * size
+                for i in range(n):
+                    out[i] = weights[i] * p[i] * (q[i] - (j == k))
+        return add_up(rows, n)

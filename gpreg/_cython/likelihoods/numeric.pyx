@@ -6,7 +6,7 @@ response cancel before they are computed.
 
 from libc.math cimport M_PI, NAN, fabs, log, log1p, sqrt
 
-from gpreg._cython.likelihoods.likelihood cimport Likelihood, add_up
+from gpreg._cython.likelihoods.likelihood cimport Likelihood, add_up, advance
 from gpreg._cython.likelihoods.links cimport CHUNK
 from gpreg._cython.math.stirling cimport log_t_peak, stirling_error
 from gpreg._cython.math.vector cimport vexp, vlog, vlog1p
@@ -15,11 +15,6 @@ import numpy as np
 
 
 cdef class Numeric(Likelihood):
-    """A subclass gives each row's log density and its derivatives, and this weights them."""
-
-    cdef const double[::1] y, weights
-    cdef bint differentiating  # otherwise `terms` may leave out the derivatives
-
     def __init__(self, y, weights):
         if len(y) != len(weights):
             raise ValueError("Each row needs a weight.")
@@ -36,15 +31,19 @@ cdef class Numeric(Likelihood):
         self, Py_ssize_t start, Py_ssize_t n, const double* eta, double* rows, double* first,
         double* second,
     ) noexcept nogil:
-        cdef double[CHUNK] value, slope, bend
+        cdef double[CHUNK] value
+        cdef double[3 * CHUNK] slope, bend
+        cdef Py_ssize_t k
         cdef const double* weights = &self.weights[start]
         self.differentiating = first != NULL or second != NULL
         self.terms(start, n, eta, value, slope, bend)
         if rows == NULL:
             rows = value
         weigh(weights, value, rows, n)
-        weigh(weights, slope, first, n)
-        weigh(weights, bend, second, n)
+        for k in range(self.predictors):
+            weigh(weights, &slope[k * CHUNK], advance(first, k * self.size), n)
+        for k in range(self.predictors + self.coupled):
+            weigh(weights, &bend[k * CHUNK], advance(second, k * self.size), n)
         return add_up(rows, n)
 
 
@@ -55,11 +54,6 @@ cdef inline void weigh(
     if out:
         for i in range(n):
             out[i] = weights[i] * x[i]
-
-
-cdef inline double poisson_peak(double y) noexcept nogil:
-    """log p(y | μ = y)"""
-    return -stirling_error(y) - 0.5 * log(2 * M_PI * y) if y > 0 else 0
 
 
 cdef class Counts(Numeric):

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import chdtr, chdtrc
 
 from gpreg._types import Floats
+from gpreg.parallel import streams
 from gpreg.results.checks.finding import Finding, worst
 from gpreg.results.checks.observations import Observations, normal_score
 
@@ -53,7 +54,9 @@ def zeros(data: Observations, remedies: Mapping[str, str]) -> Finding:
 
 def spread(data: Observations, remedies: Mapping[str, str]) -> Finding | None:
     """Glejser's regression of the residuals' sizes, and the ratio of its fit's two extremes."""
-    sizes = np.abs(normal_score(data.family.cdf(data.response, data.eta, data.values)[0]))
+    below, through = data.family.cdf(data.response, data.eta, data.values)
+    places = below + (through - below) * streams(0, 1)[0].random(below.shape)  # within any step
+    sizes = np.abs(normal_score(places))
     # One draw's residuals are independent, unlike their means, so its variance is the safe one.
     typical, variance = sizes.mean(), max(sizes.var(), 1e-12)
     sizes, findings = sizes.mean(axis=0) - typical, []

@@ -40,7 +40,7 @@ def _quantile(family: Family, rows: Response, eta: Floats, values: Floats, level
     start, most = rows.values, family.largest(rows)
 
     def unlinked(at: Floats) -> Floats:
-        return family.mean(at[None], values[:1])[0]
+        return family.mean_at(at[None], values[:1])[0]
 
     def cdf(at: Floats, active: Integers) -> Floats:
         y = np.clip(at, 0, most[active]) if family.discrete else unlinked(at)
@@ -50,4 +50,8 @@ def _quantile(family: Family, rows: Response, eta: Floats, values: Floats, level
     if family.discrete:
         return invert_cdf(cdf, level, np.floor(start), np.sqrt(start) + 0.5, 0, discrete=True)
     sd = np.full(start.size, min(family.amplitude, family.unit) / 2)
-    return unlinked(invert_cdf(cdf, level, family.eta_at(start), sd, TOLERANCE))
+    at_zero = np.zeros(start.size, bool)
+    if family.mass_at_zero:
+        at_zero = family.up_to(replace(rows, values=0 * start), eta, values).mean(axis=0) >= level
+    found = invert_cdf(cdf, level, np.where(at_zero, np.nan, family.eta_at(start)), sd, TOLERANCE)
+    return np.where(at_zero, 0, unlinked(found))

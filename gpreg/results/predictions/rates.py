@@ -1,4 +1,4 @@
-"""The mean and sd of exp(η), which is the mean response under a log link."""
+"""The mean and sd of the mean response under a log link, which is exp(η) or a multiple of it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr
 
 from gpreg._types import Floats
+from gpreg.families import first_predictor, with_first_predictor
 from gpreg.posterior.posterior import Mixture, Posterior
+from gpreg.results.predictions import mixture as mix
 
 HEADROOM = np.log(10)  # above the highest rate in the data
 
@@ -25,10 +27,21 @@ def rate_moments(posterior: Posterior, mixture: Mixture, highest: Floats, count:
     of 1e30 that nobody expects. So a rate counts as at most ten times the larger of the data's
     highest and the row's own exp(E η).
     """
-    m, v = mixture.mean, mixture.variance
-    top = HEADROOM + np.maximum(highest, m.mean(axis=0))
+    m, v, family = mixture.mean, mixture.variance, posterior.family
+    top = HEADROOM + np.maximum(highest, first_predictor(m).mean(axis=0))
+    plug_in = posterior.optimum and not posterior.problem.processes  # as in any GLM
+
+    def capped(eta: Floats, values: Floats) -> Floats:
+        return family.mean(with_first_predictor(eta, np.minimum(first_predictor(eta), top)), values)
+
     with np.errstate(over="ignore", invalid="ignore"):
-        if posterior.optimum and not posterior.problem.processes:  # as in any GLM
+        if m.ndim == 3 or not family.mean_follows_link:
+            mean = (
+                family.mean(m, mixture.values)[0] if plug_in else mix.expectation(mixture, capped)
+            )
+            sd = [mix.at_points(mixture, capped).std(axis=0)] if count > 1 else []
+            return np.array([mean, *sd])
+        if plug_in:
             se = np.zeros_like(m) if v is None else np.sqrt(v)
             return np.vstack([np.exp(m), np.exp(m) * se])[:count]
         moments = np.array([_capped(k, m, v, top).mean(axis=0) for k in range(1, count + 1)])
