@@ -84,7 +84,8 @@ class Sampler:
         self.settings, self.monitor = settings, monitor
         self.tuner = Tuner.of(self.problem, start.modes, start.break_point, spec.theta_coordinates)
         self.update, self.candidates = self.tuner.first(spec.scaling()), 1
-        self.wide = False  # whether poor mixing has called for a wide surrogate
+        # Whether the surrogate is wide, which poor mixing can also call for.
+        self.wide = any(each.needs_wide_surrogate for each in spec.updates)
         self.proposals: list[Floats] = []  # with their densities under the present `spec`
         # The chains take the modes in turn, so that R-hat shows if they cannot pass between them.
         generators = streams(settings.seed, settings.chains)
@@ -95,7 +96,8 @@ class Sampler:
 
     def run(self, whole: Problem) -> Posterior:
         """`whole` is the problem with any drawn bases still among its processes."""
-        settings, dimension = self.settings, self.tuner.dimension
+        settings = self.settings
+        dimension = self.tuner.dimension + sum(each.dimension for each in self.spec.updates)
         warmup = schedule.warmup(settings.warmup, dimension, settings.chains, self._sparing)
         self.monitor.expect(settings.chains * (warmup.length + settings.draws))
         for window in warmup.windows:

@@ -37,6 +37,8 @@ class UpdateSpec(ABC):
 
     name: ClassVar[str]  # under which a chain keeps its state between phases
     large_records: ClassVar[tuple[str, ...]] = ()  # those that it keeps only at every `stride`th
+    dimension: ClassVar[int] = 0  # it needs as much more warm-up as so many coordinates of θ do
+    needs_wide_surrogate: ClassVar[bool] = False  # since its moves change η's posterior a lot
 
     @classmethod
     def reform(cls, problem: Problem, tolerance: float) -> Problem:
