@@ -136,7 +136,7 @@ class TargetSpec:
         if problem.summarises(plan):
             offset = Offset(np.zeros(0), np.zeros((0, 0)), np.zeros(0, int))
         else:
-            offset = problem.compile_offset(chain.gaps)
+            offset = problem.compile_offset(chain.covariates and chain.covariates.values)
         if self.regression:
             plan = replace(plan.without_fixed_effects(), memo=[])
         parts = (

@@ -51,7 +51,7 @@ def _equation(model: GapModel, basis: Basis, sds: Floats, outcomes: int) -> Equa
     parameters = parameters * outcomes or [*parameters, replace(parameters[0], start=1.0)]
     # Where few values are missing and many are seen, these parameters matter little and cost most.
     width = len(priors)
-    rate = 2.5 * len(model.missing) / len(model.values) + 5 * width / model.observed
+    rate = 2.5 * len(model.missing) / model.own_weights.sum() + 5 * width / model.observed
     rate = float(np.clip(rate, 0.1, 1))
     return Equation(
         tuple(parameters), np.zeros(width), np.ones(width), min(model.equations[0].steady, width),

@@ -9,7 +9,7 @@ from math import inf
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gpreg._types import Floats
+from gpreg._types import Floats, Integers
 from gpreg.design.gaps import Gap
 from gpreg.errors import DataError
 from gpreg.missing.equation import Equation
@@ -20,6 +20,7 @@ MANY_CANDIDATES = 36  # enough to stand for a missing value's whole distribution
 SLOPE_SD = 2.5  # for a standardised column, when columns are few
 SELECTION_SD = 1.0  # for the log odds of being missing, per sd of the value itself
 LOGIT_SPREAD = 2.0  # stands for the outcome's sd on the logit scale
+MOST_COPIES = 20_000  # of rows with frequency weights, that a mixture holds one by one
 
 Indices = NDArray[np.intc]
 
@@ -114,6 +115,19 @@ class GapModel:
                 "Each lower bound must be below its upper bound."
             )
         return np.array([low, high])
+
+    @property
+    def cases(self) -> tuple[Integers, Floats]:
+        """The units and then their further copies, with their weights.
+
+        Each copy of a row has its own component of a mixture, and its own unrounded value. Past
+        MOST_COPIES, one stands for several, which adds a little noise to the draws.
+        """
+        further = np.ceil(self.own_weights) - 1
+        further = np.floor(further * min(1, MOST_COPIES / max(further.sum(), 1))).astype(int)
+        units = np.arange(further.size)
+        units = np.append(units, units.repeat(further))
+        return units, (self.own_weights / (further + 1))[units]
 
     @property
     def listed(self) -> list[Equation]:

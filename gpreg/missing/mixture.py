@@ -18,7 +18,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from gpreg._cython.missing.covariates import Column, Link
-from gpreg._cython.missing.experts import Experts, MixtureColumn
+from gpreg._cython.missing.experts import Experts
+from gpreg._cython.missing.mixture_column import MixtureColumn
 from gpreg._cython.missing.regressions import Multinomial, Regression
 from gpreg._types import Floats
 from gpreg.missing.equation import Equation
@@ -105,15 +106,17 @@ class Mixture:
         lump = support.lump_of(values)
         z = np.where(lump < 0, support.latent(support.inside(values)), 0)
         z[model.missing] = np.clip(z[model.missing], *self._latent_interval(model.bounds))
-        seen = model.values if support.grid.step else np.empty(0)
+        units, weights = model.cases
+        design, curved, lump, z = design[units], curved[units], lump[units], z[units]
+        seen = model.values[units] if support.grid.step else np.empty(0)
         cells = support.interval(seen, seen).T
         gate = None
         if self.gate and self.gate_mode:
             classes = np.where(lump < 0, 0, self.components + lump)  # the first update draws them
-            data = gate_design(self.gate, design), classes, model.own_weights
+            data = gate_design(self.gate, design), classes, weights
             gate = Multinomial(self.gate, *data, *self.gate_mode, width)
         spreads, cells = self.spread.design(design), np.ascontiguousarray(cells)
-        own = Experts(self, gate, curved, spreads, z, model.own_weights, cells, width)
+        own = Experts(self, gate, curved, spreads, z, weights, cells, width)
         return [own, gate] if gate else [own]
 
     def column(self, own: Regression, links: Sequence[Link]) -> Column:

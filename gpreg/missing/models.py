@@ -19,6 +19,7 @@ from gpreg.missing.completion import OwnModel, complete
 from gpreg.missing.defaults import default_model
 from gpreg.missing.equation import Equation
 from gpreg.missing.gap_model import GapModel, Indices
+from gpreg.missing.mixture import Mixture
 from gpreg.missing.pilot import find_mode, fit_pilot
 from gpreg.priors import Parameter
 
@@ -87,6 +88,12 @@ class CovariateModels:
     def free_slopes(self) -> list[bool]:
         """For each gap, whether it is of numbers whose selection slope is estimated."""
         return [model.has_free_slope and not model.gap.levels for model in self._models]
+
+    @property
+    def last_mixture(self) -> Mixture | None:
+        """The default model of the last gap, if it is of numbers and no other model reads them."""
+        last = self._pilots[-1]
+        return last if isinstance(last, Mixture) and len(last.model.equations) == 1 else None
 
     @property
     def units(self) -> list[tuple[Indices, Indices]]:

@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import gpreg
 from gpreg.errors import DataError, FormulaError
-from gpreg.missing import defaults
+from gpreg.missing import defaults, gap_model
 from gpreg.missing.basis import Basis
 from gpreg.missing.mixture import Prior
 from gpreg.missing.spread import Spread
@@ -60,6 +60,24 @@ def mixture_density(x, support, curve, offsets, sds, logits):
     if support.grid.step:
         return np.sum(chances * (normal.cdf(latent(x + 0.5)) - normal.cdf(latent(x - 0.5))), -1)
     return np.sum(chances * normal.pdf(latent(x)) / -np.expm1(-x), axis=-1)
+
+
+def test_each_copy_of_a_row_has_a_component_of_its_own(monkeypatch):
+    z, x = np.array([-1.5, -0.6, 0.1, 0.5, 1.5]), np.array([0, 1, 5, 2, NAN])
+    support, counts = (
+        Support(0.5, np.inf, (1, np.inf), WHOLE, np.zeros(1), centre=2.0),
+        [3, 9, 6, 9, 1],
+    )
+
+    def spreads(x, z, frequencies):
+        models = build([gap("x", x, ["z"], flexible=True)], z, frequencies=frequencies)
+        by_hand(models, 0, support, basis((1, 1, NAN), (1, 1, 0.2)), np.zeros(9), np.zeros(8), 1.0)
+        return stats.iqr(run(models, 4000)[0][:, :8], axis=0)
+
+    repeated = spreads(x.repeat(counts), z.repeat(counts), None)
+    assert_allclose(spreads(x, z, np.array(counts, float)), repeated, rtol=0.12)
+    monkeypatch.setattr(gap_model, "MOST_COPIES", 0)
+    assert not np.allclose(spreads(x, z, np.array(counts, float)), repeated, rtol=0.12)
 
 
 @pytest.mark.parametrize("whole", [False, True])

@@ -1,7 +1,5 @@
-from collections.abc import Sequence
 from typing import Any
 
-from gpreg._cython.missing.covariates import Column, Link
 from gpreg._cython.missing.regressions import Multinomial, Regression
 from gpreg._types import Floats
 
@@ -16,15 +14,4 @@ class Experts(Regression):
         weights: Floats,
         cells: Floats,
         width: int,
-    ) -> None: ...
-
-class MixtureColumn(Column):
-    def __init__(
-        self,
-        model: Any,
-        own: Experts,
-        links: Sequence[Link],
-        limits: Floats,
-        z_limits: Floats,
-        support: Any,
     ) -> None: ...

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpreg._cython.mcmc.target import Target
 from gpreg._cython.mcmc.update import Update
+from gpreg._cython.missing.covariates import Covariates
 from gpreg._types import Floats, Integers
 from gpreg.mcmc.proposal import Proposal
 from gpreg.mcmc.surrogate import Surrogate
@@ -26,7 +27,7 @@ class ChainModel(NamedTuple):
     plan: Plan
     rng: np.random.Generator
     number: int  # among the chains
-    gaps: Floats | None = None  # their present values, if an update changes them
+    covariates: Covariates | None = None  # with the present values of any gaps
 
 
 class UpdateSpec(ABC):

@@ -35,7 +35,7 @@ class Imputing(UpdateSpec):
         covariates = chain.problem.covariates.compile(state, chain.rng)
         problem = chain.problem.completed(covariates.values)
         plan = problem.adopt(chain.plan)
-        return chain._replace(problem=problem, plan=plan, gaps=covariates.values), covariates
+        return chain._replace(problem=problem, plan=plan, covariates=covariates), covariates
 
     def compile(
         self, chain: ChainModel, target: Target, adapting: bool, state: Covariates

@@ -7,12 +7,14 @@ from gpreg.mcmc.crossed.update import CrossedUpdate
 from gpreg.mcmc.updates.base import UpdateSpec
 from gpreg.mcmc.updates.cutpoints import CutpointUpdate
 from gpreg.mcmc.updates.imputing import Imputing
+from gpreg.mcmc.updates.linear_gap import LinearGap
 from gpreg.mcmc.updates.selecting import Selecting
 from gpreg.problem.problem import Problem
 
 # In the order of a sweep. Crossed effects must be last, since their shifts may move θ.
 UPDATES: tuple[type[UpdateSpec], ...] = (
     CutpointUpdate,
+    LinearGap,
     Imputing,
     Classifying,
     Selecting,
