@@ -15,13 +15,13 @@ from gpreg.design.data.columns import to_numbers
 from gpreg.errors import DataError
 from gpreg.results import Results
 from gpreg.results.arguments import check_choice
-from gpreg.results.comparing.elpd import standard_error, warn_if_unreliable
+from gpreg.results.comparing.elpd import Elpd, loo_subjects, standard_error, warn_if_unreliable
 
 STEP = 1e-6  # of a central difference, as a share of the value
 
 
 def compare(fits: Mapping[Any, Results], criterion: str = "loo") -> pd.DataFrame:
-    """A row for each fit, the best first, by ``"loo"`` or ``"waic"``.
+    """A row for each fit, the best first, by ``"loo"``, ``"waic"`` or ``"loo_subjects"``.
 
     `elpd` is the expected log predictive density, with its standard error `se` and the effective
     number of parameters `p`. `elpd_diff` is its difference from the best, whose standard error
@@ -30,24 +30,28 @@ def compare(fits: Mapping[Any, Results], criterion: str = "loo") -> pd.DataFrame
 
     Fits to different transforms of one column, such as `y` and `log(y)`, are all scored on the
     column's own scale: each row's log density gains the log of the transform's derivative.
+
+    ``"loo_subjects"`` leaves out whole subjects, in fits with `latent()` classes, and has no `p`.
     """
-    check_choice("criterion", criterion, ("loo", "waic"))
+    check_choice("criterion", criterion, ("loo", "waic", "loo_subjects"))
     if not (isinstance(fits, Mapping) and all(isinstance(fit, Results) for fit in fits.values())):
         raise TypeError("compare() takes a dict of fits by name, as in {'line': a, 'curve': b}.")
     if not fits:
         raise ValueError("compare() needs at least one fit.")
     first = next(iter(fits))
     orders = [_matching_rows(first, fits[first], name, fit) for name, fit in fits.items()]
-    estimates = [
-        fit.leave_one_out if criterion == "loo" else fit.widely_applicable for fit in fits.values()
-    ]
+    estimates = [_estimate(fit, criterion) for fit in fits.values()]
     if not all(
         _same_response(fits[first], *each) for each in zip(fits.values(), orders, strict=True)
     ):
         estimates = [
-            replace(estimate, pointwise=estimate.pointwise + jacobian)
-            for estimate, jacobian in zip(estimates, _log_jacobians(fits, orders), strict=True)
+            replace(estimate, pointwise=estimate.pointwise + _summed(fit, estimate, jacobian))
+            for fit, estimate, jacobian in zip(
+                fits.values(), estimates, _log_jacobians(fits, orders), strict=True
+            )
         ]
+    if criterion == "loo_subjects":
+        orders = [_matching_subjects(estimates[0], each) for each in estimates]
     pointwise = [e.pointwise.to_numpy()[rows] for e, rows in zip(estimates, orders, strict=True)]
     best = int(np.argmax([each.elpd for each in estimates]))
     records = []
@@ -61,10 +65,35 @@ def compare(fits: Mapping[Any, Results], criterion: str = "loo") -> pd.DataFrame
                 "elpd_diff": estimate.elpd - estimates[best].elpd,
                 "diff_se": standard_error(values - pointwise[best], estimates[0].frequencies),
             }
-            | ({"high_k": estimate.high_k} if criterion == "loo" else {})
+            | ({"high_k": estimate.high_k} if criterion != "waic" else {})
         )
     table = pd.DataFrame(records, pd.Index(list(fits), tupleize_cols=False))
+    table = table.drop(columns="p") if criterion == "loo_subjects" else table
     return table.sort_values("elpd", ascending=False, kind="stable")
+
+
+def _estimate(fit: Results, criterion: str) -> Elpd:
+    if criterion == "loo_subjects":
+        return loo_subjects(fit.posterior)
+    return fit.leave_one_out if criterion == "loo" else fit.widely_applicable
+
+
+def _summed(fit: Results, estimate: Elpd, by_row: Floats) -> Floats:
+    """Over each of the units that the estimate leaves out."""
+    design = fit.posterior.design
+    if estimate.unit == "row" or not design.classes:
+        return by_row
+    sums = np.bincount(design.classes.subjects(design.rows), by_row * design.response.frequencies)
+    return np.asarray(sums, float)
+
+
+def _matching_subjects(first: Elpd, other: Elpd) -> Integers:
+    ours, theirs = first.pointwise.index, other.pointwise.index
+    if ours.name != theirs.name or set(ours) != set(theirs):
+        raise DataError(
+            f"Cannot compare fits whose subjects differ, as {ours.name} and {theirs.name} do."
+        )
+    return theirs.get_indexer(ours)
 
 
 def _matching_rows(first: Hashable, a: Results, name: Hashable, b: Results) -> Integers:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from matplotlib.figure import Figure
 
 from gpreg.plots.checks import plot_diagnostics, plot_ppc
-from gpreg.plots.curves import plot_curves
+from gpreg.plots.curves import plot_classes, plot_curves
 from gpreg.plots.effects import plot_effects
 from gpreg.plots.imputed import plot_imputed
 from gpreg.plots.inclusion import plot_selection
@@ -19,6 +19,7 @@ PLOTS: dict[str, Callable[..., Figure]] = {
     "predictions": plot_predictions,
     "map": plot_map,
     "curves": plot_curves,
+    "classes": plot_classes,
     "trace": plot_trace,
     "diagnostics": plot_diagnostics,
     "ppc": plot_ppc,

@@ -1,4 +1,4 @@
-"""The population's curve, and each subject's data beside its own curve."""
+"""The subjects' data, beside their own curves or those of their latent classes."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from gpreg.results.fitted import FittedModel
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction, kept_terms
 from gpreg.results.terms import grids, roles
+from gpreg.results.terms.classes import require_classes
 from gpreg.results.terms.subjects import SubjectIndex
 
 POINTS = 50
@@ -52,7 +53,6 @@ def plot_curves(
 
     (axis,) = resolved(grids.grid(design, [_axis_column(everyone, along)], POINTS), etas).axes
     x = canvas.positions(axis)
-    at, y = canvas.positions(design.frame[axis.name]), design.response.observed
 
     typical = grids.fill(fit.typical_row, {axis.name: axis})  # with no id, so its subject is unseen
     own = subjects_on(axis)
@@ -62,14 +62,8 @@ def plot_curves(
     curves = _bands(fit, own, None, alpha).reshape(-1, x.size, 4)
 
     figure, axes = canvas.panels(shown.size + 1, ax, min(shown.size + 1, 4), (3.1, 2.6))
-    order = np.lexsort((at, codes))
-    lines = np.split(np.column_stack([at, y])[order], np.bincount(codes).cumsum()[:-1])
-    if design.response.levels:
-        jitter = canvas.generator().uniform(-0.06, 0.06, y.size) * (len(design.response.levels) - 1)
-        canvas.dots(axes[0], at, y + jitter, markersize=2)
-    else:
-        some = [lines[k] for k in mix.evenly(len(lines), MOST_LINES)]
-        axes[0].add_collection(LineCollection(some, colors=canvas.DATA, alpha=0.25, linewidths=0.5))
+    lines = _lines(fit, axis, codes)
+    _spaghetti(fit, axes[0], lines)
     _band(axes[0], x, _bands(fit, typical, None, alpha), canvas.FIT, line=False)
     _band(axes[0], x, population[0], canvas.CONTRAST)
     _label(fit, axes[0], axis, "population" + ", typical covariates" * (typical.shape[1] > 1))
@@ -89,6 +83,62 @@ def plot_curves(
     if subjects is None:
         canvas.note_omitted(figure, shown.size, len(lines), "subjects")
     return figure
+
+
+def plot_classes(
+    fit: FittedModel, along: str | None = None, alpha: float = 0.05, ax: canvas.Target = None
+) -> Figure:
+    check_alpha(alpha)
+    design, (classes, membership) = (
+        fit.posterior.design,
+        require_classes(fit.posterior, "plot('classes')"),
+    )
+    inputs = roles.of_term(design, classes.term).inputs
+    check_choice("column for along=", along := along or inputs[0], inputs)
+    grouped, levels = roles.grouped_terms(design), pd.Index(classes.levels, name=classes.column)
+
+    def typical(grid: grids.Grid) -> pd.DataFrame:
+        return grids.fill(fit.typical_row, grids.Grid((*grid.axes, levels), (False, True)).points())
+
+    def etas(grid: grids.Grid) -> Floats:
+        return np.asarray(fit.predict(typical(grid), "linear", grouped)).reshape(-1, levels.size)
+
+    grid = resolved(grids.grid(design, [along]), etas)
+    (axis,), count = grid.axes, min(levels.size, canvas.MOST_PANELS - 1)
+    x, curves = canvas.positions(axis), _bands(fit, typical(grid), grouped, alpha)
+    curves, lines = curves.reshape(x.size, -1, 4), _lines(fit, axis, classes.subjects(design.rows))
+    figure, axes = canvas.panels(count + 1, ax, size=(3.8, 3.0))
+    for c, (panel, colour) in enumerate(zip(axes[1:], canvas.colours(count, False), strict=True)):
+        members = [lines[s] for s in np.flatnonzero(membership.likeliest == c)]
+        panel.sharey(axes[0])
+        if members:  # an empty class's curve is only its prior
+            _spaghetti(fit, panel, members)
+            for each in (axes[0], panel):
+                _band(each, x, curves[:, c], colour)
+        panel.sharex(axes[0])
+        _label(fit, panel, axis, f"class {c + 1}: likeliest for {len(members):,} of {len(lines):,}")
+    others = len(set(design.encoder.reads)) > 1
+    _label(fit, axes[0], axis, "all classes" + ", typical covariates" * others)
+    canvas.note_omitted(figure, count, levels.size, "classes")
+    return figure
+
+
+def _lines(fit: FittedModel, axis: pd.Index, codes: Integers) -> list[Floats]:
+    """Each subject's positions and responses, in order."""
+    design = fit.posterior.design
+    at = canvas.positions(design.frame[axis.name])
+    points = np.column_stack([at, design.response.observed])[np.lexsort((at, codes))]
+    return np.split(points, np.bincount(codes).cumsum()[:-1])
+
+
+def _spaghetti(fit: FittedModel, ax: Axes, lines: list[Floats]) -> None:
+    if levels := fit.posterior.design.response.levels:
+        at, y = np.concatenate(lines).T
+        jitter = canvas.generator().uniform(-0.06, 0.06, y.size) * (len(levels) - 1)
+        canvas.dots(ax, at, y + jitter, markersize=2)
+    else:
+        some = [lines[k] for k in mix.evenly(len(lines), MOST_LINES)]
+        ax.add_collection(LineCollection(some, colors=canvas.DATA, alpha=0.25, linewidths=0.5))
 
 
 def _chosen(everyone: SubjectIndex, subjects: Any, count: int) -> Integers:

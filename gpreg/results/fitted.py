@@ -26,6 +26,7 @@ from gpreg.results.predictions.contrast import contrast
 from gpreg.results.predictions.population import Population
 from gpreg.results.predictions.prediction import Prediction, kept_terms
 from gpreg.results.terms import grids, imputed, inclusion, relevance
+from gpreg.results.terms.classes import membership_table
 from gpreg.results.terms.effects import Effect, find_effect
 from gpreg.results.terms.imputed import ImputedColumn
 from gpreg.results.terms.subjects import ranef
@@ -351,6 +352,14 @@ class FittedModel:
         """The random effects: `term`, `level` and `effect`, then `mean`, `se`, `lower`, `upper`."""
         return ranef(self.posterior, alpha)
 
+    @property
+    def membership(self) -> pd.DataFrame:
+        """The posterior probability that each subject is in each class of `latent()`.
+
+        The classes are numbered from 1, from the lowest curve up, and any empty ones come last.
+        """
+        return membership_table(self.posterior)
+
     # Missing covariates
 
     @property
@@ -437,6 +446,15 @@ class FittedModel:
         """
         elpd.warn_if_unreliable(self.leave_one_out)
         return self.leave_one_out
+
+    def loo_subjects(self) -> elpd.Elpd:
+        """For `latent()`: the elpd of each subject's rows together, with that subject left out.
+
+        It is the criterion by which to choose the number of classes: see :func:`gpreg.compare`.
+        """
+        estimate = elpd.loo_subjects(self.posterior)
+        elpd.warn_if_unreliable(estimate)
+        return estimate
 
     def score(self, new: Any = None) -> pd.Series:
         """Predictive accuracy, averaged over the rows of `new` that can be predicted.

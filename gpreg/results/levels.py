@@ -171,7 +171,7 @@ def _absorbed(posterior: Posterior) -> tuple[list[GPTerm], Floats]:
     and those combinations: (curves, P).
     """
     design, rows = posterior.design, posterior.problem.rows
-    gps = [gp for gp in design.gps if gp.by and not gp.group]
+    gps = [gp for gp in design.gps if gp.by and not (gp.group or gp.classes)]
     shifts = np.zeros((len(gps), len(posterior.parameters)))
     free = [j for j in range(rows.linear.shape[1]) if posterior.parameters[j].fixed is None]
     if not (gps and free):

@@ -70,6 +70,7 @@ class Results(FittedModel):
         `alpha`, `too_far`, `aspect`).
         ``"curves"``: the population's curve and subjects' own (`subjects` or `count`, `along`,
         `group`, `alpha`).
+        ``"classes"``: each latent class's curve, and its members' data (`along`, `alpha`).
         ``"trace"``: each parameter's chains (`parameters`).
         ``"diagnostics"``: residuals, calibration, autocorrelation and groups (`by`, `seed`).
         ``"ppc"``: the data beside data drawn from the fit (`seed`).

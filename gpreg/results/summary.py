@@ -12,6 +12,7 @@ from gpreg.posterior.convergence import diagnose
 from gpreg.results.comparing import criteria
 from gpreg.results.tables import WIDTH, Summary, text_table
 from gpreg.results.terms import relevance
+from gpreg.results.terms.classes import class_table
 from gpreg.results.terms.subjects import group_counts
 
 if TYPE_CHECKING:
@@ -43,7 +44,11 @@ def summarise(
 ) -> Summary:
     posterior = fit.posterior
     tables = [_overview(fit, checks, full), *_parameter_tables(fit, alpha, full)]
-    tables += [*_smooth_table(posterior, smooths), *_group_table(posterior)]
+    tables += [
+        *_smooth_table(posterior, smooths),
+        *_group_table(posterior),
+        *_class_table(posterior),
+    ]
     tables += [_drawn_table(posterior.drawn, alpha)] if posterior.drawn else []
     tables += _prior_table(posterior) if full else []
     tables += _labelled("Flagged checks", checks["advice"][checks["flagged"]].to_dict())
@@ -216,6 +221,17 @@ def _group_table(posterior: Posterior) -> list[SimpleTable]:
     return [text_table(rows, headers, "llrr")] if rows else []
 
 
+def _class_table(posterior: Posterior) -> list[SimpleTable]:
+    if not posterior.membership:
+        return []
+    rows = [
+        [str(level), f"{count:,.0f}", f"{certainty:.3f}" if count else "", f"{edf:.2f}"]
+        for level, count, certainty, edf in class_table(posterior).itertuples()
+    ]
+    headers = ["Class", "likeliest for", "their mean probability", "edf"]
+    return [text_table(rows, headers, "lrrr")]
+
+
 def _kernel(gp: GPTerm) -> str:
     return " + ".join(
         " * ".join(f.name if f.shape is None else f"{f.name}({f.shape:g})" for f in factors)
@@ -265,6 +281,10 @@ def _notes(fit: FittedModel, full: bool) -> list[str]:
         notes.append(
             "edf: effective degrees of freedom. A straight line has 1; more is wigglier. "
             "p(flat) tests against no effect, and p(line) against a straight line."
+        )
+    if design.classes and design.classes.given:
+        notes.append(
+            "Shares are at the means of given=, whose coefficients are log odds against class 1."
         )
     if details:
         notes.append("summary(full=True) describes the models for the imputed covariates.")

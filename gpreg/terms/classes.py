@@ -78,6 +78,8 @@ class ClassCurvesSpec(TermSpec):
         group = read_group(by.args[0], "latent()")
         options = read_options(by, ("k", "given"), reader.context)
         curve = GPSpec.read(reader, ast.Call(call.func, call.args, others))
+        if any(isinstance(each, CurveSpec) for each in curve.inputs):
+            raise FormulaError(f"With by=latent(), gp() takes no curve() input, unlike {text}.")
         named = curve.label != gp_label(curve)
         label = curve.label if named else gp_label(curve, f"by=latent({group_text(group)})")
         count, given = options.get("k", 3), options.get("given", "1")

@@ -21,6 +21,7 @@ from gpreg.results.comparing.psis import leave_out
 from gpreg.results.estimates import require_draws
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction
+from gpreg.results.terms.classes import require_classes, subject_index
 
 # From log densities (draws, rows) to a few statistics of each row, (rows, width).
 Reduction: TypeAlias = Callable[[Floats], Floats]
@@ -49,6 +50,7 @@ class Elpd:
     unreliable: pd.Series
     pareto_k: pd.Series | None = None
     k_limit: pd.Series | None = None
+    unit: str = "row"  # what is left out, and what `pointwise` has a part for
 
     @property
     def elpd(self) -> float:
@@ -75,15 +77,17 @@ class Elpd:
 
     def __repr__(self) -> str:
         name = self.criterion
+        size = "" if np.isnan(self.p) else f"p_{name} {self.p:.1f}, "
         text = (
-            f"elpd_{name} {self.elpd:.1f} (se {self.se:.1f}), p_{name} {self.p:.1f}, "
-            f"from {len(self.pointwise):,} rows"
+            f"elpd_{name} {self.elpd:.1f} (se {self.se:.1f}), {size}"
+            f"from {len(self.pointwise):,} {self.unit}s"
         )
         if self.pareto_k is None or self.pareto_k.isna().all():
             return text
         return (
             f"{text}\nPareto k: largest {self.pareto_k.max():.2f}, "
-            f"above {self._limit_text} in {self.high_k or 'no'} row{'s' * (self.high_k != 1)}"
+            f"above {self._limit_text} in {self.high_k or 'no'} "
+            f"{self.unit}{'s' * (self.high_k != 1)}"
         )
 
 
@@ -141,6 +145,16 @@ def loo(posterior: Posterior, fitted: Prediction) -> Elpd:
     )
 
 
+def loo_subjects(posterior: Posterior) -> Elpd:
+    """It has no `p`, since the densities have the classes' curves integrated out already."""
+    classes, membership = require_classes(posterior, "loo_subjects()")
+    index, table = subject_index(posterior, classes), _smoothed(membership.log_densities)
+    held_out, k, _, limit = (pd.Series(each, index) for each in table.T)
+    names = held_out.rename("elpd_loo"), (k > limit).rename("unreliable")
+    limits = k.rename("pareto_k"), limit.rename("k_limit")
+    return Elpd("loo", names[0], np.ones(len(index)), np.nan, names[1], *limits, "subject")
+
+
 def _gaussian_table(posterior: Posterior, fitted: Prediction) -> Floats:
     """As `_smoothed`, from densities that are exact given θ."""
     densities, lone = posterior.given_others()
@@ -160,7 +174,7 @@ def _gaussian_table(posterior: Posterior, fitted: Prediction) -> Floats:
 def warn_if_unreliable(estimate: Elpd, fit: str = "") -> None:
     if not (count := int(estimate.unreliable.sum())):
         return
-    rows = f"{count:,} of {len(estimate.pointwise):,} rows{fit}"
+    rows = f"{count:,} of {len(estimate.pointwise):,} {estimate.unit}s{fit}"
     if estimate.pareto_k is None:
         warn(
             f"The log density has a posterior variance above {HIGH_VARIANCE} in {rows}, so WAIC is "

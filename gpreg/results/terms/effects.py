@@ -173,7 +173,8 @@ class Effect:
         names = [name for name in [*self.columns, *curves] if name not in lacking]
         frame = grids.fill(self.template, grids.read_points(at, names))
         if lacking:  # so every level gets these points
-            levels = self._design.frame[lacking].dropna().drop_duplicates().sort_values(lacking)
+            levels = grids.columns(self._design, lacking).dropna()
+            levels = levels.drop_duplicates().sort_values(lacking)
             return levels.merge(frame[frame.columns.difference(lacking)], how="cross")
         if isinstance(at, pd.DataFrame | pd.Series):
             frame.index = at.index

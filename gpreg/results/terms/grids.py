@@ -35,12 +35,22 @@ class Grid:
         return {axis.name: axis[place] for axis, place in zip(self.axes, places, strict=True)}
 
 
+def columns(design: Design, names: Sequence[str]) -> pd.DataFrame:
+    """Of the data. Latent classes have none, so every row is taken in every class."""
+    if not design.classes or (own := design.classes.column) not in names:
+        return design.frame[list(names)]
+    rest = design.frame[[name for name in names if name != own]]
+    return rest.merge(pd.DataFrame({own: design.classes.levels}), how="cross")
+
+
 def is_discrete(design: Design, name: str) -> bool:
     return is_factor(design, name) or design.frame[name].nunique() <= 2
 
 
 def is_factor(design: Design, name: str) -> bool:
     """Whether a column holds categories, ids, or numbers that a term takes as levels."""
+    if design.classes and name == design.classes.column:
+        return True
     column, encoder = design.frame[name], design.encoder
     if name in encoder.ids and name not in encoder.reads:
         return True
@@ -55,7 +65,7 @@ def grid(design: Design, names: Sequence[str], points: int = CURVE_POINTS) -> Gr
     ordered = sorted(names, key=discrete.__getitem__)
     if list(discrete.values()).count(False) > 1:
         points = SURFACE_POINTS
-    axes = tuple(_axis(design.frame[name], discrete[name], points) for name in ordered)
+    axes = tuple(_axis(columns(design, [name])[name], discrete[name], points) for name in ordered)
     if points == CURVE_POINTS:
         axes = tuple(a if discrete[a.name] else _with_matched(design, a) for a in axes)
     return Grid(axes, tuple(discrete[name] for name in ordered))
@@ -94,8 +104,8 @@ def typical_row(design: Design) -> pd.DataFrame:
         curves = design.frame[names].fillna(design.frame[names].mean())
         nearest = np.square(curves - curves.mean()).sum(axis=1).argmin()
         row = {name: [value] for name, value in curves.iloc[nearest].items()}
-    columns = {name: row.get(name) or typical(name) for name in design.encoder.reads}
-    return pd.DataFrame(columns, pd.RangeIndex(1))
+    values = {name: row.get(name) or typical(name) for name in design.encoder.reads}
+    return pd.DataFrame(values, pd.RangeIndex(1))
 
 
 def fill(template: pd.DataFrame, points: Mapping[Any, Any]) -> pd.DataFrame:

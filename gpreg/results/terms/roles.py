@@ -27,6 +27,8 @@ def of_term(design: Design, label: str) -> Roles:
     def reads(keys: Iterable[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(n for key in keys for n in encoder.numbers[key].evaluator.reads))
 
+    if gp.classes:
+        return Roles(reads(key for _, key in coding.scalars), (gp.classes.column,))
     by = encoder.factors[coding.blocks[0].factors[0]] if gp.by else None
     levels = by.evaluator.reads if by and by.levels else ()
     return Roles(

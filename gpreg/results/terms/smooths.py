@@ -27,8 +27,9 @@ MOST_DIRECTIONS = 60
 
 
 def smooth_processes(posterior: Posterior) -> list[Process]:
-    """The curves and surfaces, as opposed to random effects and subjects' own curves."""
-    return [each for each in posterior.problem.processes if each.group is None]
+    """The curves and surfaces, as opposed to random effects and subjects' or classes' curves."""
+    processes = posterior.problem.processes
+    return [each for each in processes if each.group is None and each.subjects is None]
 
 
 @blas_threads(1)
