@@ -164,7 +164,8 @@ cdef class MixtureColumn(Column):
                 weights[j] = 0
             values[j] = offered[j] = min(max(offered[j], low), high)
         for k in range(self.sources):
-            share = chances[component(k, components)] * (ordinary if k < components else stray) / self.sds[k]
+            share = chances[component(k, components)] * (ordinary if k < components else stray)
+            share /= self.sds[k]
             for j in range(points):
                 terms[k * points + j] *= share * weights[j]
         for j in range(points):
