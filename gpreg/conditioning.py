@@ -30,7 +30,7 @@ from gpreg.posterior.posterior import Posterior
 from gpreg.problem.problem import Problem
 from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
-from gpreg.solvers.process import total_variance
+from gpreg.solvers.process import signal_to_noise
 
 # At each θ, for a latent η to forget the last one; and for missing values, which a curve can hold
 # in place for several sweeps.
@@ -72,8 +72,8 @@ def _remark(posterior: Posterior, design: Design) -> str:
 def _signal_to_noise(posterior: Posterior, problem: Problem, values: Floats) -> float:
     """Taking the further rows to be as precise, for their weights, as those before."""
     growth = problem.response.weights.sum() / posterior.problem.response.weights.sum()
-    variance = total_variance(problem.processes, values)
-    return float(variance * growth * np.median(posterior.fit.precisions()))
+    totals = [np.median(posterior.fit.precisions(k)) for k in range(problem.predictors)]
+    return float(signal_to_noise(problem.processes, values, growth, totals))
 
 
 class _GivenTheta:
@@ -152,7 +152,7 @@ def _along_draws(posterior: Posterior, problem: Problem) -> Posterior:
 def _thetas(problem: Problem, values: Floats) -> Floats:
     """θ from reported values, whose cutpoints may have absorbed the centring of the columns."""
     values, linear = values.copy(), problem.linear
-    values[:, linear.moved_cutpoints] -= values[:, : linear.centres.size] @ linear.centres[:, None]
+    values[:, linear.moved_cutpoints] -= linear.centring(values)[:, None]
     return problem.space.theta(values)
 
 

@@ -223,6 +223,6 @@ def fit(
 def _point_estimate(problem: Problem, method: str) -> Posterior:
     if method == "gcv":
         return minimise_gcv(problem)
-    if method != "map" and (term := wide_term(problem)):
+    if method != "map" and problem.predictors == 1 and (term := wide_term(problem)):
         return fit_wide(problem, term, method)
     return optimise(problem, method)

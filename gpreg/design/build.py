@@ -20,10 +20,11 @@ from gpreg.design.encoder import Encoder
 from gpreg.design.expressions.programs import check_programs
 from gpreg.design.factors import Variable, learn_factor, learn_number
 from gpreg.design.imputation import describe_gaps, find_gaps, learn_predictors
-from gpreg.design.linear import Block, plan_blocks
+from gpreg.design.linear import Block
 from gpreg.design.processes import TermLearner
 from gpreg.design.response import LeftSide, read_weights
 from gpreg.design.right_side import RightSide
+from gpreg.design.submodels import Submodel, plan_submodels, without_aliased
 from gpreg.design.usable import select_rows
 from gpreg.errors import DataError, FormulaError, suggest
 from gpreg.formula.spec import Spec
@@ -87,16 +88,17 @@ def build_design(
         index, row_weights = index[used], row_weights[used]
     response = (left.learn if with_response else left.blank)(columns, row_weights)
 
-    has_constant = spec.intercept or left.family.has_cutpoints
+    if (repeated := spec.repeated(left.family.copies(response))) is not spec:
+        spec, plan = repeated, RightSide(repeated, table, weights, context or {})
+
     subjects, codes = learn_groups(plan.groups, columns)
     codings = find_gaps(plan, columns, subject_level) if missing == "impute" else {}
     for key, coding in codings.items():
         if isinstance(coding.like, np.ndarray):  # it may be text that spells numbers
             columns[key] = to_numbers(columns[key], key)
-    factors, values = _learn_factors(plan, table, columns, has_constant=has_constant)
+    factors, values = _learn_factors(plan, table, columns)
     reserved = _PARAMETER_NAMES + left.family.parameter_names
-    blocks = plan_blocks(plan.terms, factors, has_constant=has_constant, reserved=reserved)
-    names = ["Intercept"] * spec.intercept + [name for block in blocks for name in block.names]
+    blocks, names, submodels = plan_submodels(spec, plan, factors, reserved)
     numbers, number_values = _learn_numbers(plan, columns)
     learner = TermLearner(
         plan, columns, factors, values, number_values, reserved, names, codings, subjects, codes
@@ -119,7 +121,7 @@ def build_design(
     )
     rows = encoder.assemble(values, number_values, codes, columns, len(index))
     _check_linear(rows.linear, names)
-    kept = _find_kept(encoder, rows, has_constant=has_constant)
+    kept = _find_kept(encoder, rows, submodels)
     encoder = replace(encoder, kept=kept)
     rows = replace(
         rows,
@@ -133,6 +135,9 @@ def build_design(
 
     linear_keys = dict.fromkeys(key for term in plan.terms for key in term)
     linear_terms = _term_positions(blocks, kept, start=int(spec.intercept))
+    for each in submodels[1:]:  # as in the first, these are not terms to report
+        linear_terms.pop(each.prefix + "Intercept", None)
+        linear_terms.pop(each.offset_label, None)
     term_keys = {block.term: block.factors for block in blocks if block.term in linear_terms}
     labels = Counter([*term_keys, *(term.label for term in spec.terms)])
     labels.update(gp.label for gp in gps if gp.label != gp.term)
@@ -156,6 +161,7 @@ def build_design(
         weights=weights,
         encoder=encoder,
         left=left,
+        submodels=without_aliased(submodels, kept),
         gaps=describe_gaps(plan, encoder, rows),
     )
     if design.gaps or spec.computed:
@@ -163,10 +169,17 @@ def build_design(
     return design
 
 
-def _find_kept(encoder: Encoder, rows: Rows, *, has_constant: bool) -> Mask:
+def _find_kept(encoder: Encoder, rows: Rows, submodels: Sequence[Submodel]) -> Mask:
     """The linear columns that are not aliased, whatever is imputed."""
-    start = int(encoder.intercept)
-    aliased = find_aliased(rows.linear[:, start:], has_constant=has_constant)
+
+    def aliased_in(linear: Floats) -> Mask:
+        aliased = np.zeros(linear.shape[1], bool)
+        for each in submodels:
+            own = linear[:, each.slopes]
+            aliased[each.slopes] = find_aliased(own, has_constant=each.has_constant)
+        return aliased
+
+    aliased = aliased_in(rows.linear)
     incomplete = np.flatnonzero(rows.incomplete)
     if aliased.any() and incomplete.size:
         # The placeholders may be to blame, so add the incomplete rows with other values.
@@ -180,12 +193,12 @@ def _find_kept(encoder: Encoder, rows: Rows, *, has_constant: bool) -> Mask:
             np.copyto(x, others, where=np.isnan(x))
         extra = encoder.complete(trial, gaps).linear
         linear = np.concatenate([rows.linear, extra[np.isfinite(extra).all(axis=1)]])
-        aliased &= find_aliased(linear[:, start:], has_constant=has_constant)
-    return np.concatenate([np.ones(start, dtype=bool), ~aliased])
+        aliased &= aliased_in(linear)
+    return ~aliased
 
 
 def _learn_factors(
-    plan: RightSide, table: DataSource, columns: Columns, *, has_constant: bool
+    plan: RightSide, table: DataSource, columns: Columns
 ) -> tuple[dict[str, Variable], dict[str, Floats]]:
     factors, values = {}, {}
     for key in plan.factors:
@@ -196,7 +209,7 @@ def _learn_factors(
             check_text_factor(column, name)
         factors[key], values[key] = learn_factor(evaluator, columns)
         is_number = column is not None and not isinstance(column, pd.Categorical)
-        if has_constant and is_number and key in plan.named_effects and is_constant(values[key]):
+        if is_number and key in plan.named_effects and is_constant(values[key]):
             raise DataError(
                 f"The column {name!r} is constant, so it has no effect to estimate. Leave it out."
             )

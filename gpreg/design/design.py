@@ -17,6 +17,7 @@ from gpreg.design.data.source import DataSource
 from gpreg.design.encoder import Encoder
 from gpreg.design.gaps import Gap
 from gpreg.design.response import LeftSide, read_weights
+from gpreg.design.submodels import Submodel
 from gpreg.errors import DataError
 from gpreg.families import Response
 from gpreg.formula.spec import Spec
@@ -41,10 +42,16 @@ class Design:
     weights: str | None  # the name of the column
     encoder: Encoder
     left: LeftSide
+    submodels: tuple[Submodel, ...]  # one for each linear predictor
     gaps: tuple[Gap, ...] = ()  # each after its parents
+
+    def submodel_of(self, label: str) -> int:
+        """The position of the linear predictor that this term is in."""
+        return next(k for k, each in enumerate(self.submodels) if label in each.terms)
 
     @property
     def intercept(self) -> bool:
+        """Of the first linear predictor."""
         return self.encoder.intercept
 
     @cached_property

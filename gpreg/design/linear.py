@@ -48,9 +48,9 @@ class Block:
 def linear_matrix(
     blocks: Sequence[Block], values: Mapping[str, Floats], n: int, *, intercept: bool
 ) -> Floats:
-    """The columns of all blocks, after the intercept's."""
-    first = np.ones((n, int(intercept)))
-    return np.concatenate([first, *(block.evaluate(values) for block in blocks)], axis=1)
+    """The columns of all blocks, after the intercept's. A block of no parts is an intercept too."""
+    columns = (block.evaluate(values) if block.parts else np.ones((n, 1)) for block in blocks)
+    return np.concatenate([np.ones((n, int(intercept))), *columns], axis=1)
 
 
 def plan_blocks(

@@ -77,7 +77,7 @@ class LeftSide:
         levels = self.variable.levels or self.family.declared_levels(dict(spec.options))
         values = np.full(n, np.nan)
         parts = self.variable.label, self.family, spec.link, values, weights, levels, extras
-        return Response(*parts, options=dict(spec.options))
+        return Response(*parts, spec.modelled, options=dict(spec.options))
 
     def encode(self, columns: Columns, weights: Floats) -> Response:
         values = self._evaluate(self.variable, columns)

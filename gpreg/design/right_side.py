@@ -14,7 +14,7 @@ from gpreg.formula.expression import Expression
 from gpreg.formula.imputed import merge_marks
 from gpreg.formula.parser import parse_given
 from gpreg.formula.spec import Atom, CurveSpec, ImputedSpec, Spec, TermSpec, Wildcard
-from gpreg.formula.terms import expand_terms
+from gpreg.formula.terms import Resolver, expand_terms
 
 
 class RightSide:
@@ -25,19 +25,22 @@ class RightSide:
     ) -> None:
         self.table, self.context = table, context
         self.evaluators: dict[str, Evaluator] = {}
-        self._resolve = resolve = wildcard_resolver(spec, table.names, weights)
-        linear = wildcard_resolver(spec, table.names, weights, linear=True)
-        written = [piece for summand in spec.summands for piece in summand.pieces]
-        wild = any(isinstance(piece, Wildcard) for piece in written)
-        terms = expand_terms(spec.summands, linear) if wild else spec.linear
-        self.terms = [self._register(term) for term in terms]
-        self.named_effects = {term[0].text for term in spec.linear if len(term) == 1}
-        self.offsets = self._register(spec.offsets)
+        self._resolve = wildcard_resolver(spec.sides[0], table.names, weights)
+        self._resolvers: dict[str, Resolver] = {}  # for each term, that of its own formula
+        self.linear: list[list[tuple[str, ...]]] = []  # each linear predictor's terms
+        self.side_offsets: list[tuple[str, ...]] = []
+        self.named_effects: set[str] = set()  # beside a constant
+        self.mentioned: list[str] = []
+        for side in spec.sides:
+            self._read_side(side, weights)
+        self.terms = [term for terms in self.linear for term in terms]
+        self.offsets = self.side_offsets[0]  # the others are linear columns
+        resolve = self._resolvers
         self.inputs = {
             gp.label: tuple(dict.fromkeys(self._inputs(gp))) for gp in spec.terms if gp.inputs
         }
         self.effects = {
-            each.label: [self._register(term) for term in expand_terms(each.summands, resolve)]
+            each.label: list(map(self._register, expand_terms(each.summands, resolve[each.label])))
             for each in spec.terms
             if each.summands
         }
@@ -51,21 +54,20 @@ class RightSide:
         self.offered = {
             term.label: [
                 key
-                for key in self._register(x for atom in term.atoms for x in resolve(atom))
+                for key in self._register(
+                    x for atom in term.atoms for x in resolve[term.label](atom)
+                )
                 if (key,) not in main
             ]
             for term in spec.terms
         }
         everywhere = [*self.terms, *self.multiplying.values(), *self.offered.values()]
+        everywhere += self.side_offsets[1:]
         self.factors = tuple(dict.fromkeys(key for keys in everywhere for key in keys))
         groups = [*(term.group for term in spec.terms), *(mark.group for mark in spec.imputed)]
         self.groups = tuple(dict.fromkeys(filter(None, groups)))
         self.ids = tuple(dict.fromkeys(name for group in self.groups for name in group))
         self.computed = {term.label: self._computed(term) for term in spec.computed}
-        # A mistyped name after a minus sign would otherwise leave its column in the model.
-        atoms = (atom for piece in written if not isinstance(piece, str) for atom in linear(piece))
-        names = (atom.column for atom in atoms if isinstance(atom, Expression))
-        self.mentioned = [name for name in names if name is not None]
         table.require(self.mentioned)
 
         self.every_evaluator = [*self.evaluators.values(), *self.computed.values()]
@@ -104,6 +106,23 @@ class RightSide:
     def evaluator(self, atom: Atom) -> Evaluator:
         return Evaluator(cast(Expression, atom), self.table.names, self.context)
 
+    def _read_side(self, side: Spec, weights: str | None) -> None:
+        names = self.table.names
+        resolve = wildcard_resolver(side, names, weights) if self.linear else self._resolve
+        self._resolvers |= {term.label: resolve for term in side.terms}
+        linear = wildcard_resolver(side, names, weights, linear=True)
+        written = [piece for summand in side.summands for piece in summand.pieces]
+        wild = any(isinstance(piece, Wildcard) for piece in written)
+        terms = expand_terms(side.summands, linear) if wild else side.linear
+        self.linear.append([self._register(term) for term in terms])
+        self.side_offsets.append(self._register(side.offsets))
+        if side.has_constant:
+            self.named_effects |= {term[0].text for term in side.linear if len(term) == 1}
+        # A mistyped name after a minus sign would otherwise leave its column in the model.
+        atoms = (atom for piece in written if not isinstance(piece, str) for atom in linear(piece))
+        columns = (atom.column for atom in atoms if isinstance(atom, Expression))
+        self.mentioned += [name for name in columns if name is not None]
+
     def _labels(self, spec: Spec) -> tuple[str, ...]:
         """The names whose values the formula tells apart, however close they are."""
         given = (each for terms in self.given.values() for term in terms for each in term)
@@ -116,12 +135,13 @@ class RightSide:
         return tuple(dict.fromkeys([*self.ids, *names]))
 
     def _inputs(self, gp: TermSpec) -> Iterator[str | Curve]:
+        resolve = self._resolvers[gp.label]
         for each in gp.inputs:
             if isinstance(each, CurveSpec):
-                keys = self._register(x for atom in each.columns for x in self._resolve(atom))
+                keys = self._register(x for atom in each.columns for x in resolve(atom))
                 yield Curve.of(each, keys, gp.label)
             else:
-                yield from self._register(self._resolve(each))
+                yield from self._register(resolve(each))
 
     def _register(self, atoms: Iterable[Atom]) -> tuple[str, ...]:
         distinct = {atom.text: atom for atom in atoms}

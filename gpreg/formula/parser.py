@@ -1,14 +1,15 @@
 """Split a formula into its response and its terms, and read each of them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from gpreg.errors import FormulaError, check_context
+from gpreg.errors import FormulaError, check_context, suggest
 from gpreg.formula.groups import split_bar
 from gpreg.formula.imputed import merge_marks
 from gpreg.formula.reader import OffsetSpec, Reader
-from gpreg.formula.spec import Atom, ImputedSpec, Spec, Summand, TermSpec, Wildcard
+from gpreg.formula.spec import Atom, ImputedSpec, ResponseSpec, Spec, Summand, TermSpec, Wildcard
 from gpreg.formula.terms import OPERATORS, expand_terms
 from gpreg.formula.tokens import Token, join, tokenize
 
@@ -21,7 +22,7 @@ def read_formula(formula: str, context: Mapping[str, Any] | None, kinds: Kinds) 
     if not isinstance(formula, str):
         raise FormulaError(f'The formula must be text such as "y ~ gp(x)", not {type(formula)}.')
     check_context(context)
-    left, right = _sides(tokenize(formula), formula)
+    (left, right), *others = (_sides(each, formula) for each in _statements(tokenize(formula)))
     marks: list[ImputedSpec] = []
     reader = partial(Reader, context=context or {}, marks=marks, kinds=kinds)
     response = reader(left).response()
@@ -29,7 +30,52 @@ def read_formula(formula: str, context: Mapping[str, Any] | None, kinds: Kinds) 
         raise FormulaError(
             "mi() is for covariates. Rows without a response are left out, and can be predicted."
         )
+    rights = _by_parameter(others, response)
+    response = replace(response, modelled=tuple(rights))
+    main = _read_side(formula, response, right, reader, kinds)
+    further = []
+    for name, tokens in rights.items():
+        side = _read_side(formula, response, tokens, reader, kinds).named(name)
+        relative = name in response.family.relative_parameters
+        further.append(replace(side, intercept=False) if relative else side)
+    imputed = merge_marks(marks)
+    return replace(main, imputed=imputed).joined([replace(x, imputed=imputed) for x in further])
 
+
+def _statements(tokens: list[Token]) -> list[list[Token]]:
+    """The formulas between semicolons. One at the very end is let pass."""
+    statements: list[list[Token]] = [[]]
+    for token in tokens[:-1] if tokens and tokens[-1].text == ";" else tokens:
+        if token.text == ";":
+            statements.append([])
+        else:
+            statements[-1].append(token)
+    return statements
+
+
+def _by_parameter(
+    formulas: Sequence[tuple[list[Token], list[Token]]], response: ResponseSpec
+) -> dict[str, list[Token]]:
+    """The right side for each of the response's parameters that has one, in the family's order."""
+    family, rights = response.family, {}
+    valid = family.formula_parameters(dict(response.options))
+    for left, right in formulas:
+        name = join(left).strip()
+        if name not in valid:
+            hint = suggest(name, valid) if valid else "It has none that can."
+            raise FormulaError(
+                f"This {family.name} response has no parameter {name!r} to take a formula after "
+                f"the ;. {hint}"
+            )
+        if name in rights:
+            raise FormulaError(f"{name} is given two formulas. Join their terms with +.")
+        rights[name] = right
+    return {name: rights[name] for name in valid if name in rights}
+
+
+def _read_side(
+    formula: str, response: ResponseSpec, right: list[Token], reader: Readers, kinds: Kinds
+) -> Spec:
     intercept = True
     summands, offsets = [], []
     terms: list[TermSpec] = []
@@ -63,7 +109,6 @@ def read_formula(formula: str, context: Mapping[str, Any] | None, kinds: Kinds) 
         summands=tuple(summands),
         offsets=tuple(dict.fromkeys(offsets)),
         terms=tuple(term for each in by_kind for term in each),
-        imputed=merge_marks(marks),
     )
 
 
@@ -75,7 +120,7 @@ def parse_given(label: str, given: str, context: Mapping[str, Any]) -> tuple[Sum
     except FormulaError as error:
         raise FormulaError(f"{advice}, and cannot read {given!r}. {error}") from None
     dot = any(Wildcard() in summand.pieces for summand in spec.summands)
-    if dot or spec.offsets or spec.imputed or not spec.intercept:
+    if dot or spec.further or spec.offsets or spec.imputed or not spec.intercept:
         raise FormulaError(f"{advice}, unlike {given!r}.")
     return spec.summands
 
@@ -88,7 +133,10 @@ def read_pieces(tokens: Sequence[Token], reader: Readers) -> list[Any]:
 def _sides(tokens: list[Token], formula: str) -> tuple[list[Token], list[Token]]:
     texts = [token.text for token in tokens]
     if texts.count("~") != 1 or "~" in (texts[0], texts[-1]):
-        raise FormulaError(f'A formula reads "response ~ terms", with one ~, unlike {formula!r}.')
+        more = ' After a ;, it goes on as in "sigma ~ terms".' * (";" in formula)
+        raise FormulaError(
+            f'A formula reads "response ~ terms", with one ~, unlike {formula!r}.{more}'
+        )
     middle = texts.index("~")
     for side in (texts[:middle], texts[middle:]):
         depth = 0

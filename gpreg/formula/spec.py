@@ -2,9 +2,10 @@
 
 import ast
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias
 
+from gpreg.errors import FormulaError
 from gpreg.families import DEFAULT_FAMILY, Family
 from gpreg.formula.expression import Expression
 
@@ -56,6 +57,7 @@ class ResponseSpec:
     link: str = "identity"
     extras: tuple[Expression | float, ...] = ()
     options: tuple[tuple[Any, ...], ...] = ()  # the name and value of each that is given
+    modelled: tuple[str, ...] = ()  # the family's parameters that have a formula of their own
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -177,7 +179,7 @@ class ImputedSpec:
 
 @dataclass(frozen=True)
 class Spec:
-    """A parsed formula."""
+    """A parsed formula. Its linear part is that of the first linear predictor."""
 
     formula: str
     response: ResponseSpec
@@ -185,8 +187,50 @@ class Spec:
     linear: tuple[Term, ...]  # main effects first; a wildcard counts as one atom
     summands: tuple[Summand, ...]  # the linear part as written, to expand once columns are known
     offsets: tuple[Expression, ...]
-    terms: tuple[TermSpec, ...] = ()  # the others, kind by kind
+    terms: tuple[TermSpec, ...] = ()  # the others, kind by kind, and then the `further` ones'
     imputed: tuple[ImputedSpec, ...] = ()
+    name: str = ""  # of the linear predictor, with which its terms' labels start
+    further: tuple["Spec", ...] = ()  # the other linear predictors
+
+    @property
+    def prefix(self) -> str:
+        return self.name and f"{self.name}."
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether the linear predictor has an intercept, or its family makes up for the lack."""
+        family = self.response.family
+        if self.name in self.response.modelled:
+            return self.intercept or self.name in family.relative_parameters
+        return self.intercept or family.has_cutpoints
+
+    @property
+    def sides(self) -> tuple["Spec", ...]:
+        """Each linear predictor by itself."""
+        own = len(self.terms) - sum(len(each.terms) for each in self.further)
+        return replace(self, terms=self.terms[:own], further=()), *self.further
+
+    def named(self, name: str) -> "Spec":
+        """This right side, as that of the named linear predictor."""
+        for term in self.computed:
+            raise FormulaError(
+                f"{term.label} cannot be in the linear predictor of {name}, but only in a "
+                "response's one main formula."
+            )
+        terms = tuple(replace(term, label=f"{name}.{term.label}") for term in self.terms)  # type: ignore[type-var]
+        return replace(self, name=name, terms=terms)
+
+    def joined(self, further: Sequence["Spec"]) -> "Spec":
+        terms = tuple(term for each in (self, *further) for term in each.terms)
+        return replace(self, terms=terms, further=tuple(further))
+
+    def repeated(self, names: Sequence[str]) -> "Spec":
+        """With the main right side once for each of a family's `copies`."""
+        if self.name or not any(names):
+            return self
+        main, *others = self.sides
+        first, *copies = map(main.named, names)
+        return first.joined([*copies, *others])
 
     @property
     def computed(self) -> list[TermSpec]:

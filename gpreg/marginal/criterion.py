@@ -31,14 +31,14 @@ class Criterion:
         inner = plan.without_fixed_effects() if self.held else plan
         self.marginal = marginal_for(problem, inner, integrate=method == "reml")
         self.posterior = LogPosterior(self.marginal, prior=method == "map", jacobian=False)
-        self.size, self.unit = problem.space.free.size, problem.family.unit
+        self.size, self.unit = problem.space.free.size, problem.units
 
     def __call__(self, theta: Floats) -> float:
         if not self.held:
             return self.posterior(theta)
         self.held_gamma = gamma = self.unit * theta[self.size :]
         self.pull = self.plan.fixed_prior[:-1, :-1] @ gamma
-        value = self.posterior(theta[: self.size], self.plan.fixed @ gamma)
+        value = self.posterior(theta[: self.size], self.plan.stacked_fixed @ gamma)
         return float(value - gamma @ self.pull / 2)
 
     def log_prior(self, theta: Floats) -> float:
@@ -48,7 +48,7 @@ class Criterion:
         gradient = self.posterior.gradient()
         if not self.held:
             return gradient
-        in_gamma = self.posterior.offset_gradient @ self.plan.fixed - self.pull
+        in_gamma = self.posterior.offset_gradient @ self.plan.stacked_fixed - self.pull
         return np.append(gradient, self.unit * in_gamma)
 
     def coefficients(self) -> Floats:

@@ -20,7 +20,8 @@ from gpreg.problem.problem import Problem
 from gpreg.solvers.conditional import Conditional, mean_coefficients
 from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
-from gpreg.solvers.process import total_variance
+from gpreg.solvers.process import signal_to_noise
+from gpreg.solvers.stacking import part, unweighted, weighted
 
 STEP = 1e-4  # of the central differences taken on the rows' likelihood
 
@@ -86,16 +87,18 @@ class Marginal(ABC):
     def scores(self) -> Floats:
         """The derivative of each row's log likelihood at the conditional mean of η."""
         residuals = self.response - self.offset - self.solver.mean()[0]
-        return self.solver.scale * self.weights * residuals
+        return weighted(self.solver.scale * self.weights, residuals)
 
     def standardised_residuals(self) -> Floats:
         """About standard normal, if the model is right."""
-        return self.scores() / np.sqrt(self.solver.scale * self.weights)
+        return self.scores() / np.sqrt(self.solver.scale * self.weights[: self.offset.size])
 
     def signal_to_noise(self) -> float:
         """The processes' variance times the rows' total precision."""
-        variance = total_variance(self.problem.processes, self.values)
-        return float(variance * self.solver.scale * self.weights.sum())
+        totals = self.weights[: self.offset.size].reshape(self.problem.predictors, -1).sum(axis=1)
+        return float(
+            signal_to_noise(self.problem.processes, self.values, self.solver.scale, totals)
+        )
 
     def demand(self, headroom: float = 1.0) -> Demand:
         pairs = zip(self.plan.bases, self.solver.expansions, strict=True)
@@ -182,10 +185,12 @@ class LaplaceMarginal(Marginal):
         """The log likelihood, its derivatives, and the floored curvatures."""
         own = self.values[self.problem.family_slots]
         rows, first, second = self.likelihood.derivatives(own, eta)
-        return float(rows.sum()), first, np.maximum(-second, self.problem.least_curvature)
+        return float(rows.sum()), first, self.problem.floored(-second)
 
     def standardised_residuals(self) -> Floats:
-        """Randomised quantile residuals (Dunn and Smyth 1996)."""
+        """Randomised quantile residuals (Dunn and Smyth 1996), or each predictor's own scores."""
+        if self.problem.predictors > 1:
+            return super().standardised_residuals()
         assert self.eta is not None
         own = self.values[None, self.problem.family_slots]
         (below,), (up_to,) = self.problem.family.cdf(self.observed, self.eta[None], own)
@@ -195,7 +200,7 @@ class LaplaceMarginal(Marginal):
     def _expand_at(self, eta: Floats) -> bool:
         """Condition on the pseudo-observations of a second-order expansion."""
         _, first, self.weights = self._rows(eta)
-        self.response = eta + first / self.weights
+        self.response = eta + unweighted(self.weights, first)
         self.solver.rows.observe(self.weights, self.response - self.offset)
         return self.solver.condition(self.values)
 
@@ -217,10 +222,10 @@ class LaplaceMarginal(Marginal):
                     return -np.inf
                 mean = self.solver.mean()[0]
                 step = mean - f
-                alpha_step = self.weights * (self.response - self.offset - mean) - alpha
+                alpha_step = weighted(self.weights, self.response - self.offset - mean) - alpha
             else:  # the old factor serves, at a fraction of the cost
                 step = self.solver.covariance_times(first - alpha)[0]
-                alpha_step = first - alpha - self.weights * step
+                alpha_step = first - alpha - weighted(self.weights, step)
             previous, gain = gain, abs(float((first - alpha) @ step))
             # From an impossible point, which a bounded link allows, any step is taken.
             for length in 0.5 ** np.arange(40):
@@ -243,10 +248,20 @@ class LaplaceMarginal(Marginal):
     def _derivatives(self, conditional: Conditional) -> tuple[Floats, Floats, Floats]:
         """Besides the explicit terms, the mode moves, and with it the log determinant."""
         assert self.eta is not None
-        eta, variances = self.eta, conditional.variances()
-        step = STEP * min(self.problem.family.unit, 30 / sqrt(self.weights.max()))
-        slopes = (self._rows(eta + step)[2] - self._rows(eta - step)[2]) / (2 * step)
-        tilt = -variances * slopes / 2  # ∂(−½ log det)/∂η
+        eta, n = self.eta, self.likelihood.size
+        covariances = conditional.covariances(self.likelihood.coupled)
+        covariances[eta.size :] *= 2  # each pair stands for two entries
+
+        def by_row(entries: Floats) -> Floats:
+            return entries.reshape(-1, n).sum(axis=0)
+
+        tilt = np.empty(eta.size)  # ∂(−½ log det)/∂η
+        for k, scale in enumerate(self.problem.scales):
+            step = STEP * min(scale.unit, 30 / sqrt(part(self.weights, k, n).max()))
+            change = np.zeros(eta.size)
+            part(change, k, n)[:] = step
+            slopes = (self._rows(eta + change)[2] - self._rows(eta - change)[2]) / (2 * step)
+            part(tilt, k, n)[:] = by_row(-covariances * slopes / 2)
         tilt = self._through_true_curvature(tilt)
         moved, moved_coefficients = self.solver.covariance_times(tilt)
         coefficients = self.solver.mean()[1]
@@ -255,8 +270,8 @@ class LaplaceMarginal(Marginal):
         def terms(values: Floats) -> Floats:
             """Each row's part of the log marginal, to first order in the family's parameters."""
             rows, first, second = self.likelihood.derivatives(values[own], eta)
-            weights = np.maximum(-second, self.problem.least_curvature)
-            return rows - variances * weights / 2 + moved * first
+            weights = self.problem.floored(-second)
+            return rows - by_row(covariances * weights / 2) + by_row(moved * first)
 
         space, own = self.problem.space, self.problem.family_slots
         for parity, slots in enumerate(self.cutpoints.beside) if self.cutpoints else ():
@@ -274,7 +289,7 @@ class LaplaceMarginal(Marginal):
                 theta = centre.copy()
                 theta[j] += sign * STEP
                 in_theta[j] += sign * terms(space.values(theta)).sum() / (2 * STEP)
-        return gradient, in_theta, self._rows(eta)[1] + tilt - self.weights * moved
+        return gradient, in_theta, self._rows(eta)[1] + tilt - weighted(self.weights, moved)
 
     def _through_true_curvature(self, tilt: Floats) -> Floats:
         """The t for which C t = (C⁻¹ − D)⁻¹ tilt, where D is what the floor added to the curvature.
@@ -284,6 +299,8 @@ class LaplaceMarginal(Marginal):
         assert self.eta is not None
         if self.problem.family.log_concave:
             return tilt
+        if self.problem.predictors > 1:
+            return self._conjugate_gradients(self.eta, tilt, 1e-12)
         own = self.values[self.problem.family_slots]
         added, out = self.weights + self.likelihood.derivatives(own, self.eta)[2], tilt
         for _ in range(50):
@@ -291,6 +308,37 @@ class LaplaceMarginal(Marginal):
             if np.abs(out - last).max() <= 1e-6 * np.abs(tilt).max():
                 return out
         return tilt  # the mode is about to split in two
+
+    def _conjugate_gradients(self, eta: Floats, right: Floats, share: float) -> Floats:
+        """The same t, where the solver has a row's expected information and not its true curvature.
+
+        They may differ many times over. It stops with this `share` of the squared error left.
+        """
+        own, solver = self.values[self.problem.family_slots], self.solver
+        first, sizes = self.likelihood.derivatives(own, eta)[1], np.sqrt(self.weights[: eta.size])
+        out, residual, dual = np.zeros(eta.size), right, right
+        direction = solver.covariance_times(right)[0]  # it is always C × dual
+        error = initial = float(residual @ direction)
+        for _ in range(50):
+            if not error > share * initial:
+                break
+            step = 1e-6 / np.abs(sizes * direction).max().clip(
+                np.abs(direction / self._units).max()
+            )
+            bend = (first - self.likelihood.derivatives(own, eta + step * direction)[1]) / step
+            product = dual - weighted(self.weights, direction) + bend
+            if not (curvature := float(direction @ product)) > 0:  # the mode is about to split
+                return out if out.any() else right
+            out += error / curvature * dual
+            residual = residual - error / curvature * product
+            smoothed = solver.covariance_times(residual)[0]
+            last, error = error, float(residual @ smoothed)
+            dual, direction = residual + error / last * dual, smoothed + error / last * direction
+        return out
+
+    @cached_property
+    def _units(self) -> Floats:
+        return np.repeat([each.unit for each in self.problem.scales], self.likelihood.size)
 
 
 def marginal_for(problem: Problem, plan: Plan, integrate: bool) -> Marginal:

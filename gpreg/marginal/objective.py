@@ -66,7 +66,7 @@ def rough_covariance(problem: Problem) -> Floats:
     kinds, shifts = problem.kinds[problem.space.free], problem.shifts_eta[problem.space.free]
     cuts = kinds == "cutpoint"  # a gap between two is informed by the rows of its level
     shares = np.select([kinds == "sigma", cuts, shifts], [2.0, 1 / (cuts.sum() + 2), 4.0])
-    return np.diag(1 / (4 + problem.offset.size * shares))
+    return np.diag(1 / (4 + len(problem.rows) * shares))
 
 
 def new_peak(

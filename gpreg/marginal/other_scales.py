@@ -20,6 +20,7 @@ from gpreg.kernels.layout import FactorLayout
 from gpreg.marginal.likelihood import Marginal
 from gpreg.marginal.objective import rough_covariance
 from gpreg.solvers.process import Process
+from gpreg.solvers.stacking import part
 
 FAR = 20  # typical length-scales in the range, above which the usual starts do not span it
 LEAST_EVIDENCE = 0.2
@@ -60,7 +61,8 @@ def suggestions(marginal: Marginal) -> list[Suggestion]:
     standardised = marginal.standardised_residuals()
     found: list[Suggestion] = []
     for process, factor, sd_slot in factors:
-        scan = _Scan(marginal, process, factor, sd_slot, standardised, precisions)
+        own = (part(x, process.predictor, len(problem.rows)) for x in (standardised, precisions))
+        scan = _Scan(marginal, process, factor, sd_slot, *own)
         moving = tuple(slot for slot in dict.fromkeys(factor.slots) if slot in free)
         for slots in dict.fromkeys([moving, *((slot,) for slot in moving)]) if moving else ():
             found += scan.lengthscales(slots)
@@ -204,7 +206,8 @@ class _Scan:
 
     def _is_shadowed(self) -> bool:
         columns, own = self.problem.design.term_columns, self.process.term
-        others = {each.term for each in self.problem.processes} - {own}
+        others = {p.term for p in self.problem.processes if p.predictor == self.process.predictor}
+        others.remove(own)
         shared = any(set(columns[own]) & set(columns[other]) for other in others)
         return shared or len(self.process.layout.summands) > 1
 

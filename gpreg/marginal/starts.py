@@ -33,7 +33,7 @@ def first_demand(problem: Problem) -> Demand:
     most_inputs = max((process.layout.dimension for process in problem.processes), default=1)
     headroom = {1: 8.0, 2: 4.0}.get(most_inputs, 2.0)
     values = problem.space.values(problem.space.start)
-    return Demand(values, 10.0 * problem.offset.size, headroom)
+    return Demand(values, 10.0 * len(problem.rows), headroom)
 
 
 def typical_starts(problem: Problem) -> list[tuple[Floats, Floats]]:
@@ -47,7 +47,7 @@ def typical_starts(problem: Problem) -> list[tuple[Floats, Floats]]:
 
 def screened_starts(problem: Problem, plan: Plan) -> Screened | None:
     """None if all the rows are as quick as a sample."""
-    n, structure = problem.offset.size, plan.structure
+    n, structure = len(problem.rows), plan.structure
     slow = plan.operations() > COSTLY
     if many_sites := structure is not None and structure.count >= 2 * SCREENING_ROWS:
         assert structure

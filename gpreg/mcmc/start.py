@@ -72,9 +72,8 @@ def find_start(problem: Problem, cases: Problem, planner: Planner) -> Start:
         if incomplete.any():
             own_values = problem.space.values(best)[problem.family_slots]
             response = problem.response.take(incomplete)
-            eta[incomplete] = towards_response(
-                problem.family, response, own_values, eta[incomplete]
-            )
+            entries = np.tile(incomplete, problem.predictors)
+            eta[entries] = towards_response(problem.family, response, own_values, eta[entries])
         own = problem.space.free >= problem.family_slots.start
         noise = np.random.default_rng(0).standard_normal((3 * own.sum() + 1, own.size))
         thetas = best + own * noise * np.sqrt(modes.scales[0].diagonal()) / 2

@@ -12,6 +12,7 @@ from gpreg._cython.mcmc.surrogate import SurrogateData, feature
 from gpreg._types import Floats, Integers
 from gpreg.problem.cutpoints import Cutpoints
 from gpreg.problem.problem import Problem
+from gpreg.solvers.stacking import pairs, unweighted, weighted
 
 DRAWS_TO_CURVE = 25  # on one side of a breakpoint, for a quadratic dependence rather than a line
 # The surrogate follows a process's sd if that moves the log precision by this much, over the
@@ -76,12 +77,15 @@ class Surrogate:
         parameters too: a count of zero only bounds η, whose level is then the prior's to set.
         """
         likelihood = problem.family.compile(problem.response)
-        scores, curvatures = np.empty((2, *etas.shape))
+        n, size = likelihood.size, etas.shape[1]
+        scores = np.empty(etas.shape)
+        curvatures = np.empty((len(etas), n * len(pairs(problem.predictors, likelihood.coupled))))
         for k, (own, eta) in enumerate(zip(values[:, problem.family_slots], etas, strict=True)):
             _, scores[k], curvatures[k] = likelihood.derivatives(own, eta)
         scores, curvatures = np.nan_to_num(scores), -np.nan_to_num(curvatures)
-        floor = problem.least_curvature
-        level = np.log(np.maximum(curvatures, floor).sum(axis=1))
+        diagonals = np.array([problem.floored(each[:size]) for each in curvatures])
+        level = np.log(diagonals.reshape(len(etas), -1, n).sum(axis=2)).mean(axis=1)
+        del diagonals
 
         features = _features(problem, values, level, wide)
         x = np.reshape([each.of(values) for each in features], (-1, len(values))).T
@@ -89,7 +93,7 @@ class Surrogate:
         x = x - centre
         rates = _regress(x, level - level.mean())
         # The share of the rows that lie near a threshold, and so their curvature, falls as 1/c.
-        growing = (kinds == "sd") & problem.family.thresholded
+        growing = (kinds == "sd") & grows(problem)
         growth, rates = np.clip(-rates, 0, 1) * growing, rates * ~growing
 
         # From here on η is in units of c.
@@ -99,29 +103,36 @@ class Surrogate:
         if cutpoints := Cutpoints.of(problem):
             even = _even_slopes(problem, cutpoints, values, etas, scores)
             even = (even * sizes**2 / scales).mean(axis=0)
-            beside, pulls = cutpoints.beside, np.array([even, weights - even])
+            both = weighted(weights, 1.0 * (np.arange(size) < n))
+            beside = np.tile(cutpoints.beside, problem.predictors)
+            pulls = np.array([even, both - even])
             drawn = np.einsum("kji,ji->ki", values[:, beside], pulls) / sizes  # on the scores
         etas, scores = etas / sizes, scores * sizes / scales
         x = (x / sizes)[:, ~growing]
         middle = x.mean(axis=0)
-        if wide:
-            spread = etas - drawn / np.maximum(weights, floor)
+        if wide and not likelihood.coupled:
+            spread = etas - drawn / problem.floored(weights)
             spread -= spread.mean(axis=0)
             spread -= (x - middle) @ _regress(x - middle, spread)
             slope = -np.einsum("ij,ij->j", scores, spread) / np.square(spread).sum(axis=0)
             weights = np.clip(np.nan_to_num(slope), weights / 10, weights)
-        weights = np.maximum(weights, floor)
-        working = etas + (scores - drawn) / weights
+        weights = problem.floored(weights)
+        working = etas + unweighted(weights, scores - drawn)
         slopes = np.zeros((len(features) + 1, etas.shape[1]))
         slopes[:-1][~growing] = own = _regress(x - middle, working - working.mean(axis=0))
         slopes[-1] = working.mean(axis=0) - middle @ own
-        shares = pulls / weights if cutpoints else pulls
+        shares = unweighted(weights, pulls) if cutpoints else pulls
         return cls(weights, slopes[-1], features, centre, rates, growth, slopes.T, beside, shares)
 
     def compile(self) -> SurrogateData:
         slots, logged, *shapes = np.reshape(self.features, (-1, 6)).T
         table = np.array([*shapes, self.centre, self.rates, self.growth])
         return SurrogateData(slots, logged, table, self.slopes, self.beside, self.shares)
+
+
+def grows(problem: Problem) -> bool:
+    """Whether all of η can grow together, as it does when classes are nearly separated."""
+    return problem.family.thresholded and problem.predictors == 1
 
 
 def _even_slopes(
@@ -146,11 +157,11 @@ def _features(problem: Problem, values: Floats, level: Floats, wide: bool) -> tu
     """The parameters, cutpoints apart, that bend and rescale the pseudo-observations."""
     features, grouped = [], {each.term for each in problem.processes if each.layout.grouped}
     least = LEAST_EFFECT / np.sqrt(_dimension(problem))
-    follows = ("sd", "lengthscale") if wide and not problem.family.thresholded else ()
+    follows = ("sd", "lengthscale") if wide and not grows(problem) else ()
     for slot in problem.space.free[problem.kinds[problem.space.free] != "cutpoint"].tolist():
         parameter = problem.parameters[slot]
         whole = Feature(slot, parameter.lower >= 0)
-        if growing := parameter.kind == "sd" and problem.family.thresholded:
+        if growing := parameter.kind == "sd" and grows(problem):
             whole = whole._replace(floor=LINK_NOISE * parameter.start)
         x = whole.of(values)
         if not np.ptp(x):

@@ -17,7 +17,7 @@ from gpreg._cython.mcmc.target import Target
 from gpreg._cython.mcmc.update import Update
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats, Integers
-from gpreg.mcmc.surrogate import Surrogate
+from gpreg.mcmc.surrogate import Surrogate, grows
 from gpreg.mcmc.updates.base import ChainModel, UpdateSpec
 from gpreg.problem.problem import Problem
 from gpreg.solvers.plan import Plan
@@ -84,7 +84,7 @@ class TargetSpec:
         Other updates rely on its precisions' being the same whatever they change.
         """
         problem = self.problem
-        shaped = problem.family.thresholded and problem.family_slots.start in problem.space.free
+        shaped = grows(problem) and problem.family_slots.start in problem.space.free
         if not shaped or problem.family.categorical or self.updates:
             return False
         return self.candidates == 1 and problem.response.sizes.mean() >= MANY_TRIALS
@@ -102,6 +102,8 @@ class TargetSpec:
         starts = self.plan.structure.block_starts if self.plan.structure else None
         if self.problem.family.conjugate or starts is None or starts.size <= 2:
             return 1
+        if self.problem.predictors > 1:
+            return 1
         pairs = min(MOST_CANDIDATES, CANDIDATE_CELLS // len(self.plan.fixed)) // 2
         return 2 * pairs if pairs > 1 and np.diff(starts).max() <= SMALL_BLOCK else 1
 
@@ -112,7 +114,7 @@ class TargetSpec:
         """The direction of θ that multiplies a latent η: the logs of sds and of cutpoints' gaps."""
         free = [self.problem.parameters[slot] for slot in self.problem.space.free]
         direction = np.array([each.kind == "sd" or each.ordered for each in free], float)
-        return direction if self.problem.family.thresholded else None
+        return direction if grows(self.problem) else None
 
     def solver(self, plan: Plan | None = None) -> Solver:
         plan, weights = plan or self.plan, self.surrogate.weights

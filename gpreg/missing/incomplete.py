@@ -52,10 +52,11 @@ def towards_response(family: Family, response: Response, values: Floats, eta: Fl
     `values` are the family's parameters.
     """
     steps = np.linspace(-12, 12, 49)[:, None]
-    etas = eta + steps * family.amplitude / 4
+    first = np.arange(eta.size) < response.values.size  # the other linear predictors stay
+    etas = eta + steps * first * family.amplitude / 4
     heights = family.compile(response).pointwise(np.tile(values, (len(steps), 1)), etas)
     best = np.argmax(np.nan_to_num(heights, nan=-np.inf) - np.square(steps) / 2, axis=0)
-    return etas[best, np.arange(eta.size)]
+    return etas[np.resize(best, eta.size), np.arange(eta.size)]
 
 
 def imputed_inputs(

@@ -77,7 +77,9 @@ class Estimate:
             llf -= np.log(linear.scales).sum()  # the flat prior is on β, not γ
 
         response = (
-            marginal.response - marginal.offset + (plan.fixed @ gamma if criterion.held else 0)
+            marginal.response
+            - marginal.offset
+            + (plan.stacked_fixed @ gamma if criterion.held else 0)
         )
         solver = marginal.solver
         if criterion.held and gamma.size:

@@ -37,7 +37,9 @@ def minimise_gcv(problem: Problem) -> Posterior:
     from scipy.optimize import Bounds, minimize
 
     if not problem.family.conjugate:
-        raise FormulaError("method='gcv' needs a Gaussian response. Use method='reml'.")
+        raise FormulaError(
+            "method='gcv' needs a Gaussian response with one sigma. Use method='reml'."
+        )
     problem = problem.for_optimiser("gcv")
     if problem.space.free.size > MOST_PARAMETERS:
         raise FormulaError(

@@ -25,7 +25,7 @@ EVALUATIONS = 60  # of a search, counting a gradient as two
 
 
 def refuse_saturation(problem: Problem, method: str) -> None:
-    rows, columns = problem.columns.shape
+    rows, columns = len(problem.rows), max(problem.linear.fixed_counts)
     if columns > rows or (columns == rows and problem.family.conjugate):
         raise DataError(
             f"The linear terms have {columns:,} columns for {rows:,} rows, so they fit any "
@@ -87,8 +87,8 @@ def _with_gamma(search: Modes, peak: Peak) -> Peak:
     if not solver.fixed:
         return peak
     search.objective(peak.theta)
-    unit = search.objective.marginal.problem.family.unit
-    root = unit * solver.root[-solver.fixed :, -solver.fixed :]
+    unit = search.objective.marginal.problem.units
+    root = unit[:, None] * solver.root[-solver.fixed :, -solver.fixed :]
     covariance = np.zeros((peak.theta.size + solver.fixed,) * 2)
     covariance[: peak.theta.size, : peak.theta.size] = peak.covariance
     covariance[peak.theta.size :, peak.theta.size :] = np.linalg.inv(root @ root.T)

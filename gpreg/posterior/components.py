@@ -18,6 +18,7 @@ from gpreg._types import Floats, Integers
 from gpreg.problem.problem import Problem
 from gpreg.solvers.bases.base import Basis
 from gpreg.solvers.plan import Plan
+from gpreg.solvers.stacking import stacked_columns, weighted
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -43,16 +44,16 @@ class SiteData:
         root: Floats | None = None,
     ) -> SiteData:
         """The sites' means of response − Φ × coefficients, for each row of those two."""
-        totals = np.asarray(np.bincount(plan.site, weights), float)
+        totals = plan.site_sums(weights)
 
         def means(vectors: Floats) -> Floats:
-            sums = [np.bincount(plan.site, weights * vector) for vector in vectors]
+            sums = [plan.site_sums(weighted(weights, vector)) for vector in vectors]
             return np.reshape(sums, (-1, totals.size)) / totals
 
         if problem.summarises(plan):
             basis = plan.stream(weights, problem.centred).means[:, :-1].T
         else:
-            basis = means(plan.matrix.T)
+            basis = means(stacked_columns(plan.matrix, plan.owners, plan.predictors).T)
         values = means(responses) - coefficients @ basis
         return cls(values, totals, None if root is None else -root @ basis)
 
@@ -126,13 +127,18 @@ class Components:
         """With the subjects in any latent classes that this component gives them."""
         return problem
 
-    def precisions(self) -> Floats:
-        """The total over the rows, which decided each component's basis."""
-        return self.scales * self.weights.sum()
+    def precisions(self, predictor: int = 0) -> Floats:
+        """The total over the rows, which decided each component's bases for a linear predictor."""
+        return self.scales * self._total_weights[predictor]
+
+    @cached_property
+    def _total_weights(self) -> Floats:
+        return self.weights.reshape(-1, len(self.problem.rows)).sum(axis=1)
 
     def beyond(self, basis: Basis, x: Floats) -> Floats:
         """The share of its process that must be extrapolated at each point."""
-        return basis.beyond(x, self.plan.tolerance, self.values, self.precisions())
+        precisions = self.precisions(basis.process.predictor)
+        return basis.beyond(x, self.plan.tolerance, self.values, precisions)
 
     def site_noise(self, component: int) -> Floats:
         assert self.sites

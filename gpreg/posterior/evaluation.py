@@ -45,11 +45,16 @@ class _Columns(NamedTuple):
 
 
 class Evaluation:
-    """The rows are followed by those of the baseline, whose mean is subtracted from the others."""
+    """The rows are followed by those of the baseline, whose mean is subtracted from the others.
+
+    The terms are those of one linear predictor: by default, all of the first.
+    """
 
     def __init__(
         self, fit: Components, rows: Rows, terms: Collection[str] | None, baseline: Rows | None
     ) -> None:
+        if terms is None and fit.problem.predictors > 1:
+            terms = fit.problem.design.submodels[0].terms
         self.fit, self.size, self.terms = fit, len(rows), terms
         self.rows = rows if baseline is None else Rows.stack([rows, baseline])
         self._bases = list(self._wanted_bases())
@@ -172,8 +177,9 @@ class Evaluation:
         """For each basis, the rows beyond it and every component's mean and variance there."""
         fit = self.fit
         for basis, span, rows, x, share in self.outside:
+            precisions = fit.precisions(basis.process.predictor)
             mean, variance = basis.extrapolate(
-                fit.plan.tolerance, fit.values, fit.precisions(), fit.basis[:, span], x
+                fit.plan.tolerance, fit.values, precisions, fit.basis[:, span], x
             )
             yield rows, mean * share, variance * share**2
 
@@ -271,7 +277,8 @@ class Evaluation:
         """For each basis that rows lie beyond: its columns in use, and cov(f there, u)."""
         fit = self.fit
         for own, expansion in zip(self.outside, self._expansions, strict=True):
-            used = own.span.start + expansion.prepare(fit.values[k], fit.precisions()[k])
+            precision = fit.precisions(own.basis.process.predictor)[k]
+            used = own.span.start + expansion.prepare(fit.values[k], precision)
             explained = own.basis.white_covariance(expansion, fit.values[k], own.x)
             yield expansion, used, explained * own.share[:, None], own.rows
 
@@ -284,10 +291,10 @@ class Evaluation:
         """Whether a draw of the coefficients leaves nothing more to draw."""
         return not (self.query or self.outside)
 
-    def draws(self, components: Integers, rng: np.random.Generator) -> Floats:
-        """A joint draw under each of these components, which are in order."""
+    def draws(self, components: Integers, noise: Floats, rng: np.random.Generator) -> Floats:
+        """A joint draw under each of these components, which are in order. Each has a row of
+        `noise` for the coefficients' spread."""
         fit, out = self.fit, np.empty((components.size, len(self.rows)))
-        noise = rng.standard_normal((components.size, len(fit.spread.basis) if fit.spread else 0))
         for chunk in self._chunks:
             matrix, coefficients, root = self._columns_at(chunk)
             out[:, chunk] = (coefficients[components] + noise @ root) @ matrix.T
@@ -320,7 +327,8 @@ class Evaluation:
         for (basis, span, rows, _, share), expansion, (pieces, kernel) in zip(
             self.outside, self._expansions, self._independent, strict=True
         ):
-            used = span.start + expansion.prepare(values, fit.precisions()[run[0]])
+            precision = fit.precisions(basis.process.predictor)[run[0]]
+            used = span.start + expansion.prepare(values, precision)
             coefficients = fit.basis[np.ix_(run, used)]
             if fit.spread:
                 coefficients += noise @ fit.spread.basis[:, used]

@@ -16,7 +16,7 @@ class Imputations:
 
     parameters: Floats  # of the covariate models, those that the fit lists first
     values: Floats  # the missing ones, gap by gap
-    eta: Floats  # at the incomplete rows
+    eta: Floats  # at the incomplete rows, stacked
 
     @classmethod
     def unpack(cls, problem: Problem, records: Floats) -> Imputations:

@@ -14,10 +14,11 @@ import numpy as np
 
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design.arrays import Rows
+from gpreg.families.base import unstacked
 from gpreg.parallel import blas_threads
 from gpreg.posterior.completing import Completer
 from gpreg.posterior.imputations import Imputations
-from gpreg.posterior.predictor import Mixture, Predictor
+from gpreg.posterior.predictor import Jointly, Mixture, Predictor, Terms
 
 COMPLETIONS = 100  # that components share
 POINTS = 2000  # at least so many pairs of a component and a completion stand for a new row
@@ -25,7 +26,6 @@ POINTS = 2000  # at least so many pairs of a component and a completion stand fo
 # but wastes work, the more so where the rows are conditioned on a structure or drawn jointly.
 MOST_VERSIONS, PLAIN_ROWS = 64, 20_000
 MOST_VALUES = 20_000_000  # of gaps, drawn at once
-Terms = Collection[str] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +49,9 @@ class Integrator:
         """The rows with a gap that the terms read."""
         design = self.fit.problem.design
         reads = set(design.encoder.reads if rows.source is None else design.encoder.codings)
-        if terms is not None and "offset" not in terms:
-            reads = {name for label in terms for name in design.term_columns.get(label, ())}
+        labels = terms.terms if isinstance(terms, Jointly) else terms
+        if labels is not None and not any(each.offset_label in labels for each in design.submodels):
+            reads = {name for label in labels for name in design.term_columns.get(label, ())}
         return np.asarray(np.isnan(rows.gaps[:, [x.name in reads for x in design.gaps]]).any(1))
 
     def mixture(self, rows: Rows, terms: Terms, baseline: Rows | None, variance: bool) -> Mixture:
@@ -59,13 +60,15 @@ class Integrator:
         if not open_rows.any():
             return fit.mixture(rows, terms, baseline, variance)
         components = self.points if rows.source is None else np.arange(len(fit.values))
-        means, variances = np.zeros((2, components.size, len(rows)))
+        each = fit.shape_of(terms)
+        means = np.zeros((components.size, len(rows), *each))
+        variances = np.zeros((*means.shape, *each))
 
         def put(at: slice, where: Mask, part: Mixture, own: tuple | Integers | slice) -> None:
-            shape = len(part.mean), -1, where.sum()
             for whole, piece in ((means, part.mean), (variances, part.variance)):
                 if piece is not None:
-                    whole[at, where] = piece.reshape(shape)[own].reshape(-1, shape[2])
+                    shape = -1, where.sum(), *piece.shape[2:]
+                    whole[at, where] = piece.reshape(len(piece), *shape)[own].reshape(shape)
 
         if not open_rows.all():
             closed = fit.mixture(rows.take(~open_rows), terms, baseline, variance)
@@ -86,7 +89,7 @@ class Integrator:
         family = fit.values[components, fit.problem.family_slots]
         return Mixture(means, variances if variances.any() else None, family)
 
-    def mean(self, rows: Rows, terms: Terms) -> Floats:
+    def mean(self, rows: Rows, terms: Collection[str] | None) -> Floats:
         open_rows, mean = self.open_rows(rows, terms), np.zeros(len(rows))
         if not open_rows.all():
             mean[~open_rows] = self.fit.mean(rows.take(~open_rows), terms)
@@ -118,7 +121,8 @@ class Integrator:
             eta, own = fit.draws(rows, rng, size, terms, baseline)
             eta[:, open_rows] = recorded[chosen]
             return eta, own
-        eta, step = np.empty((size, len(rows))), MOST_VALUES // gappy.gaps.size + 1
+        eta = np.empty((size, len(rows), *fit.shape_of(terms)))
+        step = MOST_VALUES // gappy.gaps.size + 1
         for start in range(0, size, step):
             at = slice(start, start + step)
             values = self._completer.jointly(gappy, chosen[at], rng)
@@ -210,7 +214,8 @@ class Integrator:
         baseline: Rows | None,
     ) -> Floats:
         """A joint draw under each component, with its own `values` in the open rows."""
-        eta, rows = np.empty((components.size, len(rows))), replace(rows, source=None)
+        each = self.fit.shape_of(terms)
+        eta, rows = np.empty((components.size, len(rows), *each)), replace(rows, source=None)
         gappy, joined = rows.take(open_rows), ~open_rows
         if joined.any() and baseline is None and self.fit.settles(rows.take(joined), terms):
             fit = self.fit.take(components)  # so the complete rows need be evaluated only once
@@ -220,12 +225,14 @@ class Integrator:
             count = components[at].size
             drawn = self.fit.take(components[at]).draws(versions, rng, count, terms, baseline)[0]
             own, eta[at, joined] = np.split(drawn, [count * len(gappy)], axis=1)
-            eta[at, open_rows] = own.reshape(count, count, -1).diagonal().T
+            eta[at, open_rows] = own.reshape(count, count, -1, *each)[np.diag_indices(count)]
         return eta
 
     def _recorded(self, rows: Rows, terms: Terms, baseline: Rows | None) -> Floats | None:
         """η at incomplete training rows, where each draw has its own imputed values."""
-        if rows.source is None or terms is not None or baseline is not None:
+        if rows.source is None or terms not in (None, Jointly(None)) or baseline is not None:
             return None
         incomplete = (self._completer.training_cells >= 0).any(axis=1)
-        return self.imputations.eta[:, (np.cumsum(incomplete) - 1)[rows.source]]
+        eta = unstacked(self.imputations.eta, self.fit.problem.predictors)
+        eta = eta[:, (np.cumsum(incomplete) - 1)[rows.source]]
+        return eta[..., 0] if terms is None and eta.ndim > 2 else eta

@@ -21,12 +21,13 @@ from gpreg.posterior.convergence import Convergence
 from gpreg.posterior.imputations import completed_gaps
 from gpreg.posterior.integration import Integrator
 from gpreg.posterior.optimum import Optimum
-from gpreg.posterior.predictor import Mixture, Predictor
+from gpreg.posterior.predictor import Jointly, Mixture, Predictor, Terms
 from gpreg.posterior.variational import variational_predictor
 from gpreg.priors.parameter import Parameter
 from gpreg.problem.prior_draws import draw_parameters
 from gpreg.problem.problem import Problem
 from gpreg.solvers.conditional import Conditional
+from gpreg.solvers.stacking import part
 from gpreg.terms.drawn import DrawnCoefficients
 
 DEVIANCE_DRAWS = 500
@@ -116,7 +117,12 @@ class Posterior:
     @property
     def for_responses(self) -> Posterior:
         """The approximation from which to predict the response or its mean, as opposed to η."""
-        laplace = self.optimum and self.problem.processes and self.family.log_concave
+        laplace = (
+            self.optimum
+            and self.problem.processes
+            and self.problem.predictors == 1
+            and self.family.log_concave
+        )
         return self._variational if laplace and self.has_rates else self
 
     @cached_property
@@ -183,6 +189,22 @@ class Posterior:
         """Joint draws over the rows, and the family's parameters that go with each."""
         return self.model.draws(rows, rng, size, terms, baseline)
 
+    def jointly(self, terms: Collection[str] | None) -> Terms:
+        """What asks a model for η as a family reads it: with a last axis, if there are several."""
+        return Jointly(terms) if self.problem.predictors > 1 else terms
+
+    @blas_threads(1)
+    def joint_predictor(
+        self, rows: Rows, terms: Collection[str] | None = None, variance: bool = True
+    ) -> Mixture:
+        return self.model.mixture(rows, self.jointly(terms), None, variance)
+
+    @blas_threads(1)
+    def joint_draws(
+        self, rows: Rows, rng: np.random.Generator, size: int, terms: Collection[str] | None = None
+    ) -> tuple[Floats, Floats]:
+        return self.model.draws(rows, rng, size, self.jointly(terms), None)
+
     @blas_threads(1)
     def given_others(self, count: int | None = None) -> tuple[Floats, Mask]:
         """A Gaussian response's exact leave-one-out log densities, at evenly spaced draws of θ."""
@@ -214,7 +236,7 @@ class Posterior:
         """Chunks of incomplete rows, each with `reduce` of its log densities (draws, rows)."""
         if not isinstance(self.model, Integrator):
             return []
-        return [(rows, reduce(part)) for rows, part in held_out.over_gaps(self.model, draws)]
+        return [(rows, reduce(own)) for rows, own in held_out.over_gaps(self.model, draws)]
 
     @cached_property
     def _centre(self) -> Floats:
@@ -230,9 +252,12 @@ class Posterior:
     def _drawn_freedom(self) -> dict[str, float]:
         """Each term's given all the others, which counts a few of the linear terms' as well."""
         precisions = np.median(self.fit.scales) * self.fit.weights
-        given = self._centre, precisions, np.zeros_like(precisions)
-        drawn = self.fit.plan.drawn
-        return {own.process.label: float(precisions @ own.moments(*given)[1]) for own in drawn}
+        freedom = {}
+        for basis in self.fit.plan.drawn:
+            own = part(precisions, basis.process.predictor, len(self.problem.rows))
+            variances = basis.moments(self._centre, own, np.zeros_like(own))[1]
+            freedom[basis.process.label] = float(own @ variances)
+        return freedom
 
     @cached_property
     def _freedom(self) -> dict[str, float]:
@@ -243,7 +268,7 @@ class Posterior:
             solver = plan.compile_summarised(self.fit.weights, self.fit.problem.centred)
         else:
             solver = plan.compile()
-            solver.rows.observe(self.fit.weights, np.zeros_like(self.fit.weights))
+            solver.rows.observe(self.fit.weights, np.zeros_like(self.problem.offset))
         held = plan.structure.processes if plan.structure else ()
         labels = [each.label for each in (*(basis.process for basis in plan.bases), *held)]
         if not labels or not solver.condition(values, float(np.median(self.fit.scales))):

@@ -14,9 +14,19 @@ from gpreg.posterior.evaluation import Evaluation
 
 
 @dataclass(frozen=True)
+class Jointly:
+    """In place of terms' labels: asks for each linear predictor's sum of them, on a last axis."""
+
+    terms: Collection[str] | None
+
+
+Terms = Collection[str] | Jointly | None
+
+
+@dataclass(frozen=True)
 class Mixture:
-    mean: Floats  # (components, rows)
-    variance: Floats | None
+    mean: Floats  # (components, rows), or `Jointly` (components, rows, K)
+    variance: Floats | None  # the same, or (components, rows, K, K)
     values: Floats  # the family's parameters in each component
 
 
@@ -26,11 +36,31 @@ class Predictor(Components):
         """The predictor at complete rows, which an `Integrator` has too."""
         return self
 
-    def mixture(
-        self, rows: Rows, terms: Collection[str] | None, baseline: Rows | None, variance: bool
-    ) -> Mixture:
-        means, variances = Evaluation(self, rows, terms, baseline).moments(variance)
-        return Mixture(means, variances, self.values[:, self.problem.family_slots])
+    def shape_of(self, terms: Terms) -> tuple[int, ...]:
+        """Of η at one row."""
+        return (self.problem.predictors,) if isinstance(terms, Jointly) else ()
+
+    def _evaluations(self, rows: Rows, terms: Terms, baseline: Rows | None) -> list[Evaluation]:
+        if not isinstance(terms, Jointly):
+            return [Evaluation(self, rows, terms, baseline)]
+        whole = (each.terms for each in self.problem.design.submodels)
+        chosen = (own if terms.terms is None else own & {*terms.terms} for own in whole)
+        return [Evaluation(self, rows, own, baseline) for own in chosen]
+
+    def mixture(self, rows: Rows, terms: Terms, baseline: Rows | None, variance: bool) -> Mixture:
+        evaluations, own = self._evaluations(rows, terms, baseline), self.problem.family_slots
+        means, variances = zip(*(each.moments(variance) for each in evaluations), strict=True)
+        if not isinstance(terms, Jointly):
+            return Mixture(means[0], variances[0], self.values[:, own])
+        mean, covariance = np.stack(means, axis=-1), None
+        if any(each is not None for each in variances):
+            covariance = np.zeros((*mean.shape, len(means)))
+            if self.spread:  # given the coefficients, the linear predictors are independent
+                loadings = np.stack([each.loadings().T for each in evaluations], axis=1)
+                covariance[0] = loadings @ loadings.transpose(0, 2, 1)
+            for k, each in enumerate(variances):
+                covariance[..., k, k] = 0 if each is None else each
+        return Mixture(mean, covariance, self.values[:, own])
 
     def mean(self, rows: Rows, terms: Collection[str] | None) -> Floats:
         evaluation = Evaluation(self, rows, terms, None)
@@ -45,17 +75,14 @@ class Predictor(Components):
         return Evaluation(self, rows, terms, None).loadings()
 
     def draws(
-        self,
-        rows: Rows,
-        rng: np.random.Generator,
-        size: int,
-        terms: Collection[str] | None,
-        baseline: Rows | None,
+        self, rows: Rows, rng: np.random.Generator, size: int, terms: Terms, baseline: Rows | None
     ) -> tuple[Floats, Floats]:
         chosen = self.evenly(size)
-        eta = Evaluation(self, rows, terms, baseline).draws(chosen, rng)
+        noise = rng.standard_normal((size, len(self.spread.basis) if self.spread else 0))
+        etas = [each.draws(chosen, noise, rng) for each in self._evaluations(rows, terms, baseline)]
+        eta = np.stack(etas, axis=-1) if isinstance(terms, Jointly) else etas[0]
         return eta, self.values[chosen, self.problem.family_slots]
 
-    def settles(self, rows: Rows, terms: Collection[str] | None) -> bool:
+    def settles(self, rows: Rows, terms: Terms) -> bool:
         """Whether each component fixes η at these rows."""
-        return not self.spread and Evaluation(self, rows, terms, None).is_settled
+        return not self.spread and all(x.is_settled for x in self._evaluations(rows, terms, None))

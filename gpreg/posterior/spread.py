@@ -11,6 +11,7 @@ from gpreg.posterior.optimum import Optimum
 from gpreg.posterior.predictor import Predictor
 from gpreg.solvers.conditional import Conditional
 from gpreg.solvers.plan import Plan
+from gpreg.solvers.stacking import weighted
 
 
 def coefficient_root(plan: Plan, solver: Solver) -> Floats:
@@ -43,7 +44,7 @@ def predictor_at(
         sites = SiteData.observed(problem, plan, weights, response[None], coefficients[None], root)
         assert sites.root is not None and sites.weights is not None
         for row, shift in zip(sites.root, shifts, strict=False):
-            row -= np.bincount(plan.site, weights * shift) / sites.weights
+            row -= plan.site_sums(weighted(weights, shift)) / sites.weights
     spread = Spread(problem.linear.report_change(changes, root[:, split:]), root[:, :split])
     basis, scales = coefficients[None, :split], np.array([solver.scale])
     return Predictor(problem, optimum.plan, values[None], basis, weights, scales, sites, spread)
@@ -65,5 +66,5 @@ def _sampled_spread(
     shifts = changes[:, sampled] @ problem.offset_slopes(optimum.values)
     moves = np.zeros((sampled.size, optimum.plan.basis_columns + solver.fixed))
     for move, shift in zip(moves, shifts, strict=True):
-        move[solver.active] = -solver.covariance_times(solver.scale * weights * shift)[1]
+        move[solver.active] = -solver.covariance_times(weighted(solver.scale * weights, shift))[1]
     return changes, moves, shifts

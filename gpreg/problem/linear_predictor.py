@@ -24,7 +24,7 @@ class LinearPredictor:
     """η = offset + linear terms + other terms, with what solvers need of it at `rows`.
 
     Solvers hold the processes and the `columns` whose coefficients they integrate. To them, all
-    the rest is an offset.
+    the rest is an offset. Several linear predictors make one η, stacked as in solvers/stacking.py.
     """
 
     linear: Linear
@@ -32,10 +32,15 @@ class LinearPredictor:
     rows: Rows
     processes: tuple[Process, ...]
     fixed_prior: Floats  # of the columns' coefficients, as in `Linear.prior`
+    shift: Floats | None = None  # of the predictors after the first, as `rows.offset` is of that
 
     @classmethod
     def of(cls, linear: Linear, terms: tuple[Term, ...], training: Training) -> LinearPredictor:
-        processes = tuple(each for term in terms for each in term.processes(training))
+        processes = tuple(
+            replace(each, predictor=training.design.submodel_of(term.label))
+            for term in terms
+            for each in term.processes(training)
+        )
         terms = tuple(term.on(training) for term in terms)
         return cls(linear, terms, training.rows, processes, linear.prior)
 
@@ -46,14 +51,24 @@ class LinearPredictor:
 
     def take(self, rows: Integers) -> LinearPredictor:
         processes = tuple(each.take(rows) for each in self.processes)
-        return replace(self, processes=processes).at(self.rows.take(rows))
+        shift = None if self.shift is None else self.shift[:, rows]
+        return replace(self, processes=processes, shift=shift).at(self.rows.take(rows))
+
+    def shifted(self, effect: Floats) -> LinearPredictor:
+        """With this added to the offset."""
+        first, others = np.split(effect.reshape(-1, len(self.rows)), [1])
+        moved = self.at(replace(self.rows, offset=self.rows.offset + first[0]))
+        return replace(moved, shift=others if self.shift is None else self.shift + others)
 
     # At the training rows, for solvers and samplers
 
     @cached_property
     def split(self) -> tuple[Floats, Floats, Floats]:
         """The known offset, the columns that solvers integrate, and the sampled columns."""
-        return self.linear.split(self.rows)
+        offset, columns, sampled = self.linear.split(self.rows)
+        if self.shift is not None:
+            offset[len(self.rows) :] += self.shift.ravel()
+        return offset, columns, sampled
 
     @property
     def offset_terms(self) -> list[Term]:
@@ -75,7 +90,8 @@ class LinearPredictor:
         slopes = [self.split[2].T]
         for term in self.offset_terms:
             if (own := np.intersect1d(slots, np.r_[term.slots])).size:
-                slopes.append(term.derivatives(at, own, self.rows))
+                others = self.split[0].size - len(self.rows)
+                slopes.append(np.pad(term.derivatives(at, own, self.rows), ((0, 0), (0, others))))
         return np.vstack(slopes)
 
     def updated_part(self, values: Floats, slopes: Matrix) -> Floats:
@@ -107,6 +123,7 @@ class LinearPredictor:
                 yield slopes.T, np.zeros((count, own.size)), moves[:, own]
         if len(moves) and linear.moved_cutpoints:
             # The cutpoints vary with the linear terms' level, so that part of the spread cancels.
+            slots = [j for j in slots if linear.owners[j] == 0]
             level = moves[:, slots] @ linear.centres[slots, None]
             yield np.ones((len(rows), 1)), np.zeros((count, 1)), -level
 
@@ -124,11 +141,13 @@ class LinearPredictor:
         return np.broadcast_to(classes, (len(values), len(rows)))
 
     def total(self, values: Floats, rows: Rows, rng: np.random.Generator | None = None) -> Floats:
-        """(draws, rows). With `rng`, what the parameters leave open is drawn from its prior."""
-        eta = rows.offset + values[:, : rows.linear.shape[1]] @ rows.linear.T
+        """(draws, η). With `rng`, what the parameters leave open is drawn from its prior."""
+        eta = np.hstack([values[:, span] @ rows.linear[:, span].T for span in self.linear.spans])
+        first = eta[:, : len(rows)]  # only it has terms that are not processes
+        first += rows.offset
         for term in self.terms:
             if rng and term.updates_offset:
-                eta += term.draw(values, rows, rng)
+                first += term.draw(values, rows, rng)
             elif value := term.value(values, rows):
-                eta += value.at(slice(None))
+                first += value.at(slice(None))
         return eta

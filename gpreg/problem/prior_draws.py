@@ -7,10 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from gpreg._types import Floats, Mask
+from gpreg.families.base import unstacked
 from gpreg.priors import ParameterSpace
 from gpreg.problem.problem import Problem
 from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
+from gpreg.solvers.stacking import part
 
 SIMULATION_TOLERANCE = 1e-9
 
@@ -33,15 +35,16 @@ def draw_parameters(
     for slot in np.flatnonzero(flat[: linear.centres.size] & stand_ins):
         coefficients[:, slot] += parameters[slot].scale * rng.standard_normal(size)
     # Default priors describe the level at the covariates' means.
-    shift = coefficients @ linear.centres
-    values[:, linear.moved_cutpoints] += shift[:, None]
-    if linear.level_prior:
-        values[:, 0] = rng.normal(linear.level_prior.loc, linear.level_prior.scale, size)
-    if linear.has_intercept and flat[0]:
-        values[:, 0] -= shift
-        if not linear.level_prior:  # the stand-in is centred on the response's level
-            values[:, 0] -= _known_level(problem)
-        flat[0] = not linear.level_prior
+    shifts = [linear.centring(values, k) for k in range(problem.predictors)]
+    values[:, linear.moved_cutpoints] += shifts[0][:, None]
+    for k, slot in linear.intercepts.items():
+        if level := linear.level_priors.get(slot):
+            values[:, slot] = rng.normal(level.loc, level.scale, size)
+        if flat[slot]:
+            values[:, slot] -= shifts[k]
+            if not level:  # the stand-in is centred on the response's level
+                values[:, slot] -= _known_level(problem, k)
+            flat[slot] = not level
     flat[: linear.centres.size] &= not stand_ins
     values[:, flat] = np.nan
     for term in problem.eta.terms:
@@ -51,11 +54,11 @@ def draw_parameters(
     return values
 
 
-def _known_level(problem: Problem) -> float:
+def _known_level(problem: Problem, predictor: int) -> float:
     """The average of the offset and of the linear terms whose coefficients are fixed."""
-    rows = problem.design.rows
-    fixed = [each.fixed or 0.0 for each in problem.parameters[: rows.linear.shape[1]]]
-    known = rows.offset + rows.linear @ fixed
+    rows, span = problem.design.rows, problem.linear.spans[predictor]
+    fixed = [each.fixed or 0.0 for each in problem.parameters[span]]
+    known = (predictor == 0) * rows.offset + rows.linear[:, span] @ fixed
     return float(np.average(known, weights=problem.design.response.weights))
 
 
@@ -69,8 +72,8 @@ def draw_responses(problem: Problem, values: Floats, rng: np.random.Generator) -
         planner = replace(
             problem.planner(SIMULATION_TOLERANCE), processes=(process,), fixed=rows.linear[:, :0]
         )
-        planner = replace(planner, solver="auto")
-        drawn = np.zeros_like(eta)
+        planner = replace(planner, solver="auto", fixed_counts=())
+        drawn = np.zeros((len(values), len(rows)))
         for each, out in zip(values, drawn, strict=True):
             plan = planner.plan(Demand(each, 1.0, headroom=2))
             for basis in plan.bases:
@@ -81,9 +84,9 @@ def draw_responses(problem: Problem, values: Floats, rng: np.random.Generator) -
                 # A plan for tied rows leans on their noise for a nugget, and a prior draw has none.
                 sites = plan.structure.compile(Plan.nugget)
                 out += sites.prior_draw(each, rng.standard_normal(sites.prior_size))[plan.site]
-        eta += drawn * multipliers.get(own.label, 1)
+        part(eta, own.predictor, len(rows))[:] += drawn * multipliers.get(own.label, 1)
     own_values = values[:, problem.family_slots]
-    return problem.family.sample(response, eta, own_values, rng)
+    return problem.family.sample(response, unstacked(eta, problem.predictors), own_values, rng)
 
 
 def _class_multipliers(

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpreg._cython.mcmc.offset import Offset
 from gpreg._cython.priors.joint_prior import JointPrior
+from gpreg._cython.solvers.stacked import positive_definite
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design import Design
 from gpreg.errors import DataError, FormulaError
@@ -29,6 +30,7 @@ from gpreg.terms.linear import Linear, coefficient_parameters
 from gpreg.terms.registry import terms_of
 
 Priors = Mapping[str, Any] | str | None
+LEAST_CURVATURE = 1e-6  # for a linear predictor of amplitude 1
 FEWEST_COMPLETE = 8  # rows, for the modes to be sought on the complete ones alone
 
 
@@ -85,6 +87,8 @@ class Problem(Training):
         linear = Linear(training, parameters, chosen)
         terms = tuple(term.under(parameters, chosen, linear.may_centre) for term in terms)
         eta = LinearPredictor.of(linear, terms, training)
+        if len(design.submodels) > 1:
+            _refuse_beside_others(eta, design)
         if covariates:
             covariates = covariates.with_priors(parameters[covariate_slots], chosen)
             training = replace(training, covariates=covariates)
@@ -110,8 +114,12 @@ class Problem(Training):
 
     @property
     def eta(self) -> LinearPredictor:
-        """The response's own linear predictor. The next five are its."""
         return self.linear_predictors[0]
+
+    @property
+    def predictors(self) -> int:
+        """How many linear predictors η stacks."""
+        return len(self.design.submodels)
 
     @property
     def linear(self) -> Linear:
@@ -174,7 +182,7 @@ class Problem(Training):
 
     def shifted(self, effect: Floats) -> Self:
         """With this added to the offset."""
-        return self._with(self.eta.at(replace(self.rows, offset=self.rows.offset + effect)))
+        return self._with(self.eta.shifted(effect))
 
     def drawing(self, bases: Sequence[DrawnBasis]) -> Self:
         """With these bases' processes, and their `slots`, left to an update of their own."""
@@ -196,7 +204,8 @@ class Problem(Training):
 
     def sample_of(self, rows: Integers) -> Self:
         """On some of the rows, with a weak prior in case those lack a factor's level."""
-        ridge = np.append(np.ones(self.columns.shape[1]), 0) / (100 * self.family.amplitude) ** 2
+        amplitudes = np.repeat([each.amplitude for each in self.scales], self.linear.fixed_counts)
+        ridge = np.append(1 / (100 * amplitudes) ** 2, 0)
         eta = replace(self.eta.take(rows), fixed_prior=self.fixed_prior + np.diag(ridge))
         return self._with(eta, response=self.response.take(rows), missing=self.missing[rows])
 
@@ -251,7 +260,22 @@ class Problem(Training):
     @property
     def least_curvature(self) -> float:
         """Pseudo-observations' precisions stay above this, though a likelihood may be convex."""
-        return 1e-6 / self.family.amplitude**2
+        return LEAST_CURVATURE / self.family.amplitude**2
+
+    def floored(self, curvatures: Floats) -> Floats:
+        """The same for all of η: a likelihood's negated second derivatives, as precisions."""
+        if curvatures.size > self.offset.size:
+            return positive_definite(curvatures, self._floors[:, 0].copy())
+        return np.maximum(curvatures.reshape(self.predictors, -1), self._floors).ravel()
+
+    @cached_property
+    def _floors(self) -> Floats:
+        return np.array([[LEAST_CURVATURE / each.amplitude**2] for each in self.scales])
+
+    @property
+    def units(self) -> Floats:
+        """Of η, for each of the `columns`."""
+        return np.repeat([each.unit for each in self.scales], self.linear.fixed_counts)
 
     @property
     def unchanging(self) -> bool:
@@ -288,7 +312,7 @@ class Problem(Training):
         switchable = next((each.term for each in self.processes if each.layout.reads_list), None)
         return Planner(
             self.processes, self.columns, self.fixed_prior, *options, weights=weights, held=held,
-            switchable=switchable,
+            switchable=switchable, fixed_counts=self.linear.fixed_counts,
         )  # fmt: skip
 
     def adopt(self, plan: Plan) -> Plan:
@@ -320,13 +344,23 @@ class Problem(Training):
                 text[each.name] = f"fixed at {each.fixed:.4g}"
             elif self.reference and each.kind != "coefficient":
                 text[each.name] = "reference"
-            elif slot == 0 and self.linear.level_prior:
-                text[each.name] = f"{self.linear.level_prior} at the covariates' means"
+            elif slot in self.linear.level_priors:
+                text[each.name] = f"{self.linear.level_priors[slot]} at the covariates' means"
             else:
                 text[each.name] = str(each.prior or "flat")
         for term in self.eta.terms:
             text |= term.prior_text()
         return text | (self.covariates.prior_text() if self.covariates else {})
+
+
+def _refuse_beside_others(eta: LinearPredictor, design: Design) -> None:
+    """Terms whose own methods of fitting know of one linear predictor only."""
+    penalised = [term.label for term in design.spec.terms if term.penalty]
+    for label in [*(term.label for term in eta.updated_terms), *penalised]:
+        raise FormulaError(
+            f"{label} cannot be in a model with several linear predictors, since it is fitted by a "
+            "method of its own."
+        )
 
 
 def _training(

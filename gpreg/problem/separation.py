@@ -14,7 +14,7 @@ MOST_ROWS = 2000  # tried first: if a sample's classes overlap, so do everyone's
 def refuse_separation(problem: Problem) -> None:
     """Raise if the linear terms, or a line in one process's inputs, separate the classes."""
     family, response = problem.family, problem.response
-    if not family.discrete:
+    if not family.discrete or problem.predictors > 1:
         return
     rows, codes = _cases(problem)
     linear = problem.columns[rows]

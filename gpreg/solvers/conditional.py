@@ -12,6 +12,7 @@ from scipy.linalg.lapack import dtrtri
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats, Integers, Matrix
 from gpreg.solvers.plan import Plan
+from gpreg.solvers.stacking import pairs
 from gpreg.solvers.statistics import sparse_rows
 from gpreg.solvers.structures.base import SolvedColumns
 
@@ -98,6 +99,19 @@ class Conditional:
         """Of η at each row."""
         return self.spread().variances(self.plan.matrix, self.plan.site)
 
+    def covariances(self, coupled: bool) -> Floats:
+        """Of each row's linear predictors, laid out like their precisions."""
+        plan, (active, root, through_sites, of_sites) = self.plan, self.spread()
+        owned = (plan.owners[active] == k for k in range(plan.predictors))
+        deviations = [plan.matrix[:, active[own]] @ root[:, own].T for own in owned]
+        if through_sites is not None:
+            deviations[plan.site_owner] += through_sites[plan.site]
+        entries = pairs(plan.predictors, coupled)
+        out = np.array([np.einsum("ij,ij->i", deviations[j], deviations[k]) for j, k in entries])
+        if of_sites is not None:
+            out[plan.site_owner] += of_sites[plan.site]
+        return out.ravel()
+
     def basis_freedom(self) -> list[float]:
         """Each basis's effective degrees of freedom, tr(Σ⁻¹ K)."""
         left = 1 - np.square(self.white_root).sum(axis=0)
@@ -147,15 +161,15 @@ class Conditional:
             residuals = (-coefficients @ means[:, :-1].T).T
             residuals[:, 0] += means[:, -1]
             if tilt is not None:
-                sums = np.bincount(self.plan.site, tilt[0])
+                sums = self.plan.site_sums(tilt[0])
                 residuals[:, 1] += sums / self.solver.site_precisions
             diagonal, spread, solved = self._block_terms
-            pairs = (
+            products = (
                 _outer_products(residuals, spread),
                 _outer_products(self.sites.solved(residuals), solved),
             )
             factors = [
-                SolvedColumns(*map(np.asfortranarray, side)) for side in zip(*pairs, strict=True)
+                SolvedColumns(*map(np.asfortranarray, side)) for side in zip(*products, strict=True)
             ]
             gradient -= self.plan.structure.slopes(
                 self.solver, self.plan.nugget, diagonal, values, *factors

@@ -13,10 +13,12 @@ import numpy as np
 from gpreg._cython.solvers.covariance import NoSites
 from gpreg._cython.solvers.observations import Observations
 from gpreg._cython.solvers.solver import Solver
+from gpreg._cython.solvers.stacked import StackedObservations
 from gpreg._types import Floats, Integers, Matrix
 from gpreg.solvers.bases.base import Basis, DrawnBasis
 from gpreg.solvers.demand import Demand
 from gpreg.solvers.process import Process
+from gpreg.solvers.stacking import part, stacked_columns
 from gpreg.solvers.statistics import Statistics, sparse_hstack, summarise
 from gpreg.solvers.structures.base import Structure
 
@@ -35,6 +37,33 @@ class Plan:
     tolerance: float  # for the bases' errors, relative to the posterior variance
     nugget: float = 1e-11  # keeps the structure's K positive definite in double precision
     memo: list[Any] = field(default_factory=list, repr=False)  # shared with copies
+    # How many of the fixed columns each linear predictor has, if there may be more than one.
+    fixed_counts: tuple[int, ...] = field(default=(), kw_only=True)
+
+    @property
+    def predictors(self) -> int:
+        return len(self.fixed_counts) or 1
+
+    @cached_property
+    def owners(self) -> Integers:
+        """The linear predictor of each column of Φ."""
+        sizes = [basis.capacity for basis in self.bases], self.fixed_counts or [self.fixed.shape[1]]
+        owners = [basis.process.predictor for basis in self.bases], range(self.predictors)
+        return np.repeat([*owners[0], *owners[1]], [*sizes[0], *sizes[1]])
+
+    @property
+    def site_owner(self) -> int:
+        """The linear predictor of all the structure's processes."""
+        return self.structure.processes[0].predictor if self.structure else 0
+
+    def site_sums(self, vector: Floats) -> Floats:
+        """Of a vector over η, or of the diagonal of its precisions."""
+        return np.asarray(np.bincount(self.site, part(vector, self.site_owner, len(self.fixed))))
+
+    @cached_property
+    def stacked_fixed(self) -> Floats:
+        """What each fixed effect adds to η."""
+        return stacked_columns(self.fixed, self.owners[self.basis_columns :], self.predictors)
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -120,7 +149,7 @@ class Plan:
         own, fixed = np.split(coefficients, [self.basis_columns])
         if len(self.bases) == 1 and (curve := self.bases[0].times(own)) is not None:
             return curve + self.fixed @ fixed
-        return np.concatenate([part @ coefficients for _, part in self.chunks()])
+        return np.concatenate([chunk @ coefficients for _, chunk in self.chunks()])
 
     @property
     def has_exact_structure(self) -> bool:
@@ -186,7 +215,10 @@ class Plan:
         return self.structure.count if self.structure else 0
 
     def compile_rows(self) -> Observations:
-        return Observations(self.matrix, self.site, self.site_count)
+        rows = self.matrix, self.site, self.site_count
+        if self.predictors > 1:
+            return StackedObservations(*rows, self.owners, self.predictors, self.site_owner)
+        return Observations(*rows)
 
     def compile(self, rows: Observations | None = None) -> Solver:
         expansions = [basis.compile(self.tolerance) for basis in self.bases]
@@ -224,7 +256,10 @@ class Plan:
         return replace(self, fixed_prior=old.fixed_prior, nugget=old.nugget)
 
     def without_fixed_effects(self) -> Plan:
-        return replace(self, fixed=self.fixed[:, :0], fixed_prior=np.zeros((1, 1)))
+        none = (0,) * self.predictors
+        return replace(
+            self, fixed=self.fixed[:, :0], fixed_prior=np.zeros((1, 1)), fixed_counts=none
+        )
 
     def __str__(self) -> str:
         columns = self.solved.basis_columns

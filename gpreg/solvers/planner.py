@@ -33,6 +33,7 @@ class Planner:
     summarised: bool  # whether a plan that condenses the rows can do without holding Φ
     weights: Floats | None = field(default=None, kw_only=True)  # of the rows, if they never change
     held: frozenset[int] = field(default=frozenset(), kw_only=True)  # slots known not to vary
+    fixed_counts: tuple[int, ...] = field(default=(), kw_only=True)  # as in `Plan`
     # A term whose inputs can be switched off. It gets no basis, which is tied to a set of inputs.
     switchable: str | None = field(default=None, kw_only=True)
     _structures: dict[object, Structure] = field(default_factory=dict, init=False, repr=False)
@@ -51,6 +52,12 @@ class Planner:
         """The same, with only its size and cost known until it is built."""
         bases = self._bases(demand, outgrown)
         request = self._request(demand, bases)
+        if len(apart := {each.predictor: each.label for each in request.required}) > 1:
+            raise DataError(
+                f"{' and '.join(apart.values())} are too rough, or have too many inputs, for a "
+                "basis, and only one linear predictor can have such terms. Use the default kernel "
+                "on up to three inputs in the others, or round their inputs so that more tie."
+            )
         structures: list[Structure | None] = [*self._candidates(request, exact=True)]
         bases_allowed = self.solver in ("auto", "basis")
         if (bases_allowed and not request.required) or (self.solver == "dense" and not structures):
@@ -175,7 +182,8 @@ class Planner:
             candidate
             for kind in STRUCTURES.values()
             if kind.exact == exact and (kind.allows_unused_inputs or not self.switchable)
-            for candidate in kind.candidates(request)
+            for own in request.by_predictor()
+            for candidate in kind.candidates(own)
             if not self._needs_blocks or candidate.block_starts is not None
         ]
 
@@ -185,7 +193,14 @@ class Planner:
         held = {process.label for process in structure.processes} if structure else set()
         used = [option for label, option in options.items() if label not in held]
         bases = tuple(option.basis for option in used)
-        plan = Plan(bases, structure, self.fixed, self.fixed_prior, self.tolerance)
+        plan = Plan(
+            bases,
+            structure,
+            self.fixed,
+            self.fixed_prior,
+            self.tolerance,
+            fixed_counts=self.fixed_counts,
+        )
         if self.summarised and plan.site_count < len(self.fixed):
             # Among ties a nugget would pass for an effect of each site, and the noise, which the
             # ties keep above zero, does its job.

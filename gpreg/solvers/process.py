@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -59,9 +59,20 @@ def total_variance(processes: Iterable[Process], values: Floats) -> float:
     return sum(process.largest_variance(values) for process in processes)
 
 
+def signal_to_noise(
+    processes: Collection[Process], values: Floats, scale: float, totals: Iterable[float]
+) -> float:
+    """The processes' variance times the rows' total precision, scale × `totals`, for the linear
+    predictor in which that is largest."""
+    return max(
+        total_variance((each for each in processes if each.predictor == k), values) * scale * total
+        for k, total in enumerate(totals)
+    )
+
+
 def nests(process: Process, key: Process) -> bool:
     """Whether each of its groups, and each unit of its imputed inputs, lies in one of the key's."""
-    if not process.layout.grouped:
+    if not process.layout.grouped or process.predictor != key.predictor:
         return False
     blocks = key.x[:, -1:]
     parts = [process.x[:, -1:], *(unit[:, None].astype(float) for unit in process.units)]

@@ -247,7 +247,7 @@ _SITES = {
 _LATENT = {
     "parameters": _floats(2),
     "basis": _finite(2),
-    "weights": _POSITIVES,
+    "weights": _finite(1),
     "scales": _POSITIVES,
     "sites": OrNull(_SITES),
     "spread": OrNull({"parameters": _finite(2), "basis": _finite(2)}),

@@ -3,6 +3,8 @@ planner would choose."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from gpreg.problem.problem import Problem
@@ -32,6 +34,7 @@ def decode_plan(record: Record, problem: Problem) -> Plan:
     size = problem.columns.shape[1] + 1
     prior = shaped(record["coefficient_prior"], size, size)
     plan = Plan(bases, structure, problem.columns, prior, record["tolerance"], record["nugget"])
+    plan = replace(plan, fixed_counts=problem.linear.fixed_counts)
     held = [*(each.process for each in bases), *(structure.processes if structure else ())]
     once = sorted(each.label for each in held) == sorted(processes)
     require(once, "its plan does not hold each of the model's processes once")
@@ -60,6 +63,7 @@ def _encode_structure(structure: Structure) -> Record:
 def _decode_structure(record: Record, processes: dict[str, Process], problem: Problem) -> Structure:
     held = tuple(processes[label] for label in record["terms"])
     require(held and all(each.layout.reads_rows for each in held), "its structure is not known")
+    require(len({each.predictor for each in held}) == 1, "its structure spans linear predictors")
     values = np.array([each.fixed or each.start for each in problem.parameters])
     weights = problem.response.weights if problem.unchanging else None
     if structure := STRUCTURES[record["kind"]].restore(record, held, values, weights):

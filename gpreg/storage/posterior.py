@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpreg._types import Floats
 from gpreg.marginal.ascent import Peak
 from gpreg.posterior.classes.membership import Membership
 from gpreg.posterior.classes.predictor import ClassPredictor
@@ -136,7 +137,7 @@ def _decode_latent(record: Record, problem: Problem, plan: Plan) -> Predictor | 
         imputations = Imputations(
             shaped(own["parameters"], count, problem.covariates.size if problem.covariates else 0),
             shaped(own["values"], count, problem.missing.sum()),
-            shaped(own["linear"], count, problem.missing.any(axis=1).sum()),
+            shaped(own["linear"], count, problem.predictors * problem.missing.any(axis=1).sum()),
         )
         problem = imputations.typical(problem)
         plan = problem.adopt(plan)
@@ -148,7 +149,7 @@ def _decode_latent(record: Record, problem: Problem, plan: Plan) -> Predictor | 
         plan,
         values,
         shaped(record["basis"], count, plan.basis_columns),
-        shaped(record["weights"], len(problem.rows)),
+        _decode_weights(record["weights"], problem),
         shaped(record["scales"], count),
         _decode_sites(record["sites"], plan, count) if plan.structure else None,
         spread,
@@ -161,6 +162,13 @@ def _decode_latent(record: Record, problem: Problem, plan: Plan) -> Predictor | 
     if imputations:
         return Integrator(predictor, imputations, record["imputations"]["coarse"])
     return predictor
+
+
+def _decode_weights(weights: Floats, problem: Problem) -> Floats:
+    count, size = problem.predictors, problem.offset.size
+    shaped(weights, size if weights.size <= size else size * (count + 1) // 2)
+    require((weights[:size] > 0).all(), "fit.latent.weights must be positive")
+    return weights
 
 
 def _decode_sites(record: Record, plan: Plan, count: int) -> SiteData:

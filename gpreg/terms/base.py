@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -12,6 +12,7 @@ import numpy as np
 from gpreg._types import Floats, Integers, Matrix
 from gpreg.design import Design, Rows
 from gpreg.families import Family, Response
+from gpreg.families.base import Scale
 from gpreg.missing import CovariateModels
 from gpreg.priors import Parameter
 from gpreg.solvers.process import Process
@@ -31,10 +32,20 @@ class Training:
     missing: Any  # (rows, gaps): a mask of the missing values
     covariates: CovariateModels | None
     given: Collection[str]  # the keys of the user's priors
+    predictor: int = field(default=0, kw_only=True)  # whose terms are asking
+
+    @cached_property
+    def scales(self) -> list[Scale]:
+        """Of each linear predictor."""
+        return [self.family.scale_of(each.name) for each in self.design.submodels]
 
     @cached_property
     def amplitude(self) -> float:
-        return process_amplitude(self.design, self.rows, self.response, self.family)
+        submodel, scale = self.design.submodels[self.predictor], self.scales[self.predictor]
+        if not (self.design.gps and scale.vague_priors and submodel.intercept):
+            return scale.amplitude
+        slopes = self.rows.linear[:, submodel.slopes]
+        return process_amplitude(slopes, self.rows.offset, self.response, scale.amplitude)
 
     @property
     def ranges(self) -> list[tuple[float, float]]:

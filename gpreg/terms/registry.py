@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from gpreg.formula.parser import read_formula
@@ -34,7 +35,9 @@ def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
 def terms_of(training: Training, first: int) -> tuple[Term, ...]:
     """With their default priors, and their parameters in the slots from `first` on."""
     terms = []
-    for spec in training.design.spec.terms:
-        terms.append(_TERMS[type(spec)].of(spec, training, first))
-        first = terms[-1].slots.stop
+    for predictor, side in enumerate(training.design.spec.sides):
+        own = replace(training, predictor=predictor) if predictor else training
+        for spec in side.terms:
+            terms.append(_TERMS[type(spec)].of(spec, own, first))
+            first = terms[-1].slots.stop
     return tuple(terms)

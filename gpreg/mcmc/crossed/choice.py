@@ -29,7 +29,9 @@ def cheapest_form(problem: Problem, tolerance: float) -> Problem:
     except DataError:  # it would not fit in memory
         return rest
     held = exact.structure.processes if exact.structure else ()
-    if len({each.group for each in free}) == 1 and free[0] in held:  # that is linear already
+    if (
+        len({(each.group, each.predictor) for each in free}) == 1 and free[0] in held
+    ):  # that is linear already
         return problem
     others = _operations(rest, first_plan(rest, tolerance))
     return rest if _operations(problem, exact) > ADVANTAGE * (others + sweep) else problem

@@ -19,6 +19,7 @@ from gpreg.priors import ParameterSpace
 from gpreg.problem.problem import Problem
 from gpreg.solvers.bases.crossed import Crossed
 from gpreg.solvers.plan import Plan
+from gpreg.solvers.stacking import part
 
 ROUNDS = 25
 SHORTER = 0.3  # the first length-scales, against typical ones: effects must not imitate a curve
@@ -30,7 +31,7 @@ TermState = tuple[Floats, Floats, Floats]  # as in `Levels.state`
 
 class Pilot(NamedTuple):
     states: list[TermState]
-    effect: Floats  # of all the terms, at each row
+    effect: Floats  # of all the terms, on η
 
 
 def compile_levels(problem: Problem, term: Crossed, grams: Floats, state: TermState) -> Levels:
@@ -54,7 +55,7 @@ def find_pilot(problem: Problem, tolerance: float) -> Pilot:
     theta = problem.space.start + np.log(SHORTER) * (
         problem.kinds[problem.space.free] == "lengthscale"
     )
-    nothing = Pilot(states, np.zeros(len(problem.rows)))
+    nothing = Pilot(states, np.zeros(problem.offset.size))
     pilot = _backfit(problem, first_plan(problem, tolerance), theta, nothing)
     if not (problem.processes or problem.offset_varies):
         return pilot
@@ -69,7 +70,7 @@ def _backfit(problem: Problem, plan: Plan, theta: Floats, start: Pilot) -> Pilot
     Of θ, only the family's parameters move.
     """
     family, observed, rng = problem.family, problem.response, np.random.default_rng(0)
-    terms = crossed_terms(problem)
+    terms, n = crossed_terms(problem), len(problem.rows)
     likelihood = None if family.conjugate else family.compile(observed)
     solver, states, values = plan.compile(), list(start.states), problem.space.values(theta)
 
@@ -88,33 +89,44 @@ def _backfit(problem: Problem, plan: Plan, theta: Floats, start: Pilot) -> Pilot
             return observed.weights / own[0] ** 2, np.array(observed.values)
         _, first, second = map(np.nan_to_num, likelihood.derivatives(own, point))
         # A larger weight leaves the score as it is, and keeps a badly fitted row from overshooting.
-        weights = np.maximum(-second, np.abs(first) / (2 * leap)).clip(problem.least_curvature)
+        # Coupled predictors are each taken to have the curvature of all, for the same reason.
+        curvatures = -second[: first.size] * (problem.predictors if likelihood.coupled else 1)
+        weights = problem.floored(np.maximum(curvatures, np.abs(first) / (2 * leap)))
         return weights, point + first / weights
 
-    offset, fitted = problem.compile_offset()(values), np.zeros(len(problem.rows))
+    offset, fitted = problem.compile_offset()(values), np.zeros(problem.offset.size)
     eta, point = offset + start.effect, np.array(family.starting_eta(observed, offset))
-    leap = np.inf if family.conjugate else LONGEST_LEAP * family.unit
+    leap = (
+        np.inf
+        if family.conjugate
+        else LONGEST_LEAP * np.repeat([x.unit for x in problem.scales], n)
+    )
     for _ in range(ROUNDS):
         stop_if_abandoned()
         weights, response = working_data()
         for term, (effects, *_) in zip(terms, states, strict=True):
-            if problem.linear.has_intercept and np.all(term.inputs[:, 0] == 1):
+            if term.process.predictor in problem.linear.intercepts and np.all(
+                term.inputs[:, 0] == 1
+            ):
                 level = effects[:, 0].mean()  # which the intercept takes over
                 effects[:, 0] -= level
-                eta -= level
+                part(eta, term.process.predictor, n)[:] -= level
         solver.rows.observe(weights, response - eta + fitted)
         if solver.condition(values):
             eta, fitted = eta - fitted, solver.mean()[0]
             eta += fitted
         for k, term in enumerate(terms):
-            levels = compile_levels(problem, term, term.sums(weights, term.inputs), states[k])
-            levels.draw(weights, response, eta, rng.bit_generator)
+            own = [part(each, term.process.predictor, n) for each in (weights, response, eta)]
+            levels = compile_levels(problem, term, term.sums(own[0], term.inputs), states[k])
+            levels.draw(own[0], own[1], own[2], rng.bit_generator)
             states[k] = levels.state()
         point += np.clip(eta - point, -leap, leap)
         for coordinate in np.flatnonzero(problem.space.free >= problem.family_slots.start).tolist():
             theta = _newton_step(log_density, theta, coordinate)
-    pairs = zip(terms, states, strict=True)
-    return Pilot(states, np.sum([term.times(state[0]) for term, state in pairs], axis=0))
+    effect = np.zeros(eta.size)
+    for term, (effects, *_) in zip(terms, states, strict=True):
+        part(effect, term.process.predictor, n)[:] += term.times(effects)
+    return Pilot(states, effect)
 
 
 def _newton_step(function: Callable[[Floats], float], theta: Floats, coordinate: int) -> Floats:

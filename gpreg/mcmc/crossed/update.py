@@ -21,6 +21,7 @@ from gpreg.mcmc.updates.base import ChainModel, Records, UpdateSpec
 from gpreg.problem.problem import Problem
 from gpreg.solvers.bases.crossed import Crossed
 from gpreg.solvers.plan import Plan
+from gpreg.solvers.stacking import part
 
 # The share of a column's sum of squares that a term cannot imitate. Above the first the two mix
 # well without a shift, and below the second it is rounding.
@@ -52,6 +53,7 @@ class CrossedUpdate(UpdateSpec):
     pilot: Pilot
     imitations: _Imitations | None = None
 
+    takes_stacked_eta = True
     name, large_records = "crossed", ("effects",)
 
     @classmethod
@@ -90,9 +92,12 @@ class _Imitations:
     """What each term can imitate, under one plan and one set of weights."""
 
     def __init__(self, problem: Problem, plan: Plan, weights: Floats) -> None:
-        self.problem, self.weights = problem, weights
+        self.problem = problem
+        self.weights = weights[: problem.offset.size].reshape(problem.predictors, -1)
         self.terms = terms = crossed_terms(problem)
-        self.grams = [term.sums(weights, term.inputs) for term in terms]
+        self.grams = [
+            term.sums(self.weights[term.process.predictor], term.inputs) for term in terms
+        ]
         self.inverses = [np.linalg.pinv(each, 1e-10, hermitian=True) for each in self.grams]
         self.columns = [self._columns(k, plan) for k in range(len(terms))]
         self.coordinates = [list(self._coordinates(k)) for k in range(len(terms))]
@@ -108,29 +113,32 @@ class _Imitations:
             shifts += [ColumnShift(target, term, *columns)] if columns else []
         for term, coordinates in zip(terms, self.coordinates, strict=True):
             shifts += [ThetaShift(target, term, *each) for each in coordinates]
-        return CrossedMoves(target, adapting, self.weights[None], terms, shifts)
+        return CrossedMoves(target, adapting, self.weights, terms, shifts)
 
     def _imitate(self, k: int, columns: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """Regress the columns on a term, level by level. Returns the coefficients, the residuals,
         and the sums of squares of those and of the columns."""
         term = self.terms[k]
-        loadings = self.inverses[k] @ term.sums(self.weights, columns)
+        weights = self.weights[term.process.predictor]
+        loadings = self.inverses[k] @ term.sums(weights, columns)
         leftover = np.array(columns, order="F")
         for j in range(columns.shape[1]):
             leftover[:, j] -= term.times(loadings[..., j])
-        squares = (np.einsum("i,ij,ij->j", self.weights, x, x) for x in (leftover, columns))
+        squares = (np.einsum("i,ij,ij->j", weights, x, x) for x in (leftover, columns))
         return loadings, leftover, next(squares), next(squares)
 
     def _columns(self, k: int, plan: Plan) -> _Columns | None:
         problem, split = self.problem, plan.basis_columns
+        predictor = self.terms[k].process.predictor
         loadings, leftover, left, whole = self._imitate(k, plan.matrix)
         chosen = left < DISTINCT * whole
         # Without an intercept the columns may add up to one, though none is like the term.
-        chosen[split:] |= not (problem.design.intercept or problem.family.has_cutpoints)
+        chosen[split:] |= not problem.design.submodels[predictor].has_constant
         chosen[split:] &= self._never_imputed(problem.linear.integrated)
         for basis, span in zip(plan.bases, plan.spans, strict=True):
             alike = left[span].sum() < DISTINCT * whole[span].sum()
             chosen[span] = alike and not basis.process.moving.any()
+        chosen &= plan.owners == predictor
         if not chosen.any():
             return None
         loadings, leftover = loadings[..., chosen], np.asfortranarray(leftover[:, chosen])
@@ -140,7 +148,7 @@ class _Imitations:
             np.asfortranarray(loadings.reshape(-1, chosen.sum())),
             np.ascontiguousarray(np.tensordot(loadings, loadings, (0, 0)).transpose(0, 2, 1, 3)),
             None if exact else leftover,
-            np.ascontiguousarray((leftover.T * self.weights * (not exact)) @ leftover),
+            np.ascontiguousarray((leftover.T * self.weights[predictor] * (not exact)) @ leftover),
         )
 
     def _never_imputed(self, slots: Integers) -> Mask:
@@ -155,9 +163,11 @@ class _Imitations:
         """For the coefficients that are in θ, and for the first cutpoint, which the rest follow."""
         problem, sampled = self.problem, self.problem.linear.sampled
         cutpoints = np.flatnonzero(problem.kinds == "cutpoint")
-        usable = self._never_imputed(sampled)
-        moved, columns = [[slot] for slot in sampled[usable]], problem.eta.split[2][:, usable]
-        if cutpoints.size:
+        predictor = self.terms[k].process.predictor
+        usable = self._never_imputed(sampled) & (problem.linear.owners[sampled] == predictor)
+        columns = part(problem.eta.split[2].T, predictor, len(problem.rows)).T[:, usable]
+        moved = [[slot] for slot in sampled[usable]]
+        if cutpoints.size and predictor == 0:
             moved.append(cutpoints.tolist())
             columns = np.column_stack([columns, -np.ones(len(columns))])
         loadings, _, left, whole = self._imitate(k, columns)
@@ -175,7 +185,8 @@ def _nestings(terms: Sequence[Crossed]) -> Iterator[tuple[int, int, tuple[Intege
     for (k, inner), (m, outer) in permutations(enumerate(terms), 2):
         parents = np.zeros(inner.copies, np.intc)
         parents[inner.level] = outer.level
-        if np.array_equal(parents[inner.level], outer.level):
+        together = inner.process.predictor == outer.process.predictor
+        if together and np.array_equal(parents[inner.level], outer.level):
             for a, b in np.ndindex(len(inner.points), len(outer.points)):
                 if np.array_equal(inner.inputs[:, a], outer.inputs[:, b]):
                     yield k, m, (parents, a, b)

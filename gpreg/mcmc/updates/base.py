@@ -37,6 +37,7 @@ class UpdateSpec(ABC):
     """
 
     name: ClassVar[str]  # under which a chain keeps its state between phases
+    takes_stacked_eta: ClassVar[bool] = False  # whether it serves several linear predictors
     large_records: ClassVar[tuple[str, ...]] = ()  # those that it keeps only at every `stride`th
     dimension: ClassVar[int] = 0  # it needs as much more warm-up as so many coordinates of θ do
     needs_wide_surrogate: ClassVar[bool] = False  # since its moves change η's posterior a lot

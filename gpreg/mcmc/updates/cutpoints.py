@@ -23,7 +23,7 @@ class CutpointUpdate(UpdateSpec):
     free: Integers  # their coordinates in θ
     root: Floats | None = None  # of their covariance at the best mode, given the rest of θ
 
-    name = "cutpoints"
+    name, takes_stacked_eta = "cutpoints", True
 
     @classmethod
     def of(cls, problem: Problem, tolerance: float) -> Self | None:

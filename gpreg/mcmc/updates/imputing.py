@@ -24,7 +24,7 @@ BATCH_UNITS = 128
 
 
 class Imputing(UpdateSpec):
-    name = "imputation"
+    name, takes_stacked_eta = "imputation", True
 
     @classmethod
     def of(cls, problem: Problem, tolerance: float) -> Self | None:
@@ -67,7 +67,9 @@ def _batches(problem: Problem, plan: Plan, covariates: Covariates, gap: int) -> 
     assert problem.covariates
     starts, rows = problem.covariates.units[gap]
     moves_sites = _moves_sites(problem, plan, gap)  # then the field is drawn afresh at them
-    effects = own_effects(plan, starts, rows, problem.covariates.widths[gap], not moves_sites)
+    effects = None
+    if problem.predictors == 1:
+        effects = own_effects(plan, starts, rows, problem.covariates.widths[gap], not moves_sites)
     wiring = _wiring(problem, plan, gap, effects.absorber if effects else None)
     # The sites of a block depend on one another, so they move one unit at a time.
     size, slope_moves = BATCH_UNITS, None
@@ -106,7 +108,7 @@ def _wiring(problem: Problem, plan: Plan, gap: int, absorber: Absorber | None) -
             for process in (plan.structure.processes if plan.structure else ())
             for q in range(process.x.shape[1])
         ],
-        np.zeros(len(columns), int),
+        linear.owners[columns],
         [basis.process.predictor for basis in plan.bases],
         absorber,
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gpreg.errors import FormulaError
 from gpreg.mcmc.classes.update import Classifying
 from gpreg.mcmc.crossed.update import CrossedUpdate
 from gpreg.mcmc.updates.base import UpdateSpec
@@ -34,6 +35,11 @@ def updates_for(problem: Problem, tolerance: float) -> tuple[list[UpdateSpec], P
     updates: list[UpdateSpec] = []
     for kind in reversed(UPDATES):
         if update := kind.of(problem, tolerance):
+            if problem.predictors > 1 and not kind.takes_stacked_eta:
+                raise FormulaError(
+                    f"This model needs the sampler's {kind.name} step, which cannot serve several "
+                    "linear predictors. Leave out that term, or the further formulas."
+                )
             updates.insert(0, update)
             problem = update.piloted(problem)
     return updates, problem

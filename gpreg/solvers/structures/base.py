@@ -40,6 +40,11 @@ class Request:
         key = structure.kind, structure.processes, *structure.record().values()
         return cast(AnyStructure, self.known.setdefault(key, structure))
 
+    def by_predictor(self) -> Iterator[Request]:
+        """For each linear predictor that a structure might serve, as it can serve only one."""
+        for k in sorted({each.predictor for each in self.required or self.processes}) or [0]:
+            yield replace(self, processes=[each for each in self.processes if each.predictor == k])
+
     def ordered(self, held: Collection[Process]) -> tuple[Process, ...]:
         return tuple(each for each in self.order if each in held)
 
