@@ -15,6 +15,6 @@ class ColumnMoves(Update):
         basis: Floats,
         in_basis: Entries,
         in_offset: Entries,
-        share: float,
+        shares: tuple[float, float],
         state: tuple[Floats, Floats, float, float],
     ) -> None: ...

@@ -51,23 +51,24 @@ cdef class ColumnMoves(Update):
     # For each unit: the precision that its response gives its latent value, up to a constant, and
     # the latent change that would double its distance from the column's centre.
     cdef const double[::1] grips, stretches, ranked
-    cdef double holding, stretch_step, share
+    cdef double holding, stretch_step, carry_share, stretch_share
     cdef double[::1] old_theta, errors, changes, precisions
     cdef int units, tuned
     cdef long accepted, proposed
 
     def __init__(
         self, Target target, bint adapting, Covariates covariates, basis, Entries in_basis,
-        Entries in_offset, double share, state,
+        Entries in_offset, shares, state,
     ):
-        """Each move is made in this `share` of the sweeps."""
+        """The two moves are made in these `shares` of the sweeps."""
         super().__init__(target, adapting)
         last = len(covariates.columns) - 1
         self.column, self.completed = covariates.columns[last], covariates.values[:, last]
         self.experts, self.units = self.column.experts, self.column.missing.shape[0]
         self.basis, self.in_basis, self.in_offset = basis, in_basis, in_offset
         self.grips, self.stretches, self.holding, self.stretch_step = state
-        self.ranked, self.share = -np.sort(-np.asarray(self.grips)), share * self.experts.rate
+        self.ranked = -np.sort(-np.asarray(self.grips))
+        self.carry_share, self.stretch_share = shares
         self.old_theta = np.empty(self.experts.size)
         self.errors, self.changes, self.precisions = np.empty((3, self.units))
 
@@ -86,9 +87,9 @@ cdef class ColumnMoves(Update):
     cdef int step(self) except -1 nogil:
         if not (<State> self.target.current).marginal > -INFINITY:
             return 0
-        if random_standard_uniform(self.rng) < self.share:
+        if random_standard_uniform(self.rng) < self.carry_share:
             self.holding /= self.tuning(self.carry())
-        if random_standard_uniform(self.rng) < self.share:
+        if random_standard_uniform(self.rng) < self.stretch_share:
             self.stretch_step = fmin(self.stretch_step * self.tuning(self.stretch()), 1)
         return 0
 

@@ -17,6 +17,7 @@ from gpreg.problem.problem import Problem
 from gpreg.solvers.plan import Plan
 
 SHARE = 0.5  # of the sweeps that make each move, if θ's density costs no more than imputing
+MANY_MISSING = 0.4  # of the rows; fewer hold less back, and the moves are rarer in proportion
 UNIT_OPERATIONS = 2500  # to impute one value
 FIRST_HOLDING, FIRST_STRETCH = 0.3, 0.1
 
@@ -35,7 +36,7 @@ class LinearGap(UpdateSpec):
     in_columns: _Slopes  # of the fixed effects
     in_offset: _Slopes
     precisions: Floats | None = None  # of each unit's response, roughly
-    share: float = SHARE
+    shares: tuple[float, float] = 0, 0
 
     name = "linear gap"
 
@@ -67,7 +68,10 @@ class LinearGap(UpdateSpec):
         precisions = np.add.reduceat(surrogate.weights[rows], starts[:-1])
         cost = len(problem.rows) * (plan.width**2 + 100) + plan.operations()
         share = SHARE * min(1, UNIT_OPERATIONS * precisions.size / cost)
-        return replace(self, precisions=precisions, share=share)
+        share *= min(1, rows.size / len(problem.rows) / MANY_MISSING)
+        # A Gaussian response pins no value more than another, unless its weights differ.
+        uneven = np.ptp(precisions) > 0
+        return replace(self, precisions=precisions, shares=(share, share * uneven))
 
     def compile(self, chain: ChainModel, target: Target, adapting: bool, state: Any) -> ColumnMoves:
         assert chain.covariates
@@ -78,7 +82,7 @@ class LinearGap(UpdateSpec):
         first = len(chain.problem.rows) * chain.plan.basis_columns
         entries = Entries(first + places, *rest), Entries(*self.in_offset)
         matrix = chain.plan.matrix
-        return ColumnMoves(target, adapting, chain.covariates, matrix, *entries, self.share, state)
+        return ColumnMoves(target, adapting, chain.covariates, matrix, *entries, self.shares, state)
 
     def _directions(self, completed: Floats) -> tuple[Floats, Floats]:
         """The grips and stretches of `ColumnMoves`, near these values."""
