@@ -12,7 +12,9 @@ import pandas as pd
 
 from gpreg._types import Seed
 from gpreg.design import Design, build_design
+from gpreg.design.data.source import DataSource
 from gpreg.errors import DataError, FormulaError
+from gpreg.formula.spec import Spec
 from gpreg.problem.prior_draws import draw_responses
 from gpreg.problem.problem import Problem
 from gpreg.terms.registry import parse
@@ -33,10 +35,13 @@ def simulate(
 
     `params` gives a value to every parameter, by the names that a fit uses; a fit's own `params`
     will do. An ordinal response takes its levels from `levels=`, else from its column in the
-    data, and else numbers them from 0. A binomial one counts successes, and needs its trials.
+    data, and else numbers them from 0. A nominal one needs one of the first two. A binomial one
+    counts successes, and needs its trials.
     """
     spec, given = parse(formula, context), dict(params)
     spec.require("simulate")
+    if spec.response.family.unordered:
+        spec = _with_levels(spec, data, context)
     design = build_design(
         spec, data, missing="raise", weights=weights, context=context, with_response=False
     )
@@ -45,7 +50,8 @@ def simulate(
         levels = _numbered_levels(design, given)
         with suppress(DataError):
             levels = build_design(spec, data, missing="raise", context=context).response.levels
-    stand_in = np.resize(np.array([0.0, 1.0] if levels else [TINY, 2 * TINY]), len(design.rows))
+    count = len(design.rows)  # numbers that tied would put a floor under a modelled noise
+    stand_in = np.resize([0.0, 1.0], count) if levels else np.linspace(TINY, 2 * TINY, count)
     design = replace(design, response=replace(design.response, values=stand_in, levels=levels))
 
     problem = Problem.of(design, given, "auto", impute=False)
@@ -54,6 +60,19 @@ def simulate(
     values = np.array([[each.fixed for each in problem.parameters]], float)
     draws = draw_responses(problem, values, np.random.default_rng(seed))[0]
     return pd.Series(design.response.labelled(draws), design.index, name=design.response.name)
+
+
+def _with_levels(spec: Spec, data: Any, context: Mapping[str, Any] | None) -> Spec:
+    """Unordered levels name the parameters, so they must be known before the terms are."""
+    left = spec.response
+    if "levels" in dict(left.options):
+        return spec
+    if left.expression.column and left.expression.column not in DataSource(data).names:
+        raise FormulaError(
+            f"simulate() needs the levels of {left.expression.column!r}. List them in levels=."
+        )
+    levels = build_design(spec, data, missing="drop", context=context).response.levels
+    return replace(spec, response=replace(left, options=(*left.options, ("levels", levels))))
 
 
 def _numbered_levels(design: Design, params: Mapping[str, Any]) -> tuple[int, ...]:

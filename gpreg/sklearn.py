@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any, Self
 
 import narwhals
@@ -103,7 +104,8 @@ class _FormulaEstimator(BaseEstimator):
         formula = self.formula
         if isinstance(formula, str):
             formula = formula.strip().removeprefix("~").strip()
-            if all(token.text != "~" for token in tokenize(formula)):
+            texts = [token.text for token in tokenize(formula)]
+            if "~" not in takewhile(lambda text: text != ";", texts):
                 unused = "y"
                 while unused in frame.columns:
                     unused += "_"
@@ -178,9 +180,9 @@ class GPRegressor(RegressorMixin, _FormulaEstimator):
 class GPClassifier(ClassifierMixin, _FormulaEstimator):
     """Gaussian-process classification as a scikit-learn estimator.
 
-    It takes the parameters of :class:`GPRegressor`. The formula's left side is ``binary(y)``
-    unless it says ``ordinal(y)``. With more than two classes, a binary model is fitted to each
-    class against the rest, and their probabilities are scaled to add up to 1.
+    It takes the parameters of :class:`GPRegressor`. Unless the formula says otherwise, its left
+    side is ``binary(y)`` for two classes and ``nominal(y)`` for more. If it does say ``binary(y)``
+    for more, each class is fitted against the rest, and their probabilities are scaled to add to 1.
 
     Attributes
     ----------
@@ -204,13 +206,14 @@ class GPClassifier(ClassifierMixin, _FormulaEstimator):
         if not response.family.categorical:
             name = response.expression.label
             right = formula.split("~", name.count("~") + 1)[-1]
-            formula = f"binary({quote(name)}) ~{right}"
-        if response.family.per_level:
+            formula = f"{'nominal' if classes.size > 2 else 'binary'}({quote(name)}) ~{right}"
+            response = parse(formula, self.context).response
+        if response.family.per_level and not response.family.unordered:
             if narwhals.dependencies.is_into_series(y):  # an ordered categorical keeps its order
                 column = narwhals.from_native(y, series_only=True).alias("y").to_frame()
                 labels = DataSource(column.to_native()).to_pandas()["y"].array
             self.results_ = self._fit(formula, frame, response, labels)
-        elif classes.size == 2:
+        elif classes.size == 2 or response.family.unordered:
             self.results_ = self._fit(formula, frame, response, labels)
         else:
             self.results_ = {

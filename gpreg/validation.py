@@ -105,6 +105,8 @@ def cross_validate(
     def score_fold(task: tuple[int, np.random.Generator]) -> pd.DataFrame:
         test = (fold == task[0]) & scorable
         train = frame[~test if group is None else fold != task[0]]
+        if design.response.family.unordered:  # a level with no rows here is no mistake
+            train = train.assign(**{name: _used(train[name]) for name in design.left.reads})
         result = fit(formula, train, seed=task[1], n_jobs=1, **quietly)
         response = result.posterior.design.encode_response(frame[test])
         return criteria.row_scores(result.posterior, result.get_prediction(frame[test]), response)
@@ -114,6 +116,10 @@ def cross_validate(
         parts = run_all(score_fold, zip(numbers, streams(rng, len(numbers)), strict=True), n_jobs)
     scores = pd.concat(parts).reindex(frame.index).set_axis(table.index[used])
     return _gather(scores, fold, units, design.response.frequencies)
+
+
+def _used(column: pd.Series) -> pd.Series:
+    return column.cat.remove_unused_categories() if column.dtype == "category" else column
 
 
 def _groups(table: DataSource, group: str, used: Integers) -> Integers:

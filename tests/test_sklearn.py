@@ -107,8 +107,16 @@ def test_ordinal_columns_follow_the_classes(data):
         assert estimator.predict(X).tolist() == expected.idxmax(axis=1).tolist()
 
 
-def test_one_class_against_the_rest(data):
+def test_more_than_two_classes_are_nominal(data):
     estimator = GPClassifier(method="map").fit(data[["x"]], data["grade"])
+    expected = gpreg.fit("nominal(grade) ~ gp(x)", data, method="map").predict()
+    np.testing.assert_allclose(
+        estimator.predict_proba(data[["x"]]), expected[sorted(GRADES)], atol=2e-3
+    )
+
+
+def test_one_class_against_the_rest(data):
+    estimator = GPClassifier("binary(y) ~ gp(x)", method="map").fit(data[["x"]], data["grade"])
     fits = [
         gpreg.fit(f"binary(grade == {k!r}) ~ gp(x)", data, method="map") for k in sorted(GRADES)
     ]

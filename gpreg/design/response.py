@@ -120,7 +120,8 @@ class LeftSide:
         elif isinstance(column, pd.Categorical) and not _spells_numbers(column):
             raise DataError(
                 f"The response {name!r} holds categories, such as {observed_levels(column)[0]!r}. "
-                f"Write binary({text}) for two of them, or ordinal({text}) for ordered ones."
+                f"Write binary({text}) for two of them, ordinal({text}) for ordered ones, or "
+                f"nominal({text})."
             )
         values = self.variable.to_array(column, columns)[:, 0]
         response = self.family.checked(replace(self.blank(columns, weights), values=values))

@@ -3,11 +3,19 @@
 This is the one list of them. Other code learns of a family only through `Family`.
 """
 
-from gpreg.families.base import Family, Response, first_predictor, with_first_predictor
+from gpreg.families.base import (
+    Family,
+    Response,
+    Scale,
+    first_predictor,
+    unstacked,
+    with_first_predictor,
+)
 from gpreg.families.categorical import Binary, Binomial, Ordinal
 from gpreg.families.intervals import Interval
 from gpreg.families.log_linear import Gamma, NegativeBinomial, Poisson
 from gpreg.families.measurements import Gaussian, Student
+from gpreg.families.nominal import Nominal
 from gpreg.families.proportions import Beta
 from gpreg.families.tweedie import Tweedie
 from gpreg.families.zeros import WITH_ZEROS, with_zeros
@@ -18,7 +26,9 @@ __all__ = [
     "WRAPPERS",
     "Family",
     "Response",
+    "Scale",
     "first_predictor",
+    "unstacked",
     "with_first_predictor",
     "with_zeros",
 ]
@@ -30,6 +40,7 @@ WRAPPERS: dict[str, type[Family]] = {
         Binary,
         Binomial,
         Ordinal,
+        Nominal,
         Poisson,
         NegativeBinomial,
         Gamma,

@@ -18,9 +18,6 @@ from gpreg.errors import DataError, FormulaError, suggest
 from gpreg.priors import Distribution, Parameter
 
 MOST_DEGREES = 1e4  # of freedom, where a t has long been normal
-UNEQUAL_SPREAD = (
-    "Fit the groups apart, or use a Gaussian response with weights=, a column of 1/variance."
-)
 
 
 @dataclass(frozen=True)
@@ -162,6 +159,11 @@ class Family(ABC):
         return ()
 
     @classmethod
+    def link_of(cls, name: str) -> str:
+        """Of one of the `formula_parameters`."""
+        return "log"
+
+    @classmethod
     def copies(cls, response: Response) -> tuple[str, ...]:
         """The name of each linear predictor that has the main right side's terms."""
         return ("",)
@@ -230,7 +232,14 @@ class Family(ABC):
         The keys are "dispersion" with "underdispersion", "zeros" with "few zeros", "spread" and
         "proportional_odds". `text` is the response as a formula spells it.
         """
-        return {} if self.discrete else {"spread": UNEQUAL_SPREAD}
+        names = self.formula_parameters(response.options)
+        if self.discrete or not names:
+            return {}
+        if names[0] in response.modelled:
+            return {"spread": f"Add that to the formula for {names[0]}, or make it a gp() there."}
+        return {
+            "spread": f'Give {names[0]} a formula, by adding "; {names[0]} ~ ..." to the model.'
+        }
 
     def compile(self, response: Response) -> Likelihood:
         """The compiled likelihood, for one thread. A conjugate family needs none."""
@@ -292,6 +301,10 @@ class Family(ABC):
     @abstractmethod
     def variance(self, eta: Floats, values: Floats) -> Floats:
         """Var(y | η) for one unit of weight 1."""
+
+    def events(self, response: Response) -> list[tuple[int, Mask, str]]:
+        """Outcomes that have a predictor of their own log odds: its place, the rows, a name."""
+        return []
 
     def largest(self, response: Response) -> Floats:
         """The most that each row of a discrete response could be: (n,)."""

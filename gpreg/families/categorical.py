@@ -158,7 +158,8 @@ class Binary(_Categorical):
         if len(levels) > 2:
             raise DataError(
                 f"binary() needs two values, but {name!r} has {len(levels)}, such as {levels[:5]}. "
-                f"Write ordinal({text}), or a comparison such as binary({text} == {levels[-1]!r})."
+                f"Write ordinal({text}), nominal({text}), or a comparison such as "
+                f"binary({text} == {levels[-1]!r})."
             )
         event = options.get("event", levels[-1])
         if len(levels) == 2 and event not in levels:
@@ -208,7 +209,7 @@ class Ordinal(_Categorical):
                 f"The values of {name!r} have no order: they include "
                 f"{' and '.join(map(repr, levels[:2]))}, among {len(levels)}. List them all "
                 f"yourself in ordinal({text}, levels=[lowest, ..., highest]), or use an ordered "
-                "categorical."
+                f"categorical. If there is no order, write nominal({text})."
             )
         if len(levels) > MOST_IMPLIED_LEVELS:
             raise DataError(
@@ -245,8 +246,9 @@ class Ordinal(_Categorical):
         return cutpoints + super().parameters(intercept)
 
     def remedies(self, response: Response, text: str) -> dict[str, str]:
-        split = f"binary({text} == {self._levels[-1]!r})"
-        remedy = f"Try another link=, or fit each split of the levels apart, as in {split}."
+        remedy = (
+            f'Add it to a formula "; scale ~ ...", try another link=, or write nominal({text}).'
+        )
         return {"proportional_odds": remedy} if len(self._levels) > 2 else {}
 
     def compile(self, response: Response) -> Likelihood:

@@ -27,7 +27,8 @@ LOG_NOISE_AMPLITUDE = 1.0  # a large change in log σ
 class Gaussian(Family):
     """y ~ N(η, σ²/weight), where log σ may be a second linear predictor."""
 
-    name, links, parameter_names = "gaussian", ("identity",), ("sigma",)
+    name, links = "gaussian", ("identity",)
+    parameter_names: tuple[str, ...] = ("sigma",)
     wrapped = False
     conjugate = precision_weights = vague_priors = True
     explained_format = "R-squared {:.3f}"
@@ -75,8 +76,8 @@ class Gaussian(Family):
         return eta[..., 0], self.parameter_at("sigma", eta[..., 1])
 
     def remedies(self, response: Response, text: str) -> dict[str, str]:
-        remedy = "Pass weights=, a column of 1/variance."
-        if response.values.min() > 0:
+        remedy = super().remedies(response, text)["spread"]
+        if response.values.min() > 0 and not response.modelled:
             remedy += f" If the spread grows with the mean, write gamma({text}) or log({text})."
         return {"spread": remedy}
 

@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from gpreg._cython.likelihoods import categorical
 from gpreg._cython.likelihoods.likelihood import Likelihood
-from gpreg._types import Floats
+from gpreg._types import Floats, Mask
 from gpreg.errors import DataError, FormulaError, suggest
 from gpreg.families.base import Response, Scale, contiguous
 from gpreg.families.categorical import MOST_IMPLIED_LEVELS, Levels, level_codes, read_levels
@@ -85,6 +85,10 @@ class Nominal(Levels):
 
     def remark(self, response: Response) -> str:
         return f"{len(self._levels)} levels, each against {self._levels[self._reference]}"
+
+    def events(self, response: Response) -> list[tuple[int, Mask, str]]:
+        rows = (response.values == code for code in range(len(self._levels)))
+        return [(0, own, repr(level)) for own, level in zip(rows, self._levels, strict=True)]
 
     def compile(self, response: Response) -> Likelihood:
         count = len(self._levels) - 1

@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 
 from gpreg._cython.likelihoods import zeros
 from gpreg._cython.likelihoods.likelihood import Likelihood
-from gpreg._types import Floats
+from gpreg._types import Floats, Mask
 from gpreg.errors import DataError
 from gpreg.families.base import (
     Family,
@@ -48,6 +48,10 @@ class WithZeros(Family):
     @classmethod
     def formula_parameters(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
         return (*cls.base.formula_parameters(options), "zero")
+
+    @classmethod
+    def link_of(cls, name: str) -> str:
+        return "logit" if name == "zero" else cls.base.link_of(name)
 
     @classmethod
     def checked(cls, response: Response) -> Response:
@@ -109,6 +113,9 @@ class WithZeros(Family):
         return {
             check: each for check, each in remedies.items() if self.inflated or check != "zeros"
         }
+
+    def events(self, response: Response) -> list[tuple[int, Mask, str]]:
+        return [(self._width, response.values == 0, "the zeros")] * self._modelled
 
     def _of_base(self, response: Response) -> Response:
         """With weights of 1, and a stand-in for each zero that the base cannot give."""
@@ -259,7 +266,7 @@ class HurdleBeta(WithZeros):
     base = Beta
 
 
-WITH_ZEROS = (
+WITH_ZEROS: tuple[type[WithZeros], ...] = (
     InflatedPoisson,
     InflatedNegativeBinomial,
     HurdlePoisson,

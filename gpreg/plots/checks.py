@@ -68,7 +68,7 @@ def plot_diagnostics(
     quantiles.axline((0, 0), slope=1, color=canvas.FIT)
     canvas.label(quantiles, "normal quantile", name, "Normal Q-Q")
 
-    if family.thresholded:
+    if family.thresholded or family.categorical:
         _calibration(fit, agreement)
     elif family.discrete:
         _rootogram(agreement, *_replicates(fit, rng))
@@ -174,7 +174,7 @@ def _calibration(fit: FittedModel, ax: Axes) -> None:
     cases = response.weights * response.sizes
     groups = min(int(np.clip(cases.sum() // 20, 2, CALIBRATION_BINS)), cases.size)
     handles = []
-    for code, colour in enumerate(canvas.colours(fitted.shape[1], ordered=True)):
+    for code, colour in enumerate(canvas.colours(fitted.shape[1], not response.family.unordered)):
         pairs = np.column_stack([fitted[:, code], observed[:, code]])
         bins = np.array_split(np.argsort(pairs[:, 0]), groups)
         means = np.array([np.average(pairs[rows], 0, cases[rows]) for rows in bins])

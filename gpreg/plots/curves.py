@@ -40,6 +40,11 @@ def plot_curves(
     check_alpha(alpha)
     check_count("count", count, 1)
     design = fit.posterior.design
+    if design.response.family.unordered:
+        raise NotAvailableError(
+            "plot('curves') needs a response with an order. For one subject's probabilities, use "
+            "plot('predictions', at={id: ...})."
+        )
     everyone = SubjectIndex.of(design, "plot('curves')", group)
     shown = _chosen(everyone, subjects, count)
     codes = everyone.codes(design.rows)

@@ -22,6 +22,7 @@ from gpreg.plots.maps import Surface
 from gpreg.plots.predictions import Profile, response_curves
 from gpreg.plots.resolution import resolved
 from gpreg.results.arguments import check_alpha
+from gpreg.results.predictions.prediction import in_copies
 from gpreg.results.terms import grids
 from gpreg.results.terms.curve import TermCurve
 from gpreg.results.terms.effects import Effect, effect_labels, find_effect
@@ -43,7 +44,11 @@ def plot_effects(
     check_alpha(alpha)
     design = fit.posterior.design
     chosen = [terms] if isinstance(terms, str) else terms
-    labels = effect_labels(design) if chosen is None else [find_effect(design, t) for t in chosen]
+    labels = effect_labels(design)
+    if chosen is not None:
+        labels = [
+            find_effect(design, each) for t in chosen for each in in_copies(design, t, labels)
+        ]
     if not labels and has_inclusion(fit.posterior):
         return plot_inclusion(fit, alpha, ax)
     if not labels:
@@ -94,7 +99,7 @@ def _grouped_panels(fit: FittedModel, effect: Effect, alpha: float) -> Iterator[
         return
     for gp in effect.gps:
         for _, table in random_effects(fit.posterior, gp, alpha).groupby("effect", sort=False):
-            yield partial(special.caterpillar, design, table, effect.subjects.name)
+            yield partial(special.caterpillar, design, effect, table)
 
 
 def _covariate_panels(fit: FittedModel, effect: Effect) -> Iterator[Panel]:
@@ -134,7 +139,7 @@ def _coefficient_function(fit: FittedModel, effect: Effect, alpha: float, ax: Ax
     bands.curves(ax, grid, beta.band(alpha)[:, None], ordered=False)
     canvas.zero_line(ax)
     (curve,) = special.curves_of(design, effect)
-    scale = f"β: {special.effect_scale(design)} per unit of area under the curve"
+    scale = f"β: {special.effect_scale(design, effect.label)} per unit of area under the curve"
     canvas.label(ax, curve.axis, scale, effect.label)
 
 
@@ -162,7 +167,7 @@ def _effect_curves(
         x, name = cycle.fold(x), f"{name} (one cycle)"
         cycle.format(ax)
     alone = len(design.term_columns[effect.label]) == 1 and not effect.coefficient
-    if alone and design.response.link == "identity":
+    if alone and _is_additive(fit, effect):
         residuals = fit.resid.to_numpy()
         canvas.dots_about_curve(ax, x, effect.fitted + residuals, residuals)
     else:
@@ -179,12 +184,18 @@ def _effect_surface(
     """The points show partial residuals if those are on its scale, and else the response."""
     response, title = fit.posterior.design.response, effect.label
     filled = surface.fill(ax, heights, _scale(fit, effect), None)
-    if response.link == "identity" and not effect.coefficient:
+    if _is_additive(fit, effect) and not effect.coefficient:
         surface.points(ax, effect.fitted + fit.resid.to_numpy(), filled)
     else:
         surface.points(ax, response.observed)
         title += f"; darker points have higher {response.name}"
     surface.label(ax, title)
+
+
+def _is_additive(fit: FittedModel, effect: Effect) -> bool:
+    """Whether the term adds to the response itself, so that it has partial residuals."""
+    design = fit.posterior.design
+    return design.response.link == "identity" and not design.submodel_of(effect.label)
 
 
 def _uncertainty(effect: Effect, surface: Surface, sd: Floats, ax: Axes) -> None:
@@ -195,4 +206,4 @@ def _uncertainty(effect: Effect, surface: Surface, sd: Floats, ax: Axes) -> None
 
 def _scale(fit: FittedModel, effect: Effect) -> str:
     per = f" per unit of {effect.coefficient}" if effect.coefficient else ""
-    return special.effect_scale(fit.posterior.design) + per
+    return special.effect_scale(fit.posterior.design, effect.label) + per

@@ -18,6 +18,7 @@ from gpreg.results.arguments import check_alpha, check_choice
 from gpreg.results.checks.observations import covariates
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction, kept_terms
+from gpreg.results.predictions.quantities import parameter_names
 from gpreg.results.terms import grids
 
 if TYPE_CHECKING:
@@ -36,7 +37,11 @@ class Profile:
     A grouped term is at zero unless its ids are among those columns.
     """
 
-    def __init__(self, fit: FittedModel, at: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, fit: FittedModel, at: Mapping[str, Any] | None = None, which: str = "mean"
+    ) -> None:
+        check_choice("which", which, ["mean", *parameter_names(fit.posterior)])
+        self.which = which
         self.fit, self.design, self.at = fit, fit.posterior.design, dict(at or {})
         for name, value in self.at.items():
             self.check_column("at", name)
@@ -61,6 +66,9 @@ class Profile:
     def band(self, grid: grids.Grid, alpha: float) -> Floats:
         """The mean, sd and limits of each level or of the mean: (*grid.shape, levels or 1, 4)."""
         family, prediction = self.fit.posterior.family, self.prediction(grid)
+        if self.which != "mean":
+            table = prediction.summary_frame(alpha, self.which).to_numpy()
+            return np.reshape(table, (*grid.shape, 1, 4))
 
         def band(mixture: Mixture, rows: Integers) -> Floats:
             few = mix.thin(mixture, BAND_POINTS)
@@ -79,6 +87,8 @@ class Profile:
     def name(self) -> str:
         """Of what is predicted."""
         response = self.design.response
+        if self.which != "mean":
+            return self.which
         if response.family.per_level:
             return "probability"
         if response.levels:
@@ -93,9 +103,10 @@ def plot_predictions(
     at: Mapping[str, Any] | None = None,
     alpha: float = 0.05,
     ax: canvas.Target = None,
+    which: str = "mean",
 ) -> Figure:
     check_alpha(alpha)
-    profile = Profile(fit, at)
+    profile = Profile(fit, at, which)
     x = x or next((name for name in covariates(profile.design) if name != by), None)
     if x is None:
         raise NotAvailableError("plot('predictions') needs a column to draw along, as x=.")
@@ -144,11 +155,14 @@ def response_curves(
     """With the data if no other column moves the mean, and otherwise with a rug."""
     fit, response, split = profile.fit, profile.design.response, len(grid.axes) == 2
     ordered = not (split and grids.is_factor(profile.design, grid.axes[1].name))
+    ordered &= not response.family.unordered
     handles = bands.curves(ax, grid, band.reshape(len(band), -1, 4), ordered)
     x, held = bands.data_positions(fit, grid), profile.holds_others(grid)
     if split:
         canvas.legend(ax, handles, grid.axes[1], grid.axes[1].name)
-    if response.family.per_level:
+    if profile.which != "mean":
+        canvas.rug(ax, x)
+    elif response.family.per_level:
         canvas.legend(ax, handles, response.levels, response.name)
         canvas.rug(ax, x)
         ax.set_ylim(bottom=0)
@@ -166,5 +180,6 @@ def response_curves(
         residuals = response.observed - fit.fittedvalues.to_numpy()
         canvas.dots_about_curve(ax, x, response.observed, residuals)
     kind = "probability" if response.levels else response.family.mean_name
+    kind = kind if profile.which == "mean" else profile.which
     title = title or f"{kind.capitalize()} by {' and '.join(str(a.name) for a in grid.axes)}"
     canvas.label(ax, canvas.axis_name(grid.axes[0]), profile.name, title)

@@ -21,13 +21,18 @@ MOST_NAMED = 30
 DERIVATIVES = ("first", "second", "third", "fourth")
 
 
-def effect_scale(design: Design) -> str:
-    response = design.response
+def effect_scale(design: Design, label: str) -> str:
+    response, name = design.response, design.submodels[design.submodel_of(label)].name
+    if name in response.modelled:
+        return f"effect on {response.family.link_of(name)} {name}"
+    if name:
+        return f"effect on log odds of {name}"
     return f"effect on {response.name if response.link == 'identity' else response.link + ' scale'}"
 
 
-def caterpillar(design: Design, table: pd.DataFrame, group: str, ax: Axes) -> None:
+def caterpillar(design: Design, effect: Effect, table: pd.DataFrame, ax: Axes) -> None:
     """One column's random effects with their intervals, from least to greatest."""
+    assert effect.subjects
     table = table.sort_values("mean")
     table = table.iloc[np.unique([0, *evenly(len(table), 400), len(table) - 1])]
     y, named = np.arange(len(table)), len(table) <= MOST_NAMED
@@ -37,8 +42,8 @@ def caterpillar(design: Design, table: pd.DataFrame, group: str, ax: Axes) -> No
     names = [canvas.level_name(level)[:24] for level in table["level"]] if named else []
     ax.set_yticks(y[: len(names)], names, parse_math=False, fontsize="x-small")
     ax.set_ylim(-0.6 - len(table) / 50, len(table) * 1.02 - 0.4)
-    title = f"{table['term'].iloc[0]}: {table['effect'].iloc[0]}"
-    canvas.label(ax, effect_scale(design), group if named else f"{group}, in order", title)
+    title, group = f"{table['term'].iloc[0]}: {table['effect'].iloc[0]}", effect.subjects.name
+    canvas.label(ax, effect_scale(design, effect.label), group + ", in order" * (not named), title)
 
 
 def deviations(design: Design, effect: Effect, name: str, ax: Axes) -> None:
@@ -65,7 +70,7 @@ def deviations(design: Design, effect: Effect, name: str, ax: Axes) -> None:
         + (f", {rows.size} of {first.size:,}" if rows.size < first.size else "")
     )
     per = f" per unit of {effect.coefficient}" if effect.coefficient else ""
-    canvas.label(ax, canvas.axis_name(axis), effect_scale(design) + per, title)
+    canvas.label(ax, canvas.axis_name(axis), effect_scale(design, effect.label) + per, title)
 
 
 def curves_of(design: Design, effect: Effect) -> list[Curve]:
@@ -85,7 +90,7 @@ def covariate_curves(design: Design, effect: Effect, curve: Curve, ax: Axes) -> 
     ax.add_collection(lines)
     ax.autoscale_view()
     bar = ax.figure.colorbar(lines, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
-    bar.set_label(effect_scale(design), parse_math=False)
+    bar.set_label(effect_scale(design, effect.label), parse_math=False)
     name = f"{curve.keys[0]} … {curve.keys[-1]}"
     if curve.deriv:
         name = f"{DERIVATIVES[curve.deriv - 1]} derivative of {name}"

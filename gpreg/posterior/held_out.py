@@ -13,7 +13,7 @@ from gpreg.design.arrays import Rows
 from gpreg.marginal.likelihood import GaussianMarginal
 from gpreg.posterior.imputations import completed_gaps
 from gpreg.posterior.integration import Integrator
-from gpreg.posterior.predictor import Predictor
+from gpreg.posterior.predictor import Predictor, jointly
 from gpreg.problem.problem import Problem
 from gpreg.problem.ties import ties
 from gpreg.solvers.conditional import Conditional, mean_coefficients
@@ -158,13 +158,16 @@ def over_gaps(model: Integrator, most: int) -> Iterator[tuple[Integers, Floats]]
                 unseen, DENSE_COMPLETIONS if fit.plan.site_count > FEW_SITES else None
             )
         )
-        mixture = fit.mixture(Rows.stack(versions), None, None, variance=True)
+        mixture = fit.mixture(Rows.stack(versions), jointly(problem, None), None, variance=True)
         eta = mixture.mean
         if mixture.variance is not None:
-            # Golden-ratio scores, which are spread evenly over both draws and completions.
-            steps = np.arange(1, size * len(versions) + 1).reshape(size, -1)
-            scores = ndtri(steps * 0.6180339887498949 % 1).repeat(chunk.size, axis=1)
-            eta += scores * np.sqrt(mixture.variance)
+            # Irrational steps spread the scores evenly over both draws and completions. Given a
+            # draw, the predictors are independent.
+            steps = np.arange(1, size * len(versions) + 1).reshape(size, -1, 1)
+            ratios = 0.6180339887498949 * np.pi ** np.arange(problem.predictors)
+            scores = ndtri(steps * ratios % 1).repeat(chunk.size, axis=1).reshape(eta.shape)
+            variance = mixture.variance
+            eta += scores * np.sqrt(variance if eta.ndim == 2 else variance.diagonal(0, 2, 3))
         if problem.family.conjugate:
             noise = mixture.values[:, None] ** 2 / cases.weights[chunk]
             density = _bridged(cases.values[chunk], eta.reshape(size, -1, chunk.size), noise)

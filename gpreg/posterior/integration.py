@@ -14,7 +14,7 @@ import numpy as np
 
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design.arrays import Rows
-from gpreg.families.base import unstacked
+from gpreg.families import unstacked
 from gpreg.parallel import blas_threads
 from gpreg.posterior.completing import Completer
 from gpreg.posterior.imputations import Imputations

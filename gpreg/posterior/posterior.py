@@ -21,7 +21,7 @@ from gpreg.posterior.convergence import Convergence
 from gpreg.posterior.imputations import completed_gaps
 from gpreg.posterior.integration import Integrator
 from gpreg.posterior.optimum import Optimum
-from gpreg.posterior.predictor import Jointly, Mixture, Predictor, Terms
+from gpreg.posterior.predictor import Mixture, Predictor, jointly
 from gpreg.posterior.variational import variational_predictor
 from gpreg.priors.parameter import Parameter
 from gpreg.problem.prior_draws import draw_parameters
@@ -109,6 +109,11 @@ class Posterior:
         return int(np.clip(10_000_000 // (width + 1), 512, 4096))
 
     @property
+    def is_glm(self) -> bool:
+        """Whether it is an optimum with no process, whose estimates are plugged in as in a GLM."""
+        return bool(self.optimum) and not self.problem.processes
+
+    @property
     def has_rates(self) -> bool:
         """Whether the mean response is exp(η), which the upper tail of η can swamp."""
         logged = self.design.response.link == "log"
@@ -189,21 +194,17 @@ class Posterior:
         """Joint draws over the rows, and the family's parameters that go with each."""
         return self.model.draws(rows, rng, size, terms, baseline)
 
-    def jointly(self, terms: Collection[str] | None) -> Terms:
-        """What asks a model for η as a family reads it: with a last axis, if there are several."""
-        return Jointly(terms) if self.problem.predictors > 1 else terms
-
     @blas_threads(1)
     def joint_predictor(
         self, rows: Rows, terms: Collection[str] | None = None, variance: bool = True
     ) -> Mixture:
-        return self.model.mixture(rows, self.jointly(terms), None, variance)
+        return self.model.mixture(rows, jointly(self.problem, terms), None, variance)
 
     @blas_threads(1)
     def joint_draws(
         self, rows: Rows, rng: np.random.Generator, size: int, terms: Collection[str] | None = None
     ) -> tuple[Floats, Floats]:
-        return self.model.draws(rows, rng, size, self.jointly(terms), None)
+        return self.model.draws(rows, rng, size, jointly(self.problem, terms), None)
 
     @blas_threads(1)
     def given_others(self, count: int | None = None) -> tuple[Floats, Mask]:

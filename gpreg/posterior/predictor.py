@@ -11,6 +11,7 @@ from gpreg._types import Floats
 from gpreg.design.arrays import Rows
 from gpreg.posterior.components import Components
 from gpreg.posterior.evaluation import Evaluation
+from gpreg.problem.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,11 @@ class Jointly:
 
 
 Terms = Collection[str] | Jointly | None
+
+
+def jointly(problem: Problem, terms: Collection[str] | None) -> Terms:
+    """What asks a model for η as a family reads it: with a last axis, if there are several."""
+    return Jointly(terms) if problem.predictors > 1 else terms
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from gpreg.parallel import blas_threads
 from gpreg.posterior.integration import Integrator
 from gpreg.posterior.optimum import Optimum
 from gpreg.posterior.posterior import Posterior
-from gpreg.posterior.predictor import Predictor
+from gpreg.posterior.predictor import Predictor, jointly
 
 MOST_DRAWS, COSTLY_DRAWS, FEWEST_DRAWS = 4000, 1000, 400
 CELLS = 80_000_000  # draws × rows, beyond which the draws become fewer
@@ -77,15 +77,16 @@ def _averages(
     fit = model.fit
     rows, problem, averages = Rows.stack([each.rows for each in scenarios]), fit.problem, []
     shifts = np.vstack([each.shifts for each in scenarios])
-    for batch in _pieces(components, BATCH_CELLS // len(rows)):
+    asked, cells = jointly(problem, terms), len(rows) * problem.predictors
+    for batch in _pieces(components, BATCH_CELLS // cells):
         if isinstance(model, Integrator) and np.isnan(actual.gaps).any():
-            eta = model.scenario_draws(actual, rows, shifts, batch, rng, terms)
+            eta = model.scenario_draws(actual, rows, shifts, batch, rng, asked)
         else:
-            eta = fit.take(np.unique(batch)).draws(rows, rng, batch.size, terms, None)[0]
+            eta = fit.take(np.unique(batch)).draws(rows, rng, batch.size, asked, None)[0]
         own = fit.values[batch, problem.family_slots]
         if cutpoints_of:
             _vary_cutpoints(cutpoints_of, rows, terms, eta, own, rng)
-        for block in _pieces(np.arange(batch.size), BLOCK_CELLS // len(rows)):
+        for block in _pieces(np.arange(batch.size), BLOCK_CELLS // cells):
             means = np.split(problem.family.expected(eta[block], own[block]), len(scenarios), 1)
             pairs = zip(scenarios, means, strict=True)
             averages.append(np.stack([weighted(each.weights, mean) for each, mean in pairs], 1))
@@ -107,7 +108,9 @@ def _vary_cutpoints(
     changes = rng.standard_normal((len(eta), len(directions))) @ directions
     linear = problem.parameters[: rows.linear.shape[1]]
     kept = [j for j, each in enumerate(linear) if terms is None or each.term in terms]
-    eta += changes[:, kept] @ rows.linear[:, kept].T
+    for k, submodel in enumerate(problem.design.submodels):
+        columns = np.intersect1d(kept, np.r_[submodel.columns]).astype(np.intp)
+        np.atleast_3d(eta)[..., k] += changes[:, columns] @ rows.linear[:, columns].T
     places, widths = slots - problem.family_slots.start, np.diff(optimum.values[slots])
     widths = widths * np.exp(np.diff(changes[:, slots]) / widths)  # so that they stay in order
     own[:, places[0]] += changes[:, slots[0]]

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpreg._types import Floats, Mask
-from gpreg.families.base import unstacked
+from gpreg.families import unstacked
 from gpreg.priors import ParameterSpace
 from gpreg.problem.problem import Problem
 from gpreg.solvers.demand import Demand

@@ -9,15 +9,23 @@ from gpreg.errors import DataError
 from gpreg.problem.problem import Problem
 
 MOST_ROWS = 2000  # tried first: if a sample's classes overlap, so do everyone's
+CONSEQUENCE = (
+    ", so the likelihood has no maximum. Use method='map' or the default 'mcmc', whose priors keep "
+    "the estimates finite."
+)
 
 
 def refuse_separation(problem: Problem) -> None:
     """Raise if the linear terms, or a line in one process's inputs, separate the classes."""
     family, response = problem.family, problem.response
-    if not family.discrete or problem.predictors > 1:
+    for predictor, event, name in family.events(response):
+        x = _free_columns(problem, predictor)
+        if x.size and _is_separated(x, event.astype(np.intp), 2, completely=False):
+            raise DataError(f"The linear terms separate {name} from the other rows{CONSEQUENCE}")
+    if family.unordered or not (family.discrete or family.mass_at_zero):
         return
     rows, codes = _cases(problem)
-    linear = problem.columns[rows]
+    linear = _free_columns(problem, 0)[rows]
     if linear.size and problem.linear.moved_cutpoints:  # which stand in for an intercept
         linear = np.column_stack([np.ones(codes.size), linear])
     candidates = [("the linear terms", linear)] if linear.size else []
@@ -25,24 +33,37 @@ def refuse_separation(problem: Problem) -> None:
         # Many inputs separate any few rows, and the process's prior then does its job.
         plain = process.layout.is_plain and process.x.std(axis=0).all()
         few = plain and 10 * process.x.shape[1] <= response.values.size
-        if family.thresholded and few and _has_free_sd(problem, process.label):
+        if (
+            family.thresholded
+            and few
+            and not process.predictor
+            and _has_free_sd(problem, process.label)
+        ):
             x = process.x[rows] / process.x.std(axis=0)
             candidates.append((f"the inputs of {process.label}", np.hstack([linear, x])))
-    step = -(-codes.size // MOST_ROWS)
     for position, (name, x) in enumerate(candidates):
         completely = position > 0 or not linear.size
-        levels = max(len(response.levels), 2)
-        # A sample that lacks a class or a factor's level says nothing about it.
-        telling = step > 1 and _rank(x[::step], codes[::step]) == _rank(x, codes)
-        strides = (step, 1) if telling else (1,)
-        if all(_separates(x[::k], codes[::k], levels, completely) for k in strides):
+        if _is_separated(x, codes, max(len(response.levels), 2), completely):
             cause = f"The classes of {response.name} are separated by {name}"
             if not family.thresholded:
                 cause = f"{response.name} is 0 in every row of a group that {name} can single out"
-            raise DataError(
-                f"{cause}, so the likelihood has no maximum. Use method='map' or the default "
-                "'mcmc', whose priors keep the estimates finite."
-            )
+            raise DataError(cause + CONSEQUENCE)
+
+
+def _free_columns(problem: Problem, predictor: int) -> Floats:
+    if problem.predictors == 1:
+        return problem.columns
+    own = np.r_[problem.design.submodels[predictor].columns]
+    x = problem.rows.linear[:, [j for j in own if problem.parameters[j].fixed is None]]
+    return x / np.maximum(np.abs(x).max(axis=0), np.finfo(float).tiny)
+
+
+def _is_separated(x: Floats, codes: Integers, levels: int, completely: bool) -> bool:
+    step = -(-codes.size // MOST_ROWS)
+    # A sample that lacks a class or a factor's level says nothing about it.
+    telling = step > 1 and _rank(x[::step], codes[::step]) == _rank(x, codes)
+    strides = (step, 1) if telling else (1,)
+    return all(_separates(x[::k], codes[::k], levels, completely) for k in strides)
 
 
 def _cases(problem: Problem) -> tuple[Integers, Integers]:

@@ -93,7 +93,7 @@ def _log_likelihood(fit: FittedModel, count: int) -> Floats:
 def _replicates(posterior: Posterior, count: int, rows: Integers) -> Floats:
     """New responses at these training rows, coded as the observed ones are."""
     rng, cases = np.random.default_rng(0), posterior.design.response.take(rows)
-    eta, values = posterior.predictor_draws(posterior.design.rows, rng, count)
+    eta, values = posterior.joint_draws(posterior.design.rows, rng, count)
     return posterior.family.sample(cases, eta[:, rows], values, rng)
 
 

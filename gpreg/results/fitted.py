@@ -135,18 +135,25 @@ class FittedModel:
         return self.predict()
 
     @property
-    def resid(self) -> pd.Series:
-        """The response minus its fitted mean; for an ordinal response, P(Y < y) − P(Y > y)."""
+    def resid(self) -> pd.Series | pd.DataFrame:
+        """The response minus its fitted mean; for an ordinal response, P(Y < y) − P(Y > y).
+
+        A nominal response has a column for each level: its indicator less its probability.
+        """
+        if self.posterior.family.unordered:
+            response = self.posterior.design.response
+            return (response.values[:, None] == np.arange(len(response.levels))) - self.predict()
         residuals = criteria.residuals(self.posterior, self.training)
         return pd.Series(residuals, self.training.index, name="resid")
 
     def predict(
         self, new: Any = None, which: str = "mean", exclude: Labels = None, borrow: Any = None
     ) -> pd.Series | pd.DataFrame:
-        """The posterior mean of the mean response; for `ordinal`, a probability for each level.
+        """The posterior mean of the mean response, or of each ordinal or nominal level's chance.
 
-        `which` may instead be "linear" (the linear predictor), "cumulative" (P(Y ≤ level)) or
-        "class" (the likeliest level). The terms whose labels are in `exclude` are set to zero.
+        `which` may instead be "linear" (the linear predictor), "cumulative" (P(Y ≤ level)),
+        "class" (the likeliest level), or a parameter that can have a formula, such as "sigma" or
+        "zero". The terms whose labels are in `exclude` are set to zero.
 
         A subject that the fit has not seen is integrated over. With `borrow`, it is instead a
         mixture of the training subjects' curves. True or "equal" weights them equally, and a dict
@@ -193,7 +200,7 @@ class FittedModel:
         """`predict(new_a)` − `predict(new_b)` as `mean`, with its `se`, `lower` and `upper`.
 
         Rows pair by position, and a single row on either side pairs with all on the other. `which`
-        may instead be "linear" or "cumulative". Probabilities of levels get a column for each.
+        is as in `predict`, but for "class". Probabilities of levels get a column for each.
         A covariate that both rows of a pair lack has one value in both, which is integrated over.
         A `simultaneous` band holds for all the pairs at once, as for a difference between curves.
         """
@@ -220,11 +227,8 @@ class FittedModel:
     ) -> pd.DataFrame:
         """Joint draws of the mean response, draws × rows, from which any summary gets an interval.
 
-        `which` may instead be "linear". An ordinal response's columns are (level, row), and it
-        also takes "cumulative".
+        `which` is as in `predict`, but for "class". Probabilities have the columns (level, row).
         """
-        cumulative = ["cumulative"] * self.posterior.family.per_level
-        check_choice("which", which, ["mean", "linear", *cumulative])
         prediction, count = self.get_prediction(new, exclude), self._size(size)
         require_room_for_draws(count, len(prediction.index))
         return prediction.sample_mean(np.random.default_rng(seed), count, which)

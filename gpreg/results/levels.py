@@ -71,7 +71,8 @@ class Levels:
             inputs = design.rows.inputs[gp.label][:, : len(gp.inputs)]
             some = np.searchsorted(seen, representatives(seen, inputs, weights, most))
             rows = self._alone(gp, design.rows.take(seen))
-            curve = Prediction(posterior, rows, pd.RangeIndex(seen.size), terms=[gp.term]).linear
+            index = pd.RangeIndex(seen.size)
+            curve = Prediction(posterior, rows, index, terms=[gp.term], linear_scale=True).linear
             mean = float(np.average(curve, weights=weights[seen]))
             levels[gp.label] = Level(rows.take(some), mean - curve[some].mean(), mean)
         return levels
@@ -173,17 +174,20 @@ def _absorbed(posterior: Posterior) -> tuple[list[GPTerm], Floats]:
     design, rows = posterior.design, posterior.problem.rows
     gps = [gp for gp in design.gps if gp.by and not (gp.group or gp.classes)]
     shifts = np.zeros((len(gps), len(posterior.parameters)))
-    free = [j for j in range(rows.linear.shape[1]) if posterior.parameters[j].fixed is None]
-    if not (gps and free):
-        return [], shifts[:0]
-    x = rows.linear[:, free]
-    if posterior.problem.linear.moved_cutpoints:  # which stand for an intercept
-        x = np.column_stack([x, np.ones(len(x))])
-    multipliers = np.column_stack([rows.inputs[gp.label][:, len(gp.inputs)] for gp in gps])
-    weights, least = _regression(x, multipliers), ROUNDING * np.linalg.norm(multipliers, axis=0)
-    spanned = np.linalg.norm(multipliers - x @ weights, axis=0) < least
-    weights[np.abs(weights) * np.linalg.norm(x, axis=0)[:, None] < least] = 0
-    shifts[:, free] = weights[: len(free)].T
+    spanned = np.zeros(len(gps), bool)
+    for k, submodel in enumerate(design.submodels):
+        own = [j for j, gp in enumerate(gps) if design.submodel_of(gp.term) == k]
+        free = [j for j in np.r_[submodel.columns] if posterior.parameters[j].fixed is None]
+        if not (own and free):
+            continue
+        x = rows.linear[:, free]
+        if not k and posterior.problem.linear.moved_cutpoints:  # which stand for an intercept
+            x = np.column_stack([x, np.ones(len(x))])
+        multipliers = np.array([rows.inputs[gps[j].label][:, len(gps[j].inputs)] for j in own]).T
+        weights, least = _regression(x, multipliers), ROUNDING * np.linalg.norm(multipliers, axis=0)
+        spanned[own] = np.linalg.norm(multipliers - x @ weights, axis=0) < least
+        weights[np.abs(weights) * np.linalg.norm(x, axis=0)[:, None] < least] = 0
+        shifts[np.ix_(own, free)] = weights[: len(free)].T
     beyond = {gp.term for gp, inside in zip(gps, spanned, strict=True) if not inside}
     kept = [k for k, gp in enumerate(gps) if gp.term not in beyond]
     return [gps[k] for k in kept], shifts[kept]

@@ -65,7 +65,7 @@ class Results(FittedModel):
 
         ``"effects"``: each term's curve or surface, and category probabilities (`terms`, `alpha`).
         ``"predictions"``: the mean response along `x`, for each value of `by`, with the other
-        columns at typical values or as in the dict `at` (`alpha`).
+        columns at typical values or as in the dict `at` (`alpha`, or `which` for a parameter).
         ``"map"``: the mean response over `x` and `y` with the data, and its uncertainty (`at`,
         `alpha`, `too_far`, `aspect`).
         ``"curves"``: the population's curve and subjects' own (`subjects` or `count`, `along`,

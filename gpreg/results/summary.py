@@ -115,6 +115,7 @@ def _wrap(text: str, width: int) -> list[str]:
 def _response(posterior: Posterior) -> str:
     response = posterior.design.response
     text = f"{response.name}: {response.family.name}, {response.link} link"
+    text += "".join(f", {response.family.link_of(name)} for {name}" for name in response.modelled)
     return "; ".join(filter(None, [text, posterior.family.remark(response)]))
 
 

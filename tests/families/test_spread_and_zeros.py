@@ -11,7 +11,6 @@ from scipy import special, stats
 from gpreg._cython.likelihoods.zeros import Tweedie
 from gpreg.families import FAMILIES, Response
 from gpreg.families.base import stacked
-from gpreg.families.nominal import Nominal
 
 CONSTANTS = {"dispersion": 0.7, "shape": 2.5, "precision": 6.0, "sigma": 0.8, "zero": 0.3}
 CONSTANTS |= {"nu": 5.0, "power": 1.4, "cutpoint[0|1]": -0.5, "cutpoint[1|2]": 0.9}
@@ -68,7 +67,7 @@ every_model = pytest.mark.parametrize(("name", "modelled"), list(models()), ids=
 
 def example(name, modelled, rows=300, varied=True):
     """The family, a response drawn from it, η (1, rows, ...) and the values (1, k)."""
-    rng, kind = np.random.default_rng(0), FAMILIES.get(name, Nominal)
+    rng, kind = np.random.default_rng(0), FAMILIES[name]
     y = np.resize([0.0, 1, 2] if kind.discrete else [0.0, 0.2, 0.6][not kind.mass_at_zero :], rows)
     y = y if kind.discrete else y * rng.uniform(0.5, 1, rows)
     levels, options = (0, 1, 2) * kind.categorical, {"reference": 1}

@@ -133,6 +133,7 @@ class Case:
     gaps: dict = field(default_factory=dict)  # column -> (z, parameters, generator) -> its values
     subject_curves: tuple = ()  # inputs of gp(..., group=id), with the SE kernel
     selected: tuple = ()  # further columns, for spike_slab(..., structure="none", name="s")
+    usable: Callable = lambda y: y.nunique() > 1  # whether a fit would accept this response
 
 
 def simulate(case, rng):
@@ -159,7 +160,7 @@ def simulate(case, rng):
             columns=lambda name: f"{name}]" if "[" in name else name
         )
         linear = sum(truth[name] * columns[name].to_numpy() for name in columns if name in truth)
-        eta = truth["Intercept"] + linear + sum(curves.values())
+        eta = truth.get("Intercept", 0) + linear + sum(curves.values())
         if case.selected:
             curves["s"] = selected_effect(case, data, truth, rng)
             eta = eta + curves["s"]
@@ -172,7 +173,7 @@ def simulate(case, rng):
                 gone = gone[5 * subject].to_numpy()
             hidden[column], data[column] = data[column][gone], data[column].mask(gone)
         # Selecting on the data alone leaves every posterior as it is.
-        if data["y"].nunique() > 1 and all(usable(data[column]) for column in case.gaps):
+        if case.usable(data["y"]) and all(usable(data[column]) for column in case.gaps):
             return data, truth, curves, hidden
 
 

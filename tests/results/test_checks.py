@@ -45,17 +45,30 @@ def checked(formula, data, **options):
     return gpreg.fit(formula, data, **{"method": "map"} | options).check()
 
 
+INFLATED = "negbin(empty, zeros='inflated')"
+
+
 @pytest.mark.parametrize(
     ("check", "formula", "advice", "mended"),
     [
         ("dispersion", "poisson(wide) ~ gp(x)", "negbin(wide)", "negbin(wide) ~ gp(x)"),
         ("dispersion", "poisson(narrow) ~ x", "binomial(narrow, n)", "binomial(narrow, 5) ~ gp(x)"),
-        ("zeros", "negbin(empty) ~ gp(x)", "binary(empty > 0)", "binary(empty > 0) ~ gp(x)"),
-        ("spread", "fan ~ z + gp(x)", "with x. Pass weights=", None),
+        (
+            "zeros",
+            "negbin(empty) ~ gp(x)",
+            "negbin(empty, zeros='inflated')",
+            "negbin(empty, zeros='inflated') ~ gp(x)",
+        ),
+        (
+            "spread",
+            "fan ~ z + gp(x)",
+            "with x. Give sigma a",
+            "fan ~ z + gp(x); sigma ~ gp(x)",
+        ),
         ("autocorrelation", "y ~ x", "Add gp(x).", "y ~ x + gp(x)"),
         ("autocorrelation", "serial ~ gp(x)", "in the data's order", None),
         ("autocorrelation", "drifting ~ gp(t)", 'gp(t, kernel="matern12")', None),
-        ("proportional_odds", "ordinal(uneven) ~ z", "binary(uneven == 3)", None),
+        ("proportional_odds", "ordinal(uneven) ~ z", "nominal(uneven)", None),
         ("concurvity", "y ~ z + twin + gp(x)", "above all twin", "y ~ z + gp(x, twin)"),
         ("resolution", "steps ~ gp(batch)", "(1 | batch)", "steps ~ (1 | batch)"),
         ("trend", "rising ~ gp(t)", "Add t as a linear term", "rising ~ t + gp(t)"),

@@ -45,6 +45,8 @@ class LinearGap(UpdateSpec):
         mixture = problem.covariates.last_mixture if problem.covariates else None
         if not (mixture and mixture.model.gap.plain and mixture.model.missing.size):
             return None
+        if problem.predictors > 1:
+            return None  # the imputer's own moves serve
         *others, name = (gap.name for gap in problem.design.gaps)
         if any(
             name in own and set(own) & set(others) for own in problem.design.encoder.linear_reads

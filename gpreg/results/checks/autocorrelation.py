@@ -44,7 +44,7 @@ class Ordering(NamedTuple):
 def standard_residuals(fit: FittedModel, smoothed: Floats | None = None) -> Floats:
     """With mean 0 and variance 1. A discrete response's is the mean normal score of its step."""
     posterior = fit.posterior
-    eta = fit.training.linear if smoothed is None else smoothed
+    eta = fit.training.eta if smoothed is None else smoothed
     at = eta[None], fit.estimates.values[None, posterior.family_slots]
     (below,), (through,) = posterior.family.cdf(posterior.design.response, *at)
     scores, wide = normal_score(through), through - below > 1e-6

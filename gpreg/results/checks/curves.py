@@ -56,6 +56,7 @@ def concurvity(fit: FittedModel) -> list[Finding]:
             (label, x)
             for label, x in columns
             if (theirs := design.term_columns.get(label)) and reads.isdisjoint(theirs)
+            if design.submodel_of(label) == design.submodel_of(process.term)
         ]
         active = own.any(axis=1)
         own = own[active, : OWN_SHAPES * min(process.layout.dimension, 2)]
@@ -190,13 +191,14 @@ def without_wiggles(fit: FittedModel, labels: Collection[str]) -> Floats:
 
     A curve that has taken up extra or correlated noise hides it from the residuals.
     """
-    posterior, eta = fit.posterior, fit.training.linear.copy()
+    posterior, eta = fit.posterior, fit.training.eta.copy()
     for gp in (each for each in posterior.design.gps if each.label in labels):
         inputs, width = posterior.design.rows.inputs[gp.label], len(gp.inputs)
         curve = at_inputs(posterior, gp, inputs).linear
         powers = np.ones((len(inputs), 1)) * (inputs[:, width:] if gp.by else 1)
         for x in inputs[:, :width].T:
-            own = legvander(2 * np.sort(x).searchsorted(x) / x.size - 1, SMOOTH_DEGREE // width)
-            powers = (powers[:, :, None] * own[:, None]).reshape(x.size, -1)
-        eta -= curve - powers @ np.linalg.lstsq(powers, curve)[0]
+            shapes = legvander(2 * np.sort(x).searchsorted(x) / x.size - 1, SMOOTH_DEGREE // width)
+            powers = (powers[:, :, None] * shapes[:, None]).reshape(x.size, -1)
+        own = eta.reshape(len(eta), -1)[:, posterior.design.submodel_of(gp.term)]
+        own -= curve - powers @ np.linalg.lstsq(powers, curve)[0]
     return eta

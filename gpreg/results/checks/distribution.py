@@ -44,7 +44,7 @@ def zeros(data: Observations, remedies: Mapping[str, str]) -> Finding:
     ratio = float((seen + 0.5 / data.rows.size) / (expected + 0.5 / data.rows.size))
     excess = ((data.outcomes == 0) - chance)[..., None]
     # The χ² tail is too light for rare events, so allow for a variance of one more zero.
-    _, p_value = _score_test(data, excess, data.eta.mean(axis=0)[:, None], floor=1.0)
+    _, p_value = _score_test(data, excess, data.fitted[:, None], floor=1.0)
     advice = (
         f"{seen:.1%} of the responses are zero, where the model expects {expected:.1%}. "
         + remedies["zeros" if ratio > 1 else "few zeros"]

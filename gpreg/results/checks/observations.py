@@ -13,6 +13,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from gpreg._types import Floats, Integers
+from gpreg.families import first_predictor
 from gpreg.parallel import streams
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.terms import grids, roles
@@ -67,16 +68,21 @@ class Observations:
         self.response = self.design.response.take(self.rows).single_cases()
         few = posterior.for_responses.thinned(DRAWS)
         self.eta, self.values = mix.equal_points(
-            few.predictor(self.design.rows.take(self.rows)), DRAWS
+            few.joint_predictor(self.design.rows.take(self.rows)), DRAWS
         )
 
     def about_smooth_curves(self) -> Observations:
         if self._smoothed is None:
             return self
         other = copy(self)
-        other.eta = np.tile(self._smoothed[self.rows], (len(self.eta), 1))
+        other.eta = np.stack([self._smoothed[self.rows]] * len(self.eta))
         vars(other).pop("outcomes", None)
         return other
+
+    @property
+    def fitted(self) -> Floats:
+        """The first linear predictor's mean."""
+        return first_predictor(self.eta).mean(axis=0)
 
     @cached_property
     def outcomes(self) -> Floats:
@@ -86,11 +92,13 @@ class Observations:
 
     @cached_property
     def scores(self) -> Floats:
-        """Each outcome's ∂ log p in η and then in the family's parameters: (2, draws, n, 1 + k)."""
-        steps = 1e-6 * np.eye(2 + self.values.shape[1])[:, 1:]  # the first is no step
+        """Each outcome's ∂ log p in η and then in the family's parameters: (2, draws, n, K + k)."""
+        width = len(self.design.submodels)
+        steps = 1e-6 * np.eye(1 + width + self.values.shape[1])[:, 1:]  # the first is no step
+        of_eta = steps[:, None, :width] if width > 1 else steps[:, :1]
 
         def slopes(y: Floats, eta: Floats, values: Floats) -> Floats:
-            moved = eta + steps[:, :1], values + steps[:, 1:] * (1 + np.abs(values))
+            moved = eta + of_eta, values + steps[:, width:] * (1 + np.abs(values))
             density = self.family.log_density(replace(self.response, values=y), *moved)
             with np.errstate(invalid="ignore"):
                 return np.nan_to_num(density[1:] - density[0], posinf=0, neginf=0).T / 1e-6
@@ -101,6 +109,7 @@ class Observations:
         """Each linear term's centred columns, and then trends in the columns of the other terms."""
         design = self.design
         terms = [(label, list(slots)) for label, slots in design.linear_terms.items()]
+        terms = [each for each in terms if not design.submodel_of(each[0])]
         for label, slots in terms[:MOST_COLUMNS]:
             x = design.rows.linear[self.rows[:, None], slots]
             if 0 < len(slots) <= min(MOST_LEVELS, len(x) / PER_LEVEL) and np.ptp(x, axis=0).all():
@@ -112,7 +121,7 @@ class Observations:
         """Ways in which a fault may vary: with a factor's levels, or with powers of ranks."""
         names = [name for name in covariates(self.design) if name not in without]
         columns = {name: self.design.frame[name].iloc[self.rows] for name in names}
-        for name, column in [*columns.items(), (FITTED, pd.Series(self.eta.mean(axis=0)))]:
+        for name, column in [*columns.items(), (FITTED, pd.Series(self.fitted))]:
             codes, levels = pd.factorize(column, sort=True)
             if len(levels) < 2:
                 continue

@@ -60,7 +60,7 @@ def residuals(posterior: Posterior, fitted: Prediction) -> Floats:
 def plug_in_deviance(posterior: Posterior, fitted: Prediction, estimates: Floats) -> float:
     """The deviance at the mean linear predictor and the estimates of the family's parameters."""
     values = estimates[None, posterior.family_slots]
-    density = posterior.family.log_density(posterior.design.response, fitted.linear[None], values)
+    density = posterior.family.log_density(posterior.design.response, fitted.eta[None], values)
     return float(-2 * density.sum())
 
 
@@ -92,7 +92,7 @@ def _freedom(posterior: Posterior, fitted: Prediction) -> float:
     Where a process can stand in for the noise, the mean of the one does not go with the median of
     the other, and plugging in the two makes pD negative.
     """
-    family, centre = posterior.family, fitted.linear
+    family, centre = posterior.family, fitted.eta
 
     def of_rows(mixture: Mixture, rows: Integers) -> Floats:
         response = posterior.design.response.take(rows)
@@ -113,7 +113,7 @@ def _freedom(posterior: Posterior, fitted: Prediction) -> float:
 def explained(posterior: Posterior, fitted: Prediction, estimates: Floats) -> float:
     """The share of a constant model's deviance that the fit removes: R² for a Gaussian response."""
     design, values = posterior.design, estimates[posterior.family_slots]
-    return posterior.family.explained(design.response, design.rows.offset, fitted.linear, values)
+    return posterior.family.explained(design.response, design.rows.offset, fitted.eta, values)
 
 
 def score(posterior: Posterior, prediction: Prediction, response: Response) -> pd.Series:

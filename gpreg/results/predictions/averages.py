@@ -176,7 +176,7 @@ class Averages:
         posterior, terms, alpha = self._posterior, self._terms, self._alpha
         actual, scenarios = population.scenarios(changes, terms)
         reported = np.exp if statistic.logged else np.asarray
-        if posterior.optimum and not posterior.problem.processes:  # the delta method, as in a GLM
+        if posterior.is_glm:  # the delta method
             nearby = statistic.of(sc.averages_near_optimum(posterior, actual, scenarios, terms))
             mean, (ahead, behind) = nearby[0], np.split(nearby[1:], 2)
             se = np.linalg.norm(ahead - behind, axis=0) / (2 * sc.STEP)

@@ -45,16 +45,15 @@ class Borrowed(Prediction):
         self._borrower[unseen] = pd.factorize(self._codes[unseen])[0]
         self._shares = _shares(subjects, borrow, table, self._borrower)
 
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        frame = super().summary_frame(alpha)
-        mean = self.predicted().to_numpy()
+    def summary_frame(self, alpha: float = 0.05, which: str = "mean") -> pd.DataFrame:
+        frame = super().summary_frame(alpha, which)
+        mean = self.predicted(which).to_numpy()
         width = 1 if mean.ndim == 1 else mean.shape[1]
         frame.iloc[:, :width] = mean.reshape(len(frame), width)
         return frame
 
-    @cached_property
-    def linear(self) -> Floats:
-        return self._average(lambda pairs: pairs.linear[:, None], 1)[:, 0]
+    def _mean_predictor(self, k: int) -> Floats:
+        return self._average(lambda pairs: pairs._mean_predictor(k)[:, None], 1)[:, 0]
 
     @cached_property
     def _mean(self) -> Floats:
@@ -93,8 +92,8 @@ class Borrowed(Prediction):
         require_room_for_draws(size, shares.size)  # each row is drawn as every donor's
         places = rng.random((size, len(self._shares) + 1))[:, self._borrower[rows]]
         chosen = _choose(shares, starts, places)  # one donor for all of a subject's rows
-        eta, own = self._source.predictor_draws(pairs._rows, rng, size, self._terms)
-        return np.take_along_axis(eta, chosen, axis=1), own
+        eta, own = self._posterior.for_responses.joint_draws(pairs._rows, rng, size, self._terms)
+        return eta[np.arange(size)[:, None], chosen], own
 
     def _pairs(self, rows: Integers) -> tuple[Prediction, Integers, Floats]:
         """The pairs row by row, where each row's start, and their weights."""

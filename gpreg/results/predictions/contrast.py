@@ -15,9 +15,11 @@ from gpreg.design import Rows
 from gpreg.errors import DataError
 from gpreg.posterior.integration import Integrator
 from gpreg.posterior.posterior import Posterior
-from gpreg.results.arguments import check_alpha, check_choice
+from gpreg.posterior.predictor import jointly
+from gpreg.results.arguments import check_alpha
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction, band_frame, fill_unused
+from gpreg.results.predictions.quantities import quantity
 
 DRAWS = 4000  # from an optimum
 PAIRS = 128  # drawn jointly, at a cost that can be cubic in their number
@@ -35,7 +37,7 @@ def contrast(
     terms: Collection[str] | None,
 ) -> pd.DataFrame:
     check_alpha(alpha)
-    check_choice("which", which, ("mean", "linear", "cumulative"))
+    quantity(posterior, which)
     design = posterior.design
     if new_a is None or new_b is None:
         a, b = (design.rows if new is None else design.encode(new) for new in (new_a, new_b))
@@ -51,7 +53,7 @@ def contrast(
     longer = new_b if len(a) == 1 and len(b) != 1 else new_a
     index = design.index if longer is None else design.index_of(longer)
     table = _Contrast(posterior, terms, which, alpha, rng).table(a, b, simultaneous)
-    return band_frame(posterior, table, index)
+    return band_frame(posterior, table, index, which=which)
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,12 @@ class _Contrast:
         lacking = (self._has_gaps(a) | self._has_gaps(b))[known]
         closed, gappy = known[~lacking], known[lacking]
 
-        linear = self.which == "linear" or self.posterior.design.response.link == "identity"
+        design = self.posterior.design
+        linear = self.which == "linear" or (self.which, design.response.link) == (
+            "mean",
+            "identity",
+        )
+        linear &= len(design.submodels) == 1 and mean.ndim == 1
         cheap = min(len(a), len(b)) == 1 or len(a) <= EXACT_PAIRS
         if closed.size and self.posterior.draws is None and linear and cheap:
             table[closed] = self._exact(_side(a, closed), _side(b, closed))
@@ -121,15 +128,13 @@ class _Contrast:
         if any(self._has_gaps(rows).any() for rows in sides):
             assert isinstance(posterior.model, Integrator)
             sides = [rows.take(pairs % len(rows)) for rows in (a, b)]
-            draws, own = posterior.model.paired_draws(sides[0], sides[1], self.rng, self.terms)
+            asked = jointly(posterior.problem, self.terms)
+            draws, own = posterior.model.paired_draws(sides[0], sides[1], self.rng, asked)
         else:
             size = DRAWS if posterior.draws is None else posterior.components
             source = posterior if self.which == "linear" else posterior.for_responses
-            draws, own = source.predictor_draws(Rows.stack(sides), self.rng, size, self.terms)
-        if self.which == "mean":
-            draws = posterior.family.expected(draws, own)
-        elif self.which == "cumulative":
-            draws = posterior.family.probabilities(draws, own).cumsum(axis=2)
+            draws, own = source.joint_draws(Rows.stack(sides), self.rng, size, self.terms)
+        draws = quantity(posterior, self.which).function(draws, own)
         return draws[:, : len(sides[0])] - draws[:, len(sides[0]) :]
 
 

@@ -1,6 +1,7 @@
 """Means, quantiles and expectations of the Gaussian mixture that is each row's posterior.
 
-Nothing here is random, and no row's result depends on the rows beside it.
+Nothing here is random, and no row's result depends on the rows beside it. With K linear
+predictors, a mixture's means are (S, n, K) and its variances (S, n, K, K).
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
+from math import prod
 from typing import TypeAlias
 
 import numpy as np
@@ -22,6 +24,7 @@ Function: TypeAlias = Callable[[Floats, Floats], Floats]
 
 STATISTICS = ["mean", "se", "lower", "upper"]  # of a band
 POINTS = 2000  # equally likely points that stand in for a mixture of fewer components
+JOINT_NODES = 500  # equally likely ones, for an expectation over one Gaussian of several dimensions
 BLOCK = 100_000  # points evaluated at once, so that temporaries stay in the processor's cache
 NODES = np.linspace(-8.0, 8.0, 97)  # the trapezoid rule, which copes with a link that is a step
 NODE_WEIGHTS = np.exp(-0.5 * NODES**2) / np.exp(-0.5 * NODES**2).sum()
@@ -50,8 +53,8 @@ def thin(mixture: Mixture, most: int) -> Mixture:
 
 def blocks(mixture: Mixture, points: int = POINTS) -> Iterator[tuple[slice, Mixture]]:
     """The mixture, a few rows at a time."""
-    components, count = mixture.mean.shape
-    step = max(BLOCK // max(components, points), 1)
+    components, count, *width = mixture.mean.shape
+    step = max(BLOCK // (max(components, points) * prod(width)), 1)
     for start in range(0, count, step):
         rows = slice(start, min(start + step, count))
         yield rows, take(mixture, rows=rows)
@@ -65,10 +68,39 @@ def _scores(components: int, each: int) -> Floats:
     return ndtri((np.arange(each)[:, None] + (places + 0.5) / components) / each)
 
 
+@cache
+def _joint_scores(components: int, each: int, width: int) -> Floats:
+    """The same as (each, S, K). The further dimensions are stratified along irrational steps."""
+    count = each * components
+    roots = [k for k in range(2, 4 * width) if all(k % j**2 for j in range(2, k))][: width - 1]
+    ranks = np.argsort(np.argsort(np.sqrt(roots)[:, None] * np.arange(count) % 1))
+    scores = np.vstack([_scores(components, each).ravel(), ndtri((ranks + 0.5) / count)])
+    if count > 10 * width:  # enough to be given exactly the right covariance
+        scores = np.linalg.solve(np.linalg.cholesky(scores @ scores.T / count), scores)
+    return scores.T.reshape(each, components, width)
+
+
+def _roots(variance: Floats) -> Floats:
+    """Cholesky's factors (K, K, S, n), of matrices that may be singular."""
+    root = np.moveaxis(variance, (2, 3), (0, 1)).copy()
+    for k in range(len(root)):
+        root[:k, k] = 0
+        root[k:, k] -= (root[k:, :k] * root[k, :k]).sum(axis=1)
+        root[k:, k] /= np.sqrt(
+            np.where(root[k, k] > 1e-12 * variance[..., k, k], root[k, k], np.inf)
+        )
+    return root
+
+
 def _spread(mixture: Mixture, scores: Floats) -> tuple[Floats, Floats]:
     """The linear predictor at each score of each component, and the family's values to match."""
     if mixture.variance is None:
-        eta = np.tile(mixture.mean, (len(scores), 1))
+        eta = np.concatenate([mixture.mean] * len(scores))
+    elif mixture.mean.ndim == 3:
+        root, parts = _roots(mixture.variance), np.moveaxis(scores, 2, 0)[..., None]
+        own = [sum(row[j] * parts[j] for j in range(k + 1)) for k, row in enumerate(root)]
+        eta = np.array(own) + np.moveaxis(mixture.mean, 2, 0)[:, None]
+        eta = np.moveaxis(eta.reshape(len(root), -1, eta.shape[3]), 0, 2)
     else:
         eta = mixture.mean + scores[:, :, None] * np.sqrt(mixture.variance)
         eta = eta.reshape(scores.size, -1)
@@ -77,8 +109,9 @@ def _spread(mixture: Mixture, scores: Floats) -> tuple[Floats, Floats]:
 
 def equal_points(mixture: Mixture, points: int) -> tuple[Floats, Floats]:
     """About so many equally likely linear predictors, and the family's values to match."""
-    components = len(mixture.mean)
-    return _spread(mixture, _scores(components, max(points // components, 1)))
+    components, _, *width = mixture.mean.shape
+    shape = components, max(points // components, 1)
+    return _spread(mixture, _joint_scores(*shape, *width) if width else _scores(*shape))
 
 
 def at_points(mixture: Mixture, function: Function, points: int = POINTS) -> Floats:
@@ -87,13 +120,14 @@ def at_points(mixture: Mixture, function: Function, points: int = POINTS) -> Flo
 
 
 def expectation(mixture: Mixture, function: Function) -> Floats:
-    if len(mixture.mean) > 1:
-        return at_points(mixture, function).mean(axis=0)
+    if len(mixture.mean) > 1 or mixture.mean.ndim == 3:
+        return at_points(mixture, function, points_in_expectation(mixture)).mean(axis=0)
     return np.tensordot(NODE_WEIGHTS, function(*_spread(mixture, NODES[:, None])), 1)
 
 
 def points_in_expectation(mixture: Mixture) -> int:
-    return POINTS if len(mixture.mean) > 1 else NODES.size
+    nodes = JOINT_NODES if mixture.mean.ndim == 3 else NODES.size
+    return POINTS if len(mixture.mean) > 1 else nodes
 
 
 def interval(points: Floats, alpha: float) -> Floats:

@@ -12,14 +12,15 @@ import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats, Integers, Mask
-from gpreg.design import Rows
+from gpreg.design import Design, Rows
 from gpreg.errors import NotAvailableError
 from gpreg.families import Response
 from gpreg.posterior.integration import Integrator
 from gpreg.posterior.posterior import Mixture, Posterior
-from gpreg.results.arguments import check_alpha, check_choice, find_label, read_probabilities
+from gpreg.results.arguments import check_alpha, find_label, read_probabilities
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.quantiles import response_quantiles
+from gpreg.results.predictions.quantities import quantity
 from gpreg.results.predictions.rates import highest_rate, rate_moments
 
 CHUNK_CELLS = 2_000_000  # components × rows asked of the posterior at once
@@ -43,11 +44,19 @@ def kept_terms(posterior: Posterior, exclude: str | Iterable[str] | None) -> lis
         return None
     design = posterior.design
     labels = dict.fromkeys([*design.term_labels, "offset"])
-    if design.intercept:
-        labels["Intercept"] = None
+    labels |= {each.offset_label: None for each in design.submodels if each.offsets}
+    labels |= {f"{each.prefix}Intercept": None for each in design.submodels if each.intercept}
     named = [exclude] if isinstance(exclude, str) else exclude
-    excluded = {find_label(label, labels) for label in named}
+    excluded = {each for label in named for each in in_copies(design, label, labels)}
+    excluded = {find_label(label, labels) for label in excluded}
     return [label for label in labels if label not in excluded]
+
+
+def in_copies(design: Design, label: str, labels: Collection[str]) -> list[str]:
+    """The labels of a term of the main right side, which may be repeated for several levels."""
+    copies = design.submodels[: len(design.submodels) - len(design.response.modelled)]
+    own = [f"{each.prefix}{label}" for each in copies]
+    return own if own[0] in labels else [label]
 
 
 def is_complete(rows: Rows) -> Mask:
@@ -57,13 +66,17 @@ def is_complete(rows: Rows) -> Mask:
 
 
 def band_frame(
-    posterior: Posterior, table: Floats, index: pd.Index, names: Sequence[str] = mix.STATISTICS
+    posterior: Posterior,
+    table: Floats,
+    index: pd.Index,
+    names: Sequence[str] = mix.STATISTICS,
+    which: str = "mean",
 ) -> pd.DataFrame:
     """From (rows, statistics), or with a last axis for the response's levels."""
     columns = pd.Index(names)
     if table.ndim == 3:
         columns = pd.MultiIndex.from_product(list(map(range, table.shape[1:])))
-        levels = pd.Index(posterior.design.response.levels)
+        levels = quantity(posterior, which).levels
         columns = columns.set_levels([names, levels])  # in order, not alphabetical
     return pd.DataFrame(table.reshape(len(index), len(columns)), index, columns)
 
@@ -72,7 +85,8 @@ class Prediction:
     """The posterior at some rows. A row with a gap that the fit has no model for gets NaN.
 
     `terms` and `baseline` are as in `Posterior.predictor`. `cases` has any weights and extras.
-    With `linear_scale`, `map` and `draw` are to describe η itself, and not the response.
+    With `linear_scale`, `map` and `draw` are to describe the sum of the `terms`, which belong
+    to one linear predictor. Otherwise they describe the response, and so have every predictor.
     """
 
     def __init__(
@@ -98,14 +112,18 @@ class Prediction:
     def __repr__(self) -> str:
         return f"<gpreg prediction for {len(self.index):,} rows; see .summary_frame()>"
 
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+    def summary_frame(self, alpha: float = 0.05, which: str = "mean") -> pd.DataFrame:
         """The mean response with its standard deviation and interval, and a new row's interval.
 
         For an ordinal response each of the six columns holds a column per level, and describes
         the event that a row falls in that level. For a binomial one all six are proportions of the
         row's trials, which count as 1 if the new rows lack their column.
+
+        Any other `which` of `predict`, such as "sigma", has only the first four columns.
         """
         check_alpha(alpha)
+        if which != "mean":
+            return self._other_frame(alpha, which)
         family = self._posterior.family
         describe = self._event_frame if family.categorical else self._number_frame
         describe = self._gaussian_frame if family.conjugate else describe
@@ -120,6 +138,8 @@ class Prediction:
     def quantiles(self, q: Any) -> pd.DataFrame:
         """Of a new response, as rows × q."""
         levels = read_probabilities(q)
+        if self._posterior.family.unordered:
+            raise NotAvailableError("Levels that have no order have no quantiles. Use predict().")
         if self._posterior.family.categorical:
             below = self.probabilities.cumsum(axis=1)[:, :-1, None] < levels
             codes = np.where(np.isnan(self.probabilities[:, :1]), np.nan, below.sum(axis=1))
@@ -130,22 +150,30 @@ class Prediction:
         return pd.DataFrame(table, self.index, levels)
 
     def predicted(self, which: str = "mean") -> pd.Series | pd.DataFrame:
-        check_choice("which", which, ("mean", "linear", "cumulative", "class"))
         family = self._posterior.family
-        if which == "linear" or (which == "mean" and self._cases.link == "identity"):
-            return pd.Series(self.linear, self.index, name=which)
-        if which == "mean" and not family.per_level:
-            return pd.Series(self._mean, self.index, name=which)
-        if not family.categorical:
-            raise NotAvailableError(f"which={which!r} needs a binary() or ordinal() response.")
         if which == "class":
+            if not family.categorical:
+                raise NotAvailableError(
+                    "which='class' needs a binary(), ordinal() or nominal() response."
+                )
             codes = np.full(len(self.index), np.nan)
             codes[self._complete] = self.probabilities[self._complete].argmax(axis=1)
             return pd.Series(self._cases.labelled(codes), self.index, name=which)
-        table = self.probabilities
-        if which == "cumulative":
-            table = np.minimum(table.cumsum(axis=1), 1.0)
-        return pd.DataFrame(table, self.index, self._levels)
+        function, levels = quantity(self._posterior, which, "class")
+        if which == "linear" or (which == "mean" and self._cases.link == "identity"):
+            table = self.linear if levels is None else self.eta.reshape(-1, len(levels))
+        elif which == "mean":
+            table = self._mean if levels is None else self.probabilities
+        elif which == "cumulative":
+            table = np.minimum(self.probabilities.cumsum(axis=1), 1.0)
+        elif self._posterior.is_glm:
+            own = self._posterior.fit.values[:, self._posterior.family_slots]
+            table = function(self.eta[None], own)[0]
+        else:
+            table = self._expected(function, 1)[:, 0]
+        if levels is None:
+            return pd.Series(table, self.index, name=which)
+        return pd.DataFrame(table, self.index, levels)
 
     def sample(self, rng: np.random.Generator, size: int) -> pd.DataFrame:
         """Joint draws of the response, draws × rows."""
@@ -154,15 +182,13 @@ class Prediction:
         return cases.frame(draws, self.index)
 
     def sample_mean(self, rng: np.random.Generator, size: int, which: str) -> pd.DataFrame:
-        """Joint draws of the mean response or of η, draws × rows or (level, row)."""
-        family, draws = self._posterior.family, pd.RangeIndex(size, name="draw")
-        if which == "linear" or not family.per_level:
-            function = family.mean if which == "mean" else lambda eta, _: eta
-            return pd.DataFrame(self.draw(rng, size, function), draws, self.index, copy=False)
-        tables = np.moveaxis(self.draw(rng, size, family.probabilities), 2, 0)
-        tables = tables.cumsum(axis=0) if which == "cumulative" else tables
-        frames = [pd.DataFrame(each, draws, self.index) for each in tables]
-        return pd.concat(frames, axis=1, keys=self._levels)
+        """Joint draws of the mean response or another quantity, draws × rows or (level, row)."""
+        function, levels = quantity(self._posterior, which)
+        table, draws = self.draw(rng, size, function), pd.RangeIndex(size, name="draw")
+        if levels is None:
+            return pd.DataFrame(table, draws, self.index, copy=False)
+        frames = [pd.DataFrame(each, draws, self.index) for each in np.moveaxis(table, 2, 0)]
+        return pd.concat(frames, axis=1, keys=levels)
 
     def draw(self, rng: np.random.Generator, size: int, function: mix.Function) -> Floats:
         """Joint draws (size, n, ...) of a function of the linear predictor."""
@@ -177,16 +203,32 @@ class Prediction:
         """η at the complete rows, and the family's parameters."""
         if not self._complete.size:
             fit = self._posterior.fit
-            return np.empty((size, 0)), fit.values[fit.evenly(size), self._posterior.family_slots]
+            width = 1 if self._linear_scale else len(self._posterior.design.submodels)
+            eta = np.empty((size, 0, width) if width > 1 else (size, 0))
+            return eta, fit.values[fit.evenly(size), self._posterior.family_slots]
         rows = self._rows.take(self._complete)
-        return self._source.predictor_draws(rows, rng, size, self._terms, self._baseline)
+        if self._linear_scale:
+            return self._posterior.predictor_draws(rows, rng, size, self._terms, self._baseline)
+        return self._posterior.for_responses.joint_draws(rows, rng, size, self._terms)
 
     @cached_property
     def linear(self) -> Floats:
-        """The posterior mean of the linear predictor, with no baseline subtracted."""
+        """The posterior mean of the first linear predictor, with no baseline subtracted."""
+        return self._mean_predictor(0)
+
+    @cached_property
+    def eta(self) -> Floats:
+        """The same as a family takes it: (n,), or (n, K) for several predictors."""
+        others = map(self._mean_predictor, range(1, len(self._posterior.design.submodels)))
+        return np.column_stack([self.linear, *rest]) if (rest := list(others)) else self.linear
+
+    def _mean_predictor(self, k: int) -> Floats:
+        submodels, terms = self._posterior.design.submodels, self._terms
+        if len(submodels) > 1 and not self._linear_scale:
+            terms = submodels[k].terms if terms is None else submodels[k].terms & {*terms}
         eta = np.full(len(self.index), np.nan)
         for rows in self._chunks(self._posterior.chunk_rows):
-            eta[rows] = self._posterior.mean_predictor(self._rows.take(rows), self._terms)
+            eta[rows] = self._posterior.mean_predictor(self._rows.take(rows), terms)
         return eta
 
     @cached_property
@@ -224,10 +266,6 @@ class Prediction:
     def _highest_rate(self) -> float:
         return highest_rate(self._posterior)
 
-    @property
-    def _source(self) -> Posterior:
-        return self._posterior if self._linear_scale else self._posterior.for_responses
-
     def map(self, function: Callable[[Mixture, Integers], Floats], width: int = 1) -> Floats:
         """`function(mixture, positions)` over small blocks of rows, gathered as (n, width)."""
         result = np.full((len(self.index), width), np.nan)
@@ -253,7 +291,8 @@ class Prediction:
 
     @property
     def _cells_per_row(self) -> int:
-        return self._posterior.components
+        width = 1 if self._linear_scale else len(self._posterior.design.submodels)
+        return self._posterior.components * width
 
     def _mixtures(self) -> Iterator[tuple[Integers, Mixture]]:
         size = min(CHUNK_CELLS // self._cells_per_row + 1, self._posterior.chunk_rows)
@@ -267,7 +306,9 @@ class Prediction:
                 yield rows, self._kept.get(kind) or self._mixture(rows)
 
     def _mixture(self, rows: Integers) -> Mixture:
-        return self._source.predictor(self._rows.take(rows), self._terms, self._baseline)
+        if self._linear_scale:
+            return self._posterior.predictor(self._rows.take(rows), self._terms, self._baseline)
+        return self._posterior.for_responses.joint_predictor(self._rows.take(rows), self._terms)
 
     def _quantiles(self, mixture: Mixture, rows: Integers, levels: Iterable[float]) -> Floats:
         """Of a new response that is a number, as (levels, rows)."""
@@ -283,6 +324,18 @@ class Prediction:
         middle = family.mean(np.median(mixture.mean, axis=0)[None], mixture.values[:1])[0]
         cases = replace(cases, values=np.where(cases.sizes > 0, cases.sizes, np.nan) * middle)
         return response_quantiles(family, cases, mixture, levels, wide)
+
+    def _other_frame(self, alpha: float, which: str) -> pd.DataFrame:
+        function, levels = quantity(self._posterior, which)
+        shape = (4,) if levels is None else (4, len(levels))
+
+        def band(mixture: Mixture, rows: Integers) -> Floats:
+            parts = [mix.function_band(part, function, alpha) for _, part in mix.blocks(mixture)]
+            return np.moveaxis(np.hstack(parts), 0, 1)
+
+        table = self.map(band, prod(shape)).reshape(len(self.index), *shape)
+        table[:, 0] = self.predicted(which)
+        return band_frame(self._posterior, table, self.index, STATISTICS[:4], which)
 
     def _gaussian_frame(self, mixture: Mixture, rows: Integers, alpha: float) -> Floats:
         band = mix.linear_band(mixture, alpha)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpreg._types import Floats, Integers
-from gpreg.families import Family, Response
+from gpreg.families import Family, Response, first_predictor
 from gpreg.posterior.posterior import Mixture
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.roots import invert_cdf
@@ -29,7 +29,8 @@ def response_quantiles(
     if wide:
         eta, values = mix.equal_points(mixture, mix.POINTS)
         kept = mix.evenly(len(eta), RANKED_POINTS)
-        eta, values = np.sort(eta, axis=0)[kept], values[kept]
+        ranked = np.argsort(first_predictor(eta), axis=0)[kept]
+        eta, values = eta[ranked, np.arange(eta.shape[1])], values[kept]
     else:
         eta, values = mix.equal_points(mix.thin(mixture, POINTS), POINTS)
     return np.stack([_quantile(family, rows, eta, values, p) for p in levels])

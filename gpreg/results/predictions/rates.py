@@ -29,7 +29,7 @@ def rate_moments(posterior: Posterior, mixture: Mixture, highest: Floats, count:
     """
     m, v, family = mixture.mean, mixture.variance, posterior.family
     top = HEADROOM + np.maximum(highest, first_predictor(m).mean(axis=0))
-    plug_in = posterior.optimum and not posterior.problem.processes  # as in any GLM
+    plug_in = posterior.is_glm
 
     def capped(eta: Floats, values: Floats) -> Floats:
         return family.mean(with_first_predictor(eta, np.minimum(first_predictor(eta), top)), values)

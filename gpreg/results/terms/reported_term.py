@@ -27,7 +27,9 @@ class ReportedTerm(Prediction):
         rows: Rows,
         baseline: Rows | None,
     ) -> None:
-        super().__init__(posterior, rows, pd.RangeIndex(len(rows)), terms=[label])
+        super().__init__(
+            posterior, rows, pd.RangeIndex(len(rows)), terms=[label], linear_scale=True
+        )
         slots = list(posterior.design.linear_terms[label])
         self._x = rows.linear[:, slots]
         self._centred = self._x - (0 if baseline is None else baseline.linear[:, slots].mean(0))
