@@ -10,6 +10,8 @@ from gpreg._cython.kernels.grouped import Effects, Masked
 from gpreg._cython.kernels.kernel import Kernel
 from gpreg._types import Floats
 
+TYPICAL_LIST = 16  # inputs
+
 
 @dataclass(frozen=True)
 class FactorLayout:
@@ -123,6 +125,11 @@ class KernelLayout:
     @property
     def reads_list(self) -> bool:
         return any(factor.column_slots for factor in self.factors)
+
+    @property
+    def columns_read(self) -> int:
+        """In one evaluation; for a list, typically."""
+        return min(self.centre.size, TYPICAL_LIST) if self.reads_list else self.centre.size
 
     def reading_list(self, column_slots: tuple[int, ...], slots: tuple[int, ...]) -> KernelLayout:
         """A kernel of one factor, on only the inputs that these slots list."""

@@ -356,7 +356,7 @@ class Problem(Training):
 def _refuse_beside_others(eta: LinearPredictor, design: Design) -> None:
     """Terms whose own methods of fitting know of one linear predictor only."""
     penalised = [term.label for term in design.spec.terms if term.penalty]
-    for label in [*(term.label for term in eta.updated_terms), *penalised]:
+    for label in [*(term.label for term in eta.terms if term.updates_offset), *penalised]:
         raise FormulaError(
             f"{label} cannot be in a model with several linear predictors, since it is fitted by a "
             "method of its own."
@@ -391,7 +391,7 @@ def _reference_prior(
 ) -> Reference:
     """From the complete rows, so that it does not move with the imputed values."""
     plain = len(eta.terms) == len(eta.processes) == 1 and eta.processes[0].layout.is_plain
-    if not training.family.conjugate or not plain:
+    if not training.family.conjugate or not plain or eta.updated_terms:
         raise FormulaError(
             "priors='reference' is defined for a Gaussian response with one plain gp() term. "
             "Leave priors out for the defaults."

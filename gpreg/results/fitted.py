@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from typing import Any, Self, TypeAlias
@@ -27,8 +27,8 @@ from gpreg.results.predictions.population import Population
 from gpreg.results.predictions.prediction import Prediction, kept_terms
 from gpreg.results.terms import grids, imputed, inclusion, relevance
 from gpreg.results.terms.classes import membership_table
-from gpreg.results.terms.effects import Effect, find_effect
 from gpreg.results.terms.imputed import ImputedColumn
+from gpreg.results.terms.selected_effects import SelectedEffect, effect_of
 from gpreg.results.terms.subjects import ranef
 from gpreg.storage import write_fit
 from gpreg.terms.drawn import DrawnCoefficients
@@ -67,7 +67,8 @@ class FittedModel:
     def params(self) -> pd.Series:
         """Posterior medians, or the values at the optimum.
 
-        The columns of `spike_slab()` come last, with their posterior means over all the models.
+        The columns of `spike_slab()` and the relevances of `select=True` come last, with their
+        posterior means over all the models.
         In ``g + gp(x, by=g)``, g's coefficients compare the groups' curves averaged over the data.
         """
         values = self._reported(self.estimates.values, lambda each: each.mean)
@@ -104,7 +105,7 @@ class FittedModel:
 
     @property
     def inclusion(self) -> pd.Series:
-        """The posterior probability that each column of `spike_slab()` is in the model.
+        """The posterior probability that each column of `spike_slab()` or `select=True` is in.
 
         A factor has one, since its columns enter together.
         """
@@ -278,14 +279,29 @@ class FittedModel:
         are not centred. Where the `by` is also a linear term, that holds each curve's average over
         all the rows, and the curve is what is left. A `curve()` is held at the most central one
         unless `at` has its columns; a term with no other input is shown at the training rows.
+
+        A term with `select=True` is shown along its selected inputs, or those in `at`, with the
+        others at their medians. `term` may instead name one of its inputs, or two as "x1:x2".
         """
-        label = find_effect(self.posterior.design, term)
-        effect = Effect(self.posterior, self.estimates, label, self.typical_row)
+        effect = effect_of(self.posterior, self.estimates, term, self.typical_row)
         curve, rng = effect.curve(at, deriv, along, reference), np.random.default_rng(seed)
         count = self._size(size)
         if not draws:
             return curve.table(alpha, simultaneous, rng, size, exp)
         return curve.draws(rng, count).pipe(np.exp) if exp else curve.draws(rng, count)
+
+    def interactions(
+        self, columns: Sequence[str] | None = None, *, alpha: float = 0.05, seed: Seed = 0
+    ) -> pd.DataFrame:
+        """For pairs of the inputs of `select=True`: `mean`, `se`, `lower` and `upper`.
+
+        Each is the effect of raising one input from its lower to its upper quartile with the other
+        at its upper quartile, less that with the other at its lower one. The rest are at their
+        medians, and the scale is the linear predictor's. The default is the ten likeliest of the
+        selected columns.
+        """
+        effect = SelectedEffect(self.posterior, self.estimates, self.typical_row)
+        return effect.interactions(columns, alpha, np.random.default_rng(seed))
 
     def avg_predictions(
         self,

@@ -198,7 +198,7 @@ def _decode_slopes(record: Record, problem: Problem) -> csr_array:
     from scipy.sparse import csr_array
 
     (term,) = problem.eta.updated_terms
-    shape = record["starts"].size - 1, problem.rows.inputs[term.label].shape[1]
+    shape = record["starts"].size - 1, term.drawn_columns
     slopes = csr_array((record["values"], record["columns"], record["starts"]), shape=shape)
     slopes.check_format()
     return slopes

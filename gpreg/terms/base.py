@@ -157,6 +157,11 @@ class Term:
 
     # Only for a term that has an update.
 
+    @property
+    def drawn_columns(self) -> int:
+        """Of the slopes that `pool` gives."""
+        raise NotImplementedError
+
     def draw(self, values: Floats, rows: Rows, rng: np.random.Generator) -> Floats:
         """Its value under the prior, given these parameters."""
         raise NotImplementedError

@@ -16,8 +16,10 @@ CLASSES = {kind for pair in KINDS.values() for kind in pair}
 OWNERS = (
     "gpreg.terms.",
     "gpreg.mcmc.classes.",
+    "gpreg.mcmc.updates.input_moves",
     "gpreg.mcmc.updates.selecting",
     "gpreg.results.terms.inclusion",
+    "gpreg.results.terms.selected_effects",
     "gpreg.plots.inclusion",
 )
 # For each other seam: its kinds by name, and the modules that may know them.

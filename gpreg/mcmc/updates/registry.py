@@ -8,6 +8,7 @@ from gpreg.mcmc.crossed.update import CrossedUpdate
 from gpreg.mcmc.updates.base import UpdateSpec
 from gpreg.mcmc.updates.cutpoints import CutpointUpdate
 from gpreg.mcmc.updates.imputing import Imputing
+from gpreg.mcmc.updates.input_moves import InputUpdate
 from gpreg.mcmc.updates.linear_gap import LinearGap
 from gpreg.mcmc.updates.selecting import Selecting
 from gpreg.problem.problem import Problem
@@ -15,6 +16,7 @@ from gpreg.problem.problem import Problem
 # In the order of a sweep. Crossed effects must be last, since their shifts may move θ.
 UPDATES: tuple[type[UpdateSpec], ...] = (
     CutpointUpdate,
+    InputUpdate,
     LinearGap,
     Imputing,
     Classifying,

@@ -1,4 +1,4 @@
-"""What a fit says of the columns of `spike_slab()`."""
+"""What a fit says of the columns of `spike_slab()`, or of the inputs of `select=True`."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ def has_inclusion(posterior: Posterior) -> bool:
 def require_averaged(posterior: Posterior, what: str) -> Averaged:
     if not isinstance(posterior.drawn, Averaged):
         raise NotAvailableError(
-            f"{what} needs a term that selects columns, such as spike_slab(cols('x*')) or "
-            "gp(cols('x*'), penalty='lasso')."
+            f"{what} needs a term that selects columns, such as spike_slab(cols('x*')), "
+            "gp(cols('x*'), select=True) or gp(cols('x*'), penalty='lasso')."
         )
     return posterior.drawn
 

@@ -38,8 +38,9 @@ def smooth_table(posterior: Posterior) -> pd.DataFrame:
     rows = {}
     for process in smooth_processes(posterior):
         gp, freedom = gps[process.label], edf[process.label]
-        # A penalty has chosen the inputs for their evidence, which no test here allows for.
-        testable = np.isfinite(freedom) and not relevance.is_sparse(posterior)
+        # Inputs may have been chosen for their evidence, which no test here allows for.
+        chosen = relevance.is_sparse(posterior) or process.layout.reads_list
+        testable = np.isfinite(freedom) and not chosen
         p_values = _evidence(posterior, gp, process, freedom) if testable else (np.nan, np.nan)
         rows[gp.label] = freedom, *p_values
     index = pd.Index(list(rows), name="term")

@@ -173,7 +173,7 @@ class Blocks(Structure):
     def operations(self, columns: float) -> float:
         sizes = np.diff(self.starts).astype(float)
         own = sizes[self.twins == np.arange(sizes.size)]
-        kernels = 70 + 30 * len(self.processes) + 2 * self.inputs.shape[1]
+        kernels = 70 + sum(30 + 2 * each.layout.columns_read for each in self.processes)
         factors = np.sum(own**3 / 3 + own**2 * (columns + kernels) + 2e4)
         moves = 20 * np.square(np.repeat(sizes, np.diff(self.starts))[self.site[self.moving]]).sum()
         return factors + moves + 20 * sizes @ sizes + self.count * (columns + 10) ** 2

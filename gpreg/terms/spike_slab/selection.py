@@ -107,6 +107,10 @@ class Selection(Term):
     def discrete_slots(self) -> list[int]:
         return [self.first]  # model_size
 
+    @property
+    def drawn_columns(self) -> int:
+        return int(self.units.starts[-1])
+
     def prior_text(self) -> dict[str, str]:
         return {"model_size": f"from the level, among {len(self.units):,}"}
 

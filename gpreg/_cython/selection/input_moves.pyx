@@ -1,0 +1,357 @@
+"""Metropolis moves among the sets of a GP's inputs, and of the included inputs' length-scales.
+
+Each is judged as a move of θ is: with the curves integrated out, or for a latent response with
+their white noise held. That costs a factorisation, so warm-up learns which moves are worth one. An
+input is proposed for inclusion at about the rate of its posterior odds, and for removal at the
+inverse, each up to once a sweep (Griffin, Łatuszyński and Steel 2021).
+"""
+
+cimport cython
+from libc.math cimport INFINITY, exp, fmax, fmin, log, log1p, pow, sqrt
+from numpy.random.c_distributions cimport (
+    random_standard_exponential, random_standard_normal, random_standard_uniform,
+)
+
+import numpy as np
+
+from gpreg._cython.math.vector cimport vexp
+from gpreg._cython.mcmc.state cimport State
+from gpreg._cython.mcmc.target cimport Target
+from gpreg._cython.mcmc.update cimport Update
+from gpreg._cython.priors.parameter_map cimport ParameterMap
+from gpreg._cython.selection.inclusion cimport InclusionField, jump
+
+cdef double FEWEST_BIRTHS = 3  # proposed in a sweep, however few inputs the prior expects
+cdef double RAREST_DEATH = 0.1  # the chance in a sweep, for an input that seems certain
+cdef double RAREST_STEP = 0.2  # of a length-scale, for an input that seldom stays
+cdef double WEAKER = 1.2  # slab sds; half of the births come from so much longer length-scales
+cdef double FAVOURITE = 0.005  # the chance of being offered a place, below which few are its rivals
+cdef double WANTED_ACCEPTANCE = 0.33
+cdef int FIRST_ROUNDS = 40
+cdef int PRUNING = 25  # sweeps of a new chain, before its large set may raise the prior's level
+cdef int SLAB_ROUNDS = 4, STRETCHES = 3  # in a sweep
+
+
+cdef struct Tuning:
+    long sweeps
+    double sd_step, stretch_step
+    double power  # of the length-scales, as which the sd grows in a stretch
+
+
+# A set of inputs. The first `size` entries of the arrays count.
+@cython.final
+cdef class InputSet:
+    cdef int size
+    cdef int[::1] inputs
+    cdef double[::1] logs  # of their length-scales, in units of their sds
+
+    def __init__(self, int capacity, inputs, logs):
+        self.size = len(inputs)
+        self.inputs = np.pad(inputs, (0, capacity - self.size)).astype(np.intc)
+        self.logs = np.pad(logs, (0, capacity - self.size))
+
+    cdef void copy(self, InputSet other) noexcept nogil:
+        cdef int j
+        self.size = other.size
+        for j in range(other.size):
+            self.inputs[j], self.logs[j] = other.inputs[j], other.logs[j]
+
+
+@cython.final
+cdef class InputMoves(Update):
+    cdef InclusionField field
+    cdef ParameterMap slab_prior
+    cdef InputSet now, new
+    cdef int count, capacity, first, written  # `first` is the slot of the list
+    cdef int[::1] places  # of each input in `now`, or −1
+    cdef double spread  # the slab's sd
+    cdef double coordinate, centre, prior  # of the slab's median: its log, and its log density
+    cdef double handings
+    cdef const double[::1] spreads, boosts, rivals
+    cdef const Py_ssize_t[::1] order  # in which a sweep visits the inputs
+    cdef const Py_ssize_t[::1] sds, noise  # coordinates of θ: the term's sds, and any σ
+    cdef const int[:, ::1] neighbours
+    cdef const double[:, ::1] likeness
+    cdef double[::1] theta, odds, cumulative
+    cdef double[::1] shares, steps  # learnt for each input: its share of the draws, and its step
+    cdef Tuning learnt
+    cdef double[:, ::1] kept
+
+    def __init__(
+        self, Target target, bint adapting, InclusionField field, ParameterMap slab_prior,
+        double spread, slots, spreads, sds, noise, boosts, rivals, double handings, neighbours,
+        likeness, order, double coordinate, inputs, logs, tuning,
+    ):
+        """It writes the list into those `slots` of the target's map, which must be its own.
+
+        `boosts` multiply the prior's odds in proposals, and average 1. Each included input's place
+        is offered to one drawn from `rivals`, up to `handings` times a sweep. `likeness` is the
+        chance of trying each of its `neighbours` there, and is the same both ways.
+        """
+        super().__init__(target, adapting)
+        self.field, self.slab_prior, self.spread = field, slab_prior, spread
+        self.first, self.capacity = slots.start, (slots.stop - slots.start) // 2
+        self.spreads, self.sds, self.boosts, self.count = spreads, sds, boosts, len(boosts)
+        self.noise, self.rivals, self.handings = noise, rivals, handings
+        self.neighbours, self.likeness, self.order = neighbours, likeness, order
+        self.now, self.new = [InputSet(self.capacity, inputs, logs) for _ in range(2)]
+        self.places = places = np.full(self.count, -1, np.intc)
+        places[inputs] = np.arange(len(inputs))
+        self.coordinate, self.prior = coordinate, self.slab_at(coordinate, &self.centre)
+        self.theta = np.zeros(target.parameters.free + 1)
+        self.odds, self.cumulative = np.zeros((2, self.count))
+        self.learnt = tuning[0] if tuning else Tuning(0, 0.5, 0.5, 1.5)
+        self.shares = np.array(tuning[1]) if tuning else np.zeros(self.count)
+        self.steps = np.array(tuning[2]) if tuning else np.ones(self.count)
+        self.written = self.capacity
+        self.write(self.now)
+
+    def initialise(self):
+        """Find the scales that suit the first set, before any input is judged under them."""
+        self.read_theta()
+        with nogil:
+            for _ in range(FIRST_ROUNDS):
+                self.move_scales()
+        return False
+
+    def state(self):
+        inputs, logs = np.array(self.now.inputs), np.array(self.now.logs)
+        tuning = self.learnt, np.array(self.shares), np.array(self.steps)
+        size = self.now.size
+        return self.coordinate, inputs[:size], logs[:size], tuning, self.field.state()
+
+    def begin(self, length, stride):
+        self.kept = np.empty((length, 3 + self.field.structured + 2 * self.capacity))
+
+    def draws(self):
+        """A selection's parameters, and then the list."""
+        return {"inputs": np.asarray(self.kept)}
+
+    cdef int record(self, Py_ssize_t row) except -1 nogil:
+        cdef int j
+        cdef double* out = &self.kept[row, 0]
+        out[0], out[2] = self.now.size, self.field.now.level
+        self.slab_prior.constrain(&self.coordinate, out + 1)
+        if self.field.structured:
+            out[3] = self.field.lengthscales[self.field.now.grid]
+        out += 3 + self.field.structured
+        for j in range(2 * self.capacity):
+            out[j] = self.target.parameters.slots[self.first + j].start
+        return 0
+
+    cdef int step(self) except -1 nogil:
+        cdef int j, q, _
+        cdef double weight, total = 0
+        self.read_theta()
+        vexp(&self.field.log_odds[0], &self.odds[0], self.count)
+        for q in range(self.count):
+            total += self.favour(q)
+            self.cumulative[q] = total
+        for j in range(self.count):
+            q = self.order[j]
+            if self.places[q] < 0:
+                if self.chance(self.birth_rate(q)):
+                    self.birth(q)
+            elif self.chance(self.death_rate(q)):
+                self.death(q)
+            if self.places[q] >= 0 and self.chance(fmax(self.shares[q], RAREST_STEP)):
+                self.rescale(q)
+        for _ in range(self.now.size):
+            self.hand_to_neighbour(self.any_place())
+        for _ in range(<int> (self.now.size * self.handings + random_standard_uniform(self.rng))):
+            self.hand_to_favourite(self.any_place())
+        self.move_scales()
+        for _ in range(SLAB_ROUNDS * self.slab_prior.free):
+            self.move_slab()
+        for q in range(self.count):
+            self.field.signs[q] = 1 if self.places[q] >= 0 else -1
+        if not (self.adapting and self.learnt.sweeps < PRUNING):
+            self.field.update(self.rng)
+        if self.adapting:  # later sweeps count for more, so that the start is forgotten
+            self.learnt.sweeps += 1
+            weight = 2.0 / (self.learnt.sweeps + 10)
+            for q in range(self.count):
+                self.shares[q] += weight * ((self.places[q] >= 0) - self.shares[q])
+        return 0
+
+    cdef void read_theta(self) noexcept nogil:
+        cdef int j
+        for j in range(self.target.parameters.free):
+            self.theta[j] = (<State> self.target.current).theta[j]
+
+    cdef bint chance(self, double probability) noexcept nogil:
+        return self.rng.next_double(self.rng.state) < probability
+
+    cdef int any_place(self) noexcept nogil:
+        return <int> (self.now.size * random_standard_uniform(self.rng))
+
+    cdef double birth_rate(self, int q) noexcept nogil:
+        cdef double unseen = fmax(self.odds[q], FEWEST_BIRTHS / self.count) * self.boosts[q]
+        return fmin(1, unseen + self.shares[q] / (1 - self.shares[q]))
+
+    cdef double death_rate(self, int q) noexcept nogil:
+        return 1 if self.shares[q] < 0.5 else fmax(1 / self.shares[q] - 1, RAREST_DEATH)
+
+    cdef double favour(self, int q) noexcept nogil:
+        """In proportion to its chance of being offered another's place."""
+        return self.rivals[q] + self.shares[q] * (1 - self.shares[q])
+
+    cdef void write(self, InputSet own) noexcept nogil:
+        """Make it the list that the target's kernel reads at its next θ."""
+        cdef int j, q
+        for j in range(max(own.size, self.written)):
+            q = own.inputs[j] if j < own.size else 0
+            self.target.parameters.slots[self.first + j].start = q
+            self.target.parameters.slots[self.first + self.capacity + j].start = (
+                exp(-own.logs[j]) / self.spreads[q] if j < own.size else 0
+            )
+        self.written = own.size
+
+    cdef bint attempt(self, double gain) noexcept nogil:
+        """Move to `new` and `theta`, or put them back. `gain` is the rest of the log ratio."""
+        cdef int j
+        cdef double height = self.target.density() - random_standard_exponential(self.rng) - gain
+        self.write(self.new)
+        cdef bint moved = gain > -INFINITY and self.target.evaluate(&self.theta[0]) > height
+        if not moved:
+            self.new.copy(self.now)
+            self.write(self.now)
+            self.read_theta()
+            return False
+        self.target.accept()
+        for j in range(self.now.size):
+            self.places[self.now.inputs[j]] = -1
+        self.now.copy(self.new)
+        for j in range(self.now.size):
+            self.places[self.now.inputs[j]] = j
+        return True
+
+    cdef double birth_gain(self, int q, double log_lengthscale) noexcept nogil:
+        """The log ratio, but for the likelihood's part. A death has its negative."""
+        cdef double z = (log_lengthscale - self.centre) / self.spread
+        cdef double proposal = log1p(exp(WEAKER * (z - WEAKER / 2))) - log(2)  # over the slab
+        return self.field.log_odds[q] + log(self.death_rate(q) / self.birth_rate(q)) - proposal
+
+    cdef void birth(self, int q) noexcept nogil:
+        cdef int j = self.new.size
+        cdef double z = random_standard_normal(self.rng) + WEAKER * self.chance(0.5)
+        if j < self.capacity:
+            self.new.inputs[j], self.new.logs[j] = q, self.centre + self.spread * z
+            self.new.size += 1
+            self.attempt(self.birth_gain(q, self.new.logs[j]))
+
+    cdef void death(self, int q) noexcept nogil:
+        cdef int j = self.places[q], last = self.new.size - 1
+        self.new.inputs[j], self.new.logs[j] = self.new.inputs[last], self.new.logs[last]
+        self.new.size = last
+        self.attempt(-self.birth_gain(q, self.now.logs[j]))
+
+    cdef double stride(self) noexcept nogil:
+        """Near ±1. It wastes fewer evaluations on tiny steps than a normal does."""
+        return (0.95 if self.chance(0.5) else -0.95) + 0.3 * random_standard_normal(self.rng)
+
+    cdef void tune(self, double* step, bint moved) noexcept nogil:
+        if self.adapting:
+            step[0] *= exp((moved - WANTED_ACCEPTANCE) * self.learning_rate())
+
+    cdef double learning_rate(self) noexcept nogil:
+        return 1.5 / sqrt(self.learnt.sweeps + 10)
+
+    cdef void rescale(self, int q) noexcept nogil:
+        cdef int j = self.places[q]
+        cdef double before = (self.now.logs[j] - self.centre) / self.spread
+        self.new.logs[j] += self.steps[q] * self.stride()
+        cdef double after = (self.new.logs[j] - self.centre) / self.spread
+        self.tune(&self.steps[q], self.attempt((before * before - after * after) / 2))
+
+    cdef void hand(self, int j, int heir, double gain) noexcept nogil:
+        """Give an input's place, with its length-scale, to one that is out.
+
+        Births and deaths could exchange two near copies only by way of a set with both or neither.
+        """
+        if self.places[heir] < 0:
+            self.new.inputs[j] = heir
+            self.attempt(gain + self.field.log_odds[heir] - self.field.log_odds[self.now.inputs[j]])
+
+    cdef double handing_rate(self, int q) noexcept nogil:
+        """An input that is in by chance, or is certain, seldom has a rival."""
+        return fmin(1, self.favour(q) / FAVOURITE) * self.death_rate(q)
+
+    cdef void hand_to_favourite(self, int j) noexcept nogil:
+        """Where prior odds are long, two that each explain the response are never in together."""
+        cdef int middle, q = self.now.inputs[j], heir = 0, last = self.count - 1
+        cdef double point = self.cumulative[last] * random_standard_uniform(self.rng)
+        while heir < last:
+            middle = (heir + last) // 2
+            if self.cumulative[middle] > point:
+                last = middle
+            else:
+                heir = middle + 1
+        cdef double there = self.handing_rate(q) * self.favour(heir)
+        if self.chance(self.handing_rate(q)):
+            self.hand(j, heir, log(self.handing_rate(heir) * self.favour(q) / there))
+
+    cdef void hand_to_neighbour(self, int j) noexcept nogil:
+        """Neighbour r, from 0, has the chance log((r + 2)/(r + 1)), up to a factor."""
+        cdef int back, q = self.now.inputs[j], width = self.neighbours.shape[1]
+        cdef int r = min(<int> pow(width + 1, random_standard_uniform(self.rng)), width) - 1
+        cdef int heir = self.neighbours[q, r]
+        for back in range(width if self.chance(self.likeness[q, r]) else 0):
+            if self.neighbours[heir, back] == q and self.likeness[heir, back] > 0:
+                self.hand(j, heir, log(log1p(1.0 / (back + 1)) / log1p(1.0 / (r + 1))))
+                return
+
+    cdef double slab_at(self, double coordinate, double* centre) noexcept nogil:
+        """The log prior density of the slab's coordinate. It sets the log of the median."""
+        cdef double prior = self.slab_prior.constrain(&coordinate, centre)
+        centre[0] = log(centre[0])
+        return prior
+
+    cdef double slab_density(self, InputSet own, double centre) noexcept nogil:
+        cdef int j
+        cdef double total = 0
+        for j in range(own.size):
+            total -= ((own.logs[j] - centre) / self.spread) ** 2 / 2
+        return total
+
+    cdef void move_slab(self) noexcept nogil:
+        """Its median, given the length-scales."""
+        cdef double centre, step = 4 * self.spread * jump(self.rng) / sqrt(self.now.size + 1)
+        cdef double prior = self.slab_at(self.coordinate + step, &centre)
+        cdef double gain = prior + self.slab_density(self.now, centre)
+        gain -= self.prior + self.slab_density(self.now, self.centre)
+        if gain > -random_standard_exponential(self.rng):
+            self.coordinate, self.centre, self.prior = self.coordinate + step, centre, prior
+
+    cdef void move_scales(self) noexcept nogil:
+        cdef int j, _
+        for j in range(self.sds.shape[0]):
+            self.theta[self.sds[j]] += self.learnt.sd_step * self.stride()
+            self.tune(&self.learnt.sd_step, self.attempt(0))
+        for _ in range(STRETCHES):
+            self.stretch()
+        # As a new chain finds better sets, σ falls far below where θ's proposals were fitted.
+        for j in range(self.noise.shape[0] * self.adapting):
+            self.theta[self.noise[j]] += jump(self.rng) / 2
+            self.attempt(0)
+
+    cdef void stretch(self) noexcept nogil:
+        """Lengthen all the length-scales, the slab's median and the sd together.
+
+        The data fix little but sd/ℓ for a nearly straight effect, sd/ℓ² for a parabola, and so on.
+        Warm-up draws the power towards those that were accepted.
+        """
+        cdef int j
+        cdef double centre, step = self.learnt.stretch_step * self.stride()
+        cdef double prior = self.slab_at(self.coordinate + step, &centre)
+        cdef double further = 0.4 * random_standard_normal(self.rng)
+        for j in range(self.new.size):
+            self.new.logs[j] += step
+        for j in range(self.sds.shape[0]):
+            self.theta[self.sds[j]] += step * (self.learnt.power + further)
+        cdef double gain = prior + self.slab_density(self.new, centre)
+        cdef bint moved = self.attempt(gain - self.prior - self.slab_density(self.now, self.centre))
+        self.tune(&self.learnt.stretch_step, moved)
+        if moved:
+            self.coordinate, self.centre, self.prior = self.coordinate + step, centre, prior
+            self.learnt.power += self.adapting * self.learning_rate() * further
