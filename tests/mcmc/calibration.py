@@ -133,6 +133,7 @@ class Case:
     gaps: dict = field(default_factory=dict)  # column -> (z, parameters, generator) -> its values
     subject_curves: tuple = ()  # inputs of gp(..., group=id), with the SE kernel
     selected: tuple = ()  # further columns, for spike_slab(..., structure="none", name="s")
+    inputs: tuple = ()  # of gp(..., select=True, name="g"); those that are not gaps are added
     usable: Callable = lambda y: y.nunique() > 1  # whether a fit would accept this response
 
 
@@ -164,6 +165,9 @@ def simulate(case, rng):
         if case.selected:
             curves["s"] = selected_effect(case, data, truth, rng)
             eta = eta + curves["s"]
+        if case.inputs:
+            curves["g"] = selected_surface(case, data, truth, rng)
+            eta = eta + curves["g"]
         data["id"], data["item"] = subject, np.arange(n) % 7
         data["y"] = case.respond(eta + subject_effects(case, data, truth, rng), truth, rng)
         hidden = {}
@@ -171,6 +175,8 @@ def simulate(case, rng):
             gone = rng.random(n) < special.expit(odds_of_a_gap(column, data, truth))
             if data.groupby("id")[column].nunique().max() == 1:  # a subject's value goes as a whole
                 gone = gone[5 * subject].to_numpy()
+            if column in case.inputs:
+                gone = gaps_in_inputs(case, data)
             hidden[column], data[column] = data[column][gone], data[column].mask(gone)
         # Selecting on the data alone leaves every posterior as it is.
         if case.usable(data["y"]) and all(usable(data[column]) for column in case.gaps):
@@ -192,6 +198,25 @@ def selected_effect(case, data, truth, rng):
     data[list(case.selected)] = x
     included = rng.random(x.shape[1]) < special.ndtr(truth["s.level"] / np.sqrt(2))
     return x / x.std(axis=0) @ (included * rng.normal(0, truth["s.sd"], x.shape[1]))
+
+
+def gaps_in_inputs(case, data):
+    """They are set before y is, since the slab is in units of the complete rows' sds."""
+    return (data.index % 4 == 0) & bool(set(case.inputs) & set(case.gaps))
+
+
+def selected_surface(case, data, truth, rng):
+    """Add the inputs to the data, and their relevances to the truth. They all go with z."""
+    for name in (name for name in case.inputs if name not in data):
+        data[name] = data["z"] + rng.normal(size=len(data)) / 2
+    x = data[list(case.inputs)].to_numpy()
+    x = x / x[~gaps_in_inputs(case, data)].std(axis=0)
+    included = rng.random(x.shape[1]) < special.ndtr(truth["g.level"] / np.sqrt(2))
+    relevances = included / (truth["g.lengthscale"] * rng.lognormal(0, 1, x.shape[1])) ** 2
+    truth["model_size"] = included.sum()
+    truth.update(zip([f"relevance[{name}]" for name in case.inputs], relevances, strict=True))
+    correlation = se(np.sqrt(np.square(x[:, None] - x) @ relevances))
+    return truth["g.sd"] * rng.multivariate_normal(np.zeros(len(x)), correlation, method="eigh")
 
 
 def subject_effects(case, data, truth, rng):
@@ -234,6 +259,9 @@ def replicate(case, rng):
         )  # fmt: skip
     draws = fit.draws.iloc[::STRIDE]
     ranks = {name: np.sum(draws[name].to_numpy() < value) for name, value in truth.items()}
+    for name, value in truth.items():
+        if ties := np.sum(draws[name].to_numpy() == value):
+            ranks[name] += rng.integers(ties + 1)
     y, known = data["y"].to_numpy(float), data.notna().all(axis=1).to_numpy()
     if case.selected:
         drawn = draws[list(case.selected)].to_numpy() @ data[list(case.selected)].to_numpy().T

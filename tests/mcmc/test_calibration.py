@@ -178,6 +178,21 @@ def with_selection(case):
     return replace(case, formula=formula, priors=case.priors | priors, selected=tuple("abc"))
 
 
+def with_selected_inputs(case, gappy=False):
+    priors = {
+        "g.lengthscale": stats.lognorm(0.4, scale=2),
+        "g.sd": stats.gamma(4, scale=0.4),
+        "g.level": stats.norm(0, 0.6),
+    }
+    if gappy:
+        imputing = with_gaps(case, "c")
+        case = replace(imputing, formula=case.formula)
+        del case.priors["c"]
+    last = "mi(c, given='z')" if gappy else "c"
+    formula = f"{case.formula} + gp(a, b, {last}, select=True, name='g')"
+    return replace(case, formula=formula, priors=case.priors | priors, inputs=tuple("abc"), rows=25)
+
+
 GROUPED = {
     "gaussian-curves": grouped("y", gaussian, NOISE, "gp(x, group=id)", solver="blocks"),
     "gaussian-slopes": grouped("y", gaussian, NOISE, "(1 + w | id)", solver="blocks"),
@@ -309,6 +324,20 @@ def test_ranks_are_uniform_with_effects_drawn_term_by_term(
 @pytest.mark.parametrize("name", SLOW_CASES)
 def test_ranks_are_uniform_in_further_combinations(name):
     assert calibrate(SLOW_CASES[name], LONG, seed=crc32(name.encode())) == {}
+
+
+SELECTED_INPUTS = {
+    "gaussian": with_selected_inputs(RESPONSES["gaussian"]),
+    "gaussian-imputed": with_selected_inputs(RESPONSES["gaussian"], gappy=True),
+    "logit-imputed": with_selected_inputs(RESPONSES["logit"], gappy=True),
+    "ordinal": with_selected_inputs(RESPONSES["ordinal"]),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SELECTED_INPUTS)
+def test_ranks_are_uniform_with_selected_inputs(name):
+    assert calibrate(SELECTED_INPUTS[name], 150, seed=crc32(name.encode())) == {}
 
 
 @pytest.mark.slow
