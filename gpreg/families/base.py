@@ -131,6 +131,9 @@ class Family(ABC):
     conjugate = False  # y ~ N(η, σ²/weight), so η integrates out in closed form
     precision_weights = False  # a weight divides the variance, instead of counting observations
     log_concave = True  # the likelihood is, in η, and gives its true second derivatives
+    # With a formula for the spread: every row bounds its mean on both sides, so that the spread can
+    # be estimated with the mean integrated out, as in REML.
+    restricted = False
     discrete = False  # the response takes whole numbers
     categorical = False  # which stand for levels
     unordered = False  # that have no order

@@ -30,7 +30,7 @@ class Gaussian(Family):
     name, links = "gaussian", ("identity",)
     parameter_names: tuple[str, ...] = ("sigma",)
     wrapped = False
-    conjugate = precision_weights = vague_priors = True
+    conjugate = precision_weights = vague_priors = restricted = True
     explained_format = "R-squared {:.3f}"
 
     @classmethod

@@ -13,6 +13,7 @@ from scipy.special import ndtri
 
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats
+from gpreg.marginal import scoring
 from gpreg.marginal.one_sided import find_breakpoint
 from gpreg.parallel import report_evaluation, stop_if_abandoned
 from gpreg.problem.cutpoints import Cutpoints
@@ -24,6 +25,9 @@ from gpreg.solvers.process import signal_to_noise
 from gpreg.solvers.stacking import part, unweighted, weighted
 
 STEP = 1e-4  # of the central differences taken on the rows' likelihood
+# Of the squared distance, in standard errors, from one θ's mode to the next: what may be left.
+SHARE_LEFT, MOST_LEFT = 1e-5, 1e-3
+MOST_ROUNDS = 100
 
 
 class Marginal(ABC):
@@ -180,6 +184,7 @@ class LaplaceMarginal(Marginal):
         self.likelihood = problem.family.compile(self.observed)
         self.cutpoints = Cutpoints.of(problem)
         self.eta: Floats | None = None  # the last mode, from which the next search starts
+        self.tilt = np.zeros(problem.offset.size)  # of the determinant, if the mode takes that in
 
     def _rows(self, eta: Floats) -> tuple[float, Floats, Floats]:
         """The log likelihood, its derivatives, and the floored curvatures."""
@@ -200,9 +205,18 @@ class LaplaceMarginal(Marginal):
     def _expand_at(self, eta: Floats) -> bool:
         """Condition on the pseudo-observations of a second-order expansion."""
         _, first, self.weights = self._rows(eta)
-        self.response = eta + unweighted(self.weights, first)
+        self.response = eta + unweighted(self.weights, first + self.tilt)
         self.solver.rows.observe(self.weights, self.response - self.offset)
         return self.solver.condition(self.values)
+
+    @property
+    def _accuracies(self) -> tuple[float, float]:
+        """Of the mode, as a gain in ψ still to come, and of ψ itself.
+
+        The basis moves a little with the weights, and ψ by the square root of its error.
+        """
+        tolerance = self.plan.tolerance
+        return 1e-3 * tolerance, 10 * tolerance + sqrt(tolerance)
 
     def _fit(self) -> float:
         """Newton's method on ψ = log p(y | offset + f) − ½ α'f, where α = K⁻¹ f."""
@@ -211,9 +225,7 @@ class LaplaceMarginal(Marginal):
             start = self.problem.family.starting_eta(self.observed, self.offset)
         f, alpha = np.zeros((2, start.size))
         psi, first, _ = self._rows(self.offset)
-        # The basis moves a little with the weights, and ψ by the square root of its error.
-        slack = 10 * self.plan.tolerance + sqrt(self.plan.tolerance)
-        accuracy = 1e-3 * self.plan.tolerance
+        accuracy, slack = self._accuracies
         stale, last, gain = True, False, np.inf
         for _ in range(200):
             stop_if_abandoned()
@@ -248,21 +260,7 @@ class LaplaceMarginal(Marginal):
     def _derivatives(self, conditional: Conditional) -> tuple[Floats, Floats, Floats]:
         """Besides the explicit terms, the mode moves, and with it the log determinant."""
         assert self.eta is not None
-        eta, n = self.eta, self.likelihood.size
-        covariances = conditional.covariances(self.likelihood.coupled)
-        covariances[eta.size :] *= 2  # each pair stands for two entries
-
-        def by_row(entries: Floats) -> Floats:
-            return entries.reshape(-1, n).sum(axis=0)
-
-        tilt = np.empty(eta.size)  # ∂(−½ log det)/∂η
-        for k, scale in enumerate(self.problem.scales):
-            step = STEP * min(scale.unit, 30 / sqrt(part(self.weights, k, n).max()))
-            change = np.zeros(eta.size)
-            part(change, k, n)[:] = step
-            slopes = (self._rows(eta + change)[2] - self._rows(eta - change)[2]) / (2 * step)
-            part(tilt, k, n)[:] = by_row(-covariances * slopes / 2)
-        tilt = self._through_true_curvature(tilt)
+        eta, tilt = self.eta, self._moving(conditional)
         moved, moved_coefficients = self.solver.covariance_times(tilt)
         coefficients = self.solver.mean()[1]
         gradient = conditional.gradient(self.values, coefficients, (tilt, moved_coefficients))
@@ -270,8 +268,8 @@ class LaplaceMarginal(Marginal):
         def terms(values: Floats) -> Floats:
             """Each row's part of the log marginal, to first order in the family's parameters."""
             rows, first, second = self.likelihood.derivatives(values[own], eta)
-            weights = self.problem.floored(-second)
-            return rows - by_row(covariances * weights / 2) + by_row(moved * first)
+            spread = conditional.traces(self.problem.floored(-second))
+            return rows - spread / 2 + (moved * first).reshape(-1, rows.size).sum(axis=0)
 
         space, own = self.problem.space, self.problem.family_slots
         for parity, slots in enumerate(self.cutpoints.beside) if self.cutpoints else ():
@@ -289,7 +287,24 @@ class LaplaceMarginal(Marginal):
                 theta = centre.copy()
                 theta[j] += sign * STEP
                 in_theta[j] += sign * terms(space.values(theta)).sum() / (2 * STEP)
-        return gradient, in_theta, self._rows(eta)[1] + tilt - weighted(self.weights, moved)
+        scores = self._rows(eta)[1] + self.tilt
+        return gradient, in_theta, scores + tilt - weighted(self.weights, moved)
+
+    def _tilt(self, eta: Floats, conditional: Conditional) -> Floats:
+        """∂(−½ log det)/∂η"""
+        n, tilt = self.likelihood.size, np.empty(eta.size)
+        for k, scale in enumerate(self.problem.scales):
+            step = STEP * min(scale.unit, 30 / sqrt(part(self.weights, k, n).max()))
+            change = np.zeros(eta.size)
+            part(change, k, n)[:] = step
+            slopes = (self._rows(eta + change)[2] - self._rows(eta - change)[2]) / (2 * step)
+            part(tilt, k, n)[:] = -conditional.traces(slopes) / 2
+        return tilt
+
+    def _moving(self, conditional: Conditional) -> Floats:
+        """The tilt that acts as the mode moves."""
+        assert self.eta is not None
+        return self._through_true_curvature(self._tilt(self.eta, conditional))
 
     def _through_true_curvature(self, tilt: Floats) -> Floats:
         """The t for which C t = (C⁻¹ − D)⁻¹ tilt, where D is what the floor added to the curvature.
@@ -299,8 +314,6 @@ class LaplaceMarginal(Marginal):
         assert self.eta is not None
         if self.problem.family.log_concave:
             return tilt
-        if self.problem.predictors > 1:
-            return self._conjugate_gradients(self.eta, tilt, 1e-12)
         own = self.values[self.problem.family_slots]
         added, out = self.weights + self.likelihood.derivatives(own, self.eta)[2], tilt
         for _ in range(50):
@@ -309,40 +322,107 @@ class LaplaceMarginal(Marginal):
                 return out
         return tilt  # the mode is about to split in two
 
-    def _conjugate_gradients(self, eta: Floats, right: Floats, share: float) -> Floats:
-        """The same t, where the solver has a row's expected information and not its true curvature.
 
-        They may differ many times over. It stops with this `share` of the squared error left.
-        """
-        own, solver = self.values[self.problem.family_slots], self.solver
-        first, sizes = self.likelihood.derivatives(own, eta)[1], np.sqrt(self.weights[: eta.size])
-        out, residual, dual = np.zeros(eta.size), right, right
-        direction = solver.covariance_times(right)[0]  # it is always C × dual
-        error = initial = float(residual @ direction)
-        for _ in range(50):
-            if not error > share * initial:
-                break
-            step = 1e-6 / np.abs(sizes * direction).max().clip(
-                np.abs(direction / self._units).max()
-            )
-            bend = (first - self.likelihood.derivatives(own, eta + step * direction)[1]) / step
-            product = dual - weighted(self.weights, direction) + bend
-            if not (curvature := float(direction @ product)) > 0:  # the mode is about to split
-                return out if out.any() else right
-            out += error / curvature * dual
-            residual = residual - error / curvature * product
-            smoothed = solver.covariance_times(residual)[0]
-            last, error = error, float(residual @ smoothed)
-            dual, direction = residual + error / last * dual, smoothed + error / last * direction
-        return out
+class ScoredMarginal(LaplaceMarginal):
+    """For several linear predictors whose likelihood gives its expected information.
 
-    @cached_property
-    def _units(self) -> Floats:
-        return np.repeat([each.unit for each in self.problem.scales], self.likelihood.size)
+    At their joint mode a noise curve takes no account of what the mean has used up, and collapses
+    wherever that can interpolate. So a `restricted` family's mode is that of ψ − ½ log det. For a
+    normal response, that is the noise's own mode with the mean integrated out exactly.
+    """
+
+    def __init__(self, problem: Problem, plan: Plan, integrate: bool) -> None:
+        super().__init__(problem, plan, integrate)
+        self.restricted = problem.family.restricted
+        self.units = np.repeat([each.unit for each in problem.scales], self.likelihood.size)
+
+    def _scores(self, eta: Floats) -> tuple[float, Floats]:
+        rows, first, _ = self.likelihood.derivatives(self.values[self.problem.family_slots], eta)
+        return float(rows.sum()), first
+
+    def _smooth(self, vector: Floats) -> Floats:
+        moved = self.solver.covariance_times(vector)[0]
+        return np.array([moved, vector - weighted(self.weights, moved)])
+
+    def _evaluate(self, position: Floats) -> scoring.Point:
+        """ψ, and the log determinant as far as it is linear."""
+        f, alpha = position
+        value, first = self._scores(self.offset + f)
+        pull = self.tilt - alpha
+        return scoring.Point(position, value + f @ (self.tilt + pull) / 2, first + pull)
+
+    def _reach(self, change: Floats) -> float:
+        """The largest, in η's units."""
+        return float(np.abs(change / self.units).max()) + 1e-300
+
+    def _fit(self) -> float:
+        """Each round climbs under one factorisation, which then catches up, as does the tilt."""
+        (accuracy, slack), start, last, self.eta = self._accuracies, self.eta, self.eta, None
+        if start is None:
+            start = self.problem.family.starting_eta(self.observed, self.offset)
+            self.tilt = np.zeros(start.size)
+        if not self._expand_at(start):
+            return -np.inf
+        mean = self.solver.mean()[0]
+        position = np.array([mean, weighted(self.weights, self.response - self.offset - mean)])
+        points = self._evaluate(position), self._evaluate(0 * position)
+        point = points[not points[0].value > points[1].value]
+        if last is not None:  # what has moved far need not be placed so closely
+            moved = self.offset + mean - last
+            accuracy += min(SHARE_LEFT * (moved @ weighted(self.weights, moved)), MOST_LEFT)
+        search, gain = scoring.Search(self._smooth, self.units, slack), np.inf
+        for _ in range(MOST_ROUNDS):
+            point = self._refreshed(search.climb(self._evaluate, point, accuracy))
+            if not np.isfinite(point.value):
+                return -np.inf
+            previous, gain = gain, search.gain(point)
+            if self.restricted and gain > max(
+                previous / 10, accuracy
+            ):  # the mean nearly interpolates
+                search = scoring.Search(self._smooth, self.units, slack, stale=np.inf)
+                point = self._refreshed(search.climb(self._refreshed, point, accuracy))
+                gain = min(search.gain(point), accuracy)
+            if not gain > accuracy:
+                self.eta = self.offset + point.position[0]
+                return point.value + gain / 2 + self._penalty()
+            point = self._evaluate(point.position)
+        return -np.inf
+
+    def _refreshed(self, position: Floats) -> scoring.Point:
+        """The whole objective, with the solver and the tilt brought up to date."""
+        stop_if_abandoned()
+        eta = self.offset + position[0]
+        if not (np.isfinite(self._scores(eta)[0]) and self._expand_at(eta)):
+            return scoring.Point(position, -np.inf, self.tilt)
+        if self.restricted:
+            self.tilt = self._tilt(eta, Conditional(self.plan, self.solver, self.integrate))
+        _, value, gradient = self._evaluate(position)
+        return scoring.Point(position, value - self.tilt @ position[0] - self._penalty(), gradient)
+
+    def _penalty(self) -> float:
+        """½ log det, if the mode takes that in."""
+        fixed = self.integrate * self.solver.fixed_log_determinant
+        return self.restricted * (self.solver.log_determinant + fixed) / 2
+
+    def _moving(self, conditional: Conditional) -> Floats:
+        assert self.eta is not None
+        if self.restricted:  # the whole of the objective is level at the mode
+            return np.zeros(self.eta.size)
+        eta, first = self.eta, self._scores(self.eta)[1]
+        errors = np.sqrt(self.weights[: eta.size]) * self.units
+
+        def bend(direction: Floats) -> Floats:
+            step = STEP**1.5 / self._reach(direction * np.maximum(errors, 1))
+            return (first - self._scores(eta + step * direction)[1]) / step
+
+        moved, alpha = scoring.solve(self._tilt(eta, conditional), self._smooth, bend)
+        return alpha + weighted(self.weights, moved)
 
 
 def marginal_for(problem: Problem, plan: Plan, integrate: bool) -> Marginal:
     if problem.summarises(plan):
         return SummarisedMarginal(problem, plan, integrate)
+    if problem.predictors > 1 and not problem.family.log_concave:
+        return ScoredMarginal(problem, plan, integrate)
     kind = GaussianMarginal if problem.family.conjugate else LaplaceMarginal
     return kind(problem, plan, integrate)

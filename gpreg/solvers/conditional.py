@@ -52,6 +52,7 @@ class Conditional:
     def __init__(self, plan: Plan, solver: Solver, integrate: bool) -> None:
         self.plan, self.solver = plan, solver
         self.sites = solver.sites
+        self._covariances: dict[tuple[int, int], Floats] = {}
         ends = [0, *accumulate(expansion.count for expansion in solver.expansions)]
         self.spans = [slice(start, end) for start, end in pairwise(ends)]
         self.random = ends[-1]
@@ -99,18 +100,41 @@ class Conditional:
         """Of η at each row."""
         return self.spread().variances(self.plan.matrix, self.plan.site)
 
-    def covariances(self, coupled: bool) -> Floats:
-        """Of each row's linear predictors, laid out like their precisions."""
+    def traces(self, matrices: Floats) -> Floats:
+        """tr(M cov(η)) at each row, for matrices M that are laid out like the precisions."""
+        plan = self.plan
+        entries = matrices.reshape(-1, len(plan.fixed))
+        total = np.zeros(len(plan.fixed))
+        for own, (j, k) in zip(entries, pairs(plan.predictors, coupled=True), strict=False):
+            if own.any():
+                if (j, k) not in self._covariances:
+                    self._covariances[j, k] = self._covariance(j, k)
+                total += (1 + (j != k)) * own * self._covariances[j, k]
+        return total
+
+    def _covariance(self, j: int, k: int) -> Floats:
+        """Of two linear predictors at each row."""
+        if self.plan.predictors == 1:
+            return self.variances()
         plan, (active, root, through_sites, of_sites) = self.plan, self.spread()
-        owned = (plan.owners[active] == k for k in range(plan.predictors))
-        deviations = [plan.matrix[:, active[own]] @ root[:, own].T for own in owned]
-        if through_sites is not None:
-            deviations[plan.site_owner] += through_sites[plan.site]
-        entries = pairs(plan.predictors, coupled)
-        out = np.array([np.einsum("ij,ij->i", deviations[j], deviations[k]) for j, k in entries])
-        if of_sites is not None:
-            out[plan.site_owner] += of_sites[plan.site]
-        return out.ravel()
+        owners, sited = plan.owners[active], plan.site_owner if plan.structure else None
+        shared = np.ones(len(root), bool)  # the noise that moves both; uncoupled, each has its own
+        for predictor in {j, k}:
+            moving = root[:, owners == predictor].any(axis=1)
+            if through_sites is not None and predictor == sited:
+                moving |= through_sites.any(axis=0)
+            shared &= moving
+
+        def deviations(predictor: int) -> Floats:
+            own = owners == predictor
+            out = plan.matrix[:, active[own]] @ root[np.ix_(shared, own)].T
+            if through_sites is not None and predictor == sited:
+                out += through_sites[:, shared][plan.site]
+            return out
+
+        left = deviations(j)
+        out = np.einsum("ij,ij->i", left, left if j == k else deviations(k))
+        return out + of_sites[plan.site] if of_sites is not None and j == k == sited else out
 
     def basis_freedom(self) -> list[float]:
         """Each basis's effective degrees of freedom, tr(Σ⁻¹ K)."""
