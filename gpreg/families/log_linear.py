@@ -190,6 +190,7 @@ class Gamma(LogLinear):
     """The variance is μ²/shape."""
 
     name, parameter_names, _likelihood = "gamma", ("shape",), numeric.Gamma
+    restricted = True
     _dispersed_likelihood, _is_precision = dispersed.Gamma, True
 
     @classmethod

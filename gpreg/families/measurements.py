@@ -126,6 +126,7 @@ class Student(Dispersed):
     """y = η + σt, where t has ν degrees of freedom. For ν ≤ 1 the "mean" is only a median."""
 
     name, links, parameter_names = "student", ("identity",), ("sigma", "nu")
+    restricted = True
     log_concave = False
     _likelihood, _dispersed_likelihood = numeric.Student, dispersed.Student
 

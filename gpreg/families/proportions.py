@@ -24,6 +24,7 @@ class Beta(Dispersed):
     """y ~ Beta(μφ, (1 − μ)φ) for a precision φ (Ferrari and Cribari-Neto 2004)."""
 
     name, links, parameter_names = "beta", ("logit",), ("precision",)
+    restricted = True
     log_concave = False
     _likelihood, _dispersed_likelihood, _is_precision = numeric.Beta, dispersed.Beta, True
 
