@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpreg._types import Floats, Seed
 from gpreg.design.data.source import DataSource
-from gpreg.errors import DataError, FormulaError
+from gpreg.errors import DataError, FormulaError, NotAvailableError
 from gpreg.families import WRAPPERS, Family
 from gpreg.formula.spec import ResponseSpec
 from gpreg.formula.tokens import quote, tokenize
@@ -172,6 +172,11 @@ class GPRegressor(RegressorMixin, _FormulaEstimator):
     def predict(self, X: Any, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
         """The mean response and, if asked, its standard deviation, which leaves out the noise."""
         check_is_fitted(self, "results_")
+        if return_std and self.results_.posterior.withholds_intervals:
+            raise NotAvailableError(
+                "A penalised fit gives no standard deviation, since it would ignore the selection. "
+                "Leave out return_std, or fit by MCMC without the penalty."
+            )
         prediction = self.results_.get_prediction(self._frame(X, reset=False))
         mean = _without_gaps(prediction.predicted())
         return (mean, _without_gaps(prediction.summary_frame()["mean_se"])) if return_std else mean

@@ -10,7 +10,7 @@ from gpreg.formula.imputed import is_number
 from gpreg.formula.spec import KernelSpec, PenaltySpec
 
 PENALTY_OPTIONS = ("penalty", "lam", "tune", "lam2", "power", "a")
-TUNINGS = ("bic", "cv", "gcv")
+TUNINGS = ("cv", "aic", "bic", "gcv")
 # Each penalty's own options, with their defaults.
 PENALTIES: dict[str, dict[str, float | None]] = {
     "lasso": {},

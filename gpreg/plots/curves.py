@@ -23,6 +23,7 @@ from gpreg.results.predictions.prediction import Prediction, kept_terms
 from gpreg.results.terms import grids, roles
 from gpreg.results.terms.classes import require_classes
 from gpreg.results.terms.subjects import SubjectIndex
+from gpreg.results.withheld import without_intervals
 
 POINTS = 50
 MOST_LINES = 150
@@ -194,7 +195,8 @@ def _bands(
     mean = posterior.family.mean
     terms = kept_terms(posterior, exclude)
     prediction = Prediction(posterior, design.encode(frame), frame.index, terms=terms)
-    return prediction.map(lambda part, at: prediction.band(part, at, mean, alpha).T, 4)
+    band = prediction.map(lambda part, at: prediction.band(part, at, mean, alpha).T, 4)
+    return without_intervals(posterior, band)
 
 
 def _band(ax: Axes, x: Floats, band: Floats, colour: str, line: bool = True) -> None:

@@ -128,7 +128,8 @@ def _term_panels(fit: FittedModel, effect: Effect, alpha: float) -> Iterator[Pan
         if grid.discrete == (False, False):
             surface = Surface(fit.posterior.design, grid)
             yield partial(_effect_surface, fit, effect, surface, band[..., 0])
-            yield partial(_uncertainty, effect, surface, band[..., 1])
+            if not fit.posterior.withholds_intervals:
+                yield partial(_uncertainty, effect, surface, band[..., 1])
         else:
             yield partial(_effect_curves, fit, effect, grid, band, cycle)
 

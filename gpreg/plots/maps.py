@@ -62,7 +62,8 @@ def plot_map(
     shape = 1.0 if isinstance(aspect, str) and aspect == "auto" else spans[1] / spans[0]
     height = float(np.clip(3.4 * shape, 1.5, 5))
     size = (min(height / shape, 4.6) + 1.7, height + 0.9)
-    figure, axes = canvas.panels(2, ax, size=size, optional=True)
+    count = 1 if fit.posterior.withholds_intervals else 2
+    figure, axes = canvas.panels(count, ax, size=size, optional=True)
     surface = Surface(design, grid, too_far, aspect)
     logged = response.link == "log"
     filled = surface.fill(axes[0], mean, name, "viridis", logged=logged)

@@ -20,6 +20,7 @@ from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction, kept_terms
 from gpreg.results.predictions.quantities import parameter_names
 from gpreg.results.terms import grids
+from gpreg.results.withheld import without_intervals
 
 if TYPE_CHECKING:
     from gpreg.posterior.posterior import Mixture
@@ -76,7 +77,8 @@ class Profile:
             return np.moveaxis(table, 0, -1)
 
         count = len(self.design.response.levels) if family.per_level else 1
-        return prediction.map(band, 4 * count).reshape(*grid.shape, count, 4)
+        table = prediction.map(band, 4 * count).reshape(*grid.shape, count, 4)
+        return without_intervals(self.fit.posterior, table, axis=-1)
 
     def holds_others(self, grid: grids.Grid) -> bool:
         """Whether any column but the grid's moves the mean."""
@@ -128,7 +130,7 @@ def plot_predictions(
     for place, (value, panel) in enumerate(zip(grid.axes[1], axes, strict=True)):
         along = grids.Grid(grid.axes[:1], grid.discrete[:1])
         response_curves(profile, along, band[:, place], panel, f"{by} = {canvas.level_name(value)}")
-        panel.set_ylim(0, 1.05 * np.nanmax(band[..., 3]))
+        panel.set_ylim(0, 1.05 * np.nanmax(band[..., [0, 3]]))
         if panel is not axes[-1] and (legend := panel.get_legend()):
             legend.remove()
     return figure

@@ -22,7 +22,7 @@ from gpreg.posterior.imputations import completed_gaps
 from gpreg.posterior.integration import Integrator
 from gpreg.posterior.optimum import Optimum
 from gpreg.posterior.predictor import Mixture, Predictor, jointly
-from gpreg.posterior.variational import variational_predictor
+from gpreg.posterior.variational import categorical_predictor, variational_predictor
 from gpreg.priors.parameter import Parameter
 from gpreg.problem.prior_draws import draw_parameters
 from gpreg.problem.problem import Problem
@@ -120,6 +120,11 @@ class Posterior:
         return logged and not (self.family.censored or self.plain_reports)
 
     @property
+    def withholds_intervals(self) -> bool:
+        """Whether a penalty chose the inputs, which standard errors would take as given."""
+        return self.method == "penalised" and not self.plain_reports
+
+    @property
     def for_responses(self) -> Posterior:
         """The approximation from which to predict the response or its mean, as opposed to η."""
         laplace = (
@@ -128,13 +133,16 @@ class Posterior:
             and self.problem.predictors == 1
             and self.family.log_concave
         )
-        return self._variational if laplace and self.has_rates else self
+        # A penalty's chosen inputs often separate the classes.
+        separated = self.withholds_intervals and self.family.categorical
+        return self._variational if laplace and (self.has_rates or separated) else self
 
     @cached_property
     @blas_threads(1)
     def _variational(self) -> Posterior:
         assert self.optimum
-        return replace(self, model=variational_predictor(self.optimum, self.fit))
+        predictor = variational_predictor if self.has_rates else categorical_predictor
+        return replace(self, model=predictor(self.optimum, self.fit))
 
     def thinned(self, count: int) -> Posterior:
         """Predicting from at most so many evenly spaced components."""

@@ -1,4 +1,4 @@
-"""A Gaussian for η that can be averaged through a log link, which Laplace's cannot.
+"""A Gaussian for η that can be averaged through a link, which Laplace's cannot.
 
 Where counts are zero, the likelihood is flat at the mode and falls steeply above it. Laplace's
 method sees only the flat part, so half of its Gaussian lies at rates that the data rule out. The
@@ -13,17 +13,20 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import exprel
 
+from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats
 from gpreg.marginal.likelihood import STEP
 from gpreg.posterior.optimum import Optimum
 from gpreg.posterior.predictor import Predictor
 from gpreg.posterior.spread import coefficient_root, predictor_at
 from gpreg.solvers.conditional import Conditional, mean_coefficients
+from gpreg.solvers.plan import Plan
 
 MOST_STEPS = 200
 TOLERANCE = 1e-3  # of the change in η that is still to come, on average over the rows' leverage
 LONGEST_STEP = 2.0  # in η, as a guard against overflow
 LEAST_CURVATURE = 1e-300
+NODES = 40
 
 
 def variational_predictor(optimum: Optimum, laplace: Predictor) -> Predictor:
@@ -51,8 +54,43 @@ def variational_predictor(optimum: Optimum, laplace: Predictor) -> Predictor:
             break
         # More curvature means less variance, so a full step would overshoot by about this factor.
         reach += np.clip(short / (1 + c**2 * variance / 2), -LONGEST_STEP, LONGEST_STEP)
+    return _predictor(optimum, plan, solver, weights, response, values)
+
+
+def categorical_predictor(optimum: Optimum, laplace: Predictor) -> Predictor:
+    """The same for categories, with each row's slope and curvature averaged by quadrature.
+
+    Where the inputs separate the classes, half of Laplace's Gaussian likewise lies on the wrong
+    side, which pulls every probability towards a half.
+    """
+    problem, plan = optimum.problem, replace(optimum.plan)
+    values = problem.space.values(optimum.peak.theta[: problem.space.free.size])
+    offset, mean = problem.compile_offset()(values), laplace.mean(problem.rows, None)
+    likelihood, own = problem.family.compile(problem.response), values[problem.family_slots]
+    nodes, shares = np.polynomial.hermite_e.hermegauss(NODES)
+    solver, sd, sites = plan.compile(), np.zeros_like(mean), None
+    for _ in range(MOST_STEPS):
+        at_nodes = [likelihood.derivatives(own, mean + node * sd)[1:] for node in nodes]
+        slope, second = np.average(at_nodes, axis=0, weights=shares)
+        weights = np.maximum(-second, problem.least_curvature)
+        wanted = np.array([weights, weights * (mean - offset) + slope])
+        sites = wanted if sites is None else (sites + wanted) / 2  # full steps would oscillate
+        weights, response = sites[0], sites[1] / sites[0]
+        solver.rows.observe(weights, response)
+        if not solver.condition(values):
+            return laplace
+        last, mean = (mean, sd), offset + solver.mean()[0]
+        sd = np.sqrt(Conditional(plan, solver, integrate=True).variances().clip(0))
+        if np.abs(np.subtract((mean, sd), last)).max() < TOLERANCE:
+            break
+    return _predictor(optimum, plan, solver, weights, response, values)
+
+
+def _predictor(
+    optimum: Optimum, plan: Plan, solver: Solver, weights: Floats, response: Floats, values: Floats
+) -> Predictor:
     coefficients, root = mean_coefficients(solver, plan.width), coefficient_root(plan, solver)
-    values = problem.linear.report(values, coefficients[plan.basis_columns :])
+    values = optimum.problem.linear.report(values, coefficients[plan.basis_columns :])
     return predictor_at(optimum, plan, solver, weights, response, values, coefficients, root)
 
 

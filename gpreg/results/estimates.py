@@ -86,6 +86,8 @@ class Estimates:
 
     @cached_property
     def sd(self) -> Floats:
+        if self._posterior.withholds_intervals:
+            return np.full(self.values.size, np.nan)
         if self._optimum is None:
             return (self.pooled - self.values).std(axis=0, ddof=self._ddof)  # exactly 0 where fixed
         return np.asarray(np.linalg.norm(self.root, axis=0))
@@ -95,6 +97,8 @@ class Estimates:
         return min(1, len(self.pooled) - 1)
 
     def covariance(self) -> Floats:
+        if self._posterior.withholds_intervals:
+            return np.outer(self.sd, self.sd)
         if self._optimum is None:
             return np.atleast_2d(np.cov(self.pooled - self.values, rowvar=False, ddof=self._ddof))
         return self.root.T @ self.root
@@ -102,6 +106,8 @@ class Estimates:
     def interval(self, alpha: float) -> Floats:
         """Lower and upper limits, as (P, 2)."""
         check_alpha(alpha)
+        if self._posterior.withholds_intervals:
+            return np.full((self.values.size, 2), np.nan)
         if self._optimum is None:
             return np.quantile(self.pooled, [alpha / 2, 1 - alpha / 2], axis=0).T
         limits, slots = self._optimum.interval(alpha), self.levels.slots

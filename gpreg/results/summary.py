@@ -147,6 +147,7 @@ def _parameter_tables(fit: FittedModel, alpha: float, full: bool) -> list[Simple
     headers = ["estimate", "std err"] if convergence is None else ["median", "sd"]
     headers += _limit_headers(alpha)
     headers += [] if convergence is None else ["R-hat", "ESS"]
+    headers = ["estimate", ""] if posterior.withholds_intervals else headers
     groups: dict[str, list[list[str]]] = {}
     owners = {term.label: term.heading for term in posterior.problem.eta.terms}
     for slot in np.setdiff1d(posterior.reported, relevance.unlisted(posterior)):
@@ -156,6 +157,8 @@ def _parameter_tables(fit: FittedModel, alpha: float, full: bool) -> list[Simple
         cells = [number(estimates.values[slot], sd)]
         if parameter.fixed is not None:
             cells += ["fixed"] + [""] * (len(headers) - 2)
+        elif posterior.withholds_intervals:
+            cells += [""]
         else:
             cells += [number(sd), *(number(limit, sd) for limit in limits[slot])]
             if convergence is not None:

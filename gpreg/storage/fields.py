@@ -168,7 +168,8 @@ _PATH = {
     "errors": _DIAGNOSTICS,
     "chosen": _whole(0),
     "pilot": _unsigned(1),
-    "screened": _FLAG,
+    "lam2": _FINITE,
+    "widening": OrNull(_FINITE),
 }
 _MODEL = {
     "formula": {

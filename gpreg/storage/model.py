@@ -112,7 +112,8 @@ def _encode_sparse(posterior: Posterior) -> Record | None:
         "errors": problem.selection.errors,
         "chosen": problem.selection.chosen,
         "pilot": problem.selection.penalty.pilot,
-        "screened": problem.selection.penalty.screened,
+        "lam2": problem.selection.penalty.lam2,
+        "widening": problem.selection.widening,
     }
     relevances = np.square(problem.spreads / posterior.fit.values[0, problem.slots])
     return {"term": problem.term, "relevances": relevances, "path": path}
@@ -123,12 +124,10 @@ def _decode_sparse(record: Record, problem: Problem) -> SparseProblem:
     sparse = SparseProblem.selecting(problem, record["term"], penalised=bool(path))
     penalty = no_penalty(sparse.slots.size)
     if term and term.penalty:
-        lams, chosen = path["lams"], path["chosen"]
-        penalty = Penalty(term.penalty, path["pilot"], path["screened"]).at(lams[chosen])
-        selection = Selection(
-            penalty, lams, path["relevances"], path["tune"], path["scores"], path["errors"], chosen
-        )
-        sparse = replace(sparse, selection=selection)
+        lam, lam2 = float(path["lams"][path["chosen"]]), term.penalty.lam2 or path["lam2"]
+        penalty = Penalty(term.penalty, path["pilot"], lam=lam, lam2=lam2)
+        rest = {name: value for name, value in path.items() if name not in ("pilot", "lam2")}
+        sparse = replace(sparse, selection=Selection(penalty, **rest))
     return sparse.on_support(record["relevances"], penalty)
 
 

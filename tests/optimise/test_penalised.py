@@ -6,7 +6,9 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.collections import PolyCollection
 from scipy import stats
+from scipy.special import expit
 
 import gpreg
 from gpreg.formula.penalty import PENALTIES
@@ -80,6 +82,37 @@ def test_the_optimality_conditions_hold(options, slope):
     assert (w == 0).any() and (net[w == 0] < 0.1).all()
 
 
+def test_a_default_net_is_stationary_under_a_ridge_on_shares():
+    result = fit("penalty='elastic_net', lam=0.01")
+    penalty = result.posterior.problem.selection.penalty
+    assert penalty.lam2 == pytest.approx(30 * 0.01 * penalty.pilot.sum())
+
+    def value(w):
+        charge = 0.01 * w.sum() + penalty.lam2 * np.square(w / w.sum()).sum()
+        return log_likelihood(w, result.params) - N * charge
+
+    w = relevances(result)
+    net = np.array([value(w + step) - value(w) for step in 1e-8 * np.eye(w.size)]) / 1e-8
+    assert np.abs(net * w).max() < 0.02 and (net[w == 0] < 0.1).all()
+
+
+@pytest.mark.parametrize(
+    ("net", "lam"), [("elastic_net", 0.02), ("scad_net", 0.08), ("bridge_net", 0.02)]
+)
+def test_a_net_keeps_the_copies_of_an_input_that_its_first_part_thins_out(net, lam):
+    rng = np.random.default_rng(0)
+    source = rng.normal(size=(60, 1))
+    x = np.hstack([source + 0.1 * rng.normal(size=(60, 6)), rng.normal(size=(60, 6))])
+    data = pd.DataFrame(x).add_prefix("x").assign(y=np.sin(2 * source[:, 0]))
+    data["y"] += 0.3 * rng.normal(size=60)
+    copies = {f"x{q}" for q in range(6)}
+    grouped = fit(f"penalty={net!r}, lam={lam}", data=data)
+    assert copies <= set(grouped.selected)
+    scales = grouped.params.filter(like="lengthscale").to_numpy()
+    assert scales[6:].min() > 2 * scales[:6].max()
+    assert len(copies & set(fit(f"penalty={net!r}, lam={lam}, lam2=0", data=data).selected)) <= 4
+
+
 def test_adaptive_weights_and_thresholds_come_from_the_unpenalised_fit():
     pilot = relevances(fit("ard=True", method="ml"))
     assert np.count_nonzero(pilot) > 2
@@ -96,12 +129,67 @@ def test_adaptive_weights_and_thresholds_come_from_the_unpenalised_fit():
 @pytest.mark.parametrize("penalty", PENALTIES)
 def test_each_penalty_keeps_the_true_inputs_and_gives_no_nan(penalty):
     result = fit(f"penalty={penalty!r}")
-    assert {"x1", "x4"} <= set(result.selected)
+    assert {"x1", "x4"} <= set(result.selected) and "cv" in result.path
     dropped = [f"f.lengthscale[x{q}]" for q in range(8) if f"x{q}" not in result.selected]
     assert dropped and np.isinf(result.params[dropped]).all()
-    tables = result.bse, result.conf_int(), result.cov_params(), result.path
-    for table in (*tables, result.get_prediction(DATA).summary_frame()):
+    predicted = result.get_prediction(DATA).summary_frame().filter(regex="^mean$|^obs")
+    for table in (result.params, result.path, predicted):
         assert not np.isnan(table.to_numpy(float)).any()
+
+
+def test_no_interval_takes_the_selection_as_given():
+    result = fit("penalty='lasso', lam=0.3", rest=" + z + (1 | id)")
+    for table in (result.bse, result.conf_int(), result.cov_params()):
+        assert np.isnan(table.to_numpy()).all()
+    predicted = result.get_prediction(DATA).summary_frame()
+    assert list(predicted.dropna(axis=1, how="all")) == ["mean"]
+    others = result.effect("z"), result.contrast(DATA[:3], DATA[3:6]), result.avg_slopes("x1")
+    for table in (*others, result.ranef()):
+        assert table["mean"].notna().all() and table[["se", "lower", "upper"]].isna().all(axis=None)
+    text = str(result.summary())
+    assert "No standard errors" in text and "std err" not in text and "nan" not in text
+    (band,) = result.plot("predictions", x="x1").axes[0].findobj(PolyCollection)
+    assert not any(len(path.vertices) for path in band.get_paths())
+
+
+def test_intervals_for_new_rows_are_widened_to_the_held_out_errors():
+    data = simulate(50, 20, seed=3).assign(y=lambda d: d["y"] + d["z"])
+    result = fit("penalty='lasso', lam=[0.001, 0.002]", data=data)
+    plain = fit(f"penalty='lasso', lam={result.path['chosen'].idxmax()}", data=data)
+    new = simulate(500, 20, seed=4).assign(y=lambda d: d["y"] + d["z"])
+    np.testing.assert_allclose(result.predict(new), plain.predict(new), atol=0.02)
+
+    def coverage(fitted):
+        low, high = fitted.predict_quantiles(new, q=[0.025, 0.975]).T.to_numpy()
+        return new["y"].between(low, high).mean()
+
+    assert coverage(plain) < 0.85 and 0.9 < coverage(result) < 0.99
+    frame = result.get_prediction(new).summary_frame()
+    assert new["y"].between(frame["obs_ci_lower"], frame["obs_ci_upper"]).mean() == coverage(result)
+
+
+def test_many_rows_are_tuned_by_aic_and_an_input_with_no_slope_is_found():
+    data = simulate(320).assign(y=lambda d: d["y"] + 0.15 * d["x6"] ** 2)
+    result = fit("penalty='adaptive_lasso'", data=data)
+    assert {"x1", "x4", "x6"} <= set(result.selected)
+    path = result.path
+    assert path["aic"][path["chosen"]].item() == pytest.approx(result.aic, abs=0.1)
+    assert len(path) < 20 and path["aic"].iloc[-1] > path["aic"].min()
+    assert result.get_prediction(data[:3]).summary_frame()["obs_ci_lower"].notna().all()
+
+
+def test_probabilities_of_separated_classes_are_near_the_exact_ones():
+    """The exact posterior of η, given the estimates, is had by importance sampling."""
+    data = simulate(14).assign(b=lambda d: d["x1"] > 0)
+    priors = {"f.sd": 8.0, "Intercept": 0.0}
+    result = fit("penalty='lasso', lam=0.1", "binary(b)", data, priors=priors)
+    scales = result.params.filter(like="lengthscale").to_numpy()
+    z = data.filter(like="x").to_numpy() / scales
+    covariance = 64 * np.exp(-np.square(z[:, None] - z).sum(axis=2) / 2)
+    eta = np.random.default_rng(0).multivariate_normal(np.zeros(14), covariance, 100_000)
+    weights = expit(np.where(data["b"], eta, -eta)).prod(axis=1)
+    exact = np.average(expit(eta), axis=0, weights=weights)
+    assert np.abs(result.predict() - exact).max() < 0.02
 
 
 @pytest.mark.parametrize("tune", ["bic", "cv", "gcv"])
@@ -125,7 +213,7 @@ def test_tuning_picks_the_lowest_score(tune):
 
 
 def test_bic_picks_the_inputs_and_their_degrees_of_freedom_pick_the_shrinkage():
-    result = fit("penalty='adaptive_lasso'")
+    result = fit("penalty='adaptive_lasso', tune='bic'")
     path, charged = result.path, {}
     assert len(result.selected) == path["inputs"][path["bic"].idxmin()]
     for lam in path.index[path["inputs"] == len(result.selected)]:
@@ -199,15 +287,16 @@ def test_beside_other_terms_and_with_groups():
 def test_noise_is_not_interpolated_with_more_inputs_than_rows(penalty):
     result = fit(f"penalty={penalty!r}", data=simulate(60, 300))
     assert {"x1", "x4"} <= set(result.selected) and len(result.selected) < 8
-    assert 0.15 < result.params["sigma"] < 0.4
+    widening = result.posterior.problem.selection.widening
+    assert 0.15 < result.params["sigma"] / np.sqrt(widening) < 0.4
 
 
-@pytest.mark.parametrize("options", ["penalty='bridge'", "ard=True"])
+@pytest.mark.parametrize("options", ["penalty='bridge', tune='bic'", "ard=True"])
 def test_thousands_of_inputs(options):
     data = simulate(40, 2000).assign(b=lambda d: d["x1500"] + 0.2 * d["z"] > 0)
     result = fit(options, "binary(b)", data, method="ml")
     tracemalloc.start()
-    assert np.isfinite(result.bse).all()
+    assert np.isfinite(result.posterior.optimum.errors).all()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * 2000**2

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from gpreg.errors import DataError, FormulaError
 from gpreg.formula.penalty import has_relevances
-from gpreg.formula.spec import Spec, TermSpec
+from gpreg.formula.spec import PenaltySpec, Spec, TermSpec
 from gpreg.marginal.ascent import Peak
 from gpreg.marginal.criterion import Criterion
 from gpreg.optimise.estimate import HEADROOM, Estimate
 from gpreg.optimise.maximum import BASIS_TOLERANCE, refuse_saturation
 from gpreg.optimise.penalised import tuning
-from gpreg.optimise.penalised.path import empty, no_penalty, prepare, trace, unpenalised
+from gpreg.optimise.penalised.path import Path, empty, no_penalty, unpenalised
 from gpreg.optimise.penalised.penalties import Penalty
 from gpreg.optimise.penalised.problem import MOST_ERRORS, Selection, SparseProblem
 from gpreg.optimise.penalised.surface import Point, Surface
 from gpreg.posterior.posterior import Posterior
 from gpreg.problem.problem import Problem
 from gpreg.problem.separation import refuse_separation
+from gpreg.problem.ties import ties
 
-DEFAULT_TUNING = "bic"
 PATH_LENGTH = 20
 POLISH = 1e-7
 WIDE = 200  # length-scales in a term, above which a dense quasi-Newton search is too costly
@@ -67,35 +68,33 @@ def fit_penalised(
     assert term.penalty
     spec, tune = term.penalty, _tuning(problem, term, method)
     sparse = SparseProblem.selecting(problem.for_optimiser("map"), term.label, penalised=True)
-    surface, starts = prepare(sparse)
-    penalty, gain = starts.penalty(spec), max(starts.pilot.height - starts.empty.height, 5)
-    # From a charge that no input notices to one above all that they explain: far above, where
-    # shrinking w and raising the sd avoids most of it.
-    most = 2 * gain if penalty.at(1).cusp else 2 * gain**1.5
-    lams = penalty.grid(0.1 / sparse.count, most / sparse.count, PATH_LENGTH)
-    lams = np.union1d(lams, spec.lams) if len(spec.lams) < 2 else np.array(spec.lams)
-    points = trace(surface, starts, penalty, lams)
-    if len(spec.lams) != 1:  # no criterion can be trusted with a saturated fit
-        kept = [k for k, point in enumerate(points) if not surface.saturated(point)] or [-1]
-        lams, points = lams[kept], [points[k] for k in kept]
-
+    tune = tune or _default_tuning(sparse, spec)
+    path = Path.of(sparse, spec)
+    surface = path.surface
+    lams = np.array(spec.lams) if spec.lams[1:] else np.union1d(path.grid(PATH_LENGTH), spec.lams)
+    losses = None
     if tune == "cv":
-        scores, errors = tuning.cross_validate(sparse, spec, lams, rng, n_jobs)
+        points = list(path.points(lams))
+        losses = tuning.held_out_losses(sparse, spec, lams, rng, n_jobs)
+        scores, errors = tuning.mean_losses(sparse, losses)
     else:
-        scores, errors = tuning.scores(surface, points, tune), np.zeros(lams.size)
+        points, scores = tuning.scored(path, lams, tune, max(spec.lams, default=0))
+        lams, errors = lams[: scores.size], np.zeros(scores.size)
     if len(spec.lams) == 1:
         chosen = int(np.searchsorted(lams, spec.lams[0]))
     else:
-        chosen = tuning.choose(surface, points, tune, scores)
-    penalty = penalty.at(lams[chosen])
+        chosen = tuning.choose(surface, points, tune, scores, errors)
+    penalty, widening = path.penalty.at(lams[chosen]), None
     points[chosen] = surface.solve(points[chosen], penalty, POLISH)
+    if losses is not None:
+        points[chosen], widening = tuning.widened(surface, points[chosen], losses[chosen])
     relevances = np.array([point.w for point in points])
-    selection = Selection(penalty, lams, relevances, tune, scores, errors, chosen)
+    selection = Selection(penalty, lams, relevances, tune, scores, errors, chosen, widening)
     return replace(_posterior(surface, points[chosen], penalty, selection), method="penalised")
 
 
-def _tuning(problem: Problem, term: TermSpec, method: str | None) -> str:
-    """The criterion for λ, once it is known that this model can be fitted."""
+def _tuning(problem: Problem, term: TermSpec, method: str | None) -> str | None:
+    """Any criterion given for λ, once it is known that this model can be fitted."""
     assert term.penalty
     if method in ("mcmc", "reml") or problem.reference:
         given = "priors='reference'" if problem.reference else f"method={method!r}"
@@ -115,7 +114,13 @@ def _tuning(problem: Problem, term: TermSpec, method: str | None) -> str:
         raise FormulaError("GCV needs a Gaussian response. Use tune='cv' or tune='bic'.")
     if problem.family.conjugate:
         refuse_saturation(problem, "ml")
-    return tune or ("bic" if len(term.penalty.lams) == 1 else DEFAULT_TUNING)
+    return tune
+
+
+def _default_tuning(problem: SparseProblem, spec: PenaltySpec) -> str:
+    """Cross-validation, or AIC, which estimates the same loss without refits when rows are many."""
+    too_few = ties(problem.rows)[1].size < tuning.FEWEST_ROWS
+    return "aic" if len(spec.lams) == 1 or problem.has_many_rows or too_few else "cv"
 
 
 def _posterior(
@@ -133,12 +138,26 @@ def _posterior(
         theta = np.append(theta, marginal.solver.mean()[1][-fixed:] / criterion.unit)
     peak = Peak(theta, criterion(theta), 0.01 * np.eye(theta.size), point.converged)
     estimate = Estimate(criterion, peak).refined(planner, Estimate.revalued).with_nugget_as_noise()
-    remarks = ["Standard errors take the selected inputs as given, so they are too small."]
-    if penalty.screened:
-        remarks.append(
-            f"All the inputs together would interpolate the noise, so the penalty chose among the "
-            f"{penalty.allowed.sum()} that a stepwise search picked."
+    return estimate.posterior(tuple(_remarks(point, selection)))
+
+
+def _remarks(point: Point, selection: Selection | None) -> Iterator[str]:
+    if selection is None:
+        yield "Standard errors take the selected inputs as given, so they are too small."
+        if point.support.size > MOST_ERRORS:
+            yield "With so many inputs in use, their length-scales are taken as known."
+        return
+    yield (
+        "No standard errors or confidence intervals are given, since they would ignore the "
+        "selection. MCMC gives ones that allow for it."
+    )
+    if selection.widening and selection.widening > 1:
+        yield (
+            f"sigma and the sds are {selection.widening**0.5:.3g} times the penalised estimates, "
+            "so that the intervals for new rows match the cross-validated errors."
         )
-    if point.support.size > MOST_ERRORS:
-        remarks.append("With so many inputs in use, their length-scales are taken as known.")
-    return estimate.posterior(tuple(remarks))
+    if (screen := selection.penalty.screen) is not None:
+        yield (
+            f"All the inputs together would interpolate the noise, so the penalty chose among the "
+            f"{screen.sum()} that a stepwise search picked, or that are correlated with those."
+        )

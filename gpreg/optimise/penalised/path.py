@@ -1,4 +1,4 @@
-"""Warm-started paths over λ, with a search over supports."""
+"""The unpenalised fit, and the path from it as λ grows."""
 
 from __future__ import annotations
 
@@ -8,19 +8,17 @@ from itertools import product
 
 import numpy as np
 
-from gpreg._types import Floats
+from gpreg._types import Floats, Mask
 from gpreg.errors import DataError
 from gpreg.formula.spec import PenaltySpec
 from gpreg.optimise.penalised.penalties import Penalty
-from gpreg.optimise.penalised.problem import SparseProblem
-from gpreg.optimise.penalised.surface import TOLERANCE, Point, Surface
+from gpreg.optimise.penalised.problem import MANY_ROWS, SparseProblem
+from gpreg.optimise.penalised.surface import Point, Surface
 
-MOST_EXPLORED = 25  # inputs in use, above which one input more or less makes no other optimum
-MOST_MOVES = 6
+MOST_STEPS = 25  # of the stepwise search
 MOST_LEAPS = 100
 PATIENCE = 4  # inputs that are added beyond the last that paid
-WORTH_MOVING = 0.05
-ROUGH = 1e-2  # a tolerance for paths on which many inputs trade relevance for next to no gain
+ROUGH = 1e-3  # the tolerance along a path, where inputs trade relevance for next to no gain
 NOT_FINITE = (
     "The likelihood is not finite at any starting point. Check that fixed values and priors are on "
     "the data's scale."
@@ -39,21 +37,52 @@ def empty(surface: Surface, theta: Floats | None = None) -> Point:
 
 
 @dataclass(frozen=True)
-class Starts:
-    """Unpenalised fits of three sizes, from which a path is sought."""
+class Path:
+    """The penalised fits of one problem, which start from its `pilot`."""
 
+    surface: Surface
+    penalty: Penalty
+    pilot: Point
     empty: Point
-    lean: Point
-    pilot: Point  # the optimum, or a little more than the lean fit if that is saturated
-    saturated: bool
 
-    def penalty(self, spec: PenaltySpec) -> Penalty:
-        """Where the inputs can interpolate the noise, a path would leap from none of them to that.
+    @staticmethod
+    def of(problem: SparseProblem, spec: PenaltySpec) -> Path:
+        """The prior on sd has its mode no lower than the pilot's sd.
 
-        So only the pilot's are tuned over, unless a cusp keeps the others out.
+        A precise fit of a smooth function has long length-scales and an sd thousands of times the
+        response's. The prior is there to keep the sd from growing beyond that, not to rule it out.
         """
-        screened = self.saturated and len(spec.lams) != 1 and not spec.name.startswith("bridge")
-        return Penalty(spec, self.pilot.w, screened)
+        free = Surface(problem.widened(None), "map")
+        pilot, screen = _pilot(free), None
+        if free.saturated(pilot):  # a path would leap from interpolating the noise to no input
+            pilot = _stepwise(free, pilot)
+            screen = _with_correlates(problem, pilot)
+        surface = Surface(problem.widened(problem.space.values(pilot.theta)), "map")
+        pilot = surface.measured(pilot, surface.marginal_on(pilot.support))
+        if not np.isfinite((none := empty(surface)).height):  # other terms can fail at their start
+            none = empty(surface, pilot.theta)
+        if not np.isfinite(none.height):
+            raise DataError(NOT_FINITE)
+        return Path(surface, Penalty(spec, pilot.w, screen), pilot, none)
+
+    def grid(self, size: int) -> Floats:
+        """From a charge that no input notices to one above all that they explain."""
+        gain, count = max(self.pilot.height - self.empty.height, 5), self.surface.count
+        # Shrinking w and raising the sd avoids most of a charge, unless for a cusp or on shares.
+        binding = self.penalty.at(1).cusp or self.penalty.on_shares
+        return self.penalty.grid(0.1 / count, 2 * gain ** (1 if binding else 1.5) / count, size)
+
+    def points(self, lams: Floats) -> Iterator[Point]:
+        """The optimum at each of the increasing `lams`, each climbed to from the last."""
+        surface, point = self.surface, self.pilot
+        for lam in lams:
+            here = self.penalty.at(lam)
+            point = surface.solve(point, here, ROUGH)
+            # The empty fit alone escapes the prior on sd, and would cut the sparse fits out of the
+            # path. So it competes only at the end, where pure noise can then select nothing.
+            last = lam == lams[-1] and surface.value(point, here) < self.empty.height
+            point = self.empty if last or not point.w.any() else point
+            yield point
 
 
 def unpenalised(surface: Surface, *others: Point) -> Point:
@@ -87,159 +116,59 @@ def _height(point: Point) -> float:
     return point.height
 
 
-def prepare(problem: SparseProblem) -> tuple[Surface, Starts]:
-    """The surface for a path, whose prior on sd has its mode no lower than the pilot's sd.
+def _pilot(surface: Surface) -> Point:
+    """The unpenalised fit. With many rows, its starts are compared on a sample of them."""
+    problem, free = surface.problem, no_penalty(surface.problem.slots.size)
+    if problem.has_many_rows:
+        rows = np.random.default_rng(0).permutation(len(problem.rows))[:MANY_ROWS]
+        start = _pilot(Surface(problem.sample_of(np.sort(rows)), "map"))
+        best = surface.solve(start, free, ROUGH)
+    else:
+        best = unpenalised(surface)
+    while not surface.saturated(best):
+        leap = _best_leap(surface, best, surface.pulls(best, free))
+        leap = surface.climb(leap, free, leap.support, 100 * ROUGH)
+        if not leap.height > best.height + 1:
+            break
+        best = surface.solve(leap, free, ROUGH)
+    return best
 
-    A precise fit of a smooth function has long length-scales and an sd thousands of times the
-    response's. The prior is there to keep the sd from growing beyond that, not to rule it out.
-    """
-    starts = _find_starts(Surface(problem.widened(None), "map"))
-    surface = Surface(problem.widened(problem.space.values(starts.pilot.theta)), "map")
-    points = starts.empty, starts.lean, starts.pilot
-    _, lean, pilot = (surface.measured(each, surface.marginal_on(each.support)) for each in points)
-    if not np.isfinite((none := empty(surface)).height):  # other terms can fail at their start
-        none = empty(surface, pilot.theta)
-    if not np.isfinite(none.height):
-        raise DataError(NOT_FINITE)
-    return surface, Starts(none, lean, pilot, starts.saturated)
 
-
-def _find_starts(surface: Surface) -> Starts:
-    """Add inputs one at a time, each the best of three candidates, for as long as that pays."""
-    steps, free = [empty(surface)], no_penalty(surface.problem.slots.size)
-    full, best = unpenalised(surface), 0
-    while len(steps) <= min(best + PATIENCE, MOST_EXPLORED, surface.count / 4):
+def _stepwise(surface: Surface, full: Point) -> Point:
+    """Add inputs one at a time, each the best of three candidates, until a few have not paid."""
+    steps, free, best = [empty(surface)], no_penalty(full.w.size), 0
+    while len(steps) <= min(best + PATIENCE, MOST_STEPS, surface.count / 4):
         point = steps[-1]
         if not point.w.any():  # the empty fit's sd may be too near zero to feel any input
             point = replace(point, theta=surface.start)
-        if point.w.all():
-            break
         pulls = surface.pulls(point, free)
         entrants = {pulls.argmax(), np.where(point.w, -1, full.w).argmax()}
         trials = [_with_input(point, int(q), point.typical) for q in sorted(entrants)]
         trials.append(_best_leap(surface, point, pulls))
-        steps.append(max((surface.climb(t, free, t.support) for t in trials), key=_height))
-        best = int(np.argmax([2 * p.height - surface.price * p.support.size for p in steps]))
-    if not surface.saturated(full):
-        full = max(full, surface.solve(steps[-1], free), key=_height)
-    saturated = surface.saturated(full)
-    return Starts(steps[0], steps[best], steps[-1] if saturated else full, saturated)
+        steps.append(max((surface.climb(t, free, t.support, ROUGH) for t in trials), key=_height))
+        scores = [2 * each.height - surface.problem.price * each.support.size for each in steps]
+        best = int(np.argmax(scores))
+    return steps[-1]
+
+
+def _with_correlates(problem: SparseProblem, point: Point) -> Mask:
+    """The inputs in use, and those more correlated with one of them than chance would make any."""
+    correlations = problem.directions[:, point.support].T @ problem.directions
+    chance = 1 - np.exp(-2 * np.log(correlations.size + 1) / len(problem.directions))
+    return np.asarray((correlations**2 > chance).any(axis=0))
 
 
 def _best_leap(surface: Surface, point: Point, pulls: Floats) -> Point:
-    """An input with a symmetric effect has no pull at zero, so try each at a large relevance."""
-    idle = np.flatnonzero(point.w == 0)
-    idle = idle[np.argsort(-pulls[idle])[:MOST_LEAPS]]
-    marginal, size = surface.marginal_on(np.union1d(point.support, idle)), point.w.max() or 0.1
-    leaps = (surface.measured(_with_input(point, q, size / 2), marginal) for q in idle.tolist())
-    return max(leaps, key=_height)
+    """An input with a symmetric effect has no pull near zero, so try each at a large relevance."""
+    size = (point.w.max() or 0.1) / 2
+    faint = np.flatnonzero(point.w < size / 10)
+    faint = faint[np.argsort(-np.where(point.w, np.inf, pulls)[faint])[:MOST_LEAPS]]
+    marginal = surface.marginal_on(np.union1d(point.support, faint))
+    leaps = (surface.measured(_with_input(point, q, size), marginal) for q in faint.tolist())
+    return max(leaps, key=_height, default=point)
 
 
 def _with_input(point: Point, q: int, relevance: float) -> Point:
     w = point.w.copy()
     w[q] = relevance
     return replace(point, w=w)
-
-
-def trace(surface: Surface, starts: Starts, penalty: Penalty, lams: Floats) -> list[Point]:
-    """The best point found at each of the increasing `lams`.
-
-    The way down gathers inputs until the fit is saturated, and all smaller λ share that point. The
-    way up sheds inputs from the pilot. Wherever it finds better, that is carried down again.
-    """
-    explored = set[bytes]()
-
-    def improved(old: Point | None, start: Point, k: int) -> Point:
-        here = penalty.at(lams[k])
-        new = surface.solve(start, here, _tolerance(surface, here))
-        if old and (surface.saturated(new) or not _better(surface, new, old, here)):
-            return old
-        return _explore(surface, new, here, explored)
-
-    points, point, first = [starts.empty] * lams.size, starts.empty, 0
-    for k in range(lams.size - 1, -1, -1):
-        here, sparser = penalty.at(lams[k]), point
-        point = improved(None, sparser, k)
-        if not point.w.any() or surface.value(starts.lean, here) > surface.value(point, here):
-            point = improved(point, starts.lean, k)
-        points[: k + 1] = [point] * (k + 1)
-        if surface.saturated(point):
-            first = k + 1
-            break
-    point = starts.pilot
-    for k in range(first, lams.size):
-        point = points[k] = improved(points[k], point, k)
-    for k in range(lams.size - 2, first - 1, -1):
-        here = penalty.at(lams[k])
-        if _better(surface, points[k + 1], points[k], here):
-            points[k] = improved(points[k], points[k + 1], k)
-    # At the end the empty fit competes on equal terms, so that pure noise can select nothing.
-    here = penalty.at(lams[-1])
-    points[-1] = max(points[-1], starts.empty, key=lambda each: surface.value(each, here))
-    return points
-
-
-def _tolerance(surface: Surface, penalty: Penalty) -> float:
-    crowded = not penalty.cusp and penalty.allowed.sum() > 3 * MOST_EXPLORED
-    return ROUGH if crowded and surface.problem.family.conjugate else TOLERANCE
-
-
-def _better(surface: Surface, new: Point, old: Point, penalty: Penalty) -> bool:
-    """Without a cusp, the empty fit counts only where no other local optimum is found.
-
-    It alone escapes the prior on sd, and would otherwise cut the sparse fits out of the path.
-    """
-    if not penalty.cusp and new.w.any() != old.w.any():
-        return bool(new.w.any())
-    return surface.value(new, penalty) > surface.value(old, penalty) + WORTH_MOVING
-
-
-def _explore(surface: Surface, point: Point, penalty: Penalty, explored: set[bytes]) -> Point:
-    """Drop, swap and add inputs for as long as that leads to a better optimum."""
-    if penalty.spec.name == "threshold":
-        return point
-    tolerance = _tolerance(surface, penalty)
-    for _ in range(MOST_MOVES):
-        key = point.support.tobytes()
-        if key in explored or point.support.size > MOST_EXPLORED:
-            break
-        explored.add(key)
-        for proposal in _proposals(surface, point, penalty):
-            trial = surface.climb(proposal, penalty, proposal.support, tolerance)
-            if _better(surface, trial, point, penalty) and not surface.saturated(trial):
-                point = surface.solve(trial, penalty, tolerance)
-                break
-        else:
-            break
-    return point
-
-
-def _proposals(surface: Surface, point: Point, penalty: Penalty) -> Iterator[Point]:
-    """The most promising move of each kind."""
-    support, directions = point.support, surface.problem.directions
-
-    def moved(source: int, target: int | None) -> Point:
-        w = point.w.copy()
-        if target is not None:
-            w[target] += w[source]
-        w[source] = 0
-        return replace(point, w=w)
-
-    def best(moves: list[Point]) -> Point:
-        marginal = surface.marginal_on(np.flatnonzero(sum(move.w for move in [point, *moves])))
-        measured = (surface.measured(move, marginal) for move in moves)
-        return max(measured, key=lambda move: surface.value(move, penalty))
-
-    likeness = np.abs(directions[:, support].T @ directions)
-    likeness[np.arange(support.size), support] = -1
-    if support.size:  # an input leaves, or hands its relevance to the one most like it
-        heirs = support[likeness[:, support].argmax(axis=1)]
-        yield best([moved(q, to) for q, h in zip(support, heirs, strict=True) for to in (None, h)])
-    pulls = surface.pulls(point, penalty)
-    if not np.isfinite(pulls).any():
-        return
-    if support.size:
-        nearest = np.argsort(np.where(np.isfinite(pulls), -likeness, np.inf), axis=1)[:, :4]
-        twins = nearest[np.arange(support.size), pulls[nearest].argmax(axis=1)]
-        yield best([moved(q, twin) for q, twin in zip(support, twins, strict=True)])
-    yield _with_input(point, int(pulls.argmax()), point.typical)

@@ -9,8 +9,7 @@ import numpy as np
 from gpreg._types import Floats, Integers, Mask
 from gpreg.formula.spec import PenaltySpec
 
-NET_SHARE = 20  # by default a net's two parts are equal at this fraction of the total relevance
-TAIL_SHARE = 0.25  # of a grid, at most, for the values of λ that remove the strongest inputs
+GROUPING = 30  # a net's default λ₂, in units of what its other part charges the pilot
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,11 +18,24 @@ class Penalty:
 
     spec: PenaltySpec
     pilot: Floats
-    screened: bool = False  # only the pilot's inputs may be used
+    screen: Mask | None = None  # the only inputs that may be used
     lam: float = 0.0
+    lam2: float = 0.0
 
     def at(self, lam: float) -> Penalty:
-        return replace(self, lam=float(lam))
+        here = replace(self, lam=float(lam), lam2=self.spec.lam2 or 0.0)
+        if not self.on_shares:
+            return here
+        return replace(here, lam2=GROUPING * float(here._pilot_charges().sum()))
+
+    @property
+    def on_shares(self) -> bool:
+        """Whether this is a net whose ridge acts on w / Σw, as it does unless λ₂ is given.
+
+        A ridge on w itself shrinks the total, which a larger sd makes up for. The fit then turns
+        linear long before correlated inputs have begun to share their effect.
+        """
+        return self.spec.name.endswith("_net") and self.spec.lam2 is None
 
     @property
     def cusp(self) -> bool:
@@ -34,20 +46,22 @@ class Penalty:
     def allowed(self) -> Mask:
         if self.spec.name == "threshold":
             return self.pilot > self.lam
-        confined = self.screened or self.spec.name == "adaptive_lasso"
-        return self.pilot > 0 if confined else self.pilot >= 0
-
-    @property
-    def lam2(self) -> float:
-        if self.spec.lam2 is not None or not self.spec.name.endswith("_net"):
-            return self.spec.lam2 or 0.0
-        typical = np.array([(self.pilot.sum() or 1) / NET_SHARE])
-        return float(self._main(typical, np.zeros(1, np.intp))[0][0] / typical[0] ** 2)
+        if self.spec.name == "adaptive_lasso":
+            return self.pilot > 0
+        return np.ones(self.pilot.size, bool) if self.screen is None else self.screen
 
     def __call__(self, w: Floats, inputs: Integers) -> tuple[Floats, Floats]:
-        """P(w) and P'(w) for some allowed inputs. At a cusp, w must be positive."""
+        """P(w) and the slopes of Σ P, for all the inputs in use and any others that are allowed.
+
+        At a cusp, w must be positive.
+        """
         (value, slope), lam2 = self._main(w, inputs), self.lam2
-        return value + lam2 * w**2, slope + 2 * lam2 * w
+        if not self.on_shares:
+            return value + lam2 * w**2, slope + 2 * lam2 * w
+        if not (total := w.sum()):  # as if one had it all, so that a climb gains nothing by it
+            return value + lam2 / max(w.size, 1), slope
+        shares = w / total
+        return value + lam2 * shares**2, slope + 2 * lam2 * (shares - shares @ shares) / total
 
     def _main(self, w: Floats, inputs: Integers) -> tuple[Floats, Floats]:
         name, lam, power, a = self.spec.name, self.lam, self.spec.power, self.spec.a
@@ -64,27 +78,24 @@ class Penalty:
         slope = lam * self.pilot[inputs] ** -power if name == "adaptive_lasso" else lam + 0 * w
         return slope * w, slope
 
-    def grid(self, least: float, most: float, count: int) -> Floats:
-        """Values of λ, between those at which the pilot's inputs pay `least` and `most` each.
+    def _pilot_charges(self) -> Floats:
+        inputs = np.flatnonzero(self.pilot)
+        return self._main(self.pilot[inputs], inputs)[0]
 
-        Adaptive weights still spare the strongest input there, so the last few go on until it pays.
-        """
+    def grid(self, least: float, most: float, count: int) -> Floats:
+        """From the λ that charges the pilot `least` to that which charges its top input `most`."""
         from scipy.optimize import brentq
 
-        inputs = np.flatnonzero(self.pilot)
-        if not inputs.size:
+        w = self.pilot[self.pilot > 0]
+        if not w.size:
             return np.geomspace(least, most, count)
-        w = self.pilot[inputs]
         if self.spec.name == "threshold":
             return np.geomspace(max(w.min(), 1e-6 * w.max()) / 2, w.max(), count)
 
         def at_charge(target: float, payers: slice | np.intp) -> float:
             def excess(log_lam: float) -> float:
-                return float(self.at(np.exp(log_lam))._main(w, inputs)[0][payers].mean() - target)
+                return float(self.at(np.exp(log_lam))._pilot_charges()[payers].sum() - target)
 
-            return float(brentq(excess, -150, 150))
+            return float(np.exp(brentq(excess, -150, 150)))
 
-        low, high = at_charge(least, slice(None)), at_charge(most, slice(None))
-        top = max(high, at_charge(most, w.argmax()))
-        bend = max((high - low) / (top - low), 1 - TAIL_SHARE)
-        return np.exp(np.interp(np.linspace(0, 1, count), [0, bend, 1], [low, high, top]))
+        return np.geomspace(at_charge(least, slice(None)), at_charge(most, w.argmax()), count)

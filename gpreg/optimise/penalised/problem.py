@@ -19,6 +19,7 @@ from gpreg.solvers.planner import Planner
 from gpreg.solvers.process import Process
 
 MOST_ERRORS = 200  # length-scales, beyond which their curvature is too costly to take
+MANY_ROWS, ROWS_PER_INPUT = 300, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +33,16 @@ class Selection:
     scores: Floats
     errors: Floats  # of the scores' differences from the best; zero but for cross-validation
     chosen: int
+    widening: float | None  # of the variances, if they were matched to the held-out errors
 
 
 @dataclass(frozen=True, eq=False)
 class SparseProblem(Problem):
     """Input q has the relevance w = (spreads[q] / ℓ)², with ℓ in slots[q]. θ leaves those out.
 
-    If `penalised`, the only default priors are the coefficients' and one on the term's sd, whose
-    exponential tail stops the sd from growing to pay for shrinking relevances.
+    If `penalised`, the only default priors are the coefficients', and gammas on the term's sd and
+    on σ. The tail stops the sd from growing to pay for shrinking relevances, and the zero at the
+    origin lets σ recover from a fit that interpolates.
     """
 
     term: str
@@ -64,7 +67,7 @@ class SparseProblem(Problem):
             shrunk = penalised and each.kind in ("sd", "sigma", "lengthscale")
             if each.name in problem.chosen or not shrunk:
                 return each
-            kept = each.term == term and each.kind == "sd" and each.prior
+            kept = (each.kind == "sigma" or (each.term, each.kind) == (term, "sd")) and each.prior
             return replace(each, prior=_sd_prior(kept.scale) if kept else None)
 
         searched = list(map(changed, problem.space.parameters))
@@ -108,6 +111,22 @@ class SparseProblem(Problem):
     def count(self) -> float:
         """The n that divides the log likelihood: rows, or their total frequency."""
         return float(self.response.frequencies.sum())
+
+    @property
+    def price(self) -> float:
+        """Of an input in BIC. The best of Q idle ones gains 2 log Q in a Gaussian's deviance."""
+        chance = 2 * np.log(self.slots.size) * self.family.conjugate
+        return float(max(np.log(self.count), chance))
+
+    @property
+    def has_many_rows(self) -> bool:
+        """Whether refits are costly, and large-sample theory can stand in for them."""
+        return len(self.rows) > max(MANY_ROWS, ROWS_PER_INPUT * self.slots.size)
+
+    @property
+    def covers_new_rows(self) -> bool:
+        """Whether a new row's interval allows for the selection, or hardly depends on it."""
+        return self.has_many_rows or bool(self.selection and self.selection.widening)
 
     def planner(self, tolerance: float, evaluations: int = 1) -> Planner:
         options = self.fixed_prior, self.solver, tolerance, 0, False

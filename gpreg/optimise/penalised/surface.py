@@ -60,12 +60,6 @@ class Surface:
         self.positions = np.searchsorted(self.whole.lengthscales, problem.slots)
         self.start = problem.space.start
 
-    @property
-    def price(self) -> float:
-        """Of an input in BIC. The best of Q idle ones gains 2 log Q in a Gaussian's deviance."""
-        chance = 2 * np.log(self.problem.slots.size) * self.problem.family.conjugate
-        return float(max(np.log(self.count), chance))
-
     def saturated(self, point: Point) -> bool:
         """Whether many inputs serve to interpolate the noise, where the likelihood has no bound."""
         if not self.problem.family.conjugate or point.support.size <= self.count / 4:
@@ -109,12 +103,13 @@ class Surface:
         return float(point.height - self.count * penalty(point.w[inputs], inputs)[0].sum())
 
     def pulls(self, point: Point, penalty: Penalty) -> Floats:
-        """How fast the value rises as each idle input comes in, ignoring a cusp; else −∞."""
+        """How fast the value rises as each idle input comes in; −∞ for the others."""
         out, idle = np.full(point.w.size, -np.inf), np.flatnonzero(penalty.allowed & (point.w == 0))
         if idle.size and np.isfinite(self.log_likelihood(self.whole, point)):
             self.whole.gradient()
-            out[idle] = self._slopes(self.whole, idle)
-            out[idle] -= 0 if penalty.cusp else self.count * penalty(point.w[idle], idle)[1]
+            inputs = np.append(idle, point.support)
+            charges = self.count * penalty(point.w[inputs], inputs)[1][: idle.size]
+            out[idle] = self._slopes(self.whole, idle) - charges
         return out
 
     def _slopes(self, marginal: Marginal, inputs: Integers) -> Floats:
@@ -123,14 +118,16 @@ class Surface:
     def solve(self, point: Point, penalty: Penalty, tolerance: float = TOLERANCE) -> Point:
         """Climb on the inputs in use, then let in those that break the optimality conditions."""
         point = replace(point, w=point.w * penalty.allowed)
+        if penalty.cusp and penalty.lam2:  # no gradient crosses a cusp, so the ridge lets them in
+            point = self.solve(point, replace(penalty, lam=0), tolerance)
         point = self.climb(point, penalty, point.support, tolerance)
         for _ in range(0 if penalty.cusp else MOST_ROUNDS):
             if tolerance >= TOLERANCE and self.saturated(point):
                 break
             pulls, before = self.pulls(point, penalty), self.value(point, penalty)
             entrants = np.argsort(-pulls)[: max(FEWEST_ENTRANTS, point.support.size)]
-            entrants = entrants[pulls[entrants] * point.typical > 30 * tolerance]
-            if not entrants.size:
+            entrants = entrants[pulls[entrants] > 0]
+            if pulls[entrants].sum() * point.typical < 30 * tolerance:
                 break
             point = self.climb(point, penalty, np.union1d(point.support, entrants), tolerance)
             if self.value(point, penalty) < before + 20 * tolerance:
@@ -151,6 +148,10 @@ class Surface:
         grain = (GRAIN if self.problem.family.conjugate else LATENT_GRAIN) * begin.sum() or 0.01
         steepness = self.count * penalty(begin, inputs)[1]
         units = np.maximum(begin / 2, grain / np.maximum(1, grain * steepness / 10))
+        if begin.any() and np.isfinite(self.log_likelihood(marginal, point)):
+            # The likelihood of a faint input bends where its signal matches the noise.
+            bend = 2 * begin + 10 / max(marginal.signal_to_noise(), 1e-300)
+            units = np.where(begin > 0, np.minimum(units, bend), units)
         knee = begin * 1e-3 * penalty.cusp  # below it a tangent stands in for the cusp
         pace = np.where(self.problem.kinds[self.problem.space.free] == "sd", 1, self.count**-0.25)
 

@@ -22,6 +22,7 @@ from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.quantiles import response_quantiles
 from gpreg.results.predictions.quantities import quantity
 from gpreg.results.predictions.rates import highest_rate, rate_moments
+from gpreg.results.withheld import without_intervals
 
 CHUNK_CELLS = 2_000_000  # components × rows asked of the posterior at once
 NOISY_COMPONENTS = 500  # enough for a quantile once the noise has smoothed each component
@@ -73,7 +74,7 @@ def band_frame(
     which: str = "mean",
 ) -> pd.DataFrame:
     """From (rows, statistics), or with a last axis for the response's levels."""
-    columns = pd.Index(names)
+    table, columns = without_intervals(posterior, table), pd.Index(names)
     if table.ndim == 3:
         columns = pd.MultiIndex.from_product(list(map(range, table.shape[1:])))
         levels = quantity(posterior, which).levels

@@ -14,6 +14,7 @@ from gpreg.posterior.posterior import Posterior
 from gpreg.results.arguments import check_alpha
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction, joint_draws
+from gpreg.results.withheld import without_intervals
 
 BAND_DRAWS = (1000, 10_000)  # from MCMC, where each may cost a factorisation, and from an optimum
 
@@ -55,7 +56,7 @@ class TermCurve:
         for part in self.parts:
             own = part.prediction.map(lambda mixture, _: mix.linear_band(mixture, alpha).T, 4)
             band[part.points] = own - part.constant * np.array([1, 0, 1, 1])
-        return band
+        return without_intervals(self.posterior, band)
 
     def table(
         self,
@@ -76,6 +77,7 @@ class TermCurve:
         if exp:
             band[:, [0, 2, 3]] = np.exp(band[:, [0, 2, 3]])
             band[:, 1] *= band[:, 0]  # by the delta method
+        band = without_intervals(self.posterior, band)
         points = self.points.rename(columns={name: f"{name}_input" for name in mix.STATISTICS})
         return pd.concat([points, pd.DataFrame(band, points.index, mix.STATISTICS)], axis=1)
 

@@ -11,7 +11,7 @@ from gpreg.optimise.penalised.problem import Selection, SparseProblem
 from gpreg.posterior.posterior import Posterior
 
 MOST_LISTED = 30
-CRITERIA = {"bic": "BIC", "gcv": "GCV", "cv": "cross-validation"}
+CRITERIA = {"aic": "AIC", "bic": "BIC", "gcv": "GCV", "cv": "cross-validation"}
 
 
 def is_sparse(posterior: Posterior) -> bool:
@@ -87,6 +87,7 @@ def penalty_text(posterior: Posterior) -> str:
     text = f"{spec.name}, lam = {penalty.lam:.4g}"
     if len(spec.lams) != 1:
         text += f" (of {path.lams.size} values, by {CRITERIA[path.tune]})"
-    text += f", lam2 = {penalty.lam2:.4g}" if spec.name.endswith("_net") else ""
+    if penalty.lam2:
+        text += f", {'ridge on shares' if penalty.on_shares else 'lam2'} = {penalty.lam2:.4g}"
     text += f", power = {spec.power:g}" if spec.name.startswith(("bridge", "adaptive")) else ""
     return text + (f", a = {spec.a:g}" if spec.name.startswith("scad") else "")

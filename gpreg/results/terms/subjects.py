@@ -16,6 +16,7 @@ from gpreg.errors import DataError, NotAvailableError, suggest
 from gpreg.results.arguments import check_alpha, check_choice
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction
+from gpreg.results.withheld import without_intervals
 
 if TYPE_CHECKING:
     from gpreg.design import Design
@@ -101,6 +102,7 @@ def random_effects(posterior: Posterior, gp: GPTerm, alpha: float) -> pd.DataFra
     inputs = np.eye(width)[column] + np.outer(column > 0, layout.centre[:width])
     prediction = at_inputs(posterior, gp, np.column_stack([inputs, level]))
     band = prediction.map(lambda part, _: mix.linear_band(part, alpha).T, 4)
+    band = without_intervals(posterior, band)
     names = {"term": gp.term, "level": levels[level], "effect": np.array(gp.inputs)[column]}
     return pd.DataFrame(names | dict(zip(mix.STATISTICS, band.T, strict=True)))
 

@@ -8,6 +8,7 @@ from gpreg.storage.archive import FORMAT, Record
 from gpreg.storage.migrations.classes import add_no_classes
 from gpreg.storage.migrations.left_side import gather_arguments
 from gpreg.storage.migrations.new_gaps import keep_coarse_completions
+from gpreg.storage.migrations.penalties import state_widening
 from gpreg.storage.migrations.r_meanings import keep_formula_meanings
 from gpreg.storage.migrations.random_slopes import keep_intercepts_at_zero
 from gpreg.storage.migrations.reports import keep_reports
@@ -25,7 +26,10 @@ _STEPS: dict[int, tuple[Callable[[Record], None], ...]] = {
         keep_coarse_completions,
         state_reach,
     ),
-    2: (add_no_classes,),
+    2: (
+        state_widening,
+        add_no_classes,
+    ),
 }
 
 
