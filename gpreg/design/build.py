@@ -129,7 +129,9 @@ def build_design(
         source=np.arange(len(index)),
     )
     coefficients = tuple(compress(names, kept))
-    encoder = replace(encoder, predictors=learn_predictors(plan, encoder, rows, coefficients, gps))
+    plain = [name.removeprefix(each.prefix) for each in submodels for name in names[each.columns]]
+    known = learn_predictors(plan, encoder, rows, tuple(compress(plain, kept)), gps)
+    encoder = replace(encoder, predictors=known)
     needed = {*encoder.reads, *encoder.auxiliary} if rows.columns else ()
     rows = replace(rows, columns={key: x for key, x in rows.columns.items() if key in needed})
 

@@ -7,7 +7,7 @@ the rank of any true quantity among its posterior draws is uniform. To cover a n
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -134,6 +134,7 @@ class Case:
     subject_curves: tuple = ()  # inputs of gp(..., group=id), with the SE kernel
     selected: tuple = ()  # further columns, for spike_slab(..., structure="none", name="s")
     inputs: tuple = ()  # of gp(..., select=True, name="g"); those that are not gaps are added
+    further: dict = field(default_factory=dict)  # linear predictor -> curves; `respond` gets each
     usable: Callable = lambda y: y.nunique() > 1  # whether a fit would accept this response
 
 
@@ -151,17 +152,7 @@ def simulate(case, rng):
         subject = np.arange(n) // 5
         for column, draw in case.gaps.items():
             data[column] = draw(data["z"].to_numpy(), truth, rng)
-        curves = {}
-        for column, correlation in case.curves.items():
-            label, x = f"gp({column})", data[column].to_numpy()
-            distance = np.abs(x[:, None] - x) / truth[f"{label}.lengthscale"]
-            unit = rng.multivariate_normal(np.zeros(n), correlation(distance), method="eigh")
-            curves[label] = truth[f"{label}.sd"] * unit
-        columns = pd.get_dummies(data, prefix_sep="[T.").rename(
-            columns=lambda name: f"{name}]" if "[" in name else name
-        )
-        linear = sum(truth[name] * columns[name].to_numpy() for name in columns if name in truth)
-        eta = truth.get("Intercept", 0) + linear + sum(curves.values())
+        eta, curves = lines_and_curves(case.curves, data, truth, rng)
         if case.selected:
             curves["s"] = selected_effect(case, data, truth, rng)
             eta = eta + curves["s"]
@@ -169,7 +160,13 @@ def simulate(case, rng):
             curves["g"] = selected_surface(case, data, truth, rng)
             eta = eta + curves["g"]
         data["id"], data["item"] = subject, np.arange(n) % 7
-        data["y"] = case.respond(eta + subject_effects(case, data, truth, rng), truth, rng)
+        eta, given = eta + subject_effects(case, data, truth, rng), dict(truth)
+        for name, inputs in case.further.items():
+            own = {k.removeprefix(f"{name}."): v for k, v in truth.items() if f"{name}." in k}
+            given[name], drawn = lines_and_curves(inputs, data, own, rng)
+            given[name] += subject_effects(replace(case, subject_curves=()), data, own, rng)
+            curves |= {f"{name}.{label}": curve for label, curve in drawn.items()}
+        data["y"] = case.respond(eta, given, rng)
         hidden = {}
         for column in case.gaps:
             gone = rng.random(n) < special.expit(odds_of_a_gap(column, data, truth))
@@ -181,6 +178,21 @@ def simulate(case, rng):
         # Selecting on the data alone leaves every posterior as it is.
         if case.usable(data["y"]) and all(usable(data[column]) for column in case.gaps):
             return data, truth, curves, hidden
+
+
+def lines_and_curves(inputs, data, truth, rng):
+    """The sum of the linear terms and of a curve in each input, and those curves by label."""
+    n, curves = len(data), {}
+    for column, correlation in inputs.items():
+        label, x = f"gp({column})", data[column].to_numpy()
+        distance = np.abs(x[:, None] - x) / truth[f"{label}.lengthscale"]
+        unit = rng.multivariate_normal(np.zeros(n), correlation(distance), method="eigh")
+        curves[label] = truth[f"{label}.sd"] * unit
+    columns = pd.get_dummies(data, prefix_sep="[T.").rename(
+        columns=lambda name: f"{name}]" if "[" in name else name
+    )
+    linear = sum(truth[name] * columns[name].to_numpy() for name in columns if name in truth)
+    return truth.get("Intercept", 0) + linear + sum(curves.values()), curves
 
 
 def odds_of_a_gap(column, data, truth):
