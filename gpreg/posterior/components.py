@@ -123,10 +123,6 @@ class Components:
             slopes=None if self.slopes is None else self.slopes[components],
         )
 
-    def as_in(self, problem: Problem, component: int) -> Problem:
-        """With the subjects in any latent classes that this component gives them."""
-        return problem
-
     def precisions(self, predictor: int = 0) -> Floats:
         """The total over the rows, which decided each component's bases for a linear predictor."""
         return self.scales * self._total_weights[predictor]

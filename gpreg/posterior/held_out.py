@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import logsumexp, ndtri
 
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design.arrays import Rows
 from gpreg.marginal.likelihood import GaussianMarginal
+from gpreg.posterior.classes.left_out import InEachClass
 from gpreg.posterior.imputations import completed_gaps
 from gpreg.posterior.integration import Integrator
 from gpreg.posterior.predictor import Predictor, jointly
@@ -42,13 +43,13 @@ def given_others(model: Predictor | Integrator, count: int | None) -> tuple[Floa
     chosen = fit.evenly(min(count, len(fit.values)))
     lone = _lone_rows(fit)
     out = np.full((chosen.size, len(problem.rows)), np.nan)
-    moments = _streamed_moments if problem.summarises(fit.plan) else _moments
-    for draw, rows, residuals, variances in moments(model, chosen):
-        precisions = fit.scales[chosen[draw]] * response.weights[rows]
-        left = np.maximum(1 - precisions * variances, 1e-14)
-        out[draw, rows] = (
-            np.log(precisions * left / (2 * np.pi)) - precisions * residuals**2 / left
-        ) / 2
+    if problem.design.classes:
+        out[:] = list(_over_classes(model, chosen))
+    else:
+        moments = _streamed_moments if problem.summarises(fit.plan) else _moments
+        for draw, rows, residuals, variances in moments(model, chosen):
+            precisions = fit.scales[chosen[draw]] * response.weights[rows]
+            out[draw, rows] = _left_out(residuals, variances, precisions)
     failed = np.isnan(out[:, 0])
     if failed.any():  # a draw that could not be factorised repeats another, to keep its place
         out[failed] = np.resize(out[~failed], (failed.sum(), out.shape[1]))
@@ -59,15 +60,36 @@ def given_others(model: Predictor | Integrator, count: int | None) -> tuple[Floa
     return out[:, counted], lone[counted]
 
 
+def _left_out(residuals: Floats, variances: Floats, precisions: Floats) -> Floats:
+    left = np.maximum(1 - precisions * variances, 1e-14)
+    return (np.log(precisions * left / (2 * np.pi)) - precisions * residuals**2 / left) / 2
+
+
+def _completed(model: Predictor | Integrator, k: int) -> Problem:
+    """With any values that this component imputed."""
+    problem = model.fit.problem
+    if isinstance(model, Integrator):
+        return problem.completed(completed_gaps(problem, model.imputations.values[k]))
+    return problem
+
+
+def _over_classes(model: Predictor | Integrator, chosen: Integers) -> Iterator[Floats]:
+    fit = model.fit
+    rows = InEachClass(fit, fit.problem)
+    for k in chosen:
+        if (filled := _completed(model, k)) is not fit.problem:
+            rows = InEachClass(fit, filled)
+        residuals, variances, logs = rows.moments(k)
+        densities = _left_out(residuals, variances, fit.scales[k] * filled.response.weights)
+        yield -logsumexp(logs - densities, axis=0)
+
+
 def _moments(model: Predictor | Integrator, chosen: Integers) -> Iterator[Moments]:
     fit = model.fit
     problem, plan = fit.problem, fit.plan.solved
     marginal, drawn = GaussianMarginal(problem, plan, integrate=True), _DrawnMoments(fit)
     for draw, k in enumerate(chosen):
-        filled = fit.as_in(problem, k)
-        if isinstance(model, Integrator):
-            filled = filled.completed(completed_gaps(problem, model.imputations.values[k]))
-        if filled is not problem:
+        if (filled := _completed(model, k)) is not problem:
             marginal = GaussianMarginal(filled, filled.adopt(plan), integrate=True)
         values = fit.values[k]
         offset = marginal.offset_for(values)

@@ -133,10 +133,12 @@ class LinearPredictor:
         parts = (term.value(values, rows, slopes) for term in self.terms if wanted(term.label))
         return [part for part in parts if part]
 
+    def term(self, label: str) -> Term:
+        return next(each for each in self.terms if each.label == label)
+
     def pick_classes(self, label: str, values: Floats, rows: Rows, uniforms: Floats) -> Integers:
         """(draws, rows): the class of this term in whose prior probability each uniform falls."""
-        (term,) = (each for each in self.terms if each.label == label)
-        bounds = term.class_probabilities(values, rows).cumsum(axis=2)[..., :-1]
+        bounds = self.term(label).class_probabilities(values, rows).cumsum(axis=2)[..., :-1]
         classes = (bounds < uniforms[..., None]).sum(axis=2)
         return np.broadcast_to(classes, (len(values), len(rows)))
 

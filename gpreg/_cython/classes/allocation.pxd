@@ -14,6 +14,13 @@ cdef class Shares:
     # Update the coefficients, given the classes. A subject of class −1 has none yet.
     cdef void draw(self, const int* classes, bitgen_t* rng) noexcept nogil
 
+    # Of the coefficients and these classes together.
+    cdef double log_density(self, const int* classes) noexcept nogil
+
+    # Add end − start to the coefficients.
+    cdef void shift(self, const double* start, const double* end) noexcept nogil
+
+    cdef double log_prior(self, int j, double x) noexcept nogil
     cdef void move(self, int c, int j, const int* classes, bitgen_t* rng) noexcept nogil
     cdef double height(self, int c, int j, double step, const int* classes) noexcept nogil
     cdef void find_logs(self) noexcept nogil
@@ -42,10 +49,16 @@ cdef class Allocation:
     # Draw a subject's class from log likelihoods, which stand in its row of `probabilities`.
     cdef int choose(self, int s) noexcept nogil
 
-    # For Gaussian observations, after `split`. Then these two steps can follow in any order.
+    # For Gaussian observations, after `split`. Then the next two steps can follow in any order.
     cdef void whiten(self, Solver solver) noexcept nogil
+
+    # Draw the shares, the curves, and then all the classes. That is cheap, but a class with few
+    # members seldom gains or loses one this way.
     cdef void draw_given_curves(self) noexcept nogil
-    cdef void draw_in_turn(self) noexcept nogil
+
+    # Draw each class given the other subjects', with the curves integrated out too, or else take
+    # it from an `outcome`. This returns the log chance of all those draws.
+    cdef double draw_in_turn(self, const int* outcome) noexcept nogil
 
     cdef int width  # a curve's white coefficients in use, and one more for the response
     cdef const int[::1] starts, row_places, site_places  # among the whitened observations

@@ -62,8 +62,8 @@ cdef class Shares:
                     self.coefficients[classes[s], 0] += 1
             for c in range(count):
                 self.coefficients[c, 0] = log(random_standard_gamma(rng, self.coefficients[c, 0]))
-        for j in range(columns if columns > 1 and count > 1 else 0):
-            for c in range(count):
+        for j in range(columns):
+            for c in range(count if columns > 1 and count > 1 else 0):
                 self.move(c, j, classes, rng)
             # The likelihood cannot see what all the classes have in common: it has its prior.
             if j == 0:
@@ -97,13 +97,31 @@ cdef class Shares:
     cdef double height(self, int c, int j, double step, const int* classes) noexcept nogil:
         """The log posterior of a logistic regression of class c against all the others."""
         cdef int s
-        cdef double odds, x = self.coefficients[c, j] + step
-        cdef double total = -0.5 * (x / self.slope_sd) ** 2 if j else x - exp(x)
+        cdef double odds, total = self.log_prior(j, self.coefficients[c, j] + step)
         for s in range(self.odds.shape[0]):
             if classes[s] >= 0:
                 odds = self.odds[s] + step * self.covariates[s, j]
                 total -= log1p(exp(-odds if classes[s] == c else odds))
         return total
+
+    cdef double log_prior(self, int j, double x) noexcept nogil:
+        return -0.5 * (x / self.slope_sd) ** 2 if j else x - exp(x)
+
+    cdef double log_density(self, const int* classes) noexcept nogil:
+        cdef int s, c, j
+        cdef double total = 0
+        for c in range(self.coefficients.shape[0]):
+            for j in range(self.coefficients.shape[1]):
+                total += self.log_prior(j, self.coefficients[c, j])
+        for s in range(self.logs.shape[0]):
+            total += self.logs[s, classes[s]]
+        return total
+
+    cdef void shift(self, const double* start, const double* end) noexcept nogil:
+        cdef int size = self.coefficients.shape[0] * self.coefficients.shape[1]
+        axpy(size, 1, end, &self.coefficients[0, 0])
+        axpy(size, -1, start, &self.coefficients[0, 0])
+        self.find_logs()
 
     cdef void find_logs(self) noexcept nogil:
         cdef int s, c, j, count = self.logs.shape[1], columns = self.covariates.shape[1]
@@ -278,8 +296,6 @@ cdef class Allocation:
         return (1 - root[width * width - 1] ** 2) / 2 - log_product(&self.scratch[0], width - 1)
 
     cdef void draw_given_curves(self) noexcept nogil:
-        """Draw the curves, and then all the classes. That is cheap, but a class with few members
-        seldom gains or loses one this way."""
         cdef int s, c, j, width = self.width, total = self.starts[self.subjects]
         cdef double* u
         cdef double squares
@@ -304,10 +320,9 @@ cdef class Allocation:
                 self.probabilities[s, c] = -squares / 2
             self.transfer(s, self.choose(s))
 
-    cdef void draw_in_turn(self) noexcept nogil:
-        """Draw each class given the other subjects', with the curves integrated out too."""
+    cdef double draw_in_turn(self, const int* outcome) noexcept nogil:
         cdef int s, c, old
-        self.shares.draw(&self.classes[0], self.rng)
+        cdef double chance = 0
         for c in range(self.count):
             self.scores[c] = self.score(c, 0)
         for s in range(self.subjects):
@@ -321,11 +336,15 @@ cdef class Allocation:
                     self.gains[c] = self.score(c, 1) - self.scores[c]
                 self.probabilities[s, c] = self.gains[c]
             c = self.choose(s)
+            if outcome:
+                c = outcome[s]
+            chance += log(self.probabilities[s, c])
             if c != old:
                 self.scores[c] += self.gains[c]
                 if old >= 0:
                     self.scores[old] -= self.gains[old]
                 self.transfer(s, c)
+        return chance
 
     def observe(self, Solver solver):
         """For a search: take the shared terms at their means under a conditioned solver."""
@@ -343,15 +362,14 @@ cdef class Allocation:
         It returns the log mass of the partitions around the one reached: its likelihood times its
         prior, over the chance of drawing it.
         """
-        cdef int s, c, _
-        cdef double mass = 0
+        cdef int s, _
+        cdef double mass
         np.copyto(np.asarray(self.classes), classes)
         with nogil:
             self.gather()
             for _ in range(steps):
                 self.draw_given_curves()
-            self.draw_in_turn()
+            mass = -self.draw_in_turn(NULL)
             for s in range(self.subjects):
-                c = self.classes[s]
-                mass += self.shares.logs[s, c] - log(self.probabilities[s, c])
+                mass += self.shares.logs[s, self.classes[s]]
         return mass + self.likelihood()

@@ -1,7 +1,8 @@
 """The update of the subjects' classes in a chain. It writes them into Φ."""
 
 cimport cython
-from libc.math cimport M_PI, log
+from libc.math cimport INFINITY, M_PI, log
+from numpy.random.c_distributions cimport random_standard_exponential, random_standard_uniform
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from gpreg._cython.mcmc.update cimport Update
 from gpreg._cython.solvers.solver cimport Solver
 
 cdef int CHEAP_STEPS = 3  # given the curves, before each pass with them integrated out
+cdef double JUMP_SHARE = 0.25  # of the sweeps
 cdef double CERTAIN = 65535  # a probability of 1, as it is recorded
 
 
@@ -92,7 +94,7 @@ cdef class ClassMoves(Update):
         self.allocation.whiten(solver)
         for _ in range(CHEAP_STEPS):
             self.allocation.draw_given_curves()
-        self.allocation.draw_in_turn()
+        self.allocation.draw_in_turn(NULL)
 
     cdef void write(self) noexcept nogil:
         cdef int i, j, old, new, size = self.allocation.basis.shape[1]
@@ -104,6 +106,78 @@ cdef class ClassMoves(Update):
                     self.columns[i, old * size + j] = 0
                 self.columns[i, new * size + j] = self.allocation.basis[i, j]
         self.written[:] = self.allocation.classes
+
+
+@cython.final
+cdef class JumpingClassMoves(ClassMoves):
+    """It also jumps between partitions that single subjects' moves would never connect.
+
+    Each has a landing: typical classes, θ and coefficients of the shares. From near one landing, a
+    jump shifts θ and the coefficients by the difference to another, and draws the classes in one
+    pass that starts from that other's, as in Jain and Neal (2004).
+    """
+
+    cdef const int[:, ::1] partitions
+    cdef const double[:, ::1] thetas
+    cdef const double[:, :, ::1] shares
+    cdef int[::1] old
+    cdef double[::1] theta
+
+    def __init__(self, Target target, Allocation allocation, columns, partitions, thetas, shares):
+        super().__init__(target, allocation, columns)
+        self.partitions, self.thetas, self.shares = partitions.astype(np.intc), thetas, shares
+        self.old, self.theta = np.array(allocation.classes), np.empty(thetas.shape[1])
+
+    cdef int step(self) except -1 nogil:
+        if random_standard_uniform(self.rng) < JUMP_SHARE and self.target.density() > -INFINITY:
+            self.jump()
+        return ClassMoves.step(self)
+
+    cdef void jump(self) noexcept nogil:
+        cdef void* state = self.target.current
+        cdef int j, count = self.partitions.shape[0], start = self.nearest()
+        cdef int end = (start + 1 + <int> ((count - 1) * random_standard_uniform(self.rng))) % count
+        cdef int* classes = &self.allocation.classes[0]
+        self.old[:] = self.written
+        cdef double gain = -self.target.density() - self.allocation.shares.log_density(classes)
+        gain += self.land(start, &(<State> state).theta[0], &self.old[0])
+        for j in range(self.theta.shape[0]):
+            self.theta[j] = (<State> state).theta[j] + self.thetas[end, j] - self.thetas[start, j]
+        self.allocation.shares.shift(&self.shares[start, 0, 0], &self.shares[end, 0, 0])
+        cdef double chance = self.land(end, &self.theta[0], NULL)
+        if chance > -INFINITY and self.nearest() == end:  # or else it could not jump back
+            self.write()
+            gain += self.target.evaluate(&self.theta[0]) - chance
+            gain += self.allocation.shares.log_density(classes)
+            if gain > -random_standard_exponential(self.rng):
+                self.target.accept()
+                return
+        self.allocation.shares.shift(&self.shares[end, 0, 0], &self.shares[start, 0, 0])
+        self.allocation.classes[:] = self.old
+        self.write()
+
+    cdef double land(self, int landing, const double* theta, const int* outcome) noexcept nogil:
+        """The log chance of the classes drawn, with the shared terms at the landing's means."""
+        cdef void* trial = self.target.trial
+        self.allocation.classes[:] = self.partitions[landing]
+        self.write()
+        if not self.target.place(theta):
+            return -INFINITY
+        (<State> trial).solver.draw(NULL, &self.fitted[0])
+        self.allocation.split((<State> trial).solver, &self.fitted[0])
+        self.allocation.whiten((<State> trial).solver)
+        return self.allocation.draw_in_turn(outcome)
+
+    cdef int nearest(self) noexcept nogil:
+        """The landing that has the most subjects in their present classes."""
+        cdef int s, landing, same, most = -1, best = 0
+        for landing in range(self.partitions.shape[0]):
+            same = 0
+            for s in range(self.partitions.shape[1]):
+                same += self.partitions[landing, s] == self.allocation.classes[s]
+            if same > most:
+                most, best = same, landing
+        return best
 
 
 @cython.final

@@ -12,56 +12,50 @@ from gpreg.problem.problem import Problem
 from gpreg.solvers.plan import Plan
 
 MOST_ROUNDS = 20
-BLOCK_CELLS = 2_000_000
 
 
 def relabelled(traces: list[Trace], problem: Problem, plan: Plan) -> list[Trace]:
     """Classes that the problem's rows state keep their labels. Otherwise the lowest curve comes
     first, and any class that is no subject's likeliest comes last."""
     assert problem.design.classes
-    k, classes = problem.design.classes.count, pooled(traces, "classes")
+    k, probabilities = problem.design.classes.count, pooled(traces, "class_probabilities")
     stated = problem.stated_classes
     if (stated >= 0).any():
-        labels = matching(classes, np.equal.outer(stated, np.arange(k)).astype(float))
+        labels = matching(probabilities, np.equal.outer(stated, np.arange(k)).astype(float))
     else:
-        labels, shares = _consensus(classes, k)
+        labels, total = _consensus(probabilities)
         curves = pooled(traces, "coefficients")[:, plan.class_columns].reshape(len(labels), k, -1)
         levels = np.bincount(labels.ravel(), (curves @ plan.class_basis().mean(axis=0)).ravel())
-        empty = np.bincount(shares.argmax(axis=1), minlength=k) == 0
+        empty = np.bincount(total.argmax(axis=1), minlength=k) == 0
         labels = np.argsort(np.lexsort((levels, empty)))[labels]
     parts = np.split(labels, len(traces))
     return [_with_labels(*each, plan.class_columns) for each in zip(traces, parts, strict=True)]
 
 
-def _consensus(classes: Integers, k: int) -> tuple[Integers, Floats]:
-    """Labels under which the draws agree best with their own average, and that average.
+def _consensus(probabilities: Floats) -> tuple[Integers, Floats]:
+    """Labels under which the draws agree best with their own total, and that total.
 
     This is the alternation of Stephens (2000), with a squared loss.
     """
-    shares, labels = np.eye(k)[classes[-1]], np.zeros(0, np.intp)
+    total, labels = probabilities[-1].astype(float), np.zeros(0, np.intp)
     for _ in range(MOST_ROUNDS):
-        last, labels = labels, matching(classes, shares)
-        named = np.take_along_axis(labels.astype(classes.dtype), classes, axis=1)
-        shares = np.column_stack([(named == c).mean(axis=0) for c in range(k)])
+        last, labels = labels, matching(probabilities, total)
         if np.array_equal(last, labels):
             break
-    return labels, shares
+        total = _moved(probabilities, labels).sum(axis=0, dtype=float)
+    return labels, total
 
 
-def matching(classes: Integers, reference: Floats) -> Integers:
-    """For each draw of (draws, subjects), the new label of each class, by which it agrees best
-    with the reference's probabilities (subjects, classes)."""
+def matching(probabilities: Floats, reference: Floats) -> Integers:
+    """For each draw of (draws, subjects, classes), the new label of each class, by which it agrees
+    best with the reference (subjects, classes)."""
     from scipy.optimize import linear_sum_assignment
 
-    blocks = np.array_split(classes, classes.size // BLOCK_CELLS + 1)
-    labels = range(reference.shape[1])
-    overlaps = [np.stack([(each == c) @ reference for c in labels], axis=1) for each in blocks]
-    return np.array([linear_sum_assignment(-each)[1] for each in np.concatenate(overlaps)])
+    return np.array([linear_sum_assignment(-(each.T @ reference))[1] for each in probabilities])
 
 
-def disagreement(one: Integers, other: Integers, k: int) -> float:
-    """The share of the subjects that two partitions place differently, whatever their labels."""
-    return float(np.mean(matching(one[None], np.eye(k)[other])[0, one] != other))
+def _moved(probabilities: Floats, labels: Integers) -> Floats:
+    return np.take_along_axis(probabilities, np.argsort(labels, axis=1)[:, None], axis=2)
 
 
 def _with_labels(trace: Trace, labels: Integers, columns: slice) -> Trace:
@@ -73,6 +67,6 @@ def _with_labels(trace: Trace, labels: Integers, columns: slice) -> Trace:
         "coefficients": coefficients,
         "classes": labels.astype(own["classes"].dtype)[draw, own["classes"]],
         "class_coefficients": own["class_coefficients"][draw, old],
-        "class_probabilities": np.take_along_axis(own["class_probabilities"], old[:, None], axis=2),
+        "class_probabilities": _moved(own["class_probabilities"], labels),
     }
     return replace(trace, draws={**own, **changed})

@@ -18,40 +18,48 @@ from gpreg.marginal.likelihood import marginal_for
 from gpreg.marginal.objective import LogPosterior, rough_covariance
 from gpreg.marginal.starts import first_demand
 from gpreg.mcmc.classes.allocating import compile_allocation
-from gpreg.mcmc.classes.labels import disagreement
+from gpreg.mcmc.classes.labels import matching
 from gpreg.problem.problem import Problem
 from gpreg.solvers.classes import own_effects
 
-PATIENCE, MOST_TRIALS = 5, 20  # the search ends after so many trials in a row find nothing better
+PATIENCE, MOST_TRIALS = 8, 30  # the search ends after so many trials in a row find nothing better
 CLIMBS = 2  # in each trial
 RESHUFFLES = 4  # for each class, before a climb
 STEPS = 12  # of the cheap kind, after a reshuffle
+AVERAGED = 6  # draws that describe a mode
 SHRINKAGE = 3.0  # the most by which a trial lowers the log of an sd
-# In log mass. A gain below the first is chance; a partition so far below the best gets no chain.
-NOISE, WORTH_A_CHAIN = 2.0, 4.0
+# In log mass. A gain below the first is chance, and a partition so far below the best is dropped.
+NOISE, WORTH_KEEPING = 2.0, 6.0
+UNLIKELY = 0.005  # partitions are apart if each has two subjects in classes that the other makes so
 
 
 class Partition(NamedTuple):
+    """A typical state from one mode of the posterior."""
+
     classes: Integers
     theta: Floats
-    mass: float  # roughly the log posterior of it and of the partitions around it
+    coefficients: Floats  # of the shares
+    probabilities: Floats  # (subjects, classes)
+    mass: float  # roughly the log posterior of the whole mode
+
+    def is_apart_from(self, other: Partition) -> bool:
+        classes = matching(self.probabilities[None], other.probabilities)[0, self.classes]
+        return bool(np.sum(other.probabilities[np.arange(classes.size), classes] < UNLIKELY) > 1)
 
 
-def best_partitions(problem: Problem, tolerance: float) -> list[Integers]:
-    """Each subject's class in the best partition, and in any others that are nearly as good."""
+def best_partitions(problem: Problem, tolerance: float) -> list[Partition]:
+    """The best, and then any others that are nearly as good."""
     search = _Search(problem, tolerance)
     found, waited = [search.first()], 0
     while waited < PATIENCE and len(found) <= MOST_TRIALS:
         trial = search.trial(found[0])
-        better = trial.mass > found[0].mass + NOISE
-        waited = 0 if better else waited + 1
+        waited = 0 if trial.mass > found[0].mass + NOISE else waited + 1
         found = sorted([*found, trial], key=lambda each: -each.mass)
-    distinct: list[Integers] = []
-    for each in found:
-        is_new = all(disagreement(each.classes, other, search.count) for other in distinct)
-        if is_new and each.mass > found[0].mass - WORTH_A_CHAIN:
-            distinct.append(each.classes)
-    return distinct
+    kept: list[Partition] = []
+    for each in (each for each in found if each.mass > found[0].mass - WORTH_KEEPING):
+        if all(each.is_apart_from(other) and other.is_apart_from(each) for other in kept):
+            kept.append(each)
+    return kept
 
 
 class _Search:
@@ -73,7 +81,7 @@ class _Search:
         """At random, so that θ is that of a model without classes."""
         classes = self.rng.permutation(self.subjects) % self.count
         partition = self._climb(classes, self.problem.space.start)
-        if partition.mass == -np.inf:
+        if not partition:
             raise DataError(
                 "The posterior is not finite where the search for the classes starts. Check that "
                 "fixed values and priors are on the data's scale."
@@ -87,24 +95,30 @@ class _Search:
             theta = np.where(self.of_curves, self.problem.space.start, theta)
         partition = best._replace(theta=theta)
         for _ in range(CLIMBS):
-            partition = self._climb(self._reshuffle(partition), partition.theta)
+            partition = self._climb(self._reshuffle(partition), partition.theta) or best
         return partition
 
     def _objective(self, classes: Integers) -> LogPosterior:
         problem = self.problem.classified(classes)
         return LogPosterior(marginal_for(problem, problem.adopt(self.plan), integrate=True))
 
-    def _climb(self, classes: Integers, theta: Floats) -> Partition:
+    def _climb(self, classes: Integers, theta: Floats) -> Partition | None:
         """To the best θ for these classes, and then to a typical partition near them."""
         objective = self._objective(classes)
         theta = ascend(objective, theta, rough_covariance(self.problem), 0.2).theta
         if (height := objective(theta)) == -np.inf:
-            return Partition(classes, theta, height)
+            return None
         allocation = compile_allocation(self.problem, self.plan, classes, None, self.rng)
         allocation.observe(objective.marginal.solver)
         level = height - allocation.likelihood()
-        masses = [allocation.wander(allocation.classes, 2) for _ in range(4)]
-        return Partition(np.array(allocation.classes), theta, level + float(np.mean(masses[1:])))
+        allocation.wander(classes, STEPS)
+        draws = []
+        for _ in range(AVERAGED):
+            mass = level + allocation.wander(allocation.classes, 2)
+            own = np.asarray(allocation.shares.coefficients)
+            draws.append((own - own.mean(axis=0), np.array(allocation.probabilities), mass))
+        coefficients, probabilities, mass = (np.mean(x, axis=0) for x in zip(*draws, strict=True))
+        return Partition(np.array(allocation.classes), theta, coefficients, probabilities, mass)
 
     def _reshuffle(self, partition: Partition) -> Integers:
         """At one θ: dissolve a class and found it anew, again and again, keeping what gains."""

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from gpreg._cython.classes.moves import ClassMoves, LatentClassMoves
+from gpreg._cython.classes.moves import ClassMoves, JumpingClassMoves, LatentClassMoves
 from gpreg._cython.mcmc.target import Target
 from gpreg._types import Floats, Integers
 from gpreg.errors import FormulaError
 from gpreg.mcmc.classes.allocating import class_term, compile_allocation
-from gpreg.mcmc.classes.search import best_partitions
+from gpreg.mcmc.classes.search import Partition, best_partitions
 from gpreg.mcmc.surrogate import Surrogate
 from gpreg.mcmc.updates.base import ChainModel, Records, UpdateSpec
 from gpreg.problem.problem import Problem
@@ -22,12 +23,13 @@ from gpreg.terms.classes import ClassCurves
 
 @dataclass(frozen=True, eq=False)
 class Classifying(UpdateSpec):
-    """The chains take the `partitions` in turn, so that R-hat shows if they stay apart."""
+    """The chains take the `starts` in turn, so that R-hat shows if they stay apart."""
 
     name = "classes"
     large_records = ("subject_densities",)
     term: ClassCurves
-    partitions: list[Integers]
+    starts: list[Integers]  # each subject's class
+    modes: Sequence[Partition] = ()  # between which a chain may jump
     work: float = 0
 
     @classmethod
@@ -42,30 +44,36 @@ class Classifying(UpdateSpec):
             )
         if (problem.stated_classes >= 0).any():
             return cls(term, [problem.stated_classes])
-        return cls(term, best_partitions(problem.complete_cases(), tolerance))
+        modes = best_partitions(problem.complete_cases(), tolerance)
+        return cls(term, [each.classes for each in modes], modes)
 
     def piloted(self, problem: Problem) -> Problem:
-        return problem.classified(self.partitions[0])
+        return problem.classified(self.starts[0])
 
     def under(self, problem: Problem, plan: Plan, surrogate: Surrogate) -> Self:
         """Its work is a factorisation for each subject and class, and the solver's once more."""
         size = plan.bases[plan.class_bases[0]].expected_columns
-        factors = self.partitions[0].size * self.term.classes.count * (size**3 / 3 + 2e4)
+        factors = self.starts[0].size * self.term.classes.count * (size**3 / 3 + 2e4)
         return replace(self, work=factors + plan.operations())
 
     def operations(self) -> float:
         return self.work
 
     def prepare(self, chain: ChainModel, state: Any) -> tuple[ChainModel, Any]:
-        state = state or (self.partitions[chain.number % len(self.partitions)], None)
+        state = state or (self.starts[chain.number % len(self.starts)], None)
         problem = chain.problem.classified(state[0])
         return chain._replace(problem=problem, plan=problem.adopt(chain.plan)), state
 
     def compile(self, chain: ChainModel, target: Target, adapting: bool, state: Any) -> ClassMoves:
         problem, plan, (classes, coefficients) = chain.problem, chain.plan, state
         allocation = compile_allocation(problem, plan, classes, coefficients, chain.rng)
-        moves = ClassMoves if problem.family.conjugate else LatentClassMoves
-        return moves(target, allocation, plan.matrix[:, plan.class_columns])
+        parts = target, allocation, plan.matrix[:, plan.class_columns]
+        if not problem.family.conjugate:
+            return LatentClassMoves(*parts)
+        if len(self.modes) < 2:
+            return ClassMoves(*parts)
+        partitions, thetas, shares, *_ = map(np.array, zip(*self.modes, strict=True))
+        return JumpingClassMoves(*parts, partitions, thetas, shares)
 
     def report(self, records: Records, values: Floats) -> Floats:
         coefficients = np.concatenate([each["class_coefficients"] for each in records])

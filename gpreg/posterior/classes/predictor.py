@@ -11,7 +11,6 @@ import numpy as np
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design.arrays import Classes, Rows
 from gpreg.posterior.predictor import Mixture, Predictor
-from gpreg.problem.problem import Problem
 
 BLOCK_CELLS = 2_000_000
 GOLDEN = (5**0.5 - 1) / 2
@@ -36,9 +35,6 @@ class ClassPredictor(Predictor):
     def take(self, components: Integers | slice) -> Self:
         taken = super().take(components)
         return replace(taken, classes=self.classes[components], uniforms=self.uniforms[components])
-
-    def as_in(self, problem: Problem, component: int) -> Problem:
-        return problem.classified(self.classes[component])
 
     def mixture(self, rows: Rows, terms: Terms, baseline: Rows | None, variance: bool) -> Mixture:
         """The baseline lies within the data, where a component leaves the curves no variance."""
