@@ -14,6 +14,8 @@ from gpreg.mcmc.warping import Warping
 DEGREES = 10.0
 TAIL_DEGREES = 3.0  # a component that keeps the ratio of posterior to proposal bounded
 TAIL_SHARE = 0.06
+# Where an emulator screens the proposals, the poor ones cost little and the tails can be generous.
+WIDE_SHARE, WIDE_VARIANCE, FAR_SHARE = 0.12, 2.5, 0.08
 MOST_COMPONENTS = 4
 EM_STEPS = 8
 
@@ -42,6 +44,22 @@ class Proposal:
         """Of a mixture without a warping."""
         scales = self.scales[:, coordinates][:, :, coordinates]
         return replace(self, centres=self.centres[:, coordinates], scales=scales)
+
+    def widened(self, far: Floats) -> Proposal:
+        """With a component for long tails, and one that has these further variances, for modes
+        that the chains have yet to find."""
+        centre = self.weights @ self.centres
+        apart = self.centres - centre
+        overall = np.tensordot(self.weights, self.scales + apart[:, None] * apart[..., None], 1)
+        shares = [WIDE_SHARE, FAR_SHARE][: 1 + far.any()]
+        scales = [WIDE_VARIANCE * overall, overall + np.diag(far)][: len(shares)]
+        return Proposal(
+            np.append((1 - sum(shares)) * self.weights, shares),
+            np.vstack([self.centres, *[centre] * len(shares)]),
+            np.concatenate([self.scales, scales]),
+            np.append(self.degrees, [TAIL_DEGREES] * len(shares)),
+            self.warping,
+        )
 
     def scatter(self, rng: np.random.Generator) -> Floats:
         """A starting point."""

@@ -15,7 +15,6 @@ from gpreg.marginal.modes import warn_of
 from gpreg.mcmc import schedule
 from gpreg.mcmc.chains import Phase, Position, Trace, joined, pooled, strided, thinned
 from gpreg.mcmc.draws import PooledDraws, component_count
-from gpreg.mcmc.emulation import emulate
 from gpreg.mcmc.start import Start, find_start, room_for_several
 from gpreg.mcmc.surrogate import Surrogate
 from gpreg.mcmc.target import TargetSpec
@@ -35,7 +34,7 @@ GAUSSIAN_TOLERANCE, LATENT_TOLERANCE = 2e-3, 2e-2
 # The share of draws whose length-scale a basis may fail to resolve: a fifth of an interval's tail.
 MOST_UNRESOLVED = 0.005
 SURROGATE_CELLS = 8e5  # draws × rows of η from which to fit a surrogate
-EMULATED_FROM = 3e5  # operations for one θ, above which an emulator repays its own cost
+EMULATED_FROM = 3e5  # operations for one θ, above which a lone block's emulator repays its cost
 
 
 @dataclass(frozen=True)
@@ -82,11 +81,12 @@ class Sampler:
     ) -> None:
         self.problem, self.spec, self.start, self.planner = spec.problem, spec, start, planner
         self.settings, self.monitor = settings, monitor
-        self.tuner = Tuner.of(self.problem, start.modes, start.break_point, spec.theta_coordinates)
+        moving, screened = spec.theta_coordinates, spec.has_fixed_density
+        self.tuner = Tuner.of(self.problem, start.modes, start.break_point, moving, screened)
         self.update, self.candidates = self.tuner.first(spec.scaling()), 1
         # Whether the surrogate is wide, which poor mixing can also call for.
         self.wide = any(each.needs_wide_surrogate for each in spec.updates)
-        self.proposals: list[Floats] = []  # with their densities under the present `spec`
+        self.moves: list[Floats] = []  # that have been proposed for θ, to fit emulators to
         # The chains take the modes in turn, so that R-hat shows if they cannot pass between them.
         generators = streams(settings.seed, settings.chains)
         self.positions = [
@@ -241,13 +241,11 @@ class Sampler:
         thetas = np.stack([trace.draws["thetas"] for trace in traces])
         if self.tuner.dimension and thetas.shape[1] > 1:
             self.update = self.tuner.refitted(self.update, thetas, self.acceptance)
-        costly = self._operations() > EMULATED_FROM
-        if costly and self.spec.has_fixed_density:
-            self.proposals = [*self.proposals, pooled(traces, "proposals")]
-            if emulates and self.update.is_joint:
-                tried = np.concatenate(self.proposals)
-                emulation = emulate(tried[:, :-1], tried[:, -1], self.update.proposals[0])
-                self.update = replace(self.update, emulation=emulation)
+        pays = self._operations() > EMULATED_FROM or len(self.tuner.terms) > 1
+        if pays and self.tuner.dimension and self.spec.has_fixed_density:
+            self.moves.append(pooled(traces, "proposals"))
+            if emulates:
+                self.update = self.update.emulated(np.concatenate(self.moves))
 
     def _adapt_surrogate(self, traces: list[Trace]) -> None:
         if "etas" in traces[0].draws:
@@ -257,7 +255,6 @@ class Sampler:
 
     def _use(self, plan: Plan, surrogate: Surrogate) -> None:
         self.spec = self.spec.under(plan, surrogate, self.candidates)
-        self.proposals = []
 
     def _values(self, traces: list[Trace]) -> Floats:
         return self.problem.space.values(pooled(traces, "thetas"))

@@ -17,7 +17,7 @@ from gpreg._cython.mcmc.target import Target
 from gpreg._cython.mcmc.theta_moves import Block, ThetaMoves
 from gpreg._types import Floats, Integers
 from gpreg.marginal.one_sided import Breakpoint
-from gpreg.mcmc.emulation import Emulation
+from gpreg.mcmc.emulation import Emulation, emulate
 from gpreg.mcmc.proposal import Proposal
 from gpreg.mcmc.warping import Warping
 from gpreg.problem.problem import Problem
@@ -26,6 +26,7 @@ FEW = 4  # coordinates, which one proposal serves as well as several
 WANTED_ACCEPTANCE = 0.33
 FIRST_BLOCKS, FEWEST_BLOCKS = 2, 1.5  # in a move: until there are draws to go by, and at least
 FITTED_DRAWS = 800  # to which dependent draws are thinned, before a proposal is fitted
+FAR = 2.0  # in the log of a length-scale, the spread of the proposals that seek other modes
 MODES_WORTH = 30  # draws, for judging correlations by the curvature at the mode
 
 
@@ -37,15 +38,22 @@ class ThetaUpdate:
     proposals: tuple[Proposal, ...]
     chances: Floats  # that a move includes each block
     scaling: Floats | None = None
-    emulation: Emulation | None = None  # of a single block
+    emulations: tuple[Emulation, ...] = ()  # of each block, or of none
     slice_share: float = 0.25
     moves: float = 1  # in a sweep
 
     def __call__(self, target: Target) -> ThetaMoves:
-        emulator = self.emulation.compile() if self.emulation else None
-        parts = zip(self.blocks, self.proposals, self.chances, strict=True)
-        blocks = [Block(own, proposal.compile(), chance) for own, proposal, chance in parts]
-        return ThetaMoves(target, blocks, emulator, self.slice_share, self.scaling, self.moves)
+        proposals = [each.compile() for each in self.proposals]
+        emulators = [each.compile() for each in self.emulations] or [None] * len(proposals)
+        blocks = map(Block, self.blocks, proposals, emulators, self.chances)
+        return ThetaMoves(target, blocks, self.slice_share, self.scaling, self.moves)
+
+    def emulated(self, moves: Floats) -> ThetaUpdate:
+        """With emulators, if these moves give good ones. More blocks can then move at once."""
+        if not (found := emulate(moves, self.blocks, self.proposals)):
+            return self
+        count = max(_variance(WANTED_ACCEPTANCE) / found.variance, FEWEST_BLOCKS)
+        return replace(self, emulations=found.each, chances=_adding_to(count, self.chances))
 
     @property
     def is_joint(self) -> bool:
@@ -57,19 +65,30 @@ class Tuner:
     modes: Proposal
     terms: tuple[Integers, ...]  # the smallest blocks
     break_point: Breakpoint | None
+    far: Floats | None  # the variances of a search for other modes, if proposals will be screened
 
     @classmethod
     def of(
-        cls, problem: Problem, modes: Proposal, break_point: Breakpoint | None, moving: Integers
+        cls,
+        problem: Problem,
+        modes: Proposal,
+        break_point: Breakpoint | None,
+        moving: Integers,
+        screened: bool,
     ) -> Tuner:
-        """For these coordinates: a block for each process, and one for all that belongs to none."""
+        """For these coordinates: a block for each process, and one for all that belongs to none.
+
+        Proposals can be `screened` if θ's density is the same in every sweep.
+        """
         free = problem.space.free
         owners = np.full(moving.size, -1)
         for k, process in enumerate(problem.processes):
             owners[np.isin(free[moving], [*process.layout.slots])] = k
         if moving.size <= FEW or np.unique(owners[owners >= 0]).size < 2:
-            return cls(modes, (moving,), break_point)
-        return cls(modes, tuple(moving[owners == k] for k in set(owners)), break_point)
+            owners[:] = 0
+        terms = tuple(moving[owners == k] for k in set(owners)) or (moving,)
+        far = np.where(problem.kinds[free] == "lengthscale", FAR**2, 0)
+        return cls(modes, terms, break_point, far if screened and len(terms) > 1 else None)
 
     @property
     def dimension(self) -> int:
@@ -94,12 +113,11 @@ class Tuner:
             chances[own] = chance
         # Those that mix worst move most often, and all as often as the acceptance allows.
         chances = np.array([(chances[own] / rates[own] ** 0.6).max() for own in blocks])
-        # Each block adds to the variance v of the log ratio, and the acceptance is 2Φ(−√v/2).
-        room = np.square(ndtri(WANTED_ACCEPTANCE / 2) / ndtri(np.clip(acceptance, 0.01, 0.99) / 2))
+        room = _variance(WANTED_ACCEPTANCE) / _variance(np.clip(acceptance, 0.01, 0.99))
         count = max(update.chances.sum() * np.clip(room, 0.5, 2), FEWEST_BLOCKS)
-        chances = np.minimum(chances * count / chances.sum(), 1)
+        chances = _adding_to(count, chances)
         return replace(
-            update, blocks=blocks, proposals=tuple(proposals), chances=chances, emulation=None
+            update, blocks=blocks, proposals=tuple(proposals), chances=chances, emulations=()
         )
 
     def _proposal(self, block: Integers, draws: Floats, effective: float) -> Proposal:
@@ -110,7 +128,20 @@ class Tuner:
         else:
             point = None
         warping = Warping.fitted(own, effective, point)
-        return self.modes.marginal(block).refitted(own, effective, warping)
+        fitted = self.modes.marginal(block).refitted(own, effective, warping)
+        return fitted if self.far is None else fitted.widened(self.far[block])
+
+
+def _variance(acceptance: float) -> float:
+    """Of the log ratio, to which each block adds. The acceptance is 2Φ(−√variance/2)."""
+    return float(np.square(2 * ndtri(acceptance / 2)))
+
+
+def _adding_to(count: float, weights: Floats) -> Floats:
+    """Chances in proportion to the weights, except that none is over 1."""
+    ranked = -np.sort(-weights)
+    factors = (count - np.arange(ranked.size)) / np.cumsum(ranked[::-1])[::-1]
+    return np.minimum(weights * factors.max(), 1)
 
 
 def _efficiencies(thetas: Floats) -> Floats:

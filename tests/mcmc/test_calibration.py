@@ -281,7 +281,7 @@ def test_ranks_are_uniform_when_blocks_hold_candidates(name, replicates, monkeyp
 def test_ranks_are_uniform_when_an_emulator_screens(name, replicates, monkeypatch, kept_phases):
     monkeypatch.setattr(sampler, "EMULATED_FROM", 0)
     assert calibrate(CASES[name], replicates, seed=[1, replicates]) == {}
-    assert np.mean([phase.theta_update.emulation is not None for phase in kept_phases]) > 0.7
+    assert np.mean([bool(phase.theta_update.emulations) for phase in kept_phases]) > 0.7
 
 
 @pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])

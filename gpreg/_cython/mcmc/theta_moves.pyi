@@ -7,14 +7,15 @@ from gpreg._cython.mcmc.update import Update
 from gpreg._types import Floats, Integers
 
 class Block:
-    def __init__(self, coordinates: Integers, proposal: TMixture, chance: float) -> None: ...
+    def __init__(
+        self, coordinates: Integers, proposal: TMixture, emulator: Emulator | None, chance: float
+    ) -> None: ...
 
 class ThetaMoves(Update):
     def __init__(
         self,
         target: Target,
         blocks: Iterable[Block],
-        emulator: Emulator | None,
         slice_share: float,
         scaling: Floats | None,
         moves: float,

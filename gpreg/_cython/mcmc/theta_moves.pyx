@@ -3,6 +3,7 @@
 cimport cython
 from libc.math cimport INFINITY, cos, exp, sin, sqrt
 from libc.string cimport memcpy
+from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport (
     random_chisquare, random_standard_exponential, random_standard_normal, random_standard_uniform,
 )
@@ -22,7 +23,7 @@ from gpreg._cython.objects cimport borrowed
 
 cdef double LINE_SHARE = 0.25  # of slice steps that follow a line, not an ellipse
 cdef double LINE_WIDTH = 8  # in standard deviations
-cdef int SCREENING_STEPS = 8
+cdef int SCREENING_STEPS = 5
 
 
 @cython.final
@@ -31,13 +32,14 @@ cdef class Block:
 
     cdef const Py_ssize_t[::1] coordinates
     cdef TMixture proposal
+    cdef Emulator emulator  # may be None
     cdef double chance
     cdef int size
     cdef double[::1] point, direction, origin
 
-    def __init__(self, coordinates, TMixture proposal, double chance):
-        self.coordinates, self.proposal, self.chance = coordinates, proposal, chance
-        self.size = len(coordinates)
+    def __init__(self, coordinates, TMixture proposal, Emulator emulator, double chance):
+        self.coordinates, self.proposal, self.emulator = coordinates, proposal, emulator
+        self.size, self.chance = len(coordinates), chance
         self.point, self.direction, self.origin = np.zeros((3, self.size))
 
     cdef double log_density(self, const double* theta) noexcept nogil:
@@ -54,43 +56,68 @@ cdef class Block:
             theta[self.coordinates[i]] = self.point[i]
         return self.proposal.log_density(&self.point[0])
 
+    cdef double propose(self, bitgen_t* rng, double* theta) noexcept nogil:
+        """Change these coordinates of θ. Returns the change in the log density of the proposal.
+
+        With an emulator that is the end of a short chain on it (Liu 2001, surrogate transitions).
+        """
+        cdef int i, _
+        cdef double* other = &self.direction[0]
+        cdef double density = self.log_density(theta), first, present, tried, new
+        if self.emulator is None:
+            self.proposal.sample(rng, &self.point[0])
+            return self.write(theta) - density
+        present = self.correction(density)
+        first = density + present
+        for _ in range(SCREENING_STEPS):
+            self.proposal.sample(rng, other)
+            tried = self.proposal.log_density(other)
+            new = self.correction(tried)
+            if new > present - random_standard_exponential(rng):
+                density, present = tried, new
+                for i in range(self.size):
+                    theta[self.coordinates[i]] = other[i]
+        return density + present - first
+
+    cdef double correction(self, double density) noexcept nogil:
+        """At the point where the proposal has just been found to have this log density."""
+        density -= self.proposal.log_volume
+        return self.emulator.correction(&self.proposal.straight[0], density)
+
 
 @cython.final
 cdef class ThetaMoves(Update):
     """Move a random set of blocks by independence proposals, or one block by a slice step."""
 
     cdef tuple blocks
-    cdef Emulator emulator  # of the only block; may be None
     cdef LatentTarget latent  # the target again, if there is a `scaling`
     cdef const double[::1] scaling
     cdef double slice_share, tried, chances, moves, owed
     cdef int dimension, moving, count  # of θ's coordinates, those in the blocks, and the blocks
     cdef double[::1] theta, trial
-    cdef double[::1] last  # the last independence proposal, and then its log density
+    cdef double[::1] last  # of the last independence step: both ends, and the rise in log density
     cdef double[:, ::1] proposals
     cdef long proposed, accepted
 
-    def __init__(
-        self, Target target, blocks, Emulator emulator, double slice_share, scaling, double moves
-    ):
+    def __init__(self, Target target, blocks, double slice_share, scaling, double moves):
         """`scaling` is the direction of θ that scales a latent η up, or None for no such move."""
         cdef Block block
         super().__init__(target, False)
-        self.blocks, self.emulator, self.slice_share = tuple(blocks), emulator, slice_share
+        self.blocks, self.slice_share = tuple(blocks), slice_share
         self.scaling, self.moves, self.count = scaling, moves, len(self.blocks)
         self.dimension = target.parameters.free
         for block in self.blocks:
             self.moving += block.size
             self.chances += block.chance
         self.latent = None if scaling is None else <LatentTarget?> target
-        self.last = np.full(self.dimension + 1, -np.inf)
+        self.last = np.full(2 * self.dimension + 1, -np.inf)
         self.theta, self.trial = np.zeros((2, self.dimension))
 
     def begin(self, length, stride):
         self.proposals = np.empty((length, self.last.shape[0]))
 
     def draws(self):
-        """Each proposal is θ and its log density, which is −∞ where none was made."""
+        """A proposal's rise in log density is −∞ where none was made."""
         acceptance = self.accepted / <double> max(self.proposed, 1)
         return {"proposals": np.asarray(self.proposals), "acceptance": acceptance}
 
@@ -99,7 +126,7 @@ cdef class ThetaMoves(Update):
 
     cdef int record(self, Py_ssize_t row) except -1 nogil:
         self.proposals[row, :] = self.last
-        self.last[self.dimension] = -INFINITY
+        self.last[2 * self.dimension] = -INFINITY
         return 0
 
     cdef int step(self) except -1 nogil:
@@ -151,48 +178,18 @@ cdef class ThetaMoves(Update):
         cdef int k
         cdef void* block
         cdef bint empty = True
-        cdef double height = self.slice_height()
+        cdef double density = self.target.density(), height = self.slice_height()
         while empty:
             for k in range(self.count):
                 block = borrowed(<void*> self.blocks, k)
                 if random_standard_uniform(self.rng) < (<Block> block).chance:
-                    height += self.propose(<Block> block)
+                    height += (<Block> block).propose(self.rng, &self.trial[0])
                     empty = False
         self.proposed += 1
+        self.copy(&self.last[0], &self.theta[0])
+        self.copy(&self.last[self.dimension], &self.trial[0])
         self.accepted += self.try_above(height)
-        self.copy(&self.last[0], &self.trial[0])
-        self.last[self.dimension] = self.tried
-
-    cdef double propose(self, Block block) noexcept nogil:
-        """Into `trial`. Returns the log of the proposal's density there over that at θ."""
-        cdef double ratio = -block.log_density(&self.theta[0])
-        if self.emulator is None:
-            block.proposal.sample(self.rng, &block.point[0])
-        else:
-            ratio += self.screen(block)
-        return ratio + block.write(&self.trial[0])
-
-    cdef double correction(self, Block block, const double* point) noexcept nogil:
-        cdef double density = block.proposal.log_density(point)
-        density -= block.proposal.log_volume
-        return self.emulator.correction(&block.proposal.straight[0], density)
-
-    cdef double screen(self, Block block) noexcept nogil:
-        """Propose the end of a short chain on the emulator (Liu 2001, surrogate transitions).
-
-        Returns the change in the emulator's correction, which the acceptance ratio must undo.
-        """
-        cdef int _
-        cdef double* other = &block.direction[0]
-        cdef double first = self.correction(block, &block.point[0])
-        cdef double present = first, new
-        for _ in range(SCREENING_STEPS):
-            block.proposal.sample(self.rng, other)
-            new = self.correction(block, other)
-            if new > present - random_standard_exponential(self.rng):
-                memcpy(&block.point[0], other, block.size * sizeof(double))
-                present = new
-        return present - first
+        self.last[2 * self.dimension] = self.tried - density
 
     cdef void elliptical_step(self, Block block) noexcept nogil:
         """Nishihara, Murray and Adams (2014): given a component and its scale, it is normal."""
