@@ -184,7 +184,8 @@ def _adapted(
 def _target(problem: Problem, plan: Plan, surrogate: Surrogate) -> TargetSpec:
     """Without any update that would move θ off its path."""
     updates, _ = updates_for(problem, plan.tolerance)
-    return TargetSpec(problem, plan, surrogate, [u for u in updates if not u.coordinates.size])
+    held = (update.holding_theta() for update in updates)
+    return TargetSpec(problem, plan, surrogate, list(filter(None, held)))
 
 
 def _follow(spec: TargetSpec, path: Floats, position: Position, adapting: bool) -> Trace:

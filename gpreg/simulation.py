@@ -37,6 +37,8 @@ def simulate(
     will do. An ordinal response takes its levels from `levels=`, else from its column in the
     data, and else numbers them from 0. A nominal one needs one of the first two. A binomial one
     counts successes, and needs its trials.
+    Censored responses come without censoring. A baseline hazard takes its clock from the times and
+    events in the data, which only dist="gp" cannot do without.
     """
     spec, given = parse(formula, context), dict(params)
     spec.require("simulate")
@@ -53,12 +55,18 @@ def simulate(
     count = len(design.rows)  # numbers that tied would put a floor under a modelled noise
     stand_in = np.resize([0.0, 1.0], count) if levels else np.linspace(TINY, 2 * TINY, count)
     design = replace(design, response=replace(design.response, values=stand_in, levels=levels))
+    if spec.response.family.timed and {*design.left.reads} <= {*DataSource(data).names}:
+        design = build_design(spec, data, missing="raise", weights=weights, context=context)
 
     problem = Problem.of(design, given, "auto", impute=False)
-    if unset := [each.name for each in problem.parameters if each.fixed is None]:
+    needed = (each for each in problem.parameters if each.kind != "latent")
+    if unset := [each.name for each in needed if each.fixed is None]:
         raise FormulaError(f"simulate() needs a number in `params` for {', '.join(unset)}.")
     values = np.array([[each.fixed for each in problem.parameters]], float)
-    draws = draw_responses(problem, values, np.random.default_rng(seed))[0]
+    rng = np.random.default_rng(seed)
+    if baseline := problem.family.baseline:
+        baseline.draw_curves(values[:, problem.family_slots], rng)
+    draws = draw_responses(problem, values, rng)[0]
     return pd.Series(design.response.labelled(draws), design.index, name=design.response.name)
 
 

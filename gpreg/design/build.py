@@ -22,7 +22,7 @@ from gpreg.design.factors import Variable, learn_factor, learn_number
 from gpreg.design.imputation import describe_gaps, find_gaps, learn_predictors
 from gpreg.design.linear import Block
 from gpreg.design.processes import TermLearner
-from gpreg.design.response import LeftSide, read_weights
+from gpreg.design.response import LeftSide, find_varying, read_weights
 from gpreg.design.right_side import RightSide
 from gpreg.design.submodels import Submodel, plan_submodels, without_aliased
 from gpreg.design.usable import select_rows
@@ -165,7 +165,9 @@ def build_design(
         left=left,
         submodels=without_aliased(submodels, kept),
         gaps=describe_gaps(plan, encoder, rows),
+        varying=find_varying(spec.response, linear_terms, coefficients, codings),
     )
+    design = replace(design, response=design.with_multipliers(response, rows))
     if design.gaps or spec.computed:
         check_programs(design)
     return design

@@ -1,7 +1,7 @@
 """A model's training arrays, and the means to encode new rows in the same way."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ from gpreg.design.data.integers import is_long, to_array
 from gpreg.design.data.source import DataSource
 from gpreg.design.encoder import Encoder
 from gpreg.design.gaps import Gap
-from gpreg.design.response import LeftSide, read_weights
+from gpreg.design.response import LeftSide, Varying, read_weights
 from gpreg.design.submodels import Submodel
 from gpreg.errors import DataError
 from gpreg.families import Response
@@ -44,6 +44,7 @@ class Design:
     left: LeftSide
     submodels: tuple[Submodel, ...]  # one for each linear predictor
     gaps: tuple[Gap, ...] = ()  # each after its parents
+    varying: Varying = field(default_factory=dict)  # effects that vary over follow-up
 
     def submodel_of(self, label: str) -> int:
         """The position of the linear predictor that this term is in."""
@@ -168,7 +169,13 @@ class Design:
         """The response of new rows, NaN where it is missing, with any weights they have."""
         table = DataSource(new)
         columns = self._read(table, [*self.left.reads, *self.left.extra_reads])
-        return self.left.encode(columns, self._weights(table))
+        response = self.left.encode(columns, self._weights(table))
+        return self.with_multipliers(response, self.encode(new)) if self.varying else response
+
+    def with_multipliers(self, response: Response, rows: Rows) -> Response:
+        """With the rows' columns whose effects vary over follow-up, as further extras."""
+        own = {key: rows.linear[:, j] for term in self.varying.values() for key, j in term.items()}
+        return replace(response, extras={**response.extras, **own})
 
     def blank_response(self, new: Any) -> Response:
         """For rows to predict: no values, and what they have of positive weights and extras."""

@@ -1,6 +1,6 @@
 """The left side of a formula, read from training rows or new ones."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -26,6 +26,8 @@ from gpreg.errors import DataError
 from gpreg.families import Response
 from gpreg.formula.expression import Expression
 from gpreg.formula.spec import ResponseSpec
+
+Varying = dict[str, dict[str, int]]  # by term: the label of each of its curves, and its column
 
 
 class LeftSide:
@@ -131,6 +133,27 @@ class LeftSide:
             )
         self.family.check_training(response, text)
         return response
+
+
+def find_varying(
+    spec: ResponseSpec,
+    linear_terms: Mapping[str, Sequence[int]],
+    coefficients: Sequence[str],
+    imputed: Collection[str],
+) -> Varying:
+    """The linear columns whose effects vary over follow-up."""
+    varying = {}
+    for label, by in spec.varying:
+        for name in set(by.names).intersection(imputed):
+            raise DataError(
+                f"{label} varies over follow-up, and cannot do so with {name!r} imputed. Fill in "
+                'its missing values, or pass missing="drop".'
+            )
+        if by.label not in linear_terms:
+            raise DataError(f"In {label}, {by.label!r} is constant, or collinear with other terms.")
+        columns = linear_terms[by.label]
+        varying[label] = {label + coefficients[j].removeprefix(by.label): j for j in columns}
+    return varying
 
 
 def read_weights(column: Column, name: str) -> Floats:

@@ -11,12 +11,14 @@ from gpreg.families.base import (
     unstacked,
     with_first_predictor,
 )
+from gpreg.families.baselines import Curves
 from gpreg.families.categorical import Binary, Binomial, Ordinal
 from gpreg.families.intervals import Interval
 from gpreg.families.log_linear import Gamma, NegativeBinomial, Poisson
 from gpreg.families.measurements import Gaussian, Student
 from gpreg.families.nominal import Nominal
 from gpreg.families.proportions import Beta
+from gpreg.families.survival import Survival
 from gpreg.families.tweedie import Tweedie
 from gpreg.families.zeros import WITH_ZEROS, with_zeros
 
@@ -24,6 +26,7 @@ __all__ = [
     "DEFAULT_FAMILY",
     "FAMILIES",
     "WRAPPERS",
+    "Curves",
     "Family",
     "Response",
     "Scale",
@@ -48,6 +51,7 @@ WRAPPERS: dict[str, type[Family]] = {
         Tweedie,
         Student,
         Interval,
+        Survival,
     )
 }
 FAMILIES = {each.name: each for each in (DEFAULT_FAMILY, *WRAPPERS.values(), *WITH_ZEROS)}

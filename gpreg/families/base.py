@@ -104,6 +104,41 @@ class Scale(NamedTuple):
     vague_priors: bool = False
 
 
+class Baseline(ABC):
+    """The baseline hazard λ₀(t) of a time to an event. `values` are (S, the family's parameters).
+
+    Survival is counted from `start`, and the data inform it up to `end`.
+    """
+
+    start = 0.0
+    labels: tuple[str, ...] = ()  # of any curves over follow-up
+
+    def __init__(self, response: Response) -> None:
+        self.end = float(response.values.max())
+
+    @abstractmethod
+    def parameters(self) -> list[Parameter]: ...
+
+    @abstractmethod
+    def compile(self, rows: Response) -> Likelihood: ...
+
+    def entries(self, rows: Response) -> Floats:
+        entries = rows.extras["entry"]
+        return np.where(np.isnan(entries), np.fmin(self.start, rows.values), entries)
+
+    @abstractmethod
+    def cumulative(self, rows: Response, times: Floats, values: Floats) -> Floats:
+        """∫ λ₀ from `start` to each row's times (n, T), as (S, n, T) or broadcasting to it."""
+
+    @abstractmethod
+    def time_of(self, rows: Response, cumulative: Floats, values: Floats) -> Floats:
+        """The inverse of `cumulative`, for (S, n)."""
+
+    def draw_curves(self, values: Floats, rng: Generator) -> None:
+        """Fill in prior draws of the levels of any curves."""
+        return
+
+
 class Family(ABC):
     """The distribution of a response given its linear predictor η.
 
@@ -144,6 +179,8 @@ class Family(ABC):
     mean_follows_link = True  # the mean is `mean_at` the first predictor, and has no other factor
     censored = False  # a row may give only `bounds` on its value
     open_ends = False  # which are its columns, where a gap or an infinity is no bound
+    timed = False  # it is the time to an event, whose hazard is exp(η) times the `baseline`
+    baseline: Baseline | None = None
 
     # Parameters and default priors
     parameter_names: tuple[str, ...] = ()  # of those that open `parameters`
@@ -329,6 +366,10 @@ class Family(ABC):
     @abstractmethod
     def sample(self, rows: Response, eta: Floats, values: Floats, rng: Generator) -> Floats:
         """One new response for each η, given the rows' weights and extras."""
+
+    def survival(self, rows: Response, times: Floats, eta: Floats, values: Floats) -> Floats:
+        """If `timed`: the probability of no event by each time, as (S, n, times)."""
+        raise TypeError(f"A {self.name} response has no hazard.")
 
     def probabilities(self, eta: Floats, values: Floats) -> Floats:
         """The probability of each level, if `categorical`: (S, n, levels)."""

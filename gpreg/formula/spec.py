@@ -58,6 +58,7 @@ class ResponseSpec:
     extras: tuple[Expression | float, ...] = ()
     options: tuple[tuple[Any, ...], ...] = ()  # the name and value of each that is given
     modelled: tuple[str, ...] = ()  # the family's parameters that have a formula of their own
+    varying: tuple[tuple[Any, ...], ...] = ()  # the label and `by` of effects that vary with it
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpreg._cython.hazards.moves import GivenEta
 from gpreg._cython.mcmc.surrogate import SurrogateData, feature
 from gpreg._types import Floats, Integers
+from gpreg.families import Curves
 from gpreg.problem.cutpoints import Cutpoints
 from gpreg.problem.problem import Problem
 from gpreg.solvers.stacking import pairs, unweighted, weighted
@@ -78,6 +80,10 @@ class Surrogate:
         """
         likelihood = problem.family.compile(problem.response)
         n, size = likelihood.size, etas.shape[1]
+        if problem.latent_slots.size:  # it does not follow a baseline's curves, so one set serves
+            values, slots = values.copy(), problem.family_slots
+            typical, eta = np.median(values[:, slots], axis=0), np.log(np.exp(etas).mean(axis=0))
+            values[:, slots] = curves_given_eta(problem).mode(typical, eta)
         scores = np.empty(etas.shape)
         curvatures = np.empty((len(etas), n * len(pairs(problem.predictors, likelihood.coupled))))
         for k, (own, eta) in enumerate(zip(values[:, problem.family_slots], etas, strict=True)):
@@ -128,6 +134,12 @@ class Surrogate:
         slots, logged, *shapes = np.reshape(self.features, (-1, 6)).T
         table = np.array([*shapes, self.centre, self.rates, self.growth])
         return SurrogateData(slots, logged, table, self.slopes, self.beside, self.shares)
+
+
+def curves_given_eta(problem: Problem) -> GivenEta:
+    curves = problem.family.baseline
+    assert isinstance(curves, Curves)
+    return GivenEta(curves.compile(problem.response), curves.nodes, curves.shares)
 
 
 def grows(problem: Problem) -> bool:

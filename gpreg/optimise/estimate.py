@@ -13,7 +13,7 @@ from gpreg.marginal.likelihood import Marginal
 from gpreg.posterior.nugget import with_hidden_noise
 from gpreg.posterior.optimum import Optimum
 from gpreg.posterior.posterior import Posterior
-from gpreg.posterior.spread import coefficient_root, predictor_at
+from gpreg.posterior.spread import baseline_spread, coefficient_root, predictor_at, root_of
 from gpreg.solvers.demand import Demand
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.planner import Planner
@@ -88,10 +88,18 @@ class Estimate:
             solver.condition(marginal.values)
         root, values = coefficient_root(plan, solver), linear.report(marginal.values, gamma)
         reported_root = linear.report_change(np.zeros((len(root), values.size)), root[:, split:])
+        of_family = []
+        if (latent := marginal.latent_root(solver)).size:
+            of_family.append(own := baseline_spread(marginal, plan, solver, latent))
+            followed = linear.report_change(latent, own.coefficients[:, split:])
+            reported_root = np.vstack([reported_root, followed])
         optimum = Optimum(
             problem, replace(plan), method, peak, values, float(llf), reported_root, original
         )
+        shapes = problem.space.free[problem.kinds[problem.space.free] == "family"]
+        if problem.family.timed and shapes.size:
+            of_family.append(baseline_spread(marginal, plan, solver, root_of(optimum, shapes)))
         predictor = predictor_at(
-            optimum, plan, solver, marginal.weights, response, values, coefficients, root
+            optimum, plan, solver, marginal.weights, response, values, coefficients, root, of_family
         )
         return Posterior(problem, method, predictor, optimum=optimum, remarks=remarks)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from matplotlib.figure import Figure
 
+from gpreg.plots.censored.survival import plot_survival
 from gpreg.plots.checks import plot_diagnostics, plot_ppc
 from gpreg.plots.curves import plot_classes, plot_curves
 from gpreg.plots.effects import plot_effects
@@ -20,6 +21,7 @@ PLOTS: dict[str, Callable[..., Figure]] = {
     "map": plot_map,
     "curves": plot_curves,
     "classes": plot_classes,
+    "survival": plot_survival,
     "trace": plot_trace,
     "diagnostics": plot_diagnostics,
     "ppc": plot_ppc,

@@ -12,7 +12,8 @@ from scipy.special import ndtri
 
 from gpreg._types import Floats, Integers, Seed
 from gpreg.families import Response
-from gpreg.plots import canvas, censored
+from gpreg.plots import canvas
+from gpreg.plots.censored import bounds, survival
 from gpreg.posterior.posterior import Mixture
 from gpreg.results.arguments import check_choice
 from gpreg.results.checks.autocorrelation import (
@@ -72,8 +73,10 @@ def plot_diagnostics(
         _calibration(fit, agreement)
     elif family.discrete:
         _rootogram(agreement, *_replicates(fit, rng))
+    elif family.timed:
+        survival.within_groups(fit, pd.Series(eta, name="hazard"), 0.05, agreement)
     elif family.censored:
-        censored.bounds_against_fit(agreement, response, fit.predict().to_numpy())
+        bounds.bounds_against_fit(agreement, response, fit.predict().to_numpy())
     else:
         fitted = fit.predict().to_numpy()
         canvas.dots(agreement, fitted, response.values)
@@ -221,7 +224,8 @@ def plot_ppc(fit: FittedModel, seed: Seed = 0, ax: canvas.Target = None) -> Figu
         return figure
     observed, outlined = response.values, replicates[:REPLICATES_OUTLINED]
     if family.censored:
-        censored.distribution_within_bounds(panel, response, outlined)
+        draw = survival.beside_replicates if family.timed else bounds.distribution_within_bounds
+        draw(panel, response, outlined)
         return figure
     bins = int(np.clip(np.sqrt(observed.size), 6, 40))
     if family.discrete:

@@ -17,6 +17,7 @@ from gpreg._types import Floats
 from gpreg.errors import NotAvailableError
 from gpreg.plots import bands, canvas
 from gpreg.plots import terms as special
+from gpreg.plots.censored.survival import over_follow_up
 from gpreg.plots.inclusion import plot_inclusion
 from gpreg.plots.maps import Surface
 from gpreg.plots.predictions import Profile, response_curves
@@ -26,6 +27,7 @@ from gpreg.results.predictions.prediction import in_copies
 from gpreg.results.terms import grids
 from gpreg.results.terms.curve import TermCurve
 from gpreg.results.terms.effects import Effect, effect_labels, find_effect
+from gpreg.results.terms.follow_up import find_follow_up, follow_up_labels
 from gpreg.results.terms.inclusion import has_inclusion
 from gpreg.results.terms.subjects import random_effects
 
@@ -44,10 +46,12 @@ def plot_effects(
     check_alpha(alpha)
     design = fit.posterior.design
     chosen = [terms] if isinstance(terms, str) else terms
-    labels = effect_labels(design)
+    labels = [*effect_labels(design), *follow_up_labels(fit.posterior)]
     if chosen is not None:
         labels = [
-            find_effect(design, each) for t in chosen for each in in_copies(design, t, labels)
+            find_follow_up(fit.posterior, each) or find_effect(design, each)
+            for t in chosen
+            for each in in_copies(design, t, labels)
         ]
     if not labels and has_inclusion(fit.posterior):
         return plot_inclusion(fit, alpha, ax)
@@ -64,10 +68,13 @@ def plot_effects(
 
 def _panels(fit: FittedModel, labels: Sequence[str], alpha: float) -> Iterator[Panel]:
     design = fit.posterior.design
-    effects = [Effect(fit.posterior, fit.estimates, label, fit.typical_row) for label in labels]
+    of_time = [label for label in labels if label in follow_up_labels(fit.posterior)]
+    of_eta = [label for label in labels if label not in of_time]
+    effects = [Effect(fit.posterior, fit.estimates, label, fit.typical_row) for label in of_eta]
     for effect in effects:
         yield from (_grouped_panels if effect.subjects else _term_panels)(fit, effect, alpha)
-    if design.response.link != "identity":
+    yield from (partial(over_follow_up, fit, label, alpha) for label in of_time)
+    if design.response.link != "identity" and not design.response.family.timed:
         names = dict.fromkeys(
             name
             for effect in effects

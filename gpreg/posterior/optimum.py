@@ -35,7 +35,8 @@ class Optimum:
 
     @property
     def df(self) -> int:
-        return sum(each.fixed is None for each in self.problem.parameters)
+        free = sum(each.fixed is None for each in self.problem.parameters)
+        return free - self.problem.latent_slots.size
 
     @cached_property
     @blas_threads(1)

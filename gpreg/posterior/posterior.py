@@ -76,8 +76,9 @@ class Posterior:
 
     @property
     def reported(self) -> Integers:
-        """All but the parameters that the formula itself fixes."""
-        return np.flatnonzero([each.name not in self.problem.pinned for each in self.parameters])
+        """All but the parameters that the formula itself fixes, and the levels of a baseline."""
+        unpinned = [each.name not in self.problem.pinned for each in self.parameters]
+        return np.flatnonzero(unpinned & (self.problem.kinds != "latent"))
 
     @property
     def uses_priors(self) -> bool:

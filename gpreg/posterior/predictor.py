@@ -87,7 +87,10 @@ class Predictor(Components):
         noise = rng.standard_normal((size, len(self.spread.basis) if self.spread else 0))
         etas = [each.draws(chosen, noise, rng) for each in self._evaluations(rows, terms, baseline)]
         eta = np.stack(etas, axis=-1) if isinstance(terms, Jointly) else etas[0]
-        return eta, self.values[chosen, self.problem.family_slots]
+        own = self.problem.family_slots
+        if self.spread and self.problem.family.timed:  # the baseline's error goes with η's
+            return eta, self.values[chosen, own] + noise @ self.spread.parameters[:, own]
+        return eta, self.values[chosen, own]
 
     def settles(self, rows: Rows, terms: Terms) -> bool:
         """Whether each component fixes η at these rows."""

@@ -15,6 +15,7 @@ from gpreg.posterior.integration import Integrator
 from gpreg.posterior.optimum import Optimum
 from gpreg.posterior.posterior import Posterior
 from gpreg.posterior.predictor import Predictor, jointly
+from gpreg.problem.problem import Problem
 
 MOST_DRAWS, COSTLY_DRAWS, FEWEST_DRAWS = 4000, 1000, 400
 CELLS = 80_000_000  # draws × rows, beyond which the draws become fewer
@@ -30,6 +31,13 @@ class Scenario(NamedTuple):
     rows: Rows
     shifts: Floats  # to add to those: (rows, gaps)
     weights: Matrix  # (averages, rows)
+    times: Floats | None = None  # at which to average survival, in place of the mean response
+
+    def expected(self, problem: Problem, eta: Floats, values: Floats) -> Floats:
+        if self.times is None:
+            return problem.family.expected(eta, values)
+        cases = problem.design.with_multipliers(problem.response.blank(len(self.rows)), self.rows)
+        return problem.family.survival(cases, self.times, eta, values)
 
 
 @blas_threads(1)
@@ -42,7 +50,8 @@ def average_draws(
 ) -> Floats:
     """Joint draws as (draws, scenarios, averages), with a last axis for any levels."""
     model, fit = posterior.for_responses.model, posterior.for_responses.fit
-    size = np.clip(CELLS // (len(actual) * len(scenarios)), FEWEST_DRAWS, MOST_DRAWS)
+    width = sum(1 if each.times is None else each.times.size for each in scenarios)
+    size = np.clip(CELLS // (len(actual) * width), FEWEST_DRAWS, MOST_DRAWS)
     if posterior.draws is not None:
         size = min(size, posterior.components)
     if np.isnan(actual.gaps).any() or (fit.plan.structure and len(fit.runs) > COSTLY_DRAWS):
@@ -79,17 +88,17 @@ def _averages(
     shifts = np.vstack([each.shifts for each in scenarios])
     asked, cells = jointly(problem, terms), len(rows) * problem.predictors
     for batch in _pieces(components, BATCH_CELLS // cells):
+        own = fit.values[batch, problem.family_slots]
         if isinstance(model, Integrator) and np.isnan(actual.gaps).any():
             eta = model.scenario_draws(actual, rows, shifts, batch, rng, asked)
         else:
-            eta = fit.take(np.unique(batch)).draws(rows, rng, batch.size, asked, None)[0]
-        own = fit.values[batch, problem.family_slots]
+            eta, own = fit.take(np.unique(batch)).draws(rows, rng, batch.size, asked, None)
         if cutpoints_of:
             _vary_cutpoints(cutpoints_of, rows, terms, eta, own, rng)
         for block in _pieces(np.arange(batch.size), BLOCK_CELLS // cells):
-            means = np.split(problem.family.expected(eta[block], own[block]), len(scenarios), 1)
-            pairs = zip(scenarios, means, strict=True)
-            averages.append(np.stack([weighted(each.weights, mean) for each, mean in pairs], 1))
+            pairs = zip(scenarios, np.split(eta[block], len(scenarios), 1), strict=True)
+            means = [weighted(x.weights, x.expected(problem, at, own[block])) for x, at in pairs]
+            averages.append(np.stack(means, 1))
         del eta  # before the next is made
     return np.concatenate(averages)
 

@@ -49,6 +49,8 @@ def draw_parameters(
     values[:, flat] = np.nan
     for term in problem.eta.terms:
         term.draw_parameters(values, rng)
+    if baseline := problem.family.baseline:
+        baseline.draw_curves(values[:, problem.family_slots], rng)
     if problem.covariates:
         values[:, problem.covariate_slots] = problem.covariates.draw_parameters(rng, size)
     return values

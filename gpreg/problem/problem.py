@@ -95,9 +95,9 @@ class Problem(Training):
         reference = _reference_prior(eta, training, parameters) if priors == "reference" else None
         # θ leaves out what the solver integrates and what has an update of its own.
         searched = list(parameters)
-        for slot in np.r_[
-            linear.integrated, covariate_slots, *(t.updated_slots for t in eta.terms)
-        ]:
+        latent = np.flatnonzero([each.kind == "latent" for each in parameters])
+        updated = (term.updated_slots for term in eta.terms)
+        for slot in np.r_[linear.integrated, covariate_slots, latent, *updated]:
             searched[slot] = replace(searched[slot], fixed=searched[slot].start)
         return Problem(
             **_fields(training),
@@ -160,6 +160,11 @@ class Problem(Training):
     @property
     def family_slots(self) -> slice:
         return slice(self.covariate_slots.stop, len(self.parameters))
+
+    @cached_property
+    def latent_slots(self) -> Integers:
+        """Of the levels of the family's own curves, which are neither in θ nor reported."""
+        return np.flatnonzero(self.kinds == "latent")
 
     def completed(self, gaps: Floats) -> Self:
         """With these values in the gaps."""
@@ -338,7 +343,7 @@ class Problem(Training):
     def prior_text(self) -> dict[str, str]:
         text = {}
         for slot, each in enumerate(self.parameters):
-            if each.kind == "state":  # which an update keeps there, for a kernel to read
+            if each.kind in ("state", "latent"):  # which updates keep there, for others to read
                 continue
             if each.fixed is not None:
                 text[each.name] = f"fixed at {each.fixed:.4g}"

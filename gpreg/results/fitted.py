@@ -25,8 +25,11 @@ from gpreg.results.predictions.borrowing import Borrowed
 from gpreg.results.predictions.contrast import contrast
 from gpreg.results.predictions.population import Population
 from gpreg.results.predictions.prediction import Prediction, kept_terms
+from gpreg.results.predictions.times import read_times
 from gpreg.results.terms import grids, imputed, inclusion, relevance
 from gpreg.results.terms.classes import membership_table
+from gpreg.results.terms.curve import TermCurve
+from gpreg.results.terms.follow_up import FollowUpCurve, find_follow_up
 from gpreg.results.terms.imputed import ImputedColumn
 from gpreg.results.terms.selected_effects import SelectedEffect, effect_of
 from gpreg.results.terms.subjects import ranef
@@ -217,6 +220,17 @@ class FittedModel:
         """
         return self.get_prediction(new, exclude).quantiles(q)
 
+    def predict_survival(
+        self, new: Any = None, times: Any = None, *, exclude: Labels = None
+    ) -> pd.DataFrame:
+        """For `survival`: the probability of no event by each of the times, as rows × times.
+
+        It counts from the start of follow-up, whatever a row's own entry. The default times are
+        the deciles of the events. For intervals, use `avg_predictions` or `sample_mean`.
+        """
+        times = read_times(self.posterior, times)
+        return self.get_prediction(new, exclude).survival(times)
+
     def sample_mean(
         self,
         new: Any = None,
@@ -224,15 +238,26 @@ class FittedModel:
         *,
         size: int | None = None,
         which: str = "mean",
+        times: Any = None,
         exclude: Labels = None,
     ) -> pd.DataFrame:
         """Joint draws of the mean response, draws × rows, from which any summary gets an interval.
 
+        With `times`, the draws are of survival to them: the columns are (time, row), or the rows
+        alone if it is one number.
+
         `which` is as in `predict`, but for "class". Probabilities have the columns (level, row).
         """
         prediction, count = self.get_prediction(new, exclude), self._size(size)
-        require_room_for_draws(count, len(prediction.index))
-        return prediction.sample_mean(np.random.default_rng(seed), count, which)
+        rng = np.random.default_rng(seed)
+        if times is None:
+            require_room_for_draws(count, len(prediction.index))
+            return prediction.sample_mean(rng, count, which)
+        check_choice("which, beside times=,", which, ["mean"])
+        at = read_times(self.posterior, times)
+        require_room_for_draws(count, len(prediction.index) * at.size)
+        draws = prediction.sample_survival(rng, count, at)
+        return draws if np.ndim(times) else draws.droplevel(0, axis=1)
 
     def sample_predictive(
         self, new: Any = None, seed: Seed = None, *, size: int | None = None, borrow: Any = None
@@ -280,12 +305,18 @@ class FittedModel:
         all the rows, and the curve is what is left. A `curve()` is held at the most central one
         unless `at` has its columns; a term with no other input is shown at the training rows.
 
+        For `survival`, ``gp(time, by=z)`` is z's whole log hazard ratio at each time, its linear
+        term included, and "baseline" is the centred log baseline hazard.
+
         A term with `select=True` is shown along its selected inputs, or those in `at`, with the
         others at their medians. `term` may instead name one of its inputs, or two as "x1:x2".
         """
-        effect = effect_of(self.posterior, self.estimates, term, self.typical_row)
-        curve, rng = effect.curve(at, deriv, along, reference), np.random.default_rng(seed)
-        count = self._size(size)
+        if label := find_follow_up(self.posterior, term):
+            curve: TermCurve = FollowUpCurve.of(self.posterior, label, at, deriv, reference)
+        else:
+            effect = effect_of(self.posterior, self.estimates, term, self.typical_row)
+            curve = effect.curve(at, deriv, along, reference)
+        count, rng = self._size(size), np.random.default_rng(seed)
         if not draws:
             return curve.table(alpha, simultaneous, rng, size, exp)
         return curve.draws(rng, count).pipe(np.exp) if exp else curve.draws(rng, count)
@@ -310,6 +341,7 @@ class FittedModel:
         at: Mapping[str, Any] | None = None,
         by: Any = None,
         weights: Any = None,
+        times: Any = None,
         exclude: Labels = None,
         alpha: float = 0.05,
         seed: Seed = 0,
@@ -320,11 +352,12 @@ class FittedModel:
         standardised means or risks. `by` gives an average within each group. It and `weights` take
         a column's name or a value for each row; `by` also takes a list of names. By default a row
         counts as often as its frequency weight. The table's index holds the `at` and `by` values.
+        For `survival`, `times` gives the probability of no event by each, in place of the hazard.
         """
         if not isinstance(at, Mapping | None):
             raise TypeError("at= takes a dict of values by column, as in at={'smoke': [0, 1]}.")
         population = Population.of(self.posterior, new, by, weights, unless=at or ())
-        return self._averages(population, exclude, alpha, seed).predictions(at or {})
+        return self._averages(population, exclude, alpha, seed, times).predictions(at or {})
 
     def avg_comparisons(
         self,
@@ -335,6 +368,7 @@ class FittedModel:
         by: Any = None,
         comparison: str = "difference",
         weights: Any = None,
+        times: Any = None,
         exclude: Labels = None,
         alpha: float = 0.05,
         seed: Seed = 0,
@@ -347,7 +381,7 @@ class FittedModel:
         The other options are those of `avg_predictions`.
         """
         population = Population.of(self.posterior, new, by, weights)
-        averages = self._averages(population, exclude, alpha, seed)
+        averages = self._averages(population, exclude, alpha, seed, times)
         return averages.comparisons(variable, values, comparison)
 
     def avg_slopes(
@@ -357,6 +391,7 @@ class FittedModel:
         *,
         by: Any = None,
         weights: Any = None,
+        times: Any = None,
         exclude: Labels = None,
         alpha: float = 0.05,
         seed: Seed = 0,
@@ -366,7 +401,7 @@ class FittedModel:
         It goes through every term that reads the column. The options are as in `avg_predictions`.
         """
         population = Population.of(self.posterior, new, by, weights)
-        return self._averages(population, exclude, alpha, seed).slopes(variable)
+        return self._averages(population, exclude, alpha, seed, times).slopes(variable)
 
     def ranef(self, alpha: float = 0.05) -> pd.DataFrame:
         """The random effects: `term`, `level` and `effect`, then `mean`, `se`, `lower`, `upper`."""
@@ -481,6 +516,7 @@ class FittedModel:
 
         `mse` for numbers; `pe` (the mean squared error of the levels' probabilities) and
         `error_rate` for categories; and `log_score`, the log predictive density (higher is better).
+        A censored response has `log_score`, and for `survival` also Harrell's `concordance`.
         """
         design = self.posterior.design
         response = design.response if new is None else design.encode_response(new)
@@ -536,10 +572,11 @@ class FittedModel:
         return np.concatenate([own, of_drawn(drawn)]) if drawn else own
 
     def _averages(
-        self, population: Population, exclude: Labels, alpha: float, seed: Seed
+        self, population: Population, exclude: Labels, alpha: float, seed: Seed, times: Any
     ) -> Averages:
         terms = kept_terms(self.posterior, exclude)
-        return Averages(self.posterior, population, terms, alpha, seed)
+        times = None if times is None else read_times(self.posterior, times)
+        return Averages(self.posterior, population, terms, alpha, seed, times)
 
     def _at_training_rows(self, terms: list[str] | None) -> Prediction:
         design = self.posterior.design

@@ -36,7 +36,8 @@ class Results(FittedModel):
     def check(self) -> pd.DataFrame:
         """A row for each check of the model that applies, with what to write if it is `flagged`.
 
-        The checks are `dispersion`, `zeros`, `spread`, `proportional_odds`, `autocorrelation`,
+        The checks are `dispersion`, `zeros`, `spread`, `proportional_odds`,
+        `proportional_hazards`, `autocorrelation`,
         `concurvity`, `resolution` and `trend`. Each has its `statistic`, a `p_value` if it is a
         test, the column or term `where` it is worst, and `advice`.
         """
@@ -71,6 +72,8 @@ class Results(FittedModel):
         ``"curves"``: the population's curve and subjects' own (`subjects` or `count`, `along`,
         `group`, `alpha`).
         ``"classes"``: each latent class's curve, and its members' data (`along`, `alpha`).
+        ``"survival"``: the average survival curve of each group of `by`, with Kaplan and Meier's;
+        with `standardise`, the curve if everyone had each value of `by` (`alpha`).
         ``"trace"``: each parameter's chains (`parameters`).
         ``"diagnostics"``: residuals, calibration, autocorrelation and groups (`by`, `seed`).
         ``"ppc"``: the data beside data drawn from the fit (`seed`).

@@ -35,6 +35,7 @@ METHODS = {
 GROUPS = {
     "coefficient": "Coefficients",
     "covariate": "Covariate models",
+    "follow_up": "Curves over follow-up",
 }
 LABEL_WIDTH = 12
 

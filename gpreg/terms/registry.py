@@ -16,6 +16,7 @@ from gpreg.terms.related import Related, RelatedSpec
 from gpreg.terms.spike_slab.inputs import SelectedGP, SelectedGPSpec
 from gpreg.terms.spike_slab.spec import SpikeSlabSpec
 from gpreg.terms.spike_slab.term import SpikeSlab
+from gpreg.terms.varying import with_varying_effects
 
 # By their names in a saved file, and in the order of their parameters.
 KINDS: dict[str, tuple[type[TermSpec], type[Term]]] = {
@@ -31,7 +32,7 @@ _TERMS = dict(KINDS.values())
 
 def parse(formula: str, context: Mapping[str, Any] | None = None) -> Spec:
     """Read a formula. `context` supplies the constants that its options name."""
-    return read_formula(formula, context, list(_TERMS))
+    return with_varying_effects(read_formula(formula, context, list(_TERMS)))
 
 
 def terms_of(training: Training, first: int) -> tuple[Term, ...]:

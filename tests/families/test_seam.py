@@ -52,6 +52,7 @@ def test_a_family_behaves_the_same_under_another_name(name, monkeypatch, tmp_pat
 
     def outputs(wrapper):
         extras = ", y" if original.censored else ", 3" * len(original.extras)
+        extras = ", w > 1" if original.timed else extras
         left = f"{wrapper}(y{extras})".removeprefix("gaussian")
         fit = gpreg.fit(f"{left} ~ 0 + x", data, method="map", weights="w")
         fit.save(tmp_path / f"{wrapper}.gpreg")

@@ -64,6 +64,10 @@ class UpdateSpec(ABC):
         """Those of θ that it moves, and that θ's own update therefore leaves alone."""
         return np.zeros(0, np.intp)
 
+    def holding_theta(self) -> Self | None:
+        """What is left of it in a chain that is led along given values of θ."""
+        return None if self.coordinates.size else self
+
     def under(self, problem: Problem, plan: Plan, surrogate: Surrogate) -> Self:
         """For chains with this plan and surrogate, both of which warm-up may change."""
         return self

@@ -7,15 +7,18 @@ from gpreg.mcmc.classes.update import Classifying
 from gpreg.mcmc.crossed.update import CrossedUpdate
 from gpreg.mcmc.updates.base import UpdateSpec
 from gpreg.mcmc.updates.cutpoints import CutpointUpdate
+from gpreg.mcmc.updates.hazard import HazardUpdate
 from gpreg.mcmc.updates.imputing import Imputing
 from gpreg.mcmc.updates.input_moves import InputUpdate
 from gpreg.mcmc.updates.linear_gap import LinearGap
 from gpreg.mcmc.updates.selecting import Selecting
 from gpreg.problem.problem import Problem
 
-# In the order of a sweep. Crossed effects must be last, since their shifts may move θ.
+# In the order of a sweep. The hazard reads the η that the noise has just left, and crossed effects
+# must be last, since their shifts may move θ.
 UPDATES: tuple[type[UpdateSpec], ...] = (
     CutpointUpdate,
+    HazardUpdate,
     InputUpdate,
     LinearGap,
     Imputing,

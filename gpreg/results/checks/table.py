@@ -8,7 +8,7 @@ import pandas as pd
 
 from gpreg.formula.tokens import quote
 from gpreg.parallel import blas_threads
-from gpreg.results.checks import curves, distribution
+from gpreg.results.checks import curves, distribution, hazards
 from gpreg.results.checks.autocorrelation import autocorrelation
 from gpreg.results.checks.finding import Finding, worst
 from gpreg.results.checks.observations import Observations
@@ -22,6 +22,7 @@ OF_THE_FAMILY = (
     distribution.zeros,
     distribution.spread,
     distribution.proportional_odds,
+    hazards.proportional_hazards,
 )
 OF_THE_CURVES = (curves.concurvity, curves.resolution, curves.trend)
 COLUMNS = {"statistic": float, "p_value": float, "flagged": bool, "where": str, "advice": str}

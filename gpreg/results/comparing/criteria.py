@@ -14,6 +14,7 @@ from gpreg.errors import DataError
 from gpreg.families import Response
 from gpreg.posterior.held_out import log_mean_exp
 from gpreg.posterior.posterior import Mixture, Posterior
+from gpreg.results.comparing.concordance import concordances
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction, noise_variance, observation_variance
 
@@ -79,7 +80,9 @@ def conditional_deviance(posterior: Posterior, fitted: Prediction, estimates: Fl
 
     mean = float(-2 * fitted.map(mean_log_density).sum())
     own = posterior.parameters[posterior.family_slots]
-    dispersions = 0 if family.thresholded else sum(each.fixed is None for each in own)
+    dispersions = (
+        0 if family.thresholded or family.timed else sum(each.fixed is None for each in own)
+    )
     if dispersions and posterior.design.gps:
         return Deviance(mean, mean - dispersions - _freedom(posterior, fitted))
     return Deviance(mean, plug_in_deviance(posterior, fitted, estimates))
@@ -113,6 +116,9 @@ def _freedom(posterior: Posterior, fitted: Prediction) -> float:
 def explained(posterior: Posterior, fitted: Prediction, estimates: Floats) -> float:
     """The share of a constant model's deviance that the fit removes: R² for a Gaussian response."""
     design, values = posterior.design, estimates[posterior.family_slots]
+    if posterior.family.timed:
+        own = concordances(design.response, fitted.linear)
+        return float(np.average(own, weights=design.response.weights))
     return posterior.family.explained(design.response, design.rows.offset, fitted.eta, values)
 
 
@@ -131,6 +137,7 @@ def score(posterior: Posterior, prediction: Prediction, response: Response) -> p
 def row_scores(posterior: Posterior, prediction: Prediction, response: Response) -> pd.DataFrame:
     """Of one case of each row; NaN where there is nothing to score."""
     known = np.isfinite(response.values) & (response.weights > 0)
+    counts = response.frequencies
     response = replace(response, weights=np.where(known, response.single_cases().weights, 1.0))
     if posterior.family.categorical:
         scores = _level_scores(prediction, response)
@@ -142,7 +149,12 @@ def row_scores(posterior: Posterior, prediction: Prediction, response: Response)
             "log_score": log_predictive(posterior, prediction, response),
         }
     table = pd.DataFrame(scores, prediction.index)
-    table.loc[~known | table.isna().any(axis=1).to_numpy()] = np.nan
+    known &= table.notna().all(axis=1).to_numpy()
+    table.loc[~known] = np.nan
+    if posterior.family.timed and known.any():
+        own = concordances(replace(response, weights=counts).take(known), prediction.linear[known])
+        if not np.isnan(own).any():
+            table.loc[known, "concordance"] = own
     return table
 
 

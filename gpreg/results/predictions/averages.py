@@ -62,10 +62,12 @@ class Averages:
         terms: Collection[str] | None,
         alpha: float,
         seed: Seed,
+        times: Floats | None = None,
     ) -> None:
+        """With `times`, the averages are of survival to each."""
         check_alpha(alpha)
         self._posterior, self._design, self._population = posterior, posterior.design, population
-        self._terms, self._alpha = terms, alpha
+        self._terms, self._alpha, self._times = terms, alpha, times
         # Every row of a table uses the same random numbers, so that a curve of them is smooth.
         self._seed = np.random.default_rng(seed).integers(2**63)
 
@@ -160,14 +162,11 @@ class Averages:
         population = self._population.predictable(changes[0], self._terms)
         bands = [self._band(population, each, statistic) for each in changes]
         groups = population.groups
-        index = pd.concat(
-            [
-                labels.iloc[np.arange(len(labels)).repeat(len(groups))].reset_index(drop=True),
-                groups.iloc[np.tile(np.arange(len(groups)), len(labels))].reset_index(drop=True),
-            ],
-            axis=1,
-        )
-        return band_frame(self._posterior, np.concatenate(bands), _as_index(index))
+        index, table = _crossed(labels, groups), np.concatenate(bands)
+        if self._times is not None:
+            index = _crossed(index, pd.DataFrame({self._design.response.name: self._times}))
+            table = table.swapaxes(1, 2).reshape(len(index), -1)
+        return band_frame(self._posterior, table, _as_index(index))
 
     def _band(
         self, population: Population, changes: Sequence[Change], statistic: _Statistic
@@ -175,6 +174,7 @@ class Averages:
         """As (groups, 4), with a last axis for any levels."""
         posterior, terms, alpha = self._posterior, self._terms, self._alpha
         actual, scenarios = population.scenarios(changes, terms)
+        scenarios = [each._replace(times=self._times) for each in scenarios]
         reported = np.exp if statistic.logged else np.asarray
         if posterior.is_glm:  # the delta method
             nearby = statistic.of(sc.averages_near_optimum(posterior, actual, scenarios, terms))
@@ -194,7 +194,15 @@ class Averages:
     def _predicted(self, scenario: sc.Scenario) -> Floats:
         index = pd.RangeIndex(len(scenario.rows))
         prediction = Prediction(self._posterior, scenario.rows, index, terms=self._terms)
-        return sc.weighted(scenario.weights, prediction.predicted().to_numpy()[None])
+        means = prediction.predicted() if self._times is None else prediction.survival(self._times)
+        return sc.weighted(scenario.weights, means.to_numpy()[None])
+
+
+def _crossed(slow: pd.DataFrame, fast: pd.DataFrame) -> pd.DataFrame:
+    """Each row of the first beside each of the second."""
+    first, second = np.divmod(np.arange(len(slow) * len(fast)), len(fast))
+    parts = slow.iloc[first], fast.iloc[second]
+    return pd.concat([each.reset_index(drop=True) for each in parts], axis=1)
 
 
 def _shown(value: Any) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from typing import Any
 
@@ -102,7 +102,8 @@ class Prediction:
     ) -> None:
         self._posterior, self._linear_scale = posterior, linear_scale
         self._rows = rows if terms is None else fill_unused(posterior, rows, terms)
-        self._cases = cases or posterior.design.response.blank(len(rows))
+        cases = cases or posterior.design.response.blank(len(rows))
+        self._cases = posterior.design.with_multipliers(cases, self._rows)
         self._terms = terms
         self._baseline = baseline
         self.index = index
@@ -120,10 +121,11 @@ class Prediction:
         the event that a row falls in that level. For a binomial one all six are proportions of the
         row's trials, which count as 1 if the new rows lack their column.
 
-        Any other `which` of `predict`, such as "sigma", has only the first four columns.
+        Any other `which` of `predict`, such as "sigma", has only the first four columns. So has
+        the hazard of a survival response.
         """
         check_alpha(alpha)
-        if which != "mean":
+        if which != "mean" or self._posterior.family.timed:
             return self._other_frame(alpha, which)
         family = self._posterior.family
         describe = self._event_frame if family.categorical else self._number_frame
@@ -190,6 +192,22 @@ class Prediction:
             return pd.DataFrame(table, draws, self.index, copy=False)
         frames = [pd.DataFrame(each, draws, self.index) for each in np.moveaxis(table, 2, 0)]
         return pd.concat(frames, axis=1, keys=levels)
+
+    def survival(self, times: Floats) -> pd.DataFrame:
+        """The probability of no event by each time, as rows × times."""
+
+        def of_rows(mixture: Mixture, rows: Integers) -> Floats:
+            survival = partial(self._posterior.family.survival, self._cases.take(rows), times)
+            return mix.expectation(mixture, survival)
+
+        return pd.DataFrame(self.map(of_rows, times.size), self.index, times)
+
+    def sample_survival(self, rng: np.random.Generator, size: int, times: Floats) -> pd.DataFrame:
+        """Joint draws of those, as draws × (time, row)."""
+        survival = partial(self._posterior.family.survival, self._cases.take(self._complete), times)
+        tables = np.moveaxis(self.draw(rng, size, survival), 2, 0)
+        frames = [pd.DataFrame(x, pd.RangeIndex(size, name="draw"), self.index) for x in tables]
+        return pd.concat(frames, axis=1, keys=pd.Index(times))
 
     def draw(self, rng: np.random.Generator, size: int, function: mix.Function) -> Floats:
         """Joint draws (size, n, ...) of a function of the linear predictor."""

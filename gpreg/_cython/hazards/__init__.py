@@ -1,0 +1,1 @@
+"""The steps of MCMC for the curves of a baseline hazard."""
