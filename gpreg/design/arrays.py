@@ -105,6 +105,7 @@ class GPTerm:
     scales: tuple[str, ...] = ()  # per input, the length-scale's name, where a curve shares one
     grid: Floats | None = None  # of `flinear`, whose inputs are the centred curve × ds
     classes: Classes | None = None  # if it is the curve of one of them
+    shape: tuple[str, ...] = ()  # that every draw has, such as "increasing"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "term", self.term or self.label)

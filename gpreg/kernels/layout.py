@@ -42,6 +42,9 @@ class KernelLayout:
     grouped: bool = False
     effects: int | None = None  # for random effects, which have no summands: their first slot
     grid: Floats | None = None  # (d, 1) for `flinear`, whose kernel is over the grid
+    # Of a curve with a known shape: how many of its coefficients are not Gaussian, and so are drawn
+    # with its parameters by an update of their own.
+    constrained: int = 0
 
     def compile(self) -> Kernel:
         """A new kernel with its own workspace, for use by one thread."""

@@ -96,6 +96,7 @@ def _moments(model: Predictor | Integrator, chosen: Integers) -> Iterator[Moment
         if fit.slopes is not None:
             offset = offset + marginal.problem.eta.updated_part(values[None], fit.slopes[[k]])[0]
         offset = sum(drawn.parts(k), offset)
+        plan.pin(marginal.solver, fit.basis[k])
         if marginal.at(values, offset) > -np.inf:
             residuals = marginal.response - offset - marginal.solver.mean()[0]
             variances = Conditional(marginal.plan, marginal.solver, True).variances()

@@ -79,9 +79,7 @@ def draw_responses(problem: Problem, values: Floats, rng: np.random.Generator) -
         for each, out in zip(values, drawn, strict=True):
             plan = planner.plan(Demand(each, 1.0, headroom=2))
             for basis in plan.bases:
-                expansion = basis.compile(plan.tolerance)
-                used = expansion.prepare(each, 0.0)
-                out += plan.matrix[:, used] @ expansion.colour(rng.standard_normal(used.size))
+                out += plan.matrix @ basis.prior_draw(plan.tolerance, each, rng)
             if plan.structure:
                 # A plan for tied rows leans on their noise for a nugget, and a prior draw has none.
                 sites = plan.structure.compile(Plan.nugget)

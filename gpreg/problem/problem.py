@@ -288,6 +288,7 @@ class Problem(Training):
         return (
             self.family.conjugate
             and not self.design.classes
+            and not any(each.layout.constrained for each in self.processes)
             and not (self.offset_varies or self.covariates or self.eta.updated_terms or self.drawn)
         )
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gpreg._cython.shapes.splines import PinnedSolver
 from gpreg._cython.solvers.covariance import NoSites
 from gpreg._cython.solvers.observations import Observations
 from gpreg._cython.solvers.solver import Solver
@@ -70,6 +71,13 @@ class Plan:
         """Each basis's columns of Φ."""
         ends = [0, *accumulate(basis.capacity for basis in self.bases)]
         return [slice(start, end) for start, end in pairwise(ends)]
+
+    @property
+    def constrained(self) -> Integers:
+        """The columns of Φ whose coefficients are not Gaussian."""
+        pairs = zip(self.bases, self.spans, strict=True)
+        own = (span.start + np.arange(basis.process.layout.constrained) for basis, span in pairs)
+        return np.concatenate([np.zeros(0, np.intp), *own])
 
     @property
     def basis_columns(self) -> int:
@@ -223,7 +231,13 @@ class Plan:
     def compile(self, rows: Observations | None = None) -> Solver:
         expansions = [basis.compile(self.tolerance) for basis in self.bases]
         sites = self.structure.compile(self.nugget) if self.structure else NoSites()
-        return Solver(rows or self.compile_rows(), expansions, sites, self.fixed_prior)
+        kind = PinnedSolver if self.constrained.size else Solver
+        return kind(rows or self.compile_rows(), expansions, sites, self.fixed_prior)
+
+    def pin(self, solver: Solver, coefficients: Floats) -> None:
+        """Have one of its solvers take the `constrained` among these coefficients as known."""
+        if isinstance(solver, PinnedSolver):
+            solver.pin(coefficients[self.constrained])
 
     def summarise(self, weights: Floats, response: Floats) -> Statistics:
         """One pass over the rows, after which solvers for these observations need no other."""

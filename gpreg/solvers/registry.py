@@ -4,6 +4,7 @@ from gpreg.solvers.bases.base import Basis
 from gpreg.solvers.bases.crossed import Crossed
 from gpreg.solvers.bases.interpolation import Interpolation
 from gpreg.solvers.bases.polynomials import Polynomials
+from gpreg.solvers.bases.splines import Splines
 from gpreg.solvers.bases.table import Table
 from gpreg.solvers.structures.balanced import Balanced
 from gpreg.solvers.structures.base import Structure
@@ -12,7 +13,7 @@ from gpreg.solvers.structures.state_space import StateSpace
 from gpreg.solvers.structures.vecchia import Vecchia
 
 BASES: dict[str, type[Basis]] = {
-    each.kind: each for each in (Table, Polynomials, Interpolation, Crossed)
+    each.kind: each for each in (Table, Polynomials, Interpolation, Splines, Crossed)
 }
 STRUCTURES: dict[str, type[Structure]] = {
     each.kind: each for each in (Blocks, Balanced, StateSpace, Vecchia)

@@ -206,6 +206,7 @@ _BASIS = ByKind(
             "reach": _SIZE,
         },
         "table": {"term": _TEXT},
+        "splines": {"term": _TEXT},
         "crossed": {"term": _TEXT},
         "interpolation": {
             "term": _TEXT,

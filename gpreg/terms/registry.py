@@ -13,6 +13,7 @@ from gpreg.terms.gp import GP, GPSpec
 from gpreg.terms.nonlinear import Nonlinear, NonlinearSpec
 from gpreg.terms.random import Random, RandomSpec
 from gpreg.terms.related import Related, RelatedSpec
+from gpreg.terms.shaped import Shaped, ShapedSpec
 from gpreg.terms.spike_slab.inputs import SelectedGP, SelectedGPSpec
 from gpreg.terms.spike_slab.spec import SpikeSlabSpec
 from gpreg.terms.spike_slab.term import SpikeSlab
@@ -22,6 +23,7 @@ from gpreg.terms.varying import with_varying_effects
 KINDS: dict[str, tuple[type[TermSpec], type[Term]]] = {
     "nl": (NonlinearSpec, Nonlinear),
     "gp": (GPSpec, GP),
+    "shaped": (ShapedSpec, Shaped),
     "random": (RandomSpec, Random),
     "related": (RelatedSpec, Related),
     "selected_gp": (SelectedGPSpec, SelectedGP),

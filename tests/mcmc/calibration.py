@@ -131,6 +131,7 @@ class Case:
     options: dict = field(default_factory=dict)  # for gpreg.fit
     rows: int = 30
     gaps: dict = field(default_factory=dict)  # column -> (z, parameters, generator) -> its values
+    shaped: dict = field(default_factory=dict)  # input -> (x, ℓ, sd, generator) -> its curve
     subject_curves: tuple = ()  # inputs of gp(..., group=id), with the SE kernel
     selected: tuple = ()  # further columns, for spike_slab(..., structure="none", name="s")
     inputs: tuple = ()  # of gp(..., select=True, name="g"); those that are not gaps are added
@@ -153,6 +154,10 @@ def simulate(case, rng):
         for column, draw in case.gaps.items():
             data[column] = draw(data["z"].to_numpy(), truth, rng)
         eta, curves = lines_and_curves(case.curves, data, truth, rng)
+        for column, draw in case.shaped.items():
+            own = (truth[f"gp({column}).{name}"] for name in ("lengthscale", "sd"))
+            curves[f"gp({column})"] = draw(data[column].to_numpy(), *own, rng)
+            eta = eta + curves[f"gp({column})"]
         if case.selected:
             curves["s"] = selected_effect(case, data, truth, rng)
             eta = eta + curves["s"]

@@ -6,7 +6,6 @@ and their own prior in place of the identity, so the leading block of B's factor
 when they are held fixed.
 """
 
-cimport cython
 from libc.math cimport isfinite, log
 from libc.string cimport memcpy
 
@@ -28,7 +27,6 @@ cdef void transpose(Py_ssize_t n, double* a, Py_ssize_t ld) noexcept nogil:
             a[i + j * ld], a[j + i * ld] = a[j + i * ld], a[i + j * ld]
 
 
-@cython.final
 cdef class Solver:
     def __init__(self, Observations rows, expansions, Covariance sites, fixed_prior):
         """The fixed effects' log prior is −½ [a, −1]' fixed_prior [a, −1]."""

@@ -137,7 +137,8 @@ class _Imitations:
         chosen[split:] &= self._never_imputed(problem.linear.integrated)
         for basis, span in zip(plan.bases, plan.spans, strict=True):
             alike = left[span].sum() < DISTINCT * whole[span].sum()
-            chosen[span] = alike and not basis.process.moving.any()
+            process = basis.process
+            chosen[span] = alike and not (process.moving.any() or process.layout.constrained)
         chosen &= plan.owners == predictor
         if not chosen.any():
             return None

@@ -12,6 +12,7 @@ from gpreg.mcmc.updates.imputing import Imputing
 from gpreg.mcmc.updates.input_moves import InputUpdate
 from gpreg.mcmc.updates.linear_gap import LinearGap
 from gpreg.mcmc.updates.selecting import Selecting
+from gpreg.mcmc.updates.shapes import ShapeUpdate
 from gpreg.problem.problem import Problem
 
 # In the order of a sweep. The hazard reads the η that the noise has just left, and crossed effects
@@ -19,6 +20,7 @@ from gpreg.problem.problem import Problem
 UPDATES: tuple[type[UpdateSpec], ...] = (
     CutpointUpdate,
     HazardUpdate,
+    ShapeUpdate,
     InputUpdate,
     LinearGap,
     Imputing,

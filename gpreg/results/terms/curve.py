@@ -71,7 +71,7 @@ class TermCurve:
         if differenced or simultaneous:
             draws = self.draws(rng, size or BAND_DRAWS[self.posterior.draws is None]).to_numpy()
             errors = draws - draws.mean(axis=0)
-        band = self._band_from(errors, alpha) if differenced else self.band(alpha)
+        band = self._band_from(draws, alpha) if differenced else self.band(alpha)
         if simultaneous:
             band[:, 2:] = mix.simultaneous_limits(band, errors, alpha)
         if exp:
@@ -81,11 +81,11 @@ class TermCurve:
         points = self.points.rename(columns={name: f"{name}_input" for name in mix.STATISTICS})
         return pd.concat([points, pd.DataFrame(band, points.index, mix.STATISTICS)], axis=1)
 
-    def _band_from(self, errors: Floats, alpha: float) -> Floats:
+    def _band_from(self, draws: Floats, alpha: float) -> Floats:
         (part,) = self.parts
-        mean, se = part.combine(part.prediction.linear), errors.std(axis=0)
+        mean, se = part.combine(part.prediction.linear), draws.std(axis=0)
         if self.posterior.draws is None:
             return np.column_stack(
                 [mean, se, *mean + np.outer(ndtri([alpha / 2, 1 - alpha / 2]), se)]
             )
-        return np.column_stack([mean, se, *mean + mix.interval(errors, alpha)])
+        return np.column_stack([mean, se, *mix.interval(draws, alpha)])

@@ -18,7 +18,8 @@ STEPS = (500, 20_000)  # across the data; a curve is no finer than its distinct 
 
 
 def require_smooth(gp: GPTerm, order: int) -> None:
-    for factor in (factor for product in gp.kernel for factor in product):
+    """A curve with a shape is a cubic spline, whatever its kernel."""
+    for factor in (factor for product in gp.kernel for factor in product if not gp.shape):
         nu = SMOOTHNESS.get(factor.name, np.inf)
         if factor.name == "matern":
             nu = factor.shape or nu
@@ -67,5 +68,7 @@ def stencil(
         np.linalg.inv(np.vander(nodes, increasing=True))[order, :, None] * factorial(order)
         for nodes in (places, places - 1)
     )
+    if gps and gps[0].shape:  # only a plain difference is sure to have the derivative's sign
+        one_sided = np.diff(np.eye(order + 2), order)[:, :1]
     weights = np.where(centred, central, one_sided) / (direction * step) ** order
     return moved((places[:, None] - centred) * direction * step), weights

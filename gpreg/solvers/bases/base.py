@@ -109,6 +109,13 @@ class Basis(ABC):
         self.write_columns(x, out)
         return out
 
+    def prior_draw(self, tolerance: float, values: Floats, rng: np.random.Generator) -> Floats:
+        """Of its coefficients."""
+        expansion, out = self.compile(tolerance), np.zeros(self.capacity)
+        used = expansion.prepare(values, 0.0)
+        out[used] = expansion.colour(rng.standard_normal(used.size))
+        return out
+
     def multiplier(self, x: Floats) -> Floats:
         return x[:, self.process.layout.dimension] if self.process.layout.by else np.ones(len(x))
 

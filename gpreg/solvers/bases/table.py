@@ -32,7 +32,7 @@ class Table(Basis):
     def covering(cls, process: Process) -> Table | None:
         layout, x = process.layout, process.x[:, : process.layout.dimension]
         copies = int(process.x[:, -1].max()) + 1 if layout.grouped else 1
-        if process.moving.any():
+        if process.moving.any() or layout.constrained:
             return None
         if layout.linear_points is not None:
             return cls(process, layout.linear_points, copies)

@@ -1,0 +1,1 @@
+"""Curves of a known shape: their columns, their solver and their update."""
