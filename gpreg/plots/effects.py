@@ -26,9 +26,10 @@ from gpreg.results.arguments import check_alpha
 from gpreg.results.predictions.prediction import in_copies
 from gpreg.results.terms import grids
 from gpreg.results.terms.curve import TermCurve
-from gpreg.results.terms.effects import Effect, effect_labels, find_effect
+from gpreg.results.terms.effects import Effect, effect_labels
 from gpreg.results.terms.follow_up import find_follow_up, follow_up_labels
 from gpreg.results.terms.inclusion import has_inclusion
+from gpreg.results.terms.selected_effects import effect_of
 from gpreg.results.terms.subjects import random_effects
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def plot_effects(
     labels = [*effect_labels(design), *follow_up_labels(fit.posterior)]
     if chosen is not None:
         labels = [
-            find_follow_up(fit.posterior, each) or find_effect(design, each)
+            find_follow_up(fit.posterior, each) or each
             for t in chosen
             for each in in_copies(design, t, labels)
         ]
@@ -70,7 +71,7 @@ def _panels(fit: FittedModel, labels: Sequence[str], alpha: float) -> Iterator[P
     design = fit.posterior.design
     of_time = [label for label in labels if label in follow_up_labels(fit.posterior)]
     of_eta = [label for label in labels if label not in of_time]
-    effects = [Effect(fit.posterior, fit.estimates, label, fit.typical_row) for label in of_eta]
+    effects = [effect_of(fit.posterior, fit.estimates, label, fit.typical_row) for label in of_eta]
     for effect in effects:
         yield from (_grouped_panels if effect.subjects else _term_panels)(fit, effect, alpha)
     yield from (partial(over_follow_up, fit, label, alpha) for label in of_time)
@@ -79,7 +80,7 @@ def _panels(fit: FittedModel, labels: Sequence[str], alpha: float) -> Iterator[P
             name
             for effect in effects
             for name in design.term_columns[effect.label]
-            if not effect.subjects and name not in effect.curve_columns
+            if not effect.subjects and name not in effect.held
         )
         yield from (partial(_response_panel, Profile(fit), name, alpha) for name in names)
 

@@ -20,6 +20,7 @@ from gpreg.solvers.statistics import sparse_hstack
 from gpreg.terms.base import Value
 
 WORTH_ALL_SITES = 400  # rows
+POINTS_AT_ONCE = 20_000  # whose covariances with a baseline are held
 CHUNK_ENTRIES = 2_000_000  # of the columns, written at once for joint draws
 
 
@@ -262,16 +263,25 @@ class Evaluation:
         if fit.sites.inputs is not None:
             sites = sites.copy()
             sites[structure.site[structure.moving]] = fit.sites.inputs[k]
-        total = np.zeros(len(sites) + len(self.rows))
-        for process, span in zip(structure.processes, structure.spans, strict=True):
-            if process in self.held:
-                x, kernel = process.inputs(self.rows), process.layout.compile()
-                points = np.vstack([sites[:, span], x])
-                for part in np.array_split(np.arange(len(points)), len(points) // 20_000 + 1):
-                    total[part] += kernel.matrix(fit.values[k], points[part], x[self.size :]).mean(
-                        axis=1
-                    )
-        return total[: len(sites)], total[len(sites) :]
+        at_sites, at_rows = np.zeros(len(sites)), np.zeros(len(self.rows))
+        for kernel, span, x, baseline in self._held_kernels:
+            for points, total in ((sites[:, span], at_sites), (x, at_rows)):
+                for start in range(0, len(points), POINTS_AT_ONCE):
+                    part = slice(start, start + POINTS_AT_ONCE)
+                    total[part] += kernel.matrix(fit.values[k], points[part], baseline).mean(axis=1)
+        return at_sites, at_rows
+
+    @cached_property
+    def _held_kernels(self) -> list[tuple[Kernel, slice, Floats, Floats]]:
+        """Each with its columns of the sites' inputs, and the rows' and the baseline's inputs."""
+        structure = self.fit.plan.structure
+        assert structure
+        spans = dict(zip(structure.processes, structure.spans, strict=True))
+        inputs = [(each, each.inputs(self.rows)) for each in self.held]
+        return [
+            (each.layout.compile(), spans[each], x, np.asfortranarray(x[self.size :]))
+            for each, x in inputs
+        ]
 
     def _beyond(self, k: int) -> Iterator[tuple[Expansion, Integers, Floats, Integers]]:
         """For each basis that rows lie beyond: its columns in use, and cov(f there, u)."""

@@ -188,6 +188,12 @@ def test_interactions_are_differences_of_differences_between_quartiles(fit, data
         fitted("y ~ z", data).interactions()
 
 
+def test_plots_show_the_selected_inputs(fit):
+    assert [ax.get_xlabel() for ax in fit.plot(terms="g").axes] == ["x0", "x1", "x2"]
+    assert fit.plot(terms="x1:x2").axes[0].get_ylabel() == "x2"
+    assert "relevance" in fit.plot("selection").axes[1].get_xlabel()
+
+
 def test_a_saved_fit_reports_the_same(fit, data, tmp_path):
     fit.save(tmp_path / "fit.gpreg")
     again = gpreg.load(tmp_path / "fit.gpreg")
@@ -256,7 +262,6 @@ def test_select_false_is_a_plain_term(data):
         ("gp(x0, x1, selct=True)", {}, "select"),
         ("gp(x0, x1, expected=1)", {}, "needs select=True"),
         ("gp(x0, x1, select=True, expected=2)", {}, "below the number"),
-        ("gp(x0, x1, select=True, expected=200)", {}, "at most 125"),
         ("gp(x0, x1, select=True, structure='rows')", {}, "no structure"),
         ("gp(x0, x1, select=True, penalty='lasso')", {}, "not both"),
         ("gp(x0, x1, select=True, ard=False)", {}, "one length-scale for each"),

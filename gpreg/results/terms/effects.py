@@ -60,10 +60,16 @@ class Effect:
         self.gps = [gp for gp in design.gps if gp.term == label]
         self.subjects = next((SubjectIndex(design, gp) for gp in self.gps if gp.group), None)
         inputs, self.splits, self.curve_columns, self.coefficient = roles.of_term(design, label)
-        self.inputs = relevance.columns_in_use(posterior, label, list(inputs))
+        self.all_inputs = list(inputs)
+        self.inputs = relevance.columns_in_use(posterior, label, self.all_inputs)  # those shown
         self.columns = list(dict.fromkeys([*self.inputs, *self.splits]))
         # Other columns are left missing, so that no other term is evaluated outside its domain.
         self.template = template[list(design.term_columns[label])].reindex(columns=template.columns)
+
+    @cached_property
+    def held(self) -> set[str]:
+        """The columns that stay at their typical values."""
+        return {*self.all_inputs}.difference(self.inputs).union(self.curve_columns)
 
     @cached_property
     def grids(self) -> list[grids.Grid]:

@@ -99,13 +99,26 @@ def typical_row(design: Design) -> pd.DataFrame:
         return column.iloc[[column.array.argsort()[(len(column) - 1) // 2]]].set_axis([0])
 
     # Medians taken point by point would make a rougher curve than any in the data.
-    row = {}
+    row = _plain_medians(design)
     if names := roles.curve_columns(design):
         curves = design.frame[names].fillna(design.frame[names].mean())
         nearest = np.square(curves - curves.mean()).sum(axis=1).argmin()
-        row = {name: [value] for name, value in curves.iloc[nearest].items()}
+        row |= {name: [value] for name, value in curves.iloc[nearest].items()}
     values = {name: row.get(name) or typical(name) for name in design.encoder.reads}
     return pd.DataFrame(values, pd.RangeIndex(1))
+
+
+def _plain_medians(design: Design) -> dict[str, list[float]]:
+    """Of the columns that are plainly continuous, which may be thousands, all at once."""
+    encoder = design.encoder
+    levelled = {name for each in encoder.factors.values() for name in each.evaluator.reads}
+    numbers = design.frame.select_dtypes(np.float64)
+    numbers = numbers.loc[:, ~numbers.columns.isin([*levelled, *encoder.ids])]
+    x = np.sort(numbers.to_numpy(), axis=0)
+    middles = x[(np.isfinite(x).sum(axis=0) - 1) // 2, np.arange(x.shape[1])]
+    continuous = (np.diff(x, axis=0) > 0).sum(axis=0) > 1
+    pairs = zip(numbers.columns[continuous], middles[continuous].tolist(), strict=True)
+    return {name: [value] for name, value in pairs}
 
 
 def fill(template: pd.DataFrame, points: Mapping[Any, Any]) -> pd.DataFrame:

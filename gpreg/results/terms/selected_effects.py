@@ -56,7 +56,6 @@ class SelectedEffect(Effect):
                 "use contrast() or effect()."
             )
         super().__init__(posterior, estimates, drawn.prior.label, template)
-        self._every = self.inputs
         self.inputs = list(varied) or self._likeliest(drawn)
         self.columns = list(dict.fromkeys([*self.inputs, *self.splits]))
 
@@ -74,8 +73,8 @@ class SelectedEffect(Effect):
         named = grids.names_in(at)
         for name in named if isinstance(at, Mapping) else ():  # a frame may hold anything else
             check_choice("column for at=", name, self._design.columns)
-        varied = [name for name in self._every if name in named]
-        if at is None and along in self._every:
+        varied = [name for name in self.all_inputs if name in named]
+        if at is None and along in self.all_inputs:
             varied = [along]
         own = SelectedEffect(self._posterior, self._estimates, self.template, varied or self.inputs)
         return Effect.curve(own, at, deriv, along, reference)
@@ -88,7 +87,7 @@ class SelectedEffect(Effect):
         if isinstance(columns, str) or (columns is not None and len(names) < 2):
             raise DataError(f"interactions() takes a list of two or more columns, not {columns!r}.")
         for name in names:
-            check_choice(f"input of {self.label}", name, self._every)
+            check_choice(f"input of {self.label}", name, self.all_inputs)
         pairs = np.array(list(combinations(range(len(names)), 2)), int).reshape(-1, 2)
         levels = [np.array(names, object)[each] for each in pairs.T]
         points = pd.DataFrame(index=pd.MultiIndex.from_arrays(levels, names=["first", "second"]))

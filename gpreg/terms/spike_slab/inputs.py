@@ -12,7 +12,7 @@ import ast
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import exp, pi, sqrt
+from math import ceil, exp, pi, sqrt
 from typing import Any, Self
 
 import numpy as np
@@ -38,7 +38,7 @@ from gpreg.terms.spike_slab.options import SelectionSpec, read_selection
 from gpreg.terms.spike_slab.selection import Averaged, Selection, Units
 
 OPTIONS = ("select", "structure", "expected")
-MOST_INCLUDED = 250  # inputs in one model
+MOST_INCLUDED, ROOM = 100, 4  # inputs in one model, or so many times those expected if more
 SLAB_SPREAD = 1.0
 ODDS_SPREAD = 1.2  # the prior sd of the log odds of inclusion
 REFUSALS: dict[Action, tuple[type[Exception], str]] = {
@@ -94,11 +94,6 @@ class SelectedGPSpec(GPSpec, SelectionSpec):
                 "no curve(), and a single kernel other than 'linear' or 'periodic'. Put the rest "
                 "in terms of their own."
             )
-        if self.expected and self.expected > MOST_INCLUDED / 2:
-            raise FormulaError(
-                f"In {self.label}, expected= can be at most {MOST_INCLUDED // 2}, since a model "
-                f"holds at most {MOST_INCLUDED} inputs."
-            )
         return self
 
     def is_readable(self) -> bool:
@@ -152,8 +147,9 @@ class SelectedGP(GP, Selection):
             layout, own = _without_lengthscales(gp, training, first + len(parameters))
             layouts.append(layout)
             parameters += own
-        listed, capacity = first + len(parameters), min(len(names), MOST_INCLUDED)
-        pilot = ranked[: int(np.ceil(expected))]  # for the search for θ's mode
+        listed, capacity = first + len(parameters), max(MOST_INCLUDED, ceil(ROOM * expected))
+        capacity = min(capacity, len(names))
+        pilot = ranked[: ceil(expected)]  # for the search for θ's mode
         parameters += _list(spec.label, pilot, 1 / (slab.start * spreads[pilot]), capacity, x)
         slots = np.arange(listed, listed + 2 * capacity).reshape(2, -1).tolist()
         layouts = [layout.reading_list(*map(tuple, slots)) for layout in layouts]
@@ -169,7 +165,8 @@ class SelectedGP(GP, Selection):
 
     @property
     def capacity(self) -> int:
-        return min(len(self.units), MOST_INCLUDED)
+        """Of the list."""
+        return len(self.layouts[0].factors[0].slots)
 
     @property
     def list_slots(self) -> slice:
