@@ -48,7 +48,7 @@ class Dispersed(Family):
     def scale_of(self, predictor: str) -> Scale:
         if not predictor:
             return super().scale_of(predictor)
-        return Scale(float(np.log(self._constants()[0].start)), LOG_SPREAD_AMPLITUDE)
+        return log_spread_scale(self._constants()[0].start)
 
     def parameter_at(self, name: str, eta: Floats) -> Floats:
         if self._is_precision:
@@ -80,3 +80,7 @@ class Dispersed(Family):
     def starting_eta(self, response: Response, offset: Floats) -> Floats:
         n = response.values.size
         return np.append(self._start(response.values, offset[:n]), offset[n:])
+
+
+def log_spread_scale(typical: float) -> Scale:
+    return Scale(float(np.log(typical)), LOG_SPREAD_AMPLITUDE, of_spread=True)

@@ -15,13 +15,12 @@ from gpreg._cython.likelihoods.shaped_links import StudentT
 from gpreg._types import Floats
 from gpreg.errors import warn
 from gpreg.families.base import Family, Response, Scale, contiguous, degrees_of_freedom
-from gpreg.families.dispersed import Dispersed
+from gpreg.families.dispersed import Dispersed, log_spread_scale
 from gpreg.priors import Distribution, Parameter
 
 QUARTILE = 0.6745  # of the standard normal
 MOST_INFLATION = 10.0  # of the priors' scale by outliers
 FAINTEST = 1e-6  # σ, as a share of the response's sd
-LOG_NOISE_AMPLITUDE = 1.0  # a large change in log σ
 
 
 class Gaussian(Family):
@@ -61,7 +60,7 @@ class Gaussian(Family):
         return [_noise_scale(self._noise, self._noise)] if self.conjugate else []
 
     def scale_of(self, predictor: str) -> Scale:
-        return log_noise_scale(self._noise) if predictor else super().scale_of(predictor)
+        return log_spread_scale(self._noise / 2) if predictor else super().scale_of(predictor)
 
     def compile(self, response: Response) -> Likelihood:
         if self.conjugate:
@@ -173,11 +172,6 @@ def _noise_scale(typical: float, prior_scale: float) -> Parameter:
     """σ, for noise of at most about the `typical` size."""
     prior = Distribution("halft", (3.0,), scale=prior_scale)
     return Parameter("sigma", "sigma", "", typical / 2, prior, lower=FAINTEST * typical)
-
-
-def log_noise_scale(typical: float) -> Scale:
-    """The same for a linear predictor of log σ."""
-    return Scale(float(np.log(typical / 2)), LOG_NOISE_AMPLITUDE)
 
 
 def noise_knee(y: Floats, weights: Floats, typical: float) -> float:

@@ -12,6 +12,7 @@ from dataclasses import replace
 from math import inf, sqrt
 
 import numpy as np
+from scipy.special import gammaincinv
 
 from gpreg._types import Floats
 from gpreg.design.arrays import GPTerm
@@ -157,6 +158,14 @@ def lengthscale_prior(median: float) -> Distribution:
     power = SHORT_TAIL / LONG_TAIL
     scale = median * (2 ** (1 / power) - 1) ** (1 / LONG_TAIL)
     return Distribution("burr", (LONG_TAIL, power), scale=scale)
+
+
+def gradual(parameter: Parameter) -> Parameter:
+    """A length-scale's prior keeps its median and long tail, but P(ℓ < t) falls as exp(−c/t)."""
+    if parameter.kind != "lengthscale" or parameter.prior is None:
+        return parameter
+    scale = parameter.start * float(gammaincinv(LONG_TAIL, 0.5))
+    return replace(parameter, prior=Distribution("invgamma", (LONG_TAIL,), scale=scale))
 
 
 def _lengthscale(term: GPTerm, name: str, median: float) -> Parameter:

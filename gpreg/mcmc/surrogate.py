@@ -87,11 +87,10 @@ class Surrogate:
         scores = np.empty(etas.shape)
         curvatures = np.empty((len(etas), n * len(pairs(problem.predictors, likelihood.coupled))))
         for k, (own, eta) in enumerate(zip(values[:, problem.family_slots], etas, strict=True)):
-            _, scores[k], curvatures[k] = likelihood.derivatives(own, eta)
-        scores, curvatures = np.nan_to_num(scores), -np.nan_to_num(curvatures)
-        diagonals = np.array([problem.floored(each[:size]) for each in curvatures])
-        level = np.log(diagonals.reshape(len(etas), -1, n).sum(axis=2)).mean(axis=1)
-        del diagonals
+            _, first, second = likelihood.derivatives(own, eta)
+            scores[k], curvatures[k] = np.nan_to_num(first), -np.nan_to_num(second)
+        totals = [problem.floored(each[:size]).reshape(-1, n).sum(axis=1) for each in curvatures]
+        level = np.log(totals).mean(axis=1)
 
         features = _features(problem, values, level, wide)
         x = np.reshape([each.of(values) for each in features], (-1, len(values))).T
@@ -104,7 +103,9 @@ class Surrogate:
 
         # From here on η is in units of c.
         sizes, scales = np.exp(x @ growth)[:, None], np.exp(x @ rates)[:, None]
-        weights = (curvatures * sizes**2 / scales).mean(axis=0)
+        curvatures *= sizes**2
+        weights = np.divide(curvatures, scales, out=curvatures).mean(axis=0)
+        del curvatures  # these arrays are a large fit's largest, so they are worked on in place
         beside, pulls, drawn = *_NO_CUTPOINTS, np.zeros(1)
         if cutpoints := Cutpoints.of(problem):
             even = _even_slopes(problem, cutpoints, values, etas, scores)
@@ -113,7 +114,9 @@ class Surrogate:
             beside = np.tile(cutpoints.beside, problem.predictors)
             pulls = np.array([even, both - even])
             drawn = np.einsum("kji,ji->ki", values[:, beside], pulls) / sizes  # on the scores
-        etas, scores = etas / sizes, scores * sizes / scales
+        etas = etas / sizes if growth.any() else etas
+        scores *= sizes
+        scores /= scales
         x = (x / sizes)[:, ~growing]
         middle = x.mean(axis=0)
         if wide and not likelihood.coupled:
@@ -123,10 +126,13 @@ class Surrogate:
             slope = -np.einsum("ij,ij->j", scores, spread) / np.square(spread).sum(axis=0)
             weights = np.clip(np.nan_to_num(slope), weights / 10, weights)
         weights = problem.floored(weights)
-        working = etas + unweighted(weights, scores - drawn)
+        scores -= drawn
+        working = unweighted(weights, scores)
+        working += etas
+        working -= (mean := working.mean(axis=0))
         slopes = np.zeros((len(features) + 1, etas.shape[1]))
-        slopes[:-1][~growing] = own = _regress(x - middle, working - working.mean(axis=0))
-        slopes[-1] = working.mean(axis=0) - middle @ own
+        slopes[:-1][~growing] = own = _regress(x - middle, working)
+        slopes[-1] = mean - middle @ own
         shares = unweighted(weights, pulls) if cutpoints else pulls
         return cls(weights, slopes[-1], features, centre, rates, growth, slopes.T, beside, shares)
 

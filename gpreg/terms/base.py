@@ -39,9 +39,13 @@ class Training:
         """Of each linear predictor."""
         return [self.family.scale_of(each.name) for each in self.design.submodels]
 
+    @property
+    def scale(self) -> Scale:
+        return self.scales[self.predictor]
+
     @cached_property
     def amplitude(self) -> float:
-        submodel, scale = self.design.submodels[self.predictor], self.scales[self.predictor]
+        submodel, scale = self.design.submodels[self.predictor], self.scale
         if not (self.design.gps and scale.vague_priors and submodel.intercept):
             return scale.amplitude
         slopes = self.rows.linear[:, submodel.slopes]

@@ -34,6 +34,7 @@ from gpreg.formula.penalty import PENALTIES, PENALTY_OPTIONS, read_penalty
 from gpreg.formula.reader import Reader
 from gpreg.formula.spec import Atom, CurveSpec, KernelSpec, PenaltySpec, TermSpec, Wildcard
 from gpreg.kernels import KernelLayout, kernel_layout
+from gpreg.kernels.parameters import gradual
 from gpreg.missing.incomplete import imputed_inputs, input_extent
 from gpreg.priors import Parameter
 from gpreg.solvers.process import Process
@@ -127,7 +128,7 @@ class GP(Term):
             slot = first + len(parameters)
             layout, own = cls.layout(spec, gp, x, slot, training)
             layouts.append(layout)
-            parameters += own
+            parameters += map(gradual, own) if training.scale.of_spread else own
         return cls(spec.label, first, tuple(parameters), tuple(layouts))
 
     @staticmethod
