@@ -58,7 +58,8 @@ def build_design(
     outcome_reads = (left.reads if with_response else ()) + left.extra_reads
     covariates = [*plan.covariates, *(plan.given_reads if missing == "impute" else ())]
     for name in left.outcomes & {*covariates, *plan.ids}:
-        raise FormulaError(f"The response {name!r} is also on the right side of ~.")
+        hint = " For an effect that varies with the time, write gp(time, by=z)." * left.family.timed
+        raise FormulaError(f"The response {name!r} is also on the right side of ~.{hint}")
 
     # In the data's order, so that wildcards find the same columns in `Design.frame`.
     limits = plan.limits if missing == "impute" else ()

@@ -86,6 +86,12 @@ class LeftSide:
         return self.family.checked(replace(self.blank(columns, weights), values=values))
 
     def _evaluate(self, variable: Variable, columns: Columns) -> Floats:
+        column = columns.get(variable.evaluator.expression.column or "")
+        if self.family.timed and isinstance(column, pd.Categorical) and _holds_words(column):
+            raise DataError(
+                f"{variable.label!r} holds categories. For an event, write a comparison such as "
+                f"{variable.evaluator.expression.text} == {observed_levels(column)[-1]!r}."
+            )
         if not self.family.open_ends:
             return variable.evaluate(columns)[:, 0]
         own, observed = observed_rows(variable.evaluator, columns)
@@ -163,6 +169,10 @@ def read_weights(column: Column, name: str) -> Floats:
             f"The weights {name!r} must be finite and not negative, but hold {weights[bad][0]}."
         )
     return weights
+
+
+def _holds_words(column: pd.Categorical) -> bool:
+    return bool(observed_levels(column)) and not (is_boolean(column) or looks_numeric(column))
 
 
 def _spells_numbers(column: pd.Categorical) -> bool:

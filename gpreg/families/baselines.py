@@ -108,7 +108,7 @@ class Curves(Baseline):
         clock = (
             deaths.cumsum() / deaths.sum() + (times - self.start) / (times[-1] - self.start)
         ) / 2
-        count = min(ceil(3 * deaths.sum() ** (1 / 3)), MOST_CELLS)
+        count = min(ceil(3 * max(deaths.sum(), times.size) ** (1 / 3)), MOST_CELLS)
         # Cells end at events, so that tied times leave none of them empty.
         ends = np.searchsorted(clock, np.arange(1, count) / count)
         ends = np.unique(ends.clip(int(times[0] == self.start), times.size - 2))

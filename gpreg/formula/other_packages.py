@@ -16,6 +16,8 @@ _INSTEAD = {
     "re frailty cluster Error": "For an effect of each group, write (1 | g).",
     "ar ar1 corAR1 corCAR1": "For autocorrelated errors, add gp(time, kernel='matern12'), with "
     "group=id for several series.",
+    "strata": "For a baseline hazard in each stratum, write gp(time, by=g).",
+    "tt": "For an effect that varies over follow-up, write gp(time, by=z).",
     "weights": "Pass the column to fit(), as weights='w'.",
     "trials cbind": "For k successes in n trials, write binomial(k, n).",
     "wday dayofweek weekdays": "Write weekday(date), which is 0 on Monday.",
@@ -36,7 +38,7 @@ _INSTEAD = {
 }
 # Each model's other names and, where gpreg has it, its own wrapper and how that is written.
 _MODELS = {
-    "Surv coxph survreg cox.ph strata": ("survival times", "survival(time, event)"),
+    "Surv coxph survreg cox.ph": ("survival times", "survival(time, event)"),
     "cens tobit cnorm": ("censored responses", "interval(lower, upper)"),
     "multinom categorical multinomial": ("unordered categories", "nominal(y)"),
     "betar Beta betareg": ("proportions without trials", "beta(y)"),

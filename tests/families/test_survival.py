@@ -185,6 +185,7 @@ def test_simulated_times_follow_the_hazard():
         ("survival(entry, event, time) ~ z", "entry is after the exit"),
         ("survival(time, z > 9) ~ x", "no events"),
         ("survival(time, arm + 1) ~ z", "status == 2"),
+        ("survival(time, state) ~ z", "state == 'dead'"),
         ("survival(time) ~ z", "a time and an event"),
         ("survival(time, event, dist='cox') ~ z", "dist= cannot be 'cox'"),
         ("survival(entry, event, dist='weibull') ~ z", "at time 0"),
@@ -198,4 +199,12 @@ def test_simulated_times_follow_the_hazard():
 )
 def test_mistakes_are_named(formula, message):
     with pytest.raises(ValueError, match=message):
-        gpreg.Model(formula, DATA)
+        gpreg.Model(formula, DATA.assign(state=np.where(DATA.event, "dead", "alive")))
+
+
+@pytest.mark.parametrize("left", ["survival(time, event)", "interval(time, end)"])
+def test_a_group_with_no_event_has_no_maximum_of_the_likelihood(left):
+    data = DATA.assign(end=DATA.time.where(DATA.event), spared=~DATA.event & (DATA.z > 0))
+    with pytest.raises(gpreg.DataError, match="censored in every row of a group"):
+        gpreg.fit(f"{left} ~ spared", data, method="ml")
+    assert np.isfinite(gpreg.fit(f"{left} ~ spared", data, method="map").bse["spared"])
