@@ -174,7 +174,7 @@ def test_many_rows_are_tuned_by_aic_and_an_input_with_no_slope_is_found():
     assert {"x1", "x4", "x6"} <= set(result.selected)
     path = result.path
     assert path["aic"][path["chosen"]].item() == pytest.approx(result.aic, abs=0.1)
-    assert len(path) < 20 and path["aic"].iloc[-1] > path["aic"].min()
+    assert len(path) < 10 and path["aic"].iloc[-1] > path["aic"].min()
     assert result.get_prediction(data[:3]).summary_frame()["obs_ci_lower"].notna().all()
 
 

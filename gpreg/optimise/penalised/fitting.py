@@ -71,7 +71,8 @@ def fit_penalised(
     tune = tune or _default_tuning(sparse, spec)
     path = Path.of(sparse, spec)
     surface = path.surface
-    lams = np.array(spec.lams) if spec.lams[1:] else np.union1d(path.grid(PATH_LENGTH), spec.lams)
+    grid = path.grid(PATH_LENGTH // 2 if sparse.has_many_rows else PATH_LENGTH)
+    lams = np.array(spec.lams) if spec.lams[1:] else np.union1d(grid, spec.lams)
     losses = None
     if tune == "cv":
         points = list(path.points(lams))

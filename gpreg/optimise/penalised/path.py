@@ -75,13 +75,14 @@ class Path:
     def points(self, lams: Floats) -> Iterator[Point]:
         """The optimum at each of the increasing `lams`, each climbed to from the last."""
         surface, point = self.surface, self.pilot
+        # The empty fit alone escapes the prior on sd, and would cut the sparse fits out of the
+        # path. So it competes only at the end of the grid, where pure noise can select nothing.
+        end = np.inf if self.penalty.spec.lams[1:] else lams[-1]
         for lam in lams:
             here = self.penalty.at(lam)
             point = surface.solve(point, here, ROUGH)
-            # The empty fit alone escapes the prior on sd, and would cut the sparse fits out of the
-            # path. So it competes only at the end, where pure noise can then select nothing.
-            last = lam == lams[-1] and surface.value(point, here) < self.empty.height
-            point = self.empty if last or not point.w.any() else point
+            beaten = lam == end and surface.value(point, here) < self.empty.height
+            point = self.empty if beaten or not point.w.any() else point
             yield point
 
 
@@ -122,7 +123,7 @@ def _pilot(surface: Surface) -> Point:
     if problem.has_many_rows:
         rows = np.random.default_rng(0).permutation(len(problem.rows))[:MANY_ROWS]
         start = _pilot(Surface(problem.sample_of(np.sort(rows)), "map"))
-        best = surface.solve(start, free, ROUGH)
+        best = surface.solve(start, free, 10 * ROUGH)
     else:
         best = unpenalised(surface)
     while not surface.saturated(best):
