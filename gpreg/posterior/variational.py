@@ -11,7 +11,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import exprel
+from scipy.special import exprel, softmax
 
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats
@@ -26,7 +26,7 @@ MOST_STEPS = 200
 TOLERANCE = 1e-3  # of the change in η that is still to come, on average over the rows' leverage
 LONGEST_STEP = 2.0  # in η, as a guard against overflow
 LEAST_CURVATURE = 1e-300
-NODES = 40
+NODES = 81
 
 
 def variational_predictor(optimum: Optimum, laplace: Predictor) -> Predictor:
@@ -67,23 +67,25 @@ def categorical_predictor(optimum: Optimum, laplace: Predictor) -> Predictor:
     values = problem.space.values(optimum.peak.theta[: problem.space.free.size])
     offset, mean = problem.compile_offset()(values), laplace.mean(problem.rows, None)
     likelihood, own = problem.family.compile(problem.response), values[problem.family_slots]
-    nodes, shares = np.polynomial.hermite_e.hermegauss(NODES)
-    solver, sd, sites = plan.compile(), np.zeros_like(mean), None
+    nodes = np.linspace(-5, 5, NODES)  # Gauss-Hermite's would straddle the link's bend
+    solver, sd, shares = plan.compile(), np.zeros_like(mean), softmax(-(nodes**2) / 2)
     for _ in range(MOST_STEPS):
         at_nodes = [likelihood.derivatives(own, mean + node * sd)[1:] for node in nodes]
-        slope, second = np.average(at_nodes, axis=0, weights=shares)
-        weights = np.maximum(-second, problem.least_curvature)
-        wanted = np.array([weights, weights * (mean - offset) + slope])
-        sites = wanted if sites is None else (sites + wanted) / 2  # full steps would oscillate
-        weights, response = sites[0], sites[1] / sites[0]
+        slopes, seconds = np.moveaxis(at_nodes, 1, 0)
+        weights = np.maximum(-shares @ seconds, problem.least_curvature)
+        response = mean - offset + shares @ slopes / weights
         solver.rows.observe(weights, response)
         if not solver.condition(values):
             return laplace
-        last, mean = (mean, sd), offset + solver.mean()[0]
-        sd = np.sqrt(Conditional(plan, solver, integrate=True).variances().clip(0))
-        if np.abs(np.subtract((mean, sd), last)).max() < TOLERANCE:
-            break
-    return _predictor(optimum, plan, solver, weights, response, values)
+        step = offset + solver.mean()[0] - mean
+        short = np.sqrt(Conditional(plan, solver, integrate=True).variances().clip(0)) - sd
+        if np.max(np.abs(short) + np.abs(step)) < 10 * TOLERANCE:
+            return _predictor(optimum, plan, solver, weights, response, values)
+        mean = mean + step / 2
+        # A full step would overshoot by v² dW/dv, where dW/dv = E[W (z² − 1)] / 2v.
+        overshoot = sd**2 * np.abs(shares * (nodes**2 - 1) @ seconds) / 2
+        sd += np.minimum(short / (2 + overshoot), LONGEST_STEP / 4)
+    return laplace
 
 
 def _predictor(

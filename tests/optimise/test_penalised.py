@@ -178,17 +178,20 @@ def test_many_rows_are_tuned_by_aic_and_an_input_with_no_slope_is_found():
     assert result.get_prediction(data[:3]).summary_frame()["obs_ci_lower"].notna().all()
 
 
-def test_probabilities_of_separated_classes_are_near_the_exact_ones():
+@pytest.mark.parametrize(
+    ("link", "inverse"), [("logit", expit), ("cloglog", lambda eta: -np.expm1(-np.exp(eta)))]
+)
+def test_probabilities_of_separated_classes_are_near_the_exact_ones(link, inverse):
     """The exact posterior of η, given the estimates, is had by importance sampling."""
     data = simulate(14).assign(b=lambda d: d["x1"] > 0)
     priors = {"f.sd": 8.0, "Intercept": 0.0}
-    result = fit("penalty='lasso', lam=0.1", "binary(b)", data, priors=priors)
+    result = fit("penalty='lasso', lam=0.1", f"binary(b, link={link!r})", data, priors=priors)
     scales = result.params.filter(like="lengthscale").to_numpy()
     z = data.filter(like="x").to_numpy() / scales
     covariance = 64 * np.exp(-np.square(z[:, None] - z).sum(axis=2) / 2)
     eta = np.random.default_rng(0).multivariate_normal(np.zeros(14), covariance, 100_000)
-    weights = expit(np.where(data["b"], eta, -eta)).prod(axis=1)
-    exact = np.average(expit(eta), axis=0, weights=weights)
+    weights = np.where(data["b"], inverse(eta), 1 - inverse(eta)).prod(axis=1)
+    exact = np.average(inverse(eta), axis=0, weights=weights)
     assert np.abs(result.predict() - exact).max() < 0.02
 
 
