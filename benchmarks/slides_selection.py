@@ -33,6 +33,7 @@ TECATOR = ("fat", "water", "protein")
 # The right-hand side of each of gpreg's methods, and the options of its fit.
 METHODS: dict[str, tuple[str, dict[str, str]]] = {
     "ml": ("gp(.)", {"method": "ml"}),
+    "curvature": ("gp(curve(cols('x_*'), deriv=2))", {"method": "ml"}),  # for Tecator alone
     "spike_slab": ("spike_slab(.)", {}),
     **{name: (f"gp(., penalty={name!r})", {}) for name in PENALTIES},
 }
@@ -113,7 +114,7 @@ def predictions(task: Task, method: str, seed: int) -> tuple[Array, int]:
     right, options = METHODS[method]
     left = "binary(y)" if task.binary else "y"
     fit, _ = studies.fit(f"{left} ~ {right}", train, np.random.default_rng(seed), **options)
-    if method == "ml":
+    if options.get("method") == "ml":
         return fit.predict(test).to_numpy(), np.isfinite(fit.params.filter(like="lengthsc")).sum()
     return fit.predict(test).to_numpy(), len(fit.selected)
 
