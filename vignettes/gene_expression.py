@@ -2,7 +2,8 @@
 Selecting genes
 ===============
 
-Thousands of columns and a few dozen rows: ``spike_slab()`` averages over which of them matter.
+Thousands of columns and a few dozen rows: ``spike_slab()`` averages over which of them matter, and
+an elastic net keeps those that move together.
 """
 
 # %%
@@ -37,6 +38,16 @@ fit = gpreg.fit("binary(melanoma) ~ spike_slab(cols('g*'), expected=5)", data, s
 print(fit.summary())
 print(fit.predict().groupby(lines["labs"]).mean().nlargest(3))
 fit.plot("selection").savefig(output / "melanoma_genes.png")
+
+# %%
+# A group of genes
+# ----------------
+# An elastic net lets the genes that stand in for one another share their effect. Its ``path`` has
+# the cross-validated log loss, which repeats the selection in each fold.
+
+net = gpreg.fit("binary(melanoma) ~ gp(cols('g*'), penalty='elastic_net')", data)
+print(net.path[net.path["chosen"]])
+net.plot("selection").savefig(output / "melanoma_net.png")
 
 # %%
 # A numeric response

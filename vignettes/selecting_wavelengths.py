@@ -31,18 +31,27 @@ train = meats.drop(test.index)
 # A penalised fit
 # ---------------
 # An input's relevance is (its sd / its length-scale)². The penalty sets most relevances to exactly
-# zero, which makes those length-scales infinite. Its strength ``lam`` is chosen from the training
-# rows: ``tune=`` may be ``"bic"``, ``"cv"`` or ``"gcv"``.
+# zero, which makes those length-scales infinite. Its strength ``lam`` is chosen by cross-validation
+# on the training rows. Standard errors would ignore the selection, so the summary has none.
 
 fit = gpreg.fit("fat ~ gp(cols('x_*'), penalty='adaptive_lasso', name='spectrum')", train)
 print(fit.summary())
 print(f"{fit.selected}: test RMSE {np.sqrt(fit.score(test)['mse']):.2f}")
 
 # %%
+# The intervals for new samples are widened to match the cross-validated errors.
+
+bands = fit.get_prediction(test).summary_frame()
+covered = test["fat"].between(bands["obs_ci_lower"], bands["obs_ci_upper"])
+print(f"The 95% intervals cover {covered.sum()} of {covered.size} held-out samples")
+
+# %%
 # The path
 # --------
 # Inputs leave as ``lam`` grows. Neighbouring wavelengths are nearly copies of each other, so read
 # a selected one as standing for its band. Give ``lam=`` to take another point on the path.
+# If prediction is all that matters, the spectra's second derivatives do better than any choice of
+# wavelengths: see "Spectra as covariates".
 
 print(fit.path)
 fit.plot("selection").savefig(output / "tecator_selection.png")

@@ -12,6 +12,7 @@ from gpreg.marginal.criterion import Criterion
 from gpreg.marginal.likelihood import Marginal
 from gpreg.optimise.estimate import Estimate
 from gpreg.optimise.maximum import optimise
+from gpreg.optimise.variances import is_scalable, with_variances_times
 from gpreg.posterior.posterior import Posterior
 from gpreg.problem.problem import Problem
 from gpreg.solvers.conditional import Conditional
@@ -50,9 +51,7 @@ def minimise_gcv(problem: Problem) -> Posterior:
     assert first
     problem, plan, theta = first.problem, first.plan, first.peak.theta
     space, planner = problem.space, problem.planner(plan.tolerance)
-    scaled = [pair for process in problem.processes for pair in process.layout.amplitudes]
-    slots, powers = np.transpose([*scaled, (len(problem.parameters) - 1, 2)])
-    scalable = np.isin(slots, space.free).all()
+    scalable = is_scalable(problem)
     reach = np.full(theta.size, REACH)
     reach[-1:] *= not scalable  # σ stays put
     bounds = Bounds(theta - reach, theta + reach)
@@ -73,9 +72,9 @@ def minimise_gcv(problem: Problem) -> Posterior:
     marginal = best.marginal()
     score, variance = gcv_score(marginal)
     if scalable:
-        values, sigma = marginal.values.copy(), problem.family_slot("sigma")
+        values, sigma = marginal.values, problem.family_slot("sigma")
         variance = max(variance, (2 * problem.parameters[sigma].lower) ** 2)
-        values[slots] *= (variance / values[sigma] ** 2) ** (1 / powers)
+        values = with_variances_times(problem, values, variance / values[sigma] ** 2)
         best = replace(best, peak=replace(best.peak, theta=space.theta(values)))
     remark = f"GCV score {score:.5g}. Standard errors come from the likelihood's curvature."
     return best.revalued().posterior((remark,))

@@ -150,7 +150,7 @@ def _remarks(point: Point, selection: Selection | None) -> Iterator[str]:
         return
     yield (
         "No standard errors or confidence intervals are given, since they would ignore the "
-        "selection. MCMC gives ones that allow for it."
+        "selection. select=True gives ones that allow for it."
     )
     if selection.widening and selection.widening > 1:
         yield (
