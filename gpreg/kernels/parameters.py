@@ -9,10 +9,9 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
-from math import inf, sqrt
+from math import inf, log, sqrt
 
 import numpy as np
-from scipy.special import gammaincinv
 
 from gpreg._types import Floats
 from gpreg.design.arrays import GPTerm
@@ -26,6 +25,7 @@ from gpreg.priors.parameter import Parameter
 SHAPE_NAMES = {"matern": "nu", "powexp": "gamma", "rq": "alpha", "periodic": "period"}
 LOG_SPREAD = 0.7  # the scale of the logistic prior on the log of a shape
 SHORT_TAIL, LONG_TAIL = 2.5, 1.25  # P(ℓ < t) falls as t^2.5, and P(ℓ > t) as t^−1.25
+GRADUAL_POWER = 1.5  # for a spread, log P(ℓ < t) falls as −t^−1.5
 GULF = 2
 LARGEST_NU = 100  # beyond it the Bessel function overflows at distances that matter
 
@@ -161,11 +161,16 @@ def lengthscale_prior(median: float) -> Distribution:
 
 
 def gradual(parameter: Parameter) -> Parameter:
-    """A length-scale's prior keeps its median and long tail, but P(ℓ < t) falls as exp(−c/t)."""
+    """For a curve of the response's spread, whose length-scale keeps its prior median.
+
+    Heavy tails make any stretch of rows look unlike the next, so the likelihood can rise as 1/ℓ
+    where the spread is in truth constant. The log of this prior falls faster than that.
+    """
     if parameter.kind != "lengthscale" or parameter.prior is None:
         return parameter
-    scale = parameter.start * float(gammaincinv(LONG_TAIL, 0.5))
-    return replace(parameter, prior=Distribution("invgamma", (LONG_TAIL,), scale=scale))
+    scale = parameter.start * log(2) ** (1 / GRADUAL_POWER)
+    prior = Distribution("invweibull", (GRADUAL_POWER,), scale=scale)
+    return replace(parameter, prior=prior, penalised=True)
 
 
 def _lengthscale(term: GPTerm, name: str, median: float) -> Parameter:

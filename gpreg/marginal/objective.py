@@ -34,14 +34,19 @@ class LogPosterior:
 
     def __call__(self, theta: Floats, shift: Floats | float = 0.0) -> float:
         self.theta = theta
-        value, self.prior_gradient = 0.0, np.zeros(theta.size)
+        value, self.prior_gradient = self._separate(theta)
         if self.prior:
-            value, self.prior_gradient = self.space.log_prior(theta, self.jacobian)
             value += self._joint(theta)
         return value + self.marginal(theta, shift) if value > -np.inf else -np.inf
 
     def log_prior(self, theta: Floats) -> float:
-        return self.space.log_prior(theta, self.jacobian)[0] if self.prior else 0.0
+        return self._separate(theta)[0]
+
+    def _separate(self, theta: Floats) -> tuple[float, Floats]:
+        if self.prior:
+            return self.space.log_prior(theta, self.jacobian)
+        penalties = self.marginal.problem.penalties
+        return penalties.log_prior(theta, False) if penalties else (0.0, np.zeros(theta.size))
 
     def _joint(self, theta: Floats) -> float:
         return self.joint_prior(self.space.values(theta)) if self.joint_prior else 0.0

@@ -68,7 +68,7 @@ class Estimate:
         problem, method, linear = criterion.problem, criterion.method, criterion.problem.linear
         coefficients, split = criterion.coefficients(), plan.basis_columns
         gamma = coefficients[split:]
-        llf = peak.value
+        llf = peak.value - criterion.log_prior(peak.theta)
         if method == "map":
             augmented = np.append(gamma, -1)
             llf = marginal.at(marginal.values, marginal.offset)

@@ -44,6 +44,7 @@ _STANDARD = {
     "beta": _Standard("beta", ("a", "b"), (0.0, 1.0)),
     "truncnorm": _Standard("truncated-normal", ("a", "b"), None),
     "weibull_min": _Standard("Weibull", ("c",)),
+    "invweibull": _Standard("Fréchet", ("c",)),
     "chi2": _Standard("chi-squared", ("df",)),
 }
 
@@ -162,6 +163,8 @@ def _cdf_and_quantile(name: str, a: float = 1.0, b: float = 1.0) -> tuple[Callab
             return lambda z: sp.gammainc(a, z), lambda q: sp.gammaincinv(a, q)
         case "invgamma":
             return lambda z: sp.gammaincc(a, 1 / z), lambda q: 1 / sp.gammainccinv(a, q)
+        case "invweibull":
+            return lambda z: np.exp(-(z**-a)), lambda q: (-np.log(q)) ** (-1 / a)
         case "lognorm":
             return lambda z: sp.ndtr(np.log(z) / a), lambda q: np.exp(a * sp.ndtri(q))
         case "fisk" | "burr":

@@ -22,4 +22,5 @@ class Parameter:
     upper: float = inf
     scale: float = 1.0  # the size of a typical change, for a parameter with no bounds
     ordered: bool = False  # must exceed the parameter in the slot before
+    penalised: bool = False  # by its prior, even under a method that uses no others
     break_point: float | None = None  # a value at which the likelihood has no derivative

@@ -233,7 +233,7 @@ class Problem(Training):
         return replace(self, linear_predictors=(eta,), rows=eta.rows, **changes)
 
     def for_optimiser(self, method: str) -> Problem:
-        """Without covariate models and, unless for "map", with no priors but the fixed values."""
+        """Without covariate models and, unless for "map", with only fixed values and penalties."""
         if self.missing.any():
             names = [gap.name for gap in self.design.gaps if np.isnan(gap.values).any()]
             raise DataError(
@@ -243,13 +243,22 @@ class Problem(Training):
             )
         priors = self.priors
         if method != "map":
-            chosen = (each for each in self.parameters if each.name in self.chosen)
+            chosen = [each for each in self.parameters if each.name in self.chosen]
             priors = {each.name: each.fixed for each in chosen if each.fixed is not None}
+            priors |= {p.name: p.prior for p in chosen if p.penalised and p.fixed is None}
         if isinstance(priors, Mapping):
             priors = {key: prior for key, prior in priors.items() if not key.startswith("mi(")}
         if not (self.priors or self.covariates):
             return self
         return Problem.of(self.design, priors, self.solver, impute=False)
+
+    @cached_property
+    def penalties(self) -> ParameterSpace | None:
+        """θ, with only those priors that every method keeps."""
+        parameters = self.space.parameters
+        if not any(each.penalised for each in parameters):
+            return None
+        return ParameterSpace([p if p.penalised else replace(p, prior=None) for p in parameters])
 
     def joint_prior(self) -> JointPrior:
         return self.reference.compile() if self.reference else JointPrior()

@@ -28,6 +28,7 @@ FROZEN = [
     stats.lognorm(1.2, scale=30),
     stats.fisk(1.5, scale=2),
     stats.burr(1.5, 1.7, scale=2),
+    stats.invweibull(1.5, scale=2),
     stats.loguniform(0.1, 50),
     stats.reciprocal(1, 5),
     stats.beta(2, 0.7, scale=2),

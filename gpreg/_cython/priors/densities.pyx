@@ -46,6 +46,8 @@ cdef Density compile_density(distribution) except *:
         d.form, d.constant = BETA, lgamma(d.a + d.b) - lgamma(d.a) - lgamma(d.b)
     elif name == "weibull_min":
         d.form, d.constant = WEIBULL, log(d.a)
+    elif name == "invweibull":
+        d.form, d.constant, d.a = WEIBULL, log(d.a), -d.a
     elif name != "uniform":
         raise ValueError(f"No compiled density is named {name!r}.")
 
@@ -110,7 +112,7 @@ cdef inline double unnormalised(const Density* d, double z, double* slope) noexc
         return value + log_power(z, a - 1, slope)
     if d.form == WEIBULL:
         slope[0] = -a * pow(z, a - 1)
-        return log_power(z, a - 1, slope) - pow(z, a)
+        return log_power(z, a - 1, slope) - pow(z, a) if z > 0 or a > 0 else -INFINITY
     return 0
 
 
