@@ -50,7 +50,9 @@ def condition(posterior: Posterior, observed: Any) -> Posterior:
         else:
             updated = _along_draws(posterior, problem)
     remarks = (*posterior.remarks, _remark(posterior, design))
-    return replace(updated, method=posterior.method, remarks=remarks)
+    return replace(
+        updated, method=posterior.method, remarks=remarks, plain_reports=posterior.plain_reports
+    )
 
 
 def _remark(posterior: Posterior, design: Design) -> str:
