@@ -45,9 +45,6 @@ def checked(formula, data, **options):
     return gpreg.fit(formula, data, **{"method": "map"} | options).check()
 
 
-INFLATED = "negbin(empty, zeros='inflated')"
-
-
 @pytest.mark.parametrize(
     ("check", "formula", "advice", "mended"),
     [
