@@ -360,6 +360,15 @@ class Family(ABC):
         """P(Y ≤ y) alone."""
         return self.cdf(response, eta, values)[1]
 
+    def places(
+        self, response: Response, eta: Floats, values: Floats, rng: Generator
+    ) -> list[Floats]:
+        """For each predictor, values (n,) that are uniform if one draw of η is right, and that go
+        with the predictor's error. For a spread, that is the distance from the median."""
+        (below,), (through,) = self.cdf(response, eta, values)
+        place = below + (through - below) * rng.random(below.size)
+        return [place, *[np.abs(2 * place - 1)] * len(response.modelled)]
+
     def residuals(self, response: Response, eta: Floats, values: Floats) -> Floats:
         """If `censored`: the chance of a value below the row's bounds, less that of one above."""
         below, through = self.cdf(response, eta, values)
@@ -412,6 +421,12 @@ def whole_numbers(values: Floats, subject: str, advice: str) -> Floats:
             f"{subject} holds {bad[0]:.15g}, which is not a whole number of at least 0. {advice}"
         )
     return values.round()
+
+
+def place_of_event(happened: Mask, chance: Floats, rng: Generator) -> Floats:
+    """A uniform value that is in the top `chance` of its range if the event happened."""
+    uniform = rng.random(chance.size)
+    return np.where(happened, 1 - chance * uniform, (1 - chance) * uniform)
 
 
 def first_predictor(eta: Floats) -> Floats:

@@ -13,7 +13,7 @@ from gpreg._cython.likelihoods import categorical
 from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._types import Floats, Mask
 from gpreg.errors import DataError, FormulaError, suggest
-from gpreg.families.base import Response, Scale, contiguous
+from gpreg.families.base import Response, Scale, contiguous, place_of_event
 from gpreg.families.categorical import MOST_IMPLIED_LEVELS, Levels, level_codes, read_levels
 
 
@@ -113,6 +113,15 @@ class Nominal(Levels):
         observed = np.s_[:, np.arange(response.values.size), level_codes(response)]
         through = chances.cumsum(axis=2)[observed]
         return through - chances[observed], through
+
+    def places(
+        self, response: Response, eta: Floats, values: Floats, rng: Generator
+    ) -> list[Floats]:
+        return [
+            place_of_event(response.values == code, chance, rng)
+            for code, chance in enumerate(self.probabilities(eta, values)[0].T)
+            if code != self._reference
+        ]
 
     def sample(self, rows: Response, eta: Floats, values: Floats, rng: Generator) -> Floats:
         through = self.probabilities(eta, values).cumsum(axis=2)

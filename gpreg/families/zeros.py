@@ -20,6 +20,7 @@ from gpreg.families.base import (
     Scale,
     contiguous,
     first_predictor,
+    place_of_event,
     with_first_predictor,
 )
 from gpreg.families.dispersed import Dispersed
@@ -204,6 +205,15 @@ class WithZeros(Family):
         return (
             through if self.inflated else np.where(response.values == 0, zero + 0 * above, through)
         )
+
+    def places(
+        self, response: Response, eta: Floats, values: Floats, rng: Generator
+    ) -> list[Floats]:
+        places = super().places(response, eta, values, rng)
+        if self._modelled:
+            (chance,) = self.up_to(replace(response, values=0 * response.values), eta, values)
+            places[-1] = place_of_event(response.values == 0, chance, rng)
+        return places
 
     def _sample_base(self, rows: Response, eta: Floats, values: Floats, rng: Generator) -> Floats:
         return self._base.sample(rows, eta, values, rng)

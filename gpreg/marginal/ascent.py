@@ -72,6 +72,13 @@ def ascend(
             covariance = left @ covariance @ left.T + np.outer(step, step) / curvature
         else:  # nearly straight, or convex: be bolder along this direction
             covariance = covariance + 2 * np.outer(step, step) / slope
+    if np.isfinite(predicted):
+        # Along a ridge that levels off, as when a curve becomes a line, the covariance grows
+        # without bound and magnifies rounding error. Only what one step could gain counts.
+        variances, directions = np.linalg.eigh(covariance)
+        predicted = min(
+            predicted, variances.clip(max=longest**2) @ (gradient @ directions) ** 2 / 2
+        )
     return Peak(theta, value, covariance, bool(predicted < max(0.05, 10 * tolerance)))
 
 

@@ -13,6 +13,7 @@ from scipy.special import ndtri
 
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats
+from gpreg.families import unstacked
 from gpreg.marginal import scoring
 from gpreg.marginal.hazard import CurveExpansion
 from gpreg.marginal.one_sided import find_breakpoint
@@ -201,14 +202,12 @@ class LaplaceMarginal(Marginal):
         return float(rows.sum()), first, self.problem.floored(-second)
 
     def standardised_residuals(self) -> Floats:
-        """Randomised quantile residuals (Dunn and Smyth 1996), or each predictor's own scores."""
-        if self.problem.predictors > 1:
-            return super().standardised_residuals()
+        """Randomised quantile residuals (Dunn and Smyth 1996), for each predictor in turn."""
         assert self.eta is not None
+        eta = unstacked(self.eta[None], self.problem.predictors)
         own = self.values[None, self.problem.family_slots]
-        (below,), (up_to,) = self.problem.family.cdf(self.observed, self.eta[None], own)
-        levels = below + (up_to - below) * np.random.default_rng(0).random(below.size)
-        return ndtri(levels.clip(1e-9, 1 - 1e-9))
+        places = self.problem.family.places(self.observed, eta, own, np.random.default_rng(0))
+        return ndtri(np.concatenate(places).clip(1e-9, 1 - 1e-9))
 
     def _expand_at(self, eta: Floats) -> bool:
         """Condition on the pseudo-observations of a second-order expansion."""
