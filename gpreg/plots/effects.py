@@ -21,7 +21,7 @@ from gpreg.plots.censored.survival import over_follow_up
 from gpreg.plots.inclusion import plot_inclusion
 from gpreg.plots.maps import Surface
 from gpreg.plots.predictions import Profile, response_curves
-from gpreg.plots.resolution import resolved
+from gpreg.plots.resolution import ROUGH_DRAWS, resolved
 from gpreg.results.arguments import check_alpha
 from gpreg.results.predictions.prediction import in_copies
 from gpreg.results.terms import grids
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from gpreg.results.fitted import FittedModel
 
 Panel: TypeAlias = Callable[[Axes], None]
+SURFACE_DRAWS = 500  # more would change no colour, and each is costly where there are no data
 
 
 def plot_effects(
@@ -90,6 +91,10 @@ def _response_panel(profile: Profile, name: str, alpha: float, ax: Axes) -> None
     response_curves(profile, grid, profile.band(grid, alpha), ax)
 
 
+def _thinned(fit: FittedModel, effect: Effect, draws: int) -> Effect:
+    return Effect(fit.posterior.thinned(draws), fit.estimates, effect.label, fit.typical_row)
+
+
 def _mean_effect(effect: Effect, grid: grids.Grid) -> Floats:
     frame = grids.fill(effect.template, grid.points())
     mean = np.empty(len(frame))
@@ -128,10 +133,12 @@ def _term_panels(fit: FittedModel, effect: Effect, alpha: float) -> Iterator[Pan
         shown = [replace(shown[0], axes=(cycle.axis, *shown[0].axes[1:]))]
     else:
         cycle = None
-    shown = [resolved(grid, partial(_mean_effect, effect)) for grid in shown]
+    rough = _thinned(fit, effect, ROUGH_DRAWS)
+    shown = [resolved(grid, partial(_mean_effect, rough)) for grid in shown]
     frame = pd.concat([grids.fill(effect.template, each.points()) for each in shown])
+    drawn = _thinned(fit, effect, SURFACE_DRAWS) if shown[0].discrete == (False, False) else effect
     for grid, band in _split(
-        shown, TermCurve(fit.posterior, frame, effect.parts(frame)).band(alpha)
+        shown, TermCurve(fit.posterior, frame, drawn.parts(frame)).band(alpha)
     ):
         if grid.discrete == (False, False):
             surface = Surface(fit.posterior.design, grid)

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from gpreg._types import Floats, Integers
 from gpreg.errors import DataError, NotAvailableError
 from gpreg.plots import bands, canvas
-from gpreg.plots.resolution import resolved
+from gpreg.plots.resolution import ROUGH_DRAWS, resolved
 from gpreg.results.arguments import check_alpha, check_choice
 from gpreg.results.checks.observations import covariates
 from gpreg.results.predictions import mixture as mix
@@ -54,15 +54,15 @@ class Profile:
         encoder = self.design.encoder
         check_choice(f"column for {option}=", name, dict.fromkeys([*encoder.reads, *encoder.ids]))
 
-    def prediction(self, grid: grids.Grid) -> Prediction:
-        frame, posterior = grids.fill(self.row, grid.points()), self.fit.posterior
+    def prediction(self, grid: grids.Grid, draws: int = BAND_POINTS) -> Prediction:
+        frame, posterior = grids.fill(self.row, grid.points()), self.fit.posterior.thinned(draws)
         given = {*self.at, *(axis.name for axis in grid.axes)}
         zero = [gp.term for gp in self.design.gps if gp.group and {*gp.group.columns} - given]
         terms = kept_terms(posterior, zero or None)
         return Prediction(posterior, self.design.encode(frame), frame.index, terms=terms)
 
     def resolved(self, grid: grids.Grid) -> grids.Grid:
-        return resolved(grid, lambda each: self.prediction(each).linear)
+        return resolved(grid, lambda each: self.prediction(each, ROUGH_DRAWS).linear)
 
     def band(self, grid: grids.Grid, alpha: float) -> Floats:
         """The mean, sd and limits of each level or of the mean: (*grid.shape, levels or 1, 4)."""

@@ -14,6 +14,7 @@ from gpreg.plots import canvas
 from gpreg.results.terms.grids import Grid
 
 TOLERANCE = 0.02  # of the range of the heights
+ROUGH_DRAWS = 64  # whose mean shows how fine a curve is
 MOST_POINTS = {1: 800, 2: 50}  # along a curve, which is about two to a pixel, and a surface's side
 
 

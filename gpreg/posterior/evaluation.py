@@ -146,7 +146,8 @@ class Evaluation:
 
     def known(self) -> Floats:
         """All but the extrapolations and what the structure has to condition on."""
-        means = self.contrast(self._columns.coefficients @ self._columns.matrix.T)
+        # Each row's components lie together in memory, since blocks of rows are read next.
+        means = self.contrast((self._columns.matrix @ self._columns.coefficients.T).T)
         for part in self.others:
             means += self.contrast(part.at(slice(None)))
         return means

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
-from gpreg._types import Floats, Integers, Mask
+from gpreg._types import Floats, Integers, Mask, Matrix
 from gpreg.design.arrays import Rows
 from gpreg.marginal.likelihood import GaussianMarginal
 from gpreg.posterior.classes.left_out import InEachClass
@@ -17,7 +19,8 @@ from gpreg.posterior.integration import Integrator
 from gpreg.posterior.predictor import Predictor, jointly
 from gpreg.problem.problem import Problem
 from gpreg.problem.ties import ties
-from gpreg.solvers.conditional import Conditional, mean_coefficients
+from gpreg.solvers.conditional import Conditional, RowSpread, mean_coefficients
+from gpreg.solvers.plan import Plan
 
 MOST_DRAWS = 400  # of the hyperparameters
 FEWEST_DRAWS = 50  # with very many rows, no one row moves them, and this many are enough
@@ -25,16 +28,26 @@ CELLS = 4_000_000  # densities held at once
 OPERATIONS = 1e10  # for all the draws
 DENSE_COMPLETIONS, FEW_SITES = 50, 100  # each costs a dense fit sites² in every component
 
-# A draw's position, some rows, and their residuals and variances of η given its θ.
-Moments = tuple[int, slice, Floats, Floats]
+SLIGHT = 0.01  # a leverage, below which a row's share of the total hardly depends on θ
+
+# A draw's position, and the rows' residuals and leverages given its θ.
+Moments = tuple[int, Floats, Floats]
+Densities = tuple[int, Floats, Floats]  # the same, but log densities without each row and with it
 
 
-def given_others(model: Predictor | Integrator, count: int | None) -> tuple[Floats, Mask]:
-    """log p(yᵢ | the other rows, θ) for a Gaussian response, as (draws of θ, rows).
+class HeldOut(NamedTuple):
+    densities: Floats  # log p(yᵢ | the other rows, θ): (draws of θ, rows)
+    within: Floats  # log p(yᵢ | all the rows), averaged over those draws
+    # The rows that alone determine a coefficient with a flat prior. They have no density given the
+    # others, and get the response's overall one.
+    lone: Mask
+
+
+def given_others(model: Predictor | Integrator, count: int | None) -> HeldOut:
+    """For a Gaussian response.
 
     With residual r, noise variance s and leverage h = var(ηᵢ | y) / s, the residual without the
-    row is r / (1 − h), and has variance s / (1 − h). The mask marks the rows that alone determine
-    a coefficient with a flat prior. They have no such density, and get the response's overall one.
+    row is r / (1 − h), and has variance s / (1 − h). With the row, r has variance s (1 + h).
     """
     fit = model.fit
     problem, response = fit.problem, fit.problem.response
@@ -43,13 +56,11 @@ def given_others(model: Predictor | Integrator, count: int | None) -> tuple[Floa
     chosen = fit.evenly(min(count, len(fit.values)))
     lone = _lone_rows(fit)
     out = np.full((chosen.size, len(problem.rows)), np.nan)
-    if problem.design.classes:
-        out[:] = list(_over_classes(model, chosen))
-    else:
-        moments = _streamed_moments if problem.summarises(fit.plan) else _moments
-        for draw, rows, residuals, variances in moments(model, chosen):
-            precisions = fit.scales[chosen[draw]] * response.weights[rows]
-            out[draw, rows] = _left_out(residuals, variances, precisions)
+    within = np.full(len(problem.rows), -np.inf)
+    densities = _over_classes if problem.design.classes else _of_one_class
+    for draw, left_out, own in densities(model, chosen):
+        out[draw] = left_out
+        np.logaddexp(within, own, out=within)
     failed = np.isnan(out[:, 0])
     if failed.any():  # a draw that could not be factorised repeats another, to keep its place
         out[failed] = np.resize(out[~failed], (failed.sum(), out.shape[1]))
@@ -57,12 +68,54 @@ def given_others(model: Predictor | Integrator, count: int | None) -> tuple[Floa
     z = (response.values[lone] - family.level) / family.amplitude
     out[:, lone] = -0.5 * (z**2 + np.log(2 * np.pi * family.amplitude**2))
     counted = _counted_as(problem)
-    return out[:, counted], lone[counted]
+    return HeldOut(out[:, counted], within[counted] - np.log(np.sum(~failed)), lone[counted])
 
 
-def _left_out(residuals: Floats, variances: Floats, precisions: Floats) -> Floats:
-    left = np.maximum(1 - precisions * variances, 1e-14)
-    return (np.log(precisions * left / (2 * np.pi)) - precisions * residuals**2 / left) / 2
+class _Leverages:
+    """Each costs a product with a matrix, at each θ. So the slight ones are found at the first θ
+    alone, and at any other are scaled so that all of them add up to the hat matrix's trace."""
+
+    def __init__(self, plan: Plan, weights: Floats) -> None:
+        self.site, self.weights = plan.site, weights
+        self.first, self.slight = np.full(weights.size, np.nan), np.zeros(weights.size, bool)
+
+    def exact(
+        self, rows: slice, columns: Matrix, spreads: Sequence[RowSpread], scales: Floats
+    ) -> Floats:
+        """Of those among these rows of Φ that are not slight: (θ, rows)."""
+        site, weights = self.site[rows], self.weights[rows]
+        if np.isnan(self.first[rows][0]):
+            self.first[rows] = scales[0] * weights * spreads[0].variances(columns, site)
+            slight = self.first[rows] < SLIGHT
+            self.slight[rows] = slight & (slight.mean() > 0.5)  # or else little would be saved
+        if self.slight[rows].any():
+            own = np.flatnonzero(~self.slight[rows])
+            columns, site, weights = columns[own], site[own] if site.size else site, weights[own]
+        return np.outer(scales, weights) * [each.variances(columns, site) for each in spreads]
+
+    def completed(self, exact: Floats, trace: float) -> Floats:
+        if not self.slight.any():
+            return exact
+        out = self.first * max(trace - exact.sum(), 0) / (self.first @ self.slight + 1e-300)
+        out[~self.slight] = exact
+        return out
+
+
+def _densities(residuals: Floats, leverages: Floats, precisions: Floats) -> list[Floats]:
+    """Of each row without it, and with it."""
+    squares, left = precisions * residuals**2, np.maximum(1 - leverages, 1e-14)
+    without = np.log(precisions * left / (2 * np.pi)) - squares / left
+    within = np.log(precisions / (2 * np.pi * (1 + leverages))) - squares / (1 + leverages)
+    return [without / 2, within / 2]
+
+
+def _of_one_class(model: Predictor | Integrator, chosen: Integers) -> Iterator[Densities]:
+    fit = model.fit
+    moments = _streamed_moments if fit.problem.summarises(fit.plan) else _moments
+    for draw, residuals, leverages in moments(model, chosen):
+        precisions = fit.scales[chosen[draw]] * fit.problem.response.weights
+        without, within = _densities(residuals, leverages, precisions)
+        yield draw, without, within
 
 
 def _completed(model: Predictor | Integrator, k: int) -> Problem:
@@ -73,21 +126,24 @@ def _completed(model: Predictor | Integrator, k: int) -> Problem:
     return problem
 
 
-def _over_classes(model: Predictor | Integrator, chosen: Integers) -> Iterator[Floats]:
+def _over_classes(model: Predictor | Integrator, chosen: Integers) -> Iterator[Densities]:
     fit = model.fit
     rows = InEachClass(fit, fit.problem)
-    for k in chosen:
+    for draw, k in enumerate(chosen):
         if (filled := _completed(model, k)) is not fit.problem:
             rows = InEachClass(fit, filled)
         residuals, variances, logs = rows.moments(k)
-        densities = _left_out(residuals, variances, fit.scales[k] * filled.response.weights)
-        yield -logsumexp(logs - densities, axis=0)
+        precisions = fit.scales[k] * filled.response.weights
+        without, within = _densities(residuals, precisions * variances, precisions)
+        yield draw, -logsumexp(logs - without, axis=0), logsumexp(logs + within, axis=0)
 
 
 def _moments(model: Predictor | Integrator, chosen: Integers) -> Iterator[Moments]:
     fit = model.fit
     problem, plan = fit.problem, fit.plan.solved
-    marginal, drawn = GaussianMarginal(problem, plan, integrate=True), _DrawnMoments(fit)
+    marginal, drawn = GaussianMarginal(problem, plan, integrate=True), _DrawnMoments(fit, chosen)
+    weights = problem.response.weights
+    leverages = _Leverages(plan, weights)
     for draw, k in enumerate(chosen):
         if (filled := _completed(model, k)) is not problem:
             marginal = GaussianMarginal(filled, filled.adopt(plan), integrate=True)
@@ -95,20 +151,26 @@ def _moments(model: Predictor | Integrator, chosen: Integers) -> Iterator[Moment
         offset = marginal.offset_for(values)
         if fit.slopes is not None:
             offset = offset + marginal.problem.eta.updated_part(values[None], fit.slopes[[k]])[0]
-        offset = sum(drawn.parts(k), offset)
+        offset = sum(drawn.parts(draw), offset)
         plan.pin(marginal.solver, fit.basis[k])
         if marginal.at(values, offset) > -np.inf:
             residuals = marginal.response - offset - marginal.solver.mean()[0]
-            variances = Conditional(marginal.plan, marginal.solver, True).variances()
-            yield draw, slice(None), *drawn.freest(k, marginal.problem, residuals, variances)
+            conditional = Conditional(marginal.plan, marginal.solver, True)
+            if filled is not problem:
+                own = fit.scales[k] * weights * conditional.variances()
+            else:
+                spreads = [conditional.spread()]
+                exact = leverages.exact(slice(None), plan.matrix, spreads, fit.scales[[k]])[0]
+                own = leverages.completed(exact, conditional.freedom())
+            yield draw, *drawn.freest(draw, filled, residuals, own)
 
 
 class _DrawnMoments:
     """Drawn bases cannot be integrated out together with the rest. So each row has one part of
     η integrated out, the one that it sways most: the solver's, or one drawn basis."""
 
-    def __init__(self, fit: Predictor) -> None:
-        self.fit, self.terms = fit, fit.plan.drawn
+    def __init__(self, fit: Predictor, chosen: Integers) -> None:
+        self.fit, self.terms = fit.take(chosen), fit.plan.drawn
         self.spans = fit.plan.spans[len(fit.plan.solved.bases) :]
         self.choice: Integers | None = None  # made at the first draw, and then kept
 
@@ -116,22 +178,28 @@ class _DrawnMoments:
         pairs = zip(self.terms, self.spans, strict=True)
         return [term.times(self.fit.basis[k, span]) for term, span in pairs]
 
+    @cached_property
+    def _etas(self) -> Floats:
+        return self.fit.mixture(self.fit.problem.rows, None, None, variance=False).mean
+
     def freest(
-        self, k: int, problem: Problem, residuals: Floats, variances: Floats
+        self, k: int, problem: Problem, residuals: Floats, leverages: Floats
     ) -> tuple[Floats, Floats]:
-        """The rows' residuals and variances in a component, given those for the solver's part."""
+        """The rows' residuals and leverages in a component, given those for the solver's part."""
         if not self.terms:
-            return residuals, variances
-        fit, options = self.fit, [(residuals, variances)]
-        errors = problem.response.values - fit.take(slice(k, k + 1)).mean(problem.rows, None)
-        precisions = fit.scales[k] * problem.response.weights
+            return residuals, leverages
+        fit, options = self.fit, [(residuals, leverages)]
+        same = problem is fit.problem
+        eta = self._etas[k] if same else fit.take(slice(k, k + 1)).mean(problem.rows, None)
+        errors, precisions = problem.response.values - eta, fit.scales[k] * problem.response.weights
         for term, part in zip(self.terms, self.parts(k), strict=True):
             mean, variance = term.moments(fit.values[k], precisions, errors + part)
-            options.append((errors + part - mean, variance))
-        table = np.array(options)
+            options.append((errors + part - mean, precisions * variance))
+        table = np.array(options).transpose(1, 0, 2).reshape(2, -1)
         if self.choice is None:
-            self.choice = table[:, 1].argmax(axis=0)
-        return tuple(table[self.choice, :, np.arange(errors.size)].T)
+            self.choice = table[1].reshape(-1, eta.size).argmax(axis=0) * eta.size
+            self.choice += np.arange(eta.size)
+        return table[0, self.choice], table[1, self.choice]
 
 
 def _streamed_moments(fit: Predictor | Integrator, chosen: Integers) -> Iterator[Moments]:
@@ -139,18 +207,25 @@ def _streamed_moments(fit: Predictor | Integrator, chosen: Integers) -> Iterator
     assert isinstance(fit, Predictor)
     problem, plan = fit.problem, fit.plan
     solver = plan.compile_summarised(fit.weights, problem.centred)
-    cells = chosen.size * (plan.width + 1) * (plan.width + plan.site_count)
+    leverages = _Leverages(plan, problem.response.weights)
+    cells = chosen.size * ((plan.width + 1) * (plan.width + plan.site_count) + len(problem.rows))
     for batch in np.array_split(np.arange(chosen.size), min(cells // (8 * CELLS) + 1, chosen.size)):
-        states = {}
+        states = []
         for draw in batch.tolist():
             if solver.condition(fit.values[chosen[draw]], fit.scales[chosen[draw]]):
-                mean = mean_coefficients(solver, plan.width)
-                states[draw] = mean, solver.site_values, Conditional(plan, solver, True).spread()
+                own, mean = Conditional(plan, solver, True), mean_coefficients(solver, plan.width)
+                states.append((draw, mean, solver.site_values, own.spread(), own.freedom()))
+        if not states:
+            continue
+        draws, means, fields, spreads, traces = zip(*states, strict=True)
+        scales, exact = fit.scales[chosen[list(draws)]], []
+        residuals = np.empty((len(draws), len(problem.rows)))
         for rows, columns in plan.chunks():
-            site = plan.site[rows]
-            for draw, (mean, field, spread) in states.items():
-                fitted = columns @ mean + (field[site] if plan.structure else 0)
-                yield draw, rows, problem.centred[rows] - fitted, spread.variances(columns, site)
+            residuals[:, rows] = problem.centred[rows] - (columns @ np.transpose(means)).T
+            exact.append(leverages.exact(rows, columns, spreads, scales))
+        for k, own in enumerate(np.hstack(exact)):
+            field = fields[k][plan.site] if plan.structure else 0
+            yield draws[k], residuals[k] - field, leverages.completed(own, traces[k])
 
 
 def _lone_rows(fit: Predictor) -> Mask:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gpreg._types import Floats, Integers, Mask
+from gpreg._types import Floats, Integers
 from gpreg.design import Design
 from gpreg.design.arrays import Rows
 from gpreg.errors import NotAvailableError
@@ -17,6 +17,7 @@ from gpreg.marginal.likelihood import GaussianMarginal
 from gpreg.parallel import blas_threads
 from gpreg.posterior import held_out
 from gpreg.posterior.classes.membership import Membership
+from gpreg.posterior.components import Spread
 from gpreg.posterior.convergence import Convergence
 from gpreg.posterior.imputations import completed_gaps
 from gpreg.posterior.integration import Integrator
@@ -155,6 +156,24 @@ class Posterior:
             return replace(self, model=replace(self.model, fit=fit, imputations=imputations))
         return replace(self, model=fit)
 
+    def condensed(self, shares: Floats) -> Posterior | None:
+        """With one component, in which η has the mean and variance that it has under these shares
+        of the components. None unless η is linear in their coefficients."""
+        fit, eta = self.fit, self.problem.eta
+        others = fit.sites or eta.offset_terms or eta.updated_terms or self.membership
+        if others or fit.spread or fit is not self.model:
+            return None
+        linear = len(eta.linear.parameters)
+        table = np.hstack([fit.values[:, :linear], fit.basis])
+        root = np.sqrt(shares)[:, None] * (table - shares @ table)
+        root = np.linalg.qr(root, "r") if len(root) > root.shape[1] else root
+        moves = np.pad(root[:, :linear], ((0, 0), (0, len(self.parameters) - linear)))
+        values, basis, scales = (
+            np.array([shares @ each]) for each in (fit.values, fit.basis, fit.scales)
+        )
+        one = replace(fit, values=values, basis=basis, scales=scales)
+        return replace(self, model=replace(one, spread=Spread(moves, root[:, linear:])))
+
     def trouble(self) -> str | None:
         """Why the fit should not be trusted, if it did not converge."""
         if self.optimum and not self.optimum.peak.converged:
@@ -216,7 +235,7 @@ class Posterior:
         return self.model.draws(rows, rng, size, jointly(self.problem, terms), None)
 
     @blas_threads(1)
-    def given_others(self, count: int | None = None) -> tuple[Floats, Mask]:
+    def given_others(self, count: int | None = None) -> held_out.HeldOut:
         """A Gaussian response's exact leave-one-out log densities, at evenly spaced draws of θ."""
         model = self.model if self.problem.covariates else self._at_draws
         return held_out.given_others(model, count)

@@ -84,7 +84,7 @@ def _log_likelihood(fit: FittedModel, count: int) -> Floats:
 
     if not posterior.family.conjugate:
         return reduce_rows(posterior, fit.training, thinned, count, count).T
-    densities, _ = posterior.given_others(count)
+    densities = posterior.given_others(count).densities
     for rows, part in posterior.over_gaps(np.transpose, count):
         densities[:, rows] = part.T
     return densities

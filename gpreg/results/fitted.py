@@ -1,4 +1,4 @@
-"""The estimates, predictions and criteria of any model, fitted by any method."""
+"""The estimates and predictions of any model, fitted by any method."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ from gpreg._memory import require_room_for_draws
 from gpreg._types import Floats, Seed
 from gpreg.conditioning import condition
 from gpreg.design import Design
-from gpreg.errors import check_count, warn
+from gpreg.errors import check_count
 from gpreg.posterior.posterior import Posterior
 from gpreg.results.arguments import check_choice
-from gpreg.results.comparing import criteria, elpd
-from gpreg.results.estimates import Estimates, draw_index, require_draws, require_optimum
+from gpreg.results.comparing import criteria
+from gpreg.results.comparing.information import InformationCriteria
+from gpreg.results.estimates import Estimates, draw_index, require_draws
 from gpreg.results.notebook import display
 from gpreg.results.predictions.averages import Averages
 from gpreg.results.predictions.borrowing import Borrowed
@@ -40,7 +41,7 @@ Labels: TypeAlias = str | Iterable[str] | None
 DRAWS_FROM_AN_OPTIMUM = 1000
 
 
-class FittedModel:
+class FittedModel(InformationCriteria):
     """All of `Results` but its summary, plots and export, which are made from this."""
 
     def __init__(self, posterior: Posterior, earlier: tuple[Design, ...] = ()) -> None:
@@ -444,72 +445,7 @@ class FittedModel:
         rng = np.random.default_rng(seed)
         return imputed.completed(self.posterior.design, self.imputed_columns, m, rng)
 
-    # Criteria
-
-    @property
-    def llf(self) -> float:
-        """The log-likelihood at the optimum, with the GP terms integrated out.
-
-        Under REML it is the restricted one, which compares only fits with the same linear terms.
-        """
-        return float(require_optimum(self.posterior, "llf").llf)
-
-    @property
-    def aic(self) -> float:
-        """Akaike's criterion, for a fit by optimisation.
-
-        Under REML it uses the full likelihood at the estimates, as `bic` does, and not `llf`.
-        """
-        optimum = require_optimum(self.posterior, "aic")
-        return float(2 * optimum.df - 2 * optimum.full_llf)
-
-    @property
-    def bic(self) -> float:
-        """Schwarz's criterion, for a fit by optimisation."""
-        optimum = require_optimum(self.posterior, "bic")
-        count = self.posterior.problem.response.frequencies.sum()
-        return float(np.log(count) * optimum.df - 2 * optimum.full_llf)
-
-    def dic(self, kind: str = "conditional") -> float:
-        """The deviance information criterion; smaller is better.
-
-        "conditional" is given each row's linear predictor. "marginal" integrates the GP terms out,
-        and needs a Gaussian response. Compare only values of the same kind.
-        """
-        check_choice("kind of DIC", kind, ("conditional", "marginal"))
-        require_draws(self.posterior, "dic()")
-        deviance = self.deviance if kind == "conditional" else self._marginal_deviance
-        if deviance.effective_parameters < 0:
-            warn(
-                f"The effective number of parameters is negative (pD = "
-                f"{deviance.effective_parameters:.3g}), so this DIC is unreliable: the posterior "
-                "is far from Gaussian. Compare models by loo().",
-                RuntimeWarning,
-            )
-        return float(deviance.dic)
-
-    def waic(self) -> elpd.Elpd:
-        """The widely applicable information criterion, as an elpd: higher is better."""
-        elpd.warn_if_unreliable(self.widely_applicable)
-        return self.widely_applicable
-
-    def loo(self) -> elpd.Elpd:
-        """The leave-one-out elpd, by Pareto-smoothed importance sampling: higher is better.
-
-        For a Gaussian response it is exact given the hyperparameters, and only those are
-        reweighted. An optimised fit holds them at their estimates, which flatters it a little.
-        """
-        elpd.warn_if_unreliable(self.leave_one_out)
-        return self.leave_one_out
-
-    def loo_subjects(self) -> elpd.Elpd:
-        """For `latent()`: the elpd of each subject's rows together, with that subject left out.
-
-        It is the criterion by which to choose the number of classes: see :func:`gpreg.compare`.
-        """
-        estimate = elpd.loo_subjects(self.posterior)
-        elpd.warn_if_unreliable(estimate)
-        return estimate
+    # Accuracy
 
     def score(self, new: Any = None) -> pd.Series:
         """Predictive accuracy, averaged over the rows of `new` that can be predicted.
@@ -543,23 +479,6 @@ class FittedModel:
     @cached_property
     def typical_row(self) -> pd.DataFrame:
         return grids.typical_row(self.posterior.design)
-
-    @cached_property
-    def deviance(self) -> criteria.Deviance:
-        require_draws(self.posterior, "deviance")
-        return criteria.conditional_deviance(self.posterior, self.training, self.estimates.values)
-
-    @cached_property
-    def leave_one_out(self) -> elpd.Elpd:
-        return elpd.loo(self.posterior, self.training)
-
-    @cached_property
-    def widely_applicable(self) -> elpd.Elpd:
-        return elpd.waic(self.posterior, self.training)
-
-    @cached_property
-    def _marginal_deviance(self) -> criteria.Deviance:
-        return criteria.Deviance(*self.posterior.marginal_deviance())
 
     @property
     def _names(self) -> pd.Index:

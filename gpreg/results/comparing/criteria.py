@@ -16,7 +16,7 @@ from gpreg.posterior.held_out import log_mean_exp
 from gpreg.posterior.posterior import Mixture, Posterior
 from gpreg.results.comparing.concordance import concordances
 from gpreg.results.predictions import mixture as mix
-from gpreg.results.predictions.prediction import Prediction, noise_variance, observation_variance
+from gpreg.results.predictions.prediction import Prediction, observation_variance
 
 STEP = 1e-5  # of a finite difference, as a share of the way
 
@@ -66,51 +66,69 @@ def plug_in_deviance(posterior: Posterior, fitted: Prediction, estimates: Floats
 
 
 def conditional_deviance(posterior: Posterior, fitted: Prediction, estimates: Floats) -> Deviance:
-    family = posterior.family
-
-    def mean_log_density(mixture: Mixture, rows: Integers) -> Floats:
-        response = posterior.design.response.take(rows)
-        if not family.conjugate:
-            return mix.expectation(mixture, lambda *at: family.log_density(response, *at))
-        # E log N(y; η, s²) = log N(y; E η, s²) − var η / 2s²
-        density = family.log_density(response, mixture.mean, mixture.values)
-        if mixture.variance is not None:
-            density = density - 0.5 * mixture.variance / noise_variance(mixture, response.weights)
-        return density.mean(axis=0)
-
-    mean = float(-2 * fitted.map(mean_log_density).sum())
-    own = posterior.parameters[posterior.family_slots]
+    family, own = posterior.family, posterior.parameters[posterior.family_slots]
     dispersions = (
         0 if family.thresholded or family.timed else sum(each.fixed is None for each in own)
     )
-    if dispersions and posterior.design.gps:
-        return Deviance(mean, mean - dispersions - _freedom(posterior, fitted))
+    by_freedom = bool(dispersions and posterior.design.gps)
+    if family.conjugate:
+        mean, freedom = _gaussian_sums(posterior, fitted).tolist()
+    else:
+        mean, freedom = _sums(posterior, fitted, by_freedom).tolist()
+    if by_freedom:
+        return Deviance(mean, mean - dispersions - freedom)
     return Deviance(mean, plug_in_deviance(posterior, fitted, estimates))
 
 
-def _freedom(posterior: Posterior, fitted: Prediction) -> float:
-    """−Σ cov(η, ∂ log p/∂η): for a Gaussian response, the mean of the hat matrix's trace.
+def _sums(posterior: Posterior, fitted: Prediction, freedom: bool) -> Floats:
+    """The mean deviance and, if wanted, −Σ cov(η, ∂ log p/∂η).
 
-    It is η's part of pD, to second order. But it takes each η with its own draw of the dispersion.
-    Where a process can stand in for the noise, the mean of the one does not go with the median of
-    the other, and plugging in the two makes pD negative.
+    That is η's part of pD, to second order. But it takes each η with its own draw of the
+    dispersion. Where a process can stand in for the noise, the mean of the one does not go with the
+    median of the other, and plugging in the two makes pD negative.
     """
-    family, centre = posterior.family, fitted.eta
+    family = posterior.family
 
     def of_rows(mixture: Mixture, rows: Integers) -> Floats:
         response = posterior.design.response.take(rows)
-        if family.conjugate:
-            products = (mixture.mean - centre[rows]) * (mixture.mean - response.values)
-            products += 0 if mixture.variance is None else mixture.variance
-            return (products / noise_variance(mixture, response.weights)).mean(axis=0)
 
-        def towards_centre(eta: Floats, values: Floats) -> Floats:
-            moved = family.log_density(response, eta + STEP * (centre[rows] - eta), values)
-            return (moved - family.log_density(response, eta, values)) / STEP
+        def terms(eta: Floats, values: Floats) -> Floats:
+            density = moved = family.log_density(response, eta, values)
+            if freedom:
+                moved = family.log_density(response, eta + STEP * (fitted.eta[rows] - eta), values)
+            return np.stack([-2 * density, (moved - density) / STEP], axis=-1)
 
-        return mix.expectation(mixture, towards_centre)
+        return mix.expectation(mixture, terms)
 
-    return float(fitted.map(of_rows).sum())
+    return fitted.map(of_rows, 2).sum(axis=0)
+
+
+def _gaussian_sums(posterior: Posterior, fitted: Prediction) -> Floats:
+    """The same two, of which the second is the mean of the hat matrix's trace.
+
+    They need only η's mean and variance when the components are weighted by 1/σ².
+    """
+    design, centre = posterior.design, fitted.eta
+    response, precisions = (
+        design.response,
+        posterior.fit.values[:, posterior.family_slots.start] ** -2,
+    )
+    shares = precisions / precisions.sum()
+    if condensed := posterior.condensed(shares):
+        fitted = Prediction(condensed, design.rows, design.index, response)
+
+    def moments(mixture: Mixture, rows: Integers) -> Floats:
+        own = np.ones(1) if condensed else shares
+        mean = own @ mixture.mean
+        squares = np.square(mixture.mean - mean)
+        squares += 0 if mixture.variance is None else mixture.variance
+        return np.column_stack([mean, own @ squares])
+
+    mean, variance = fitted.map(moments, 2).T
+    weights, errors = precisions.mean() * response.weights, mean - response.values
+    logs = np.log(2 * np.pi / response.weights) - np.log(precisions).mean()
+    deviance = logs.sum() + weights @ (errors**2 + variance)
+    return np.array([deviance, weights @ ((mean - centre) * errors + variance)])
 
 
 def explained(posterior: Posterior, fitted: Prediction, estimates: Floats) -> float:

@@ -16,7 +16,6 @@ from gpreg._types import Floats, Integers, Mask
 from gpreg.errors import warn
 from gpreg.posterior.held_out import log_mean_exp
 from gpreg.posterior.posterior import Mixture, Posterior
-from gpreg.results.comparing import criteria
 from gpreg.results.comparing.psis import leave_out
 from gpreg.results.estimates import require_draws
 from gpreg.results.predictions import mixture as mix
@@ -28,6 +27,8 @@ Reduction: TypeAlias = Callable[[Floats], Floats]
 
 HIGH_K = 0.7  # however many draws there are
 HIGH_VARIANCE = 0.4  # of a row's log density, above which WAIC's expansion fails
+EVEN = 0.75  # the least weight over the greatest, above which they are not worth smoothing
+EFFICIENT = 2 / 3  # the weights' effective sample size, as a share of the draws
 GAP_DRAWS = 500  # for an incomplete row, in each of which it is completed many times
 BLOCK = 256  # rows smoothed at once
 
@@ -40,7 +41,8 @@ class Elpd:
     effective number of parameters. `pareto_k` is NaN where no weights were smoothed, and None for
     WAIC. `unreliable` marks the rows whose part cannot be trusted. For WAIC their log density has
     a variance above 0.4. Otherwise their k is above `k_limit`, which is 0.7, or 1 − 1/log₁₀ S
-    for a row with S < 2,200 draws.
+    for a row with S < 2,200 draws. k is at most 0 where the weights are so even that their
+    effective sample size is two thirds of S.
     """
 
     criterion: str
@@ -132,7 +134,7 @@ def waic(posterior: Posterior, fitted: Prediction) -> Elpd:
 
 def loo(posterior: Posterior, fitted: Prediction) -> Elpd:
     if posterior.family.conjugate:
-        table = _gaussian_table(posterior, fitted)
+        table = _gaussian_table(posterior)
     else:
         require_draws(posterior, "loo() of a response that is not Gaussian")
         table = reduce_rows(posterior, fitted, _smoothed, 4, GAP_DRAWS)
@@ -155,16 +157,16 @@ def loo_subjects(posterior: Posterior) -> Elpd:
     return Elpd("loo", names[0], np.ones(len(index)), np.nan, names[1], *limits, "subject")
 
 
-def _gaussian_table(posterior: Posterior, fitted: Prediction) -> Floats:
+def _gaussian_table(posterior: Posterior) -> Floats:
     """As `_smoothed`, from densities that are exact given θ."""
-    densities, lone = posterior.given_others()
+    densities, within, lone = posterior.given_others()
     design = posterior.design
     complete = np.flatnonzero(~design.rows.incomplete)
     table = np.empty((len(design.rows), 4))
     for start in range(0, complete.size, BLOCK):
         block = complete[start : start + BLOCK]
         table[block] = _smoothed(densities[:, block])
-    table[complete, 2] = criteria.log_predictive(posterior, fitted, design.response)[complete]
+    table[complete, 2] = within[complete]
     table[lone, 1] = np.inf
     for rows, part in posterior.over_gaps(_smoothed, GAP_DRAWS):
         table[rows] = part
@@ -198,9 +200,16 @@ def k_limit(draws: int) -> float:
 
 def _smoothed(densities: Floats) -> Floats:
     """The leave-one-out log density, Pareto's k, the log density within the sample, k's limit."""
-    held_out, k = leave_out(densities)
-    # Where no draw outweighs another by more than e, the fitted tail describes only noise.
-    k = np.where(np.ptp(densities, axis=0) < 1, np.minimum(k, 0), k)
+    least = densities.min(axis=0)
+    with np.errstate(invalid="ignore"):
+        weights = np.exp(least - densities)
+    means, squares = weights.mean(axis=0), np.square(weights).mean(axis=0)
+    held_out, k = least - np.log(means), np.zeros(means.size)
+    uneven = ~(weights.min(axis=0) > EVEN)
+    held_out[uneven], k[uneven] = leave_out(densities[:, uneven])
+    # A tail that is fitted to efficient weights describes only noise. Among many rows with few
+    # draws each, hundreds would pass the limit by chance.
+    k = np.where(means**2 > EFFICIENT * squares, np.minimum(k, 0), k)
     limit = np.full(k.size, k_limit(len(densities)))
     return np.column_stack([held_out, k, log_mean_exp(densities), limit])
 
