@@ -7,7 +7,9 @@ from scipy import stats
 from scipy.special import expit
 
 import gpreg
+from gpreg.posterior import held_out
 from gpreg.results import export
+from gpreg.results.comparing import elpd
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning"),
@@ -266,3 +268,35 @@ def test_the_limit_on_k_falls_with_the_draws(draws, limit):
     assert loo.k_limit.to_numpy() == pytest.approx(limit)
     assert loo.high_k == (loo.pareto_k > limit).sum()
     assert f"above {limit:.2g} in" in repr(loo)
+
+
+@pytest.mark.parametrize(
+    "terms", ["z + gp(x)", "gp(x, kernel='matern32')", "nl('a * z', a=1) + gp(x)"]
+)
+def test_short_cuts_for_many_rows_change_no_criterion(terms, monkeypatch):
+    data = make(3000).round({"x": 1})
+    data.loc[0, "x"] = 3  # a row of high leverage
+    result = fit(f"y ~ {terms}", data, weights="w", draws=40, warmup=40, chains=1)
+    quick = result.loo()
+    assert quick.p == pytest.approx(3000 * result.score()["log_score"] - quick.elpd, abs=1.5)
+
+    posterior, response = result.posterior, result.posterior.design.response
+    eta = posterior.predictor(posterior.design.rows)
+    squares = (response.values - eta.mean) ** 2 + (0 if eta.variance is None else eta.variance)
+    precisions = response.weights / eta.values**2
+    deviances = precisions * squares - np.log(precisions / (2 * np.pi))
+    assert result.deviance.mean == pytest.approx(deviances.mean(axis=0).sum(), abs=1e-6)
+
+    monkeypatch.setattr(held_out, "SLIGHT", 0)
+    monkeypatch.setattr(elpd, "EVEN", 1)
+    exact = gpreg.Results(posterior).loo()
+    assert 0 < (quick.pointwise - exact.pointwise).abs().max() < 0.02
+    assert quick.elpd == pytest.approx(exact.elpd, abs=0.2)
+
+
+def test_few_draws_of_many_rows_flag_heavy_tails_alone():
+    """Log weights that are normal have no heavy tail, and exponential ones have k = their sd."""
+    rng = np.random.default_rng(0)
+    light, heavy = rng.normal(0, 0.3, (60, 5000)), -rng.exponential(0.9, (60, 500))
+    shares = [np.mean(each[:, 1] > each[:, 3]) for each in map(elpd._smoothed, (light, heavy))]
+    assert shares[0] < 0.001 and shares[1] > 0.7
