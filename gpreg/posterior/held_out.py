@@ -170,8 +170,7 @@ class _DrawnMoments:
     η integrated out, the one that it sways most: the solver's, or one drawn basis."""
 
     def __init__(self, fit: Predictor, chosen: Integers) -> None:
-        self.terms = fit.plan.drawn
-        self.fit = fit.take(chosen) if self.terms else fit
+        self.fit, self.terms = fit.take(chosen), fit.plan.drawn
         self.spans = fit.plan.spans[len(fit.plan.solved.bases) :]
         self.choice: Integers | None = None  # made at the first draw, and then kept
 

@@ -256,7 +256,8 @@ class Posterior:
             return self.fit
         values = np.concatenate(self.draws)
         sigma = values[:, self.problem.family_slot("sigma")]
-        return replace(self.fit, values=values, scales=sigma**-2)
+        unread = np.broadcast_to(np.nan, (len(values), self.fit.plan.basis_columns))
+        return replace(self.fit, values=values, basis=unread, scales=sigma**-2, sites=None)
 
     @blas_threads(1)
     def over_gaps(

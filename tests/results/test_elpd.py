@@ -271,7 +271,13 @@ def test_the_limit_on_k_falls_with_the_draws(draws, limit):
 
 
 @pytest.mark.parametrize(
-    "terms", ["z + gp(x)", "gp(x, kernel='matern32')", "nl('a * z', a=1) + gp(x)"]
+    "terms",
+    [
+        "z + gp(x)",
+        "gp(x, kernel='matern32')",
+        "nl('a * z', a=1) + gp(x)",
+        "gp(z, shape='increasing') + gp(x)",
+    ],
 )
 def test_short_cuts_for_many_rows_change_no_criterion(terms, monkeypatch):
     data = make(3000).round({"x": 1})
