@@ -102,8 +102,8 @@ class Scale(NamedTuple):
     amplitude: float
     unit: float = 1.0
     vague_priors: bool = False
-    # A row says little of its own spread, so a curve that changed within a few would fit outliers.
-    of_spread: bool = False
+    # If a curve that changed within a few rows would only be fitting outliers, as for a spread.
+    gradual: bool = False
 
 
 class Baseline(ABC):

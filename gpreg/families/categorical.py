@@ -26,7 +26,7 @@ from gpreg.priors import Parameter
 
 MOST_IMPLIED_LEVELS = 50
 # Of the log of an ordinal response's scale. Levels say little about it, and it seldom doubles.
-LATENT_SCALE = Scale(level=0.0, amplitude=0.5, unit=0.2, of_spread=True)
+LATENT_SCALE = Scale(level=0.0, amplitude=0.5, unit=0.2, gradual=True)
 
 
 class _Thresholded(Family):

@@ -83,4 +83,4 @@ class Dispersed(Family):
 
 
 def log_spread_scale(typical: float) -> Scale:
-    return Scale(float(np.log(typical)), LOG_SPREAD_AMPLITUDE, of_spread=True)
+    return Scale(float(np.log(typical)), LOG_SPREAD_AMPLITUDE, gradual=True)

@@ -9,7 +9,7 @@ from scipy.special import gammainc, gammaln
 from gpreg._cython.likelihoods import zeros
 from gpreg._types import Floats
 from gpreg.errors import DataError, warn
-from gpreg.families.base import Response
+from gpreg.families.base import Response, Scale
 from gpreg.families.log_linear import HUGE, LogLinear, poisson_draws
 from gpreg.families.measurements import noise_knee
 from gpreg.priors import Distribution, Parameter
@@ -69,6 +69,10 @@ class Tweedie(LogLinear):
                 "power", "family", "", self._power, between, lower=LEAST_POWER, upper=MOST_POWER
             ),
         ]
+
+    def scale_of(self, predictor: str) -> Scale:
+        # The share of zeros ties down the tail, which real amounts then tend to exceed.
+        return super().scale_of(predictor)._replace(gradual=True)
 
     def remark(self, response: Response) -> str:
         return "variance = dispersion * mean^power"

@@ -25,7 +25,7 @@ from gpreg.priors.parameter import Parameter
 SHAPE_NAMES = {"matern": "nu", "powexp": "gamma", "rq": "alpha", "periodic": "period"}
 LOG_SPREAD = 0.7  # the scale of the logistic prior on the log of a shape
 SHORT_TAIL, LONG_TAIL = 2.5, 1.25  # P(ℓ < t) falls as t^2.5, and P(ℓ > t) as t^−1.25
-GRADUAL_POWER = 1.5  # for a spread, log P(ℓ < t) falls as −t^−1.5
+GRADUAL_POWER = 1.5  # for a gradual curve, log P(ℓ < t) falls as −t^−1.5
 GULF = 2
 LARGEST_NU = 100  # beyond it the Bessel function overflows at distances that matter
 
@@ -161,10 +161,10 @@ def lengthscale_prior(median: float) -> Distribution:
 
 
 def gradual(parameter: Parameter) -> Parameter:
-    """For a curve of the response's spread, whose length-scale keeps its prior median.
+    """For a curve that outliers would sway, such as a spread's. The prior keeps its median.
 
     Heavy tails make any stretch of rows look unlike the next, so the likelihood can rise as 1/ℓ
-    where the spread is in truth constant. The log of this prior falls faster than that.
+    where the curve is in truth constant. The log of this prior falls faster than that.
     """
     if parameter.kind != "lengthscale" or parameter.prior is None:
         return parameter

@@ -118,7 +118,7 @@ class _Scan:
         scales = longest / 2.0 ** np.arange(1, np.log2(longest / shortest) + 2)
         evidence, sds, noise = scale_evidence(table, widths, scales).T
         gains = evidence.copy()
-        modelled = any(each.of_spread for each in self.problem.scales)
+        modelled = any(each.gradual for each in self.problem.scales)
         if self.problem.family_slots.start == self.values.size and not modelled:  # it has no scale
             excess = max(float(np.mean(self.residuals**2)), 1.0) - 1
             if (gain := len(x) * (excess - np.log1p(excess)) / 2) > gains[-1]:

@@ -128,7 +128,7 @@ class GP(Term):
             slot = first + len(parameters)
             layout, own = cls.layout(spec, gp, x, slot, training)
             layouts.append(layout)
-            parameters += map(gradual, own) if training.scale.of_spread else own
+            parameters += map(gradual, own) if training.scale.gradual else own
         return cls(spec.label, first, tuple(parameters), tuple(layouts))
 
     @staticmethod
