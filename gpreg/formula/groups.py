@@ -42,12 +42,14 @@ def split_bar(tokens: Sequence[Token]) -> Bar | None:
 
 
 def with_readable_group(tokens: Sequence[Token]) -> list[Token]:
-    """The tokens of a call, such that `group=a:b` can be parsed."""
+    """The tokens of a call, such that `group=a:b` and `latent(a:b)` can be parsed."""
     result: list[Token] = []
     inside = False
     for token in tokens:
-        if token.text in ("=", ","):
-            inside = token.text == "=" and bool(result) and result[-1].text == "group"
+        if result and (result[-1].text, token.text) in (("group", "="), ("latent", "(")):
+            inside = True
+        elif token.text in ("=", ","):
+            inside = False
         result.append(_COLON if inside and token.text == ":" else token)
     return result
 

@@ -33,8 +33,10 @@ def beside_classes(
     free = own or [each for each in processes if each.layout.reads_rows and each.subjects is None]
     for each in processes:
         if each.layout.reads_rows and each not in free and each.label not in expandable:
+            beside = " beside the subjects' own effects" * (each.subjects is None)
             raise DataError(
-                f"In a model with latent classes, {each.term} needs a basis: a smooth kernel on up "
-                "to three inputs, or few distinct inputs. Use kernel='se', or round its inputs."
+                f"In a model with latent classes, {each.term} needs a basis{beside}: no select=, "
+                "and either a smooth kernel on up to three inputs or few distinct inputs. Use "
+                "kernel='se', or round its inputs."
             )
     return free, own or [each for each in free if each.label not in expandable]

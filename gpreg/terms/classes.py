@@ -66,9 +66,10 @@ class ClassCurvesSpec(TermSpec):
             return None
         text, others = join(reader.tokens), [each for each in call.keywords if each.arg != "by"]
         if refused := [each.arg for each in others if each.arg not in OPTIONS]:
+            advice = " Add the subjects' own curves as gp(t, group=id)." * (refused[0] == "group")
             raise FormulaError(
                 f"With by=latent(), gp() takes a kernel and name=, but not {refused[0]}=, unlike "
-                f"{text}. The subjects' own curves are a term of their own: gp(t, group=id)."
+                f"{text}.{advice}"
             )
         if len(by.args) != 1:
             raise FormulaError(

@@ -9,6 +9,7 @@ from typing import Any
 from gpreg.formula.parser import read_formula
 from gpreg.formula.spec import Spec, TermSpec
 from gpreg.terms.base import Term, Training
+from gpreg.terms.classes import ClassCurves, ClassCurvesSpec
 from gpreg.terms.gp import GP, GPSpec
 from gpreg.terms.nonlinear import Nonlinear, NonlinearSpec
 from gpreg.terms.random import Random, RandomSpec
@@ -28,6 +29,7 @@ KINDS: dict[str, tuple[type[TermSpec], type[Term]]] = {
     "related": (RelatedSpec, Related),
     "selected_gp": (SelectedGPSpec, SelectedGP),
     "spike_slab": (SpikeSlabSpec, SpikeSlab),
+    "latent": (ClassCurvesSpec, ClassCurves),
 }
 _TERMS = dict(KINDS.values())
 
