@@ -22,7 +22,7 @@ def refuse_separation(problem: Problem) -> None:
         x = _free_columns(problem, predictor)
         if x.size and _is_separated(x, event.astype(np.intp), 2, completely=False):
             raise DataError(f"The linear terms separate {name} from the other rows{CONSEQUENCE}")
-    if family.unordered or not (family.discrete or family.mass_at_zero):
+    if family.unordered or not (family.discrete or family.mass_at_zero or family.censored):
         return
     rows, codes = _cases(problem)
     linear = _free_columns(problem, 0)[rows]
@@ -46,7 +46,8 @@ def refuse_separation(problem: Problem) -> None:
         if _is_separated(x, codes, max(len(response.levels), 2), completely):
             cause = f"The classes of {response.name} are separated by {name}"
             if not family.thresholded:
-                cause = f"{response.name} is 0 in every row of a group that {name} can single out"
+                state = f"{response.name} is {'censored' if family.censored else 0}"
+                cause = f"{state} in every row of a group that {name} can single out"
             raise DataError(cause + CONSEQUENCE)
 
 
@@ -71,7 +72,11 @@ def _cases(problem: Problem) -> tuple[Integers, Integers]:
     y, most = problem.response.values, problem.family.largest(problem.response)
     if problem.family.categorical:
         return np.arange(y.size), y.astype(np.intp)
-    rows, codes = np.nonzero(np.column_stack([y < most, y > 0]))
+    harmed = [y < most, y > 0]  # as η rises, and as it falls
+    if problem.family.censored:
+        lower, upper = np.isfinite(problem.family.bounds(problem.response))
+        harmed = [lower, upper] if problem.family.timed else [upper, lower]
+    rows, codes = np.nonzero(np.column_stack(harmed))
     return rows, codes
 
 
