@@ -28,7 +28,7 @@ from gpreg.solvers.stacking import part, unweighted, weighted
 
 STEP = 1e-4  # of the central differences taken on the rows' likelihood
 # Of the squared distance, in standard errors, from one θ's mode to the next: what may be left.
-SHARE_LEFT, MOST_LEFT = 1e-5, 1e-3
+SHARE_LEFT, MOST_LEFT = 1e-4, 3e-3
 MOST_ROUNDS = 100
 
 
@@ -375,9 +375,9 @@ class ScoredMarginal(LaplaceMarginal):
         position = np.array([mean, weighted(self.weights, self.response - self.offset - mean)])
         points = self._evaluate(position), self._evaluate(0 * position)
         point = points[not points[0].value > points[1].value]
-        if last is not None:  # what has moved far need not be placed so closely
+        if self.restricted and last is not None:  # an error in the mode then hardly matters
             moved = self.offset + mean - last
-            accuracy += min(SHARE_LEFT * (moved @ weighted(self.weights, moved)), MOST_LEFT)
+            accuracy += min(SHARE_LEFT * float(moved @ weighted(self.weights, moved)), MOST_LEFT)
         search, gain = scoring.Search(self._smooth, self.units, slack), np.inf
         for _ in range(MOST_ROUNDS):
             point = self._refreshed(search.climb(self._evaluate, point, accuracy))

@@ -110,7 +110,7 @@ class Surrogate:
         if cutpoints := Cutpoints.of(problem):
             even = _even_slopes(problem, cutpoints, values, etas, scores)
             even = (even * sizes**2 / scales).mean(axis=0)
-            both = weighted(weights, 1.0 * (np.arange(size) < n))
+            both = weighted(weights, np.append(np.ones(n), np.zeros(size - n)))
             beside = np.tile(cutpoints.beside, problem.predictors)
             pulls = np.array([even, both - even])
             drawn = np.einsum("kji,ji->ki", values[:, beside], pulls) / sizes  # on the scores

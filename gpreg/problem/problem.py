@@ -40,7 +40,7 @@ class Problem(Training):
 
     priors: Priors
     solver: str
-    linear_predictors: tuple[LinearPredictor, ...]  # the likelihood takes an η from each
+    eta: LinearPredictor
     parameters: tuple[Parameter, ...]
     covariate_slots: slice
     pinned: set[str]  # the parameters that the formula itself fixes
@@ -103,7 +103,7 @@ class Problem(Training):
             **_fields(training),
             priors=priors,
             solver=solver,
-            linear_predictors=(eta,),
+            eta=eta,
             parameters=tuple(parameters),
             covariate_slots=covariate_slots,
             pinned=pinned,
@@ -111,10 +111,6 @@ class Problem(Training):
             reference=reference,
             space=ParameterSpace(searched),
         )
-
-    @property
-    def eta(self) -> LinearPredictor:
-        return self.linear_predictors[0]
 
     @property
     def predictors(self) -> int:
@@ -205,7 +201,7 @@ class Problem(Training):
         own = self.parameters[self.covariate_slots]
         training = _training(design, self.family, used, self.chosen, bool(self.covariates), own)
         eta = LinearPredictor.of(self.linear, self.eta.terms, training)
-        return replace(self, linear_predictors=(eta,), **_fields(training))
+        return replace(self, eta=eta, **_fields(training))
 
     def sample_of(self, rows: Integers) -> Self:
         """On some of the rows, with a weak prior in case those lack a factor's level."""
@@ -230,7 +226,7 @@ class Problem(Training):
         return self.sample_of(complete) if enough else self
 
     def _with(self, eta: LinearPredictor, **changes: Any) -> Self:
-        return replace(self, linear_predictors=(eta,), rows=eta.rows, **changes)
+        return replace(self, eta=eta, rows=eta.rows, **changes)
 
     def for_optimiser(self, method: str) -> Problem:
         """Without covariate models and, unless for "map", with only fixed values and penalties."""

@@ -21,7 +21,9 @@ def cheapest_form(problem: Problem, tolerance: float) -> Problem:
     free = _free_terms(problem) if problem.solver == "auto" and not problem.design.classes else ()
     rows, columns = len(problem.rows), sum(Crossed.of(each).capacity for each in free)
     sweep = sweep_operations(problem, len(free))
-    if (rows + columns) * columns**2 <= ADVANTAGE * sweep:  # even as dense columns they are cheap
+    # With several predictors, the surrogate under which they would be integrated fits less well.
+    advantage = ADVANTAGE if problem.predictors == 1 else min(ADVANTAGE, 1)
+    if (rows + columns) * columns**2 <= advantage * sweep:  # even as dense columns they are cheap
         return problem
     rest = problem.drawing([Crossed.of(each) for each in free])
     try:
@@ -34,7 +36,7 @@ def cheapest_form(problem: Problem, tolerance: float) -> Problem:
     ):  # that is linear already
         return problem
     others = _operations(rest, first_plan(rest, tolerance))
-    return rest if _operations(problem, exact) > ADVANTAGE * (others + sweep) else problem
+    return rest if _operations(problem, exact) > advantage * (others + sweep) else problem
 
 
 def crossed_terms(problem: Problem) -> list[Crossed]:

@@ -72,7 +72,7 @@ def held_out_losses(
         held = folds == fold
         path = Path.of(problem.sample_of(np.flatnonzero(~held)), spec)
         eta = replace(problem.eta, fixed_prior=path.surface.problem.fixed_prior)
-        everyone = replace(problem.weighted(np.where(held, UNSEEN, 1)), linear_predictors=(eta,))
+        everyone = replace(problem.weighted(np.where(held, UNSEEN, 1)), eta=eta)
         judge = Surface(everyone, "map")
         return [_losses(problem, judge, point, np.flatnonzero(held)) for point in path.points(lams)]
 
