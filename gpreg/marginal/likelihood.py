@@ -30,6 +30,7 @@ STEP = 1e-4  # of the central differences taken on the rows' likelihood
 # Of the squared distance, in standard errors, from one θ's mode to the next: what may be left.
 SHARE_LEFT, MOST_LEFT = 1e-4, 3e-3
 MOST_ROUNDS = 100
+EXACT_TOLERANCE = 1e-4  # for the mode under a plan that has no error of its own
 
 
 class Marginal(ABC):
@@ -222,7 +223,7 @@ class LaplaceMarginal(Marginal):
 
         The basis moves a little with the weights, and ψ by the square root of its error.
         """
-        tolerance = self.plan.tolerance
+        tolerance = self.plan.tolerance or EXACT_TOLERANCE
         return 1e-3 * tolerance, 10 * tolerance + sqrt(tolerance)
 
     def _fit(self) -> float:
