@@ -101,9 +101,8 @@ class Sampler:
         warmup = schedule.warmup(settings.warmup, dimension, settings.chains, self._sparing)
         self.monitor.expect(settings.chains * (warmup.length + settings.draws))
         for window in warmup.windows:
-            if not window.extra or (
-                self.update.is_joint and self.acceptance < schedule.GOOD_ACCEPTANCE
-            ):
+            poor = self.tuner.dimension and self.acceptance < schedule.GOOD_ACCEPTANCE
+            if not window.extra or (poor and self.update.is_joint):
                 self._warm_up(window)
         pool, convergence = self._draw(warmup)
         notes = pool.drawn.notes() if pool.drawn else ()
@@ -172,9 +171,13 @@ class Sampler:
 
     @property
     def _sparing(self) -> bool:
-        """Whether θ costs so much that it should move less than once a draw."""
+        """Whether θ costs so much that it should move less than once a draw.
+
+        That saves nothing where other updates judge their moves as θ's are judged.
+        """
         costly = self.spec.plan.operations(self.start.columns_used) > schedule.SPARING_FROM
-        return costly and not self.spec.regression
+        alone = not any(each.dimension for each in self.spec.updates)
+        return costly and alone and not self.spec.regression
 
     def _warm_up(self, window: schedule.Window) -> None:
         if window.extra:

@@ -34,8 +34,8 @@ cdef int SLAB_ROUNDS = 4, STRETCHES = 3  # in a sweep
 
 cdef struct Tuning:
     long sweeps
-    double sd_step, stretch_step
-    double power  # of the length-scales, as which the sd grows in a stretch
+    double sd_step, noise_step, stretch_step
+    double sd_power, noise_power  # of the length-scales, as which these grow in a stretch
 
 
 # A set of inputs. The first `size` entries of the arrays count.
@@ -100,7 +100,7 @@ cdef class InputMoves(Update):
         self.coordinate, self.prior = coordinate, self.slab_at(coordinate, &self.centre)
         self.theta = np.zeros(target.parameters.free + 1)
         self.odds, self.cumulative = np.zeros((2, self.count))
-        self.learnt = tuning[0] if tuning else Tuning(0, 0.5, 0.5, 1.5)
+        self.learnt = tuning[0] if tuning else Tuning(0, 0.5, 0.2, 0.5, 1.5, 0)
         self.shares = np.array(tuning[1]) if tuning else np.zeros(self.count)
         self.steps = np.array(tuning[2]) if tuning else np.ones(self.count)
         self.written = self.capacity
@@ -296,10 +296,24 @@ cdef class InputMoves(Update):
         cdef int back, q = self.now.inputs[j], width = self.neighbours.shape[1]
         cdef int r = min(<int> pow(width + 1, random_standard_uniform(self.rng)), width) - 1
         cdef int heir = self.neighbours[q, r]
-        for back in range(width if self.chance(self.likeness[q, r]) else 0):
+        if not self.chance(self.likeness[q, r]):
+            return
+        if self.places[heir] >= 0:
+            self.trade(j, self.places[heir])
+            return
+        for back in range(width):
             if self.neighbours[heir, back] == q and self.likeness[heir, back] > 0:
                 self.hand(j, heir, log(log1p(1.0 / (back + 1)) / log1p(1.0 / (r + 1))))
-                return
+
+    cdef void trade(self, int j, int k) noexcept nogil:
+        """Change the ratio of two relevances. Of near copies the data fix little but their sum."""
+        cdef double total = exp(-2 * self.now.logs[j]) + exp(-2 * self.now.logs[k])
+        cdef double gap = self.now.logs[j] - self.now.logs[k] + self.spread * self.stride()
+        self.new.logs[k] = (log1p(exp(-2 * gap)) - log(total)) / 2
+        self.new.logs[j] = self.new.logs[k] + gap
+        self.attempt(
+            self.slab_density(self.new, self.centre) - self.slab_density(self.now, self.centre)
+        )
 
     cdef double slab_at(self, double coordinate, double* centre) noexcept nogil:
         """The log prior density of the slab's coordinate. It sets the log of the median."""
@@ -330,28 +344,33 @@ cdef class InputMoves(Update):
             self.tune(&self.learnt.sd_step, self.attempt(0))
         for _ in range(STRETCHES):
             self.stretch()
-        # As a new chain finds better sets, σ falls far below where θ's proposals were fitted.
-        for j in range(self.noise.shape[0] * self.adapting):
-            self.theta[self.noise[j]] += jump(self.rng) / 2
-            self.attempt(0)
+        for j in range(self.noise.shape[0]):
+            self.theta[self.noise[j]] += self.learnt.noise_step * self.stride()
+            self.tune(&self.learnt.noise_step, self.attempt(0))
 
     cdef void stretch(self) noexcept nogil:
         """Lengthen all the length-scales, the slab's median and the sd together.
 
         The data fix little but sd/ℓ for a nearly straight effect, sd/ℓ² for a parabola, and so on.
-        Warm-up draws the power towards those that were accepted.
+        A stiffer surface also leaves more to σ. The powers vary, and warm-up draws them towards
+        those that are accepted.
         """
         cdef int j
         cdef double centre, step = self.learnt.stretch_step * self.stride()
         cdef double prior = self.slab_at(self.coordinate + step, &centre)
-        cdef double further = 0.4 * random_standard_normal(self.rng)
+        cdef double further = 0.3 * random_standard_normal(self.rng)
+        cdef double noisier = 0.05 * random_standard_normal(self.rng)
         for j in range(self.new.size):
             self.new.logs[j] += step
         for j in range(self.sds.shape[0]):
-            self.theta[self.sds[j]] += step * (self.learnt.power + further)
+            self.theta[self.sds[j]] += step * (self.learnt.sd_power + further)
+        for j in range(self.noise.shape[0]):
+            self.theta[self.noise[j]] += step * (self.learnt.noise_power + noisier)
         cdef double gain = prior + self.slab_density(self.new, centre)
         cdef bint moved = self.attempt(gain - self.prior - self.slab_density(self.now, self.centre))
         self.tune(&self.learnt.stretch_step, moved)
         if moved:
             self.coordinate, self.centre, self.prior = self.coordinate + step, centre, prior
-            self.learnt.power += self.adapting * self.learning_rate() * further
+        if moved and self.adapting:
+            self.learnt.sd_power += 2 * self.learning_rate() * further
+            self.learnt.noise_power += 2 * self.learning_rate() * noisier

@@ -39,7 +39,8 @@ class UpdateSpec(ABC):
     name: ClassVar[str]  # under which a chain keeps its state between phases
     takes_stacked_eta: ClassVar[bool] = False  # whether it serves several linear predictors
     large_records: ClassVar[tuple[str, ...]] = ()  # those that it keeps only at every `stride`th
-    dimension: ClassVar[int] = 0  # it needs as much more warm-up as so many coordinates of θ do
+    # If each of its moves conditions the solver: to how many coordinates of θ they amount.
+    dimension: ClassVar[int] = 0
     needs_wide_surrogate: ClassVar[bool] = False  # since its moves change η's posterior a lot
 
     @classmethod

@@ -53,9 +53,9 @@ class InputUpdate(UpdateSpec):
 
     @property
     def coordinates(self) -> Integers:
-        """Given the length-scales, a Gaussian response fixes the sd too closely for θ's proposals.
-        A latent response needs θ's move that scales all of η."""
-        return self.sds if self.conjugate else self.sds[:0]
+        """A Gaussian response fixes these so closely, given the set, that θ's proposals would
+        mostly miss. A latent response needs θ's move that scales all of η."""
+        return np.append(self.sds, self.noise) if self.conjugate else self.sds[:0]
 
     def operations(self) -> float:
         """Its evaluations of the likelihood are counted with θ's."""
