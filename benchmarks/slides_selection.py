@@ -31,10 +31,12 @@ from gpreg.formula.penalty import PENALTIES
 SPLITS = 20
 TECATOR = ("fat", "water", "protein")
 # The right-hand side of each of gpreg's methods, and the options of its fit.
-METHODS: dict[str, tuple[str, dict[str, str]]] = {
+METHODS: dict[str, tuple[str, dict[str, str | int]]] = {
     "ml": ("gp(.)", {"method": "ml"}),
     "curvature": ("gp(curve(cols('x_*'), deriv=2))", {"method": "ml"}),  # for Tecator alone
     "spike_slab": ("spike_slab(.)", {}),
+    "select": ("gp(., select=True)", {}),
+    "select_brief": ("gp(., select=True)", {"draws": 20, "warmup": 120}),  # spectra mix slowly
     **{name: (f"gp(., penalty={name!r})", {}) for name in PENALTIES},
 }
 LINEAR = "scikit-learn"
