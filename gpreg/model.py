@@ -69,7 +69,8 @@ class Model:
     weights
         A column of precisions for a Gaussian response, or of frequencies for any other.
     solver
-        ``"auto"``, ``"basis"``, ``"dense"``, ``"blocks"``, ``"state_space"`` or ``"vecchia"``.
+        ``"auto"``, ``"basis"``, ``"dense"``, ``"blocks"``, ``"state_space"``, ``"banded"`` or
+        ``"vecchia"``.
     context
         Your own functions and constants, for use in the formula.
     """

@@ -110,7 +110,8 @@ class Marginal(ABC):
     def demand(self, headroom: float = 1.0) -> Demand:
         pairs = zip(self.plan.bases, self.solver.expansions, strict=True)
         short = [basis.process.label for basis, expansion in pairs if expansion.too_small]
-        return Demand(self.values, self.signal_to_noise(), headroom, too_small=short)
+        demand = Demand(self.values, self.signal_to_noise(), headroom, too_small=short)
+        return demand.among(self.problem.processes)
 
     def latent_root(self, solver: Solver) -> Floats:
         """A root (r, parameters) of the covariance of any latent values that the family has.

@@ -33,6 +33,9 @@ from gpreg.solvers.planner import Planner
 from gpreg.solvers.refine import refine
 from gpreg.solvers.structures.base import Structure
 
+# A mode this far below the best, in log density, has less of the posterior than a plan may leave
+# unresolved.
+WORTH_A_PLAN = 5.0
 WORRYING = 0.3  # posterior sds of error in an approximation
 TRIFLING, BEYOND_MEMORY = 3e5, 1e15  # operations for one θ
 CAUTIOUS_STEP = 0.5  # in θ, from a suggested scale: a longer one can leap a narrow mode
@@ -129,13 +132,20 @@ class _Search:
 
     def _unmet(self, modes: Modes, thetas: Sequence[Floats] = ()) -> Demand | None:
         """The demand of the first of these θ, or else of the modes, that the plan lacks."""
-        marginal = modes.objective.marginal
-        for theta in thetas or [peak.theta for peak in modes.peaks]:
-            if np.isfinite(marginal(theta)):
-                demand = marginal.demand(self.headroom)
-                if marginal.solver.too_small or not modes.plan.resolves(demand):
-                    return demand
+        marginal, structure = modes.objective.marginal, modes.plan.structure
+        thetas = thetas or [peak.theta for peak in modes.peaks]
+        for theta in thetas:
+            finite = np.isfinite(marginal(theta))
+            demand = marginal.demand(self.headroom)
+            if finite and (marginal.solver.too_small or not modes.plan.resolves(demand)):
+                return self._over(demand, thetas)
+            if not finite and structure and structure.exact and not structure.resolves(demand):
+                return self._over(demand, thetas)
         return None
+
+    def _over(self, demand: Demand, thetas: Sequence[Floats]) -> Demand:
+        values = self.problem.space.values(np.array(thetas))
+        return demand.over(values, self.problem.kinds == "lengthscale")
 
     @on_trial()
     def explore(self, modes: Modes, found: list[Suggestion]) -> Modes:
@@ -160,8 +170,7 @@ class _Search:
 
     def _with_trial(self, modes: Modes, suggestion: Suggestion) -> Modes:
         """The trial has a plan of its own, which is kept only if it finds a mode worth keeping."""
-        resolves_all = not modes.plan.bases and modes.plan.has_exact_structure
-        demand = None if resolves_all else self._unmet(modes, suggestion.starts[:1])
+        demand = self._unmet(modes, suggestion.starts[:1])
         larger = self.planner.draft(demand, outgrown=modes.plan) if demand else None
         if not self._is_worth((larger or modes.plan).operations(), modes, suggestion):
             return modes
@@ -177,11 +186,15 @@ class _Search:
             return modes
         if trial.plan is modes.plan:
             return replace(modes, peaks=peaks)
-        trial.objective(peaks[0].theta)
-        values = self.problem.space.values(np.array([each.theta for each in peaks]))
-        shortest = np.where(self.problem.kinds == "lengthscale", values.min(axis=0), values[0])
-        ratio = trial.objective.marginal.signal_to_noise()
-        plan = self.planner.plan(Demand(values[0], ratio, self.headroom, shortest))
+        peaks = [each for each in peaks if each.value > peaks[0].value - WORTH_A_PLAN]
+        if len(peaks) == 1 and peaks[0] is trial.peaks[0]:
+            return replace(modes, peaks=peaks, plan=trial.plan, objective=trial.objective)
+        if not any(each is trial.peaks[0] for each in peaks):
+            return modes
+        marginal = (trial if peaks[0] is trial.peaks[0] else modes).objective.marginal
+        marginal(peaks[0].theta)
+        demand = self._over(marginal.demand(self.headroom), [each.theta for each in peaks])
+        plan = self.planner.plan(demand)
         return self.settle(self.climb_again(replace(modes, peaks=peaks), plan))
 
     def _is_worth(self, operations: float, modes: Modes, suggestion: Suggestion) -> bool:
@@ -248,11 +261,11 @@ class _Search:
         assert plan.structure
         self.planner.settle(plan.structure)
         modes = replace(modes, verified=plan.structure)
-        if plan.structure.exact and self.planner.solver == "auto":  # a basis may be cheaper still
+        if plan.structure.exact and self.planner.solver == "auto":  # another may be cheaper still
             modes.objective(best.theta)
             demand = replace(marginal.demand(self.headroom), evaluations=self.planner.evaluations)
-            if not (other := self.planner.draft(demand)).structure:
-                return self.settle(self.climb_again(modes, self.planner.build(other)))
+            if other := self.planner.cheaper(plan, demand):
+                return self.settle(self.climb_again(modes, other))
         if error > WORRYING:
             doubt = (
                 f"The approximation, {plan.structure}, differs from a better one by "

@@ -18,6 +18,7 @@ from gpreg.solvers.plan import Plan
 STARTS = ((1.0, 0.5), (0.25, 0.25), (3.0, 0.8))
 SCREENING_ROWS = 250  # a large dense model tries its starts on this many rows
 MANY_ROWS = 10_000  # above which any model with costly steps tries its starts on a sample
+SHORT_STEPS = 0.1  # the share of a search that is at the shortest scales of its first plan
 COSTLY = 2e7  # operations for one θ
 
 
@@ -33,7 +34,7 @@ def first_demand(problem: Problem) -> Demand:
     most_inputs = max((process.layout.dimension for process in problem.processes), default=1)
     headroom = {1: 8.0, 2: 4.0}.get(most_inputs, 2.0)
     values = problem.space.values(problem.space.start)
-    return Demand(values, 10.0 * len(problem.rows), headroom)
+    return Demand(values, 10.0 * len(problem.rows), headroom, tail=SHORT_STEPS)
 
 
 def typical_starts(problem: Problem) -> list[tuple[Floats, Floats]]:

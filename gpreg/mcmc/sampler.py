@@ -30,7 +30,7 @@ from gpreg.solvers.planner import Planner
 from gpreg.solvers.refine import refine
 
 # The bases' error, as a share of the smallest posterior variance that the data allow.
-GAUSSIAN_TOLERANCE, LATENT_TOLERANCE = 2e-3, 2e-2
+TOLERANCE = 2e-2
 # The share of draws whose length-scale a basis may fail to resolve: a fifth of an interval's tail.
 MOST_UNRESOLVED = 0.005
 SURROGATE_CELLS = 8e5  # draws × rows of η from which to fit a surrogate
@@ -51,10 +51,10 @@ def sample(whole: Problem, settings: Settings) -> Posterior:
     cores = min(cores_allowed(settings.n_jobs) or cpu_count() or 1, settings.chains)
     costly = schedule.SPARING_EFFORT * settings.draws * settings.chains / cores
     with Monitor(settings.progress, costly) as monitor:
-        tolerance = GAUSSIAN_TOLERANCE if whole.family.conjugate else LATENT_TOLERANCE
-        sampled = sampled_form(whole, tolerance)
-        updates, piloted = updates_for(sampled, tolerance)
-        planner = piloted.planner(tolerance, settings.draws * settings.chains)
+        sampled = sampled_form(whole, TOLERANCE)
+        updates, piloted = updates_for(sampled, TOLERANCE)
+        # Where the choice of plan matters, θ is costly and moves at about every other draw.
+        planner = piloted.planner(TOLERANCE, settings.draws * settings.chains // 2)
         start = find_start(piloted, piloted.complete_cases(), planner)
         updates = [each.at_modes(start.modes) for each in updates]
         spec = TargetSpec(sampled, start.plan, start.surrogate, updates)
@@ -63,9 +63,9 @@ def sample(whole: Problem, settings: Settings) -> Posterior:
 
 def demand_of_draws(problem: Problem, values: Floats, signal_to_noise: float) -> Demand:
     """To resolve the length-scales of nearly all of these draws."""
-    typical, shortest = np.quantile(values, [0.5, MOST_UNRESOLVED / 3], axis=0)
-    extremes = np.where(problem.kinds == "lengthscale", shortest, typical)
-    return Demand(typical, signal_to_noise, 1.1 * room_for_several(problem), extremes)
+    ends = np.quantile(values, [MOST_UNRESOLVED / 3, 1 - MOST_UNRESOLVED / 3], axis=0)
+    demand = Demand(np.median(values, axis=0), signal_to_noise, 1.1 * room_for_several(problem))
+    return demand.over(ends, problem.kinds == "lengthscale").among(problem.processes)
 
 
 class _Drawn(NamedTuple):
@@ -283,10 +283,12 @@ class Sampler:
         values = self._values(drawn.traces)
         too_small = pooled(drawn.traces, "too_small")
         self.unresolved, shares = too_small.any(axis=1).mean(), too_small.mean(axis=0)
-        if self.unresolved <= MOST_UNRESOLVED:
+        demand = demand_of_draws(self.problem, values, self.start.signal_to_noise)
+        structure = drawn.plan.structure
+        outgrown = structure and structure.exact and not structure.resolves(demand)
+        if self.unresolved <= MOST_UNRESOLVED and not outgrown:
             return None
         pairs = zip(drawn.plan.bases, shares > min(shares.max(), MOST_UNRESOLVED) / 3, strict=True)
-        demand = demand_of_draws(self.problem, values, self.start.signal_to_noise)
         labels = [basis.process.label for basis, short in pairs if short]
         uses = self.planner.evaluations
         return replace(demand, too_small=labels, tail=self.unresolved, evaluations=uses)

@@ -83,7 +83,11 @@ def decide(run: Run) -> Decision:
     stuck = run.worst_ess * run.blocks < FAR_SHORT * run.draws * run.chains * min(run.effort, 1)
     if stuck and run.can_have_candidates:
         return Decision("repeat with candidates", run.effort)
-    return Decision("extend" if run.can_be_extended and not stuck else "repeat", wanted)
+    # However well the new draws mix, the old ones bound the effective size of the whole.
+    held_back = MOST_GROWTH**2 * run.worst_ess < 0.7 * WANTED_ESS * run.draws * run.chains
+    return Decision(
+        "extend" if run.can_be_extended and not (stuck or held_back) else "repeat", wanted
+    )
 
 
 def effort(run: Run) -> float:

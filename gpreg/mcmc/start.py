@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpreg.errors import DataError
 from gpreg.kernels.parameters import SHORT_TAIL
 from gpreg.marginal.likelihood import marginal_for
 from gpreg.marginal.modes import find_modes
@@ -23,7 +21,7 @@ from gpreg.solvers.planner import Planner
 
 # The first plan serves length-scales so many sds shorter than a mode's, or at most so many times.
 REACH, HEADROOM = 4.0, 2.5
-SPARE_SHARE = 0.025  # of the work of a run, which a basis may take to spare it a second
+SPARE_SHARE = 0.05  # of the work of a run, which a basis may take to spare it a second
 
 
 @dataclass(frozen=True)
@@ -53,14 +51,15 @@ def find_start(problem: Problem, cases: Problem, planner: Planner) -> Start:
         np.array([covariance_at(search.objective, peak) for peak in search.peaks]),
         np.array([peak.value for peak in search.peaks]),
     )
-    plan = search.plan
-    # The search's may be wasteful at the modes.
-    if cases is not problem or (problem.processes and not search.verified):
-        with suppress(DataError) if cases is problem else nullcontext():
-            spare = SPARE_SHARE * planner.evaluations * (plan.operations(columns_used) + 2e6)
-            demand = _demand_around(problem, modes, signal_to_noise)
-            plan = planner.plan(replace(demand, evaluations=planner.evaluations, spare=spare))
-            columns_used = round(plan.typical_columns(demand))
+    plan, demand = search.plan, _demand_around(problem, modes, signal_to_noise)
+    spare = SPARE_SHARE * planner.evaluations * (plan.operations(columns_used) + 2e6)
+    demand = replace(demand, evaluations=planner.evaluations, spare=spare)
+    if cases is not problem:
+        plan = planner.plan(demand)
+    elif problem.processes and not search.verified:  # the search's may be wasteful at the modes
+        plan = planner.exact_plan(demand) or plan
+    if plan is not search.plan:
+        columns_used = round(plan.typical_columns(demand))
     surrogate = Surrogate.exact(problem)
     if not problem.family.conjugate:
         incomplete = np.asarray(problem.missing.any(axis=1) & (cases is not problem))
@@ -92,6 +91,6 @@ def room_for_several(problem: Problem) -> float:
 def _demand_around(problem: Problem, modes: Proposal, signal_to_noise: float) -> Demand:
     most = HEADROOM * room_for_several(problem)
     reach = np.minimum(REACH * np.sqrt(modes.scales.diagonal(0, 1, 2)), np.log(most))
-    values, shortest = map(problem.space.values, (modes.centres[0], modes.centres - reach))
-    extremes = np.where(problem.kinds == "lengthscale", shortest.min(axis=0), values)
-    return Demand(values, signal_to_noise, 1.0, extremes)
+    ends = problem.space.values(np.vstack([modes.centres - reach, modes.centres + reach]))
+    demand = Demand(problem.space.values(modes.centres[0]), signal_to_noise)
+    return demand.over(ends, problem.kinds == "lengthscale").among(problem.processes)

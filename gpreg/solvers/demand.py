@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 
-from gpreg._types import Floats
+import numpy as np
+
+from gpreg._types import Floats, Mask
+from gpreg.solvers.process import Process
+
+LEAST_HEADROOM = 1.2  # that a plan must have around a mode, whatever more was asked for
+SD_GROWTH, LEAST_SHARE = (
+    3,
+    0.03,
+)  # allow for a process's sd to grow so, or to this share of the total
 
 
 @dataclass(frozen=True)
@@ -24,12 +33,29 @@ class Demand:
     evaluations: int = 100  # that the plan will serve: by default, those of a search
     spare: float = 0  # operations that each basis may spend on reaching further than it need
 
+    longest: Floats | None = None  # the values with the longest length-scales, if not the typical
+    shares: Mapping[str, float] = field(default_factory=dict)  # of the ratio, for each process
+
+    def over(self, values: Floats, lengthscales: Mask) -> Demand:
+        """Extended to the length-scales in each row of values."""
+        extremes, longest = np.where(lengthscales, [values.min(0), values.max(0)], self.values)
+        return replace(self, extremes=extremes, longest=longest)
+
+    def among(self, processes: Collection[Process]) -> Demand:
+        """A process with little of the variance needs less accuracy of its own."""
+        variances = {each: each.largest_variance(self.values) for each in processes}
+        shares = {}
+        for process, own in variances.items():
+            total = sum(v for each, v in variances.items() if each.predictor == process.predictor)
+            shares[process.label] = min(SD_GROWTH**2 * own / (total or 1) + LEAST_SHARE, 1)
+        return replace(self, shares=shares)
+
     def shortest(self, lengthscales: list[int]) -> Floats:
         """The values with the shortest length-scales to allow for, given their slots."""
         values = (self.values if self.extremes is None else self.extremes).copy()
         values[lengthscales] /= self.headroom
         return values
 
-    def error(self, tolerance: float) -> float:
+    def error(self, process: Process, tolerance: float) -> float:
         """The share of the prior variance that is `tolerance` times the least posterior one."""
-        return tolerance / max(self.signal_to_noise, 1)
+        return tolerance / max(self.signal_to_noise * self.shares.get(process.label, 1), 1)

@@ -17,7 +17,7 @@ from gpreg._cython.solvers.solver import Solver
 from gpreg._cython.solvers.stacked import StackedObservations
 from gpreg._types import Floats, Integers, Matrix
 from gpreg.solvers.bases.base import Basis, DrawnBasis
-from gpreg.solvers.demand import Demand
+from gpreg.solvers.demand import LEAST_HEADROOM, Demand
 from gpreg.solvers.process import Process
 from gpreg.solvers.stacking import part, stacked_columns
 from gpreg.solvers.statistics import Statistics, sparse_hstack, summarise
@@ -172,9 +172,12 @@ class Plan:
         """Of the bases, in use at the demand's values."""
         return sum(basis.typical_columns(demand, self.tolerance) for basis in self.bases)
 
+    def typical_operations(self, demand: Demand) -> float:
+        return self.operations(self.typical_columns(demand))
+
     def short_of(self, demand: Demand) -> list[str]:
         """The processes whose bases do not resolve the demand's values with a little room."""
-        room = replace(demand, headroom=min(demand.headroom, 1.2), extremes=None)
+        room = replace(demand, headroom=min(demand.headroom, LEAST_HEADROOM), extremes=None)
         return [own.process.label for own in self.bases if not own.resolves(room, self.tolerance)]
 
     @property

@@ -5,6 +5,8 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import inf
+from typing import NamedTuple
 
 from gpreg._types import Floats
 from gpreg.errors import DataError, FormulaError, suggest
@@ -19,7 +21,16 @@ from gpreg.solvers.structures.base import MOST_BYTES, Request, Structure
 AFFORDABLE = 3e12  # operations, or about a minute: within that no fit turns to an approximation
 ROW_PASSES = 20  # operations for each cell of Φ, where every θ needs the rows
 WORTH_REPLANNING = 1e7  # operations for one θ
-MANY_EVALUATIONS = 500  # from which checking an approximation may cost less than it saves
+MANY_EVALUATIONS = 250  # from which checking an approximation may cost less than it saves
+
+
+class _Costed(NamedTuple):
+    plan: Plan
+    operations: float  # for one θ
+    setup: float
+
+    def total(self, evaluations: int) -> float:
+        return self.setup + evaluations * self.operations
 
 
 @dataclass(frozen=True)
@@ -48,8 +59,16 @@ class Planner:
         """The cheapest plan for the demand. Those bases of `outgrown` that fall short grow."""
         return self.build(self.draft(demand, outgrown))
 
-    def draft(self, demand: Demand, outgrown: Plan | None = None) -> Plan:
-        """The same, with only its size and cost known until it is built."""
+    def exact_plan(self, demand: Demand, most_operations: float = inf) -> Plan | None:
+        """The cheapest that needs no check, if it fits in memory and takes no more for one θ."""
+        with suppress(DataError, FormulaError):
+            plan = self.draft(demand, approximate=False)
+            if plan.has_exact_structure and plan.typical_operations(demand) <= most_operations:
+                return self.build(plan)
+        return None
+
+    def draft(self, demand: Demand, outgrown: Plan | None = None, approximate: bool = True) -> Plan:
+        """The cheapest, with only its size and cost known until it is built."""
         bases = self._bases(demand, outgrown)
         request = self._request(demand, bases)
         if len(apart := {each.predictor: each.label for each in request.required}) > 1:
@@ -64,13 +83,12 @@ class Planner:
             structures.insert(0, None)
         plans = [self._costed(each, bases, demand) for each in structures]
         others = self._settled
-        if not others and not any(
-            cost * self.evaluations <= AFFORDABLE for cost, _ in self._within_memory(plans)
-        ):
+        totals = (each.total(self.evaluations) for each in self._within_memory(plans))
+        if approximate and not others and min(totals, default=inf) > AFFORDABLE:
             others = self._candidates(request, exact=False)
         plans += [self._costed(each, bases, demand) for each in others]
         if fitting := self._within_memory(plans):
-            return min(fitting, key=lambda pair: pair[0])[1]
+            return min(fitting, key=lambda each: each.total(self._uses(demand))).plan
         if not plans and self.solver == "auto":  # all that is left is too large to be a candidate
             return replace(self, solver="dense").draft(demand)
         if not plans:
@@ -78,7 +96,7 @@ class Planner:
                 f"solver={self.solver!r} cannot represent this model: it needs "
                 f"{SOLVERS[self.solver]}. Use solver='auto'."
             )
-        smallest = min((plan for _, plan in plans), key=self._bytes)
+        smallest = min((each.plan for each in plans), key=self._bytes)
         remedy = (
             "Use solver='auto' with at most one term that is rough or has over three inputs, "
             "round the inputs so that more of them tie, or fit fewer rows."
@@ -95,17 +113,8 @@ class Planner:
 
     def cheaper(self, plan: Plan, demand: Demand) -> Plan | None:
         """An exact plan that is well worth changing to, now that the demand is better known."""
-
-        def cost(plan: Plan) -> float:
-            return plan.operations(plan.typical_columns(demand))
-
-        if cost(plan) < WORTH_REPLANNING or not plan.has_exact_structure:
-            return None
-        with suppress(DataError):
-            other = self.draft(demand)
-            if other.has_exact_structure and cost(other) < cost(plan) * 2 / 3:
-                return self.build(other)
-        return None
+        cost = plan.typical_operations(demand)
+        return self.exact_plan(demand, cost * 2 / 3) if cost > WORTH_REPLANNING else None
 
     def approximation_for(self, structure: Structure, demand: Demand) -> Structure | None:
         """One that might spare a long run an exact structure, should it pass its check."""
@@ -145,16 +154,15 @@ class Planner:
                 found.setdefault(label, []).append(candidate)
 
         def rank(each: Candidate) -> tuple[bool, float]:
-            cost = self._costed(None, {"": each}, demand)[0]
+            cost = self._costed(None, {"": each}, demand).total(self._uses(demand))
             return self.solver == "basis" and each.basis.exact, cost
 
         return {label: min(own, key=rank) for label, own in found.items()}
 
     def _resolving(self, label: str, kind: str, demand: Demand) -> Basis | None:
         """One that has been built already."""
-        basis = None if demand.spare else self._built.get((label, kind))
-        serves = basis and basis.resolves(demand, self.tolerance) and basis.is_economical(demand)
-        return basis if serves else None
+        basis = self._built.get((label, kind))
+        return basis if basis and basis.is_worth_keeping(demand, self.tolerance) else None
 
     def build(self, plan: Plan) -> Plan:
         bases = tuple(each.built() for each in plan.bases)
@@ -170,7 +178,7 @@ class Planner:
             free, required = beside_classes(self.processes, bases)
         rest = [each for each in free if each not in required]
         free = required + sorted(rest, key=lambda each: -bases[each.label].columns)
-        known = self.weights, self.processes, self._structures
+        known = self.weights, self.processes, self._structures, self.held
         return Request(self.solver, demand, free, required, *known)
 
     @cached_property
@@ -189,7 +197,7 @@ class Planner:
 
     def _costed(
         self, structure: Structure | None, options: dict[str, Candidate], demand: Demand
-    ) -> tuple[float, Plan]:
+    ) -> _Costed:
         held = {process.label for process in structure.processes} if structure else set()
         used = [option for label, option in options.items() if label not in held]
         bases = tuple(option.basis for option in used)
@@ -211,19 +219,21 @@ class Planner:
         cost = typical + demand.tail * sum(plan.operations(each) - typical for each in widest)
         if not self.summarised:
             cost += ROW_PASSES * len(self.fixed) * columns
-        uses = max(min(self.evaluations, demand.evaluations), 1)
         setup = sum(each.setup for each in used)
         if len(self.processes) > 1:  # Φ'Φ, for which a lone basis has short cuts
             setup += len(self.fixed) * plan.row_entries**2
-        return cost + setup / uses, plan
+        return _Costed(plan, cost, setup)
+
+    def _uses(self, demand: Demand) -> int:
+        return max(min(self.evaluations, demand.evaluations), 1)
 
     def _bytes(self, plan: Plan) -> float:
         # The gradient in a wide table's parameters takes as much again.
         holds_rows = not (self.summarised and plan.condenses)
         return _bytes(plan, holds_rows) * (2 if plan.is_sparse else 1)
 
-    def _within_memory(self, plans: list[tuple[float, Plan]]) -> list[tuple[float, Plan]]:
-        return [(cost, plan) for cost, plan in plans if self._bytes(plan) <= MOST_BYTES]
+    def _within_memory(self, plans: list[_Costed]) -> list[_Costed]:
+        return [each for each in plans if self._bytes(each.plan) <= MOST_BYTES]
 
 
 def _bytes(plan: Plan, holds_rows: bool) -> float:

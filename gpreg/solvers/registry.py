@@ -7,6 +7,7 @@ from gpreg.solvers.bases.polynomials import Polynomials
 from gpreg.solvers.bases.splines import Splines
 from gpreg.solvers.bases.table import Table
 from gpreg.solvers.structures.balanced import Balanced
+from gpreg.solvers.structures.banded import Banded
 from gpreg.solvers.structures.base import Structure
 from gpreg.solvers.structures.blocks import Blocks
 from gpreg.solvers.structures.state_space import StateSpace
@@ -16,7 +17,7 @@ BASES: dict[str, type[Basis]] = {
     each.kind: each for each in (Table, Polynomials, Interpolation, Splines, Crossed)
 }
 STRUCTURES: dict[str, type[Structure]] = {
-    each.kind: each for each in (Blocks, Balanced, StateSpace, Vecchia)
+    each.kind: each for each in (Blocks, Balanced, StateSpace, Banded, Vecchia)
 }
 
 # Each value of solver=, with what it needs of a model.

@@ -54,6 +54,42 @@ def test_state_space_is_exact(kernel, lengthscale):
     assert_allclose(fit.posterior.edf()["gp(t)"], exact.posterior.edf()["gp(t)"], atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("term", "lengthscale"),
+    [
+        ("gp(t)", 0.0001),
+        ("gp(t)", 0.05),
+        ("gp(t)", 30),
+        ("gp(t, kernel='spherical')", 0.7),
+        ("gp(t, kernel='periodic', period=3)", 0.03),
+        ("gp(u, t, ard=False)", 0.1),
+    ],
+)
+def test_a_band_is_exact(term, lengthscale):
+    label = "gp(u, t)" if "u, t" in term else "gp(t)"
+    priors = {f"{label}.lengthscale": lengthscale, f"{label}.sd": 1.3, "sigma": 0.4}
+    fit, exact = (
+        gpreg.fit(f"y ~ z + {term}", series(400), method="reml", solver=each, priors=priors)
+        for each in ("banded", "dense")
+    )
+    new = series(300, seed=1).assign(t=lambda rows: np.r_[-2, 1e4, 10.1, 5, 5, rows.t[5:] + 0.002])
+    assert "banded" in fit.posterior.solver
+    assert fit.llf == pytest.approx(exact.llf, abs=1e-5)
+    assert worst_shift(fit, exact, new) < 1e-4
+    assert_allclose(fit.posterior.edf()[label], exact.posterior.edf()[label], atol=1e-4)
+
+
+@pytest.mark.parametrize("left", ["y", "binary(event)"])
+def test_a_long_series_with_a_short_lengthscale_gets_a_band_and_the_dense_optimum(left):
+    rng, t = np.random.default_rng(0), np.arange(700.0)
+    f = np.convolve(rng.normal(size=t.size), stats.norm.pdf(np.arange(-5, 6), 0, 1.2), "same") * 4
+    data = {"t": t, "y": f + rng.normal(0, 0.5, t.size), "event": f > rng.logistic(size=t.size)}
+    fit = gpreg.fit(f"{left} ~ gp(t)", data, method="map")
+    exact = gpreg.fit(f"{left} ~ gp(t)", data, method="map", solver="dense")
+    assert fit.posterior.solver.startswith("banded")
+    assert_allclose(fit.params, exact.params, rtol=0.01, atol=1e-3)
+
+
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("left", ["y", "binary(event)"])
 def test_state_space_finds_the_dense_optimum(kernel, left):
@@ -70,6 +106,7 @@ def test_state_space_finds_the_dense_optimum(kernel, left):
     [
         ("state_space", "y ~ z + gp(t, kernel='matern32') + gp(u)", series(80)),
         ("state_space", "binary(event) ~ z + gp(t, kernel='matern52')", series(80)),
+        ("banded", "binary(event) ~ z + gp(t, kernel='spherical')", series(80)),
         ("vecchia", "y ~ gp(a, b, kernel='matern52', ard=False)", surface(120)),
         ("vecchia", "binary(event) ~ gp(a, b, kernel='matern52', ard=False)", surface(120)),
     ],
@@ -93,6 +130,7 @@ def test_posteriors_agree_with_the_dense_solver(solver, formula, data, monkeypat
     ("solver", "formula", "data"),
     [
         ("state_space", "y ~ gp(t, kernel='matern32')", series()),
+        ("banded", "y ~ gp(t, kernel='spherical')", series()),
         ("vecchia", "y ~ gp(a, b, kernel='matern32')", surface(150)),
     ],
 )

@@ -56,9 +56,9 @@ class Basis(ABC):
         """With all of the demand's headroom."""
         return self.exact
 
-    def is_economical(self, demand: Demand) -> bool:
-        """Whether it would use no more columns than one made for the demand."""
-        return True
+    def is_worth_keeping(self, demand: Demand, tolerance: float) -> bool:
+        """Whether, now that it is built, one made for the demand would be little better."""
+        return self.resolves(demand, tolerance)
 
     def record(self) -> dict[str, Any]:
         """What a saved file needs besides its kind and its process."""

@@ -20,16 +20,17 @@ from gpreg.solvers.bases.nested import (
     missed_variance,
     nested_functions,
 )
-from gpreg.solvers.demand import Demand
+from gpreg.solvers.demand import LEAST_HEADROOM, Demand
 from gpreg.solvers.process import Process, distinct_rows
 
-MOST_INPUTS, LARGE, MOST_FUNCTIONS = 3, 500, 2000
+MOST_INPUTS, MOST_FUNCTIONS = 3, 2000
+COSTLY = 5e9  # operations to build it, above which headroom costs more than building it again
 MOST_CELLS = 2e7  # distinct points × functions, several of which are held while they are made
 # Of the variance: the share that rounding in the functions allows, and the least that may be asked
 # for. A demand counts every process's variance, so it is stricter than any one needs.
 ROUNDING, LEAST_ERROR = 1e-9, 2e-11
 MOST_ASKEW = 0.4  # in log, how far the ratios of the length-scales may be from the reference's
-GROWTH = 1.25  # the least by which an outgrown basis reaches further
+GROWTH = 1.35  # the least by which an outgrown basis reaches further
 OVERHEAD = 1.5e8  # operations to build any basis
 SPARE_REACHES = (32, 8, 4, 2)
 COUNTED_POINTS = 4000  # from which a size is estimated
@@ -66,7 +67,7 @@ class Interpolation(CurveBasis):
     def candidate(
         self, demand: Demand, tolerance: float, outgrown: Interpolation | None
     ) -> Candidate | None:
-        error, slots = demand.error(tolerance), self._scale_slots
+        error, slots = demand.error(self.process, tolerance), self._scale_slots
         most = min(MOST_FUNCTIONS, len(self.process.support[0]))
         if error < LEAST_ERROR or (outgrown and outgrown.capacity >= most):
             return None
@@ -81,7 +82,7 @@ class Interpolation(CurveBasis):
             before = outgrown.shortest * (reference[slots] / outgrown.reference[slots]).min()
             least = max(least, GROWTH * before)
         basis = replace(self, reference=reference)._reaching(float(max(factor, least)))
-        if basis.estimate > LARGE:  # which costs more to build with headroom than to build again
+        if basis._setup > COSTLY:
             basis = basis._reaching(float(least))
         if (
             basis.estimate > MOST_FUNCTIONS
@@ -112,19 +113,22 @@ class Interpolation(CurveBasis):
         return replace(self, made=made)
 
     def typical_columns(self, demand: Demand, tolerance: float) -> float:
-        error = _allowed(demand.error(tolerance), self.capacity / 2)
+        error = _allowed(demand.error(self.process, tolerance), self.capacity / 2)
         return min(self._estimated(demand.values, error), self.capacity)
 
     def resolves(self, demand: Demand, tolerance: float) -> bool:
-        missed = self.compile(tolerance).missed(demand.shortest(self._scale_slots), self.capacity)[
-            0
-        ]
-        return missed <= _allowed(demand.error(tolerance), self.capacity)
+        values = demand.shortest(self._scale_slots)
+        missed = self.compile(tolerance).missed(values, self.capacity)[0]
+        return missed <= _allowed(demand.error(self.process, tolerance), self.capacity)
 
-    def is_economical(self, demand: Demand) -> bool:
-        """It is not if the length-scales are in other ratios, since the shortest decides."""
+    def is_worth_keeping(self, demand: Demand, tolerance: float) -> bool:
+        """Not if the length-scales are in other ratios, since the shortest decides its size."""
         slots = self._scale_slots
-        return bool(np.ptp(np.log(demand.values[slots] / self.reference[slots])) < MOST_ASKEW)
+        askew = np.ptp(np.log(demand.values[slots] / self.reference[slots]))
+        if self._setup > COSTLY:
+            demand = replace(demand, headroom=min(demand.headroom, LEAST_HEADROOM))
+        may_grow = 2 * self._setup < demand.spare and self.capacity < len(self.process.support[0])
+        return askew < MOST_ASKEW and not may_grow and self.resolves(demand, tolerance)
 
     def record(self) -> dict[str, Any]:
         own = {"reach": self.reach, "reference": self.reference, "shortest": self.shortest}

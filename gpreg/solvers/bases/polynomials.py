@@ -51,14 +51,16 @@ class Polynomials(CurveBasis):
         return Candidate(roomy, self.typical_columns(demand, tolerance))
 
     def typical_columns(self, demand: Demand, tolerance: float) -> float:
-        return self._sized_for(demand.values, demand.error(tolerance)).expected_columns
+        return self._sized_for(
+            demand.values, demand.error(self.process, tolerance)
+        ).expected_columns
 
     def resolves(self, demand: Demand, tolerance: float) -> bool:
         return not np.greater(self._roomy(demand, tolerance).sizes, self.sizes).any()
 
     def _roomy(self, demand: Demand, tolerance: float) -> Polynomials:
         extremes = demand.values if demand.extremes is None else demand.extremes
-        return self._sized_for(extremes, demand.error(tolerance), demand.headroom)
+        return self._sized_for(extremes, demand.error(self.process, tolerance), demand.headroom)
 
     def record(self) -> dict[str, Any]:
         return {"sizes": self.sizes, "lower": self.lower, "upper": self.upper, "reach": self.reach}

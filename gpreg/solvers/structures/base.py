@@ -34,6 +34,7 @@ class Request:
     weights: Floats | None  # of the rows, if they never change
     order: tuple[Process, ...]  # all of them, as the model has them
     known: dict[object, Structure]
+    held: frozenset[int]  # the slots that are known not to vary
 
     def remembered(self, structure: AnyStructure) -> AnyStructure:
         """An equal one from an earlier plan, since numbering the sites is a pass over the rows."""
