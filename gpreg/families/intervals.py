@@ -18,18 +18,18 @@ from gpreg._types import Floats
 from gpreg.errors import DataError
 from gpreg.families.base import (
     Extra,
-    Family,
     Response,
     contiguous,
     degrees_of_freedom,
     one_of,
     weibull_shape,
+    with_first_predictor,
 )
+from gpreg.families.dispersed import Dispersed
+from gpreg.families.measurements import MOST_INFLATION, QUARTILE, noise_knee
 from gpreg.priors import Distribution, Parameter
 
 ROUNDING = 1e-9  # bounds closer than this share of their size are one value
-QUARTILE = 0.6745  # of the standard normal
-MOST_INFLATION = 10.0  # of the priors' scale by outliers
 
 
 class _Noise(NamedTuple):
@@ -68,7 +68,7 @@ NOISES = {
 }
 
 
-class Interval(Family):
+class Interval(Dispersed):
     """A response's `values` stand for its rows: the middle of the bounds, or the only one."""
 
     name, links, parameter_names = "interval", ("identity", "log"), ("sigma", "nu", "shape")
@@ -77,7 +77,13 @@ class Interval(Family):
         {"dist": one_of("interval", "dist", NOISES)},
     )
     usage = 'takes two bounds, as in interval(lower, upper, dist="normal"), unlike {}.'
-    censored = open_ends = True
+    censored = open_ends = restricted = True
+
+    @classmethod
+    def formula_parameters(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
+        """None for a t, whose rows have no curvature that is sure to be concave."""
+        names = _noise(options).names
+        return () if "nu" in names else names
 
     @classmethod
     def links_for(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
@@ -125,7 +131,8 @@ class Interval(Family):
     def __init__(self, response: Response, offset: Floats) -> None:
         self._noise = noise = _noise(response.options)
         self.parameter_names, self.log_concave = noise.names, "nu" not in noise.names
-        self._logged = noise.link == "log"
+        self._logged, self._is_precision = noise.link == "log", "shape" in noise.names
+        self.mean_follows_link = not self._logged
         y, weights = self.eta_at(response.values), response.weights
         self.level = float(np.quantile(y, 0.5, weights=weights, method="inverted_cdf"))
         distances = np.abs(y - self.level)
@@ -137,8 +144,13 @@ class Interval(Family):
         closed = np.isfinite(self.bounds(response)).all(axis=0) | np.isnan(response.extras["upper"])
         self.amplitude /= max(float(np.average(closed, weights=weights)), 0.25)
         self.unit = 4 * self.amplitude  # wide, as a Gaussian response's flat priors are
+        super().__init__(response, offset)
 
-    def parameters(self, intercept: bool) -> list[Parameter]:
+    def _log_least_spread(self, response: Response) -> float:
+        observed = response.values[np.equal(*self.bounds(response))]
+        return noise_knee(self.eta_at(observed), np.ones(1), self.amplitude)
+
+    def _constants(self) -> list[Parameter]:
         size = self.amplitude
         prior = Distribution("halft", (3.0,), scale=size)
         every = {
@@ -146,7 +158,7 @@ class Interval(Family):
             "nu": degrees_of_freedom("nu"),
             "shape": weibull_shape(1 / size),
         }
-        return [every[name] for name in self.parameter_names]
+        return [every[name] for name in self._noise.names]
 
     def remark(self, response: Response) -> str:
         lower, upper = self.bounds(response)
@@ -168,35 +180,38 @@ class Interval(Family):
         known = ~np.isnan(response.values)
         lower, upper = (np.where(known, self.eta_at(each), 0) for each in self.bounds(response))
         jacobian = np.where(self._logged & (lower == upper), -lower, 0)
-        weights = contiguous(response.weights)
-        return self._noise.likelihood(self._noise.cdf(), lower, upper, jacobian, weights)
+        parts = self._noise.cdf(), lower, upper, jacobian, contiguous(response.weights)
+        sign, knee = -1 if self._is_precision else 1, self._knee if self._modelled else None
+        return self._noise.likelihood(*parts, sign, knee)
 
-    def starting_eta(self, response: Response, offset: Floats) -> Floats:
+    def _start(self, y: Floats, offset: Floats) -> Floats:
         """The first step is then close to least squares, without the gross outliers."""
-        y = self.eta_at(response.values)
+        y = self.eta_at(y)
         return np.where(np.abs(y - offset) < MOST_INFLATION * self.amplitude, y, offset)
 
     def saturated(self, response: Response, eta: Floats, values: Floats) -> Floats:
         lower, upper = map(self.eta_at, self.bounds(response))
-        best = self.log_density(response, np.tile(_middle(lower, upper), (len(values), 1)), values)
+        best = self.log_density(response, with_first_predictor(eta, _middle(lower, upper)), values)
         return np.where(np.isinf(lower) | np.isinf(upper), 0, best)
 
     def mean(self, eta: Floats, values: Floats) -> Floats:
-        if not self._logged:
-            return eta
+        eta, sigma = self._location_scale(eta, values)
+        return self.mean_at(eta + self._noise.log_moment(sigma), values)
+
+    def mean_at(self, eta: Floats, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            return np.exp(eta + self._noise.log_moment(self._sigma(values)))
+            return np.exp(eta) if self._logged else eta
 
     def eta_at(self, mean: Floats) -> Floats:
         with np.errstate(divide="ignore"):
             return np.log(np.maximum(mean, 0)) if self._logged else mean
 
     def variance(self, eta: Floats, values: Floats) -> Floats:
-        sigma, moment = self._sigma(values), self._noise.log_moment
+        (own, sigma), moment = self._location_scale(eta, values), self._noise.log_moment
         if self._logged:
             return self.mean(eta, values) ** 2 * np.expm1(moment(2 * sigma) - 2 * moment(sigma))
         with np.errstate(divide="ignore"):  # a t's is infinite for ν ≤ 2
-            return sigma**2 / np.maximum(1 - 2 / values[:, 1:], 0).prod(1, keepdims=True) + 0 * eta
+            return sigma**2 / np.maximum(1 - 2 / values[:, 1:], 0).prod(1, keepdims=True) + 0 * own
 
     def cdf(self, response: Response, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
         lower, upper = self.bounds(response)
@@ -206,15 +221,16 @@ class Interval(Family):
         return self._below(response.values, eta, values)
 
     def sample(self, rows: Response, eta: Floats, values: Floats, rng: Generator) -> Floats:
-        draws = eta + self._sigma(values) * self._noise.draw(rng, values, eta.shape)
-        with np.errstate(over="ignore"):
-            return np.exp(draws) if self._logged else draws
+        eta, sigma = self._location_scale(eta, values)
+        return self.mean_at(eta + sigma * self._noise.draw(rng, values, eta.shape), values)
 
-    def _sigma(self, values: Floats) -> Floats:
-        return 1 / values[:, :1] if "shape" in self.parameter_names else values[:, :1]
+    def _location_scale(self, eta: Floats, values: Floats) -> tuple[Floats, Floats]:
+        eta, own = self._split(eta, values)
+        return eta, 1 / own if self._is_precision else own
 
     def _below(self, y: Floats, eta: Floats, values: Floats) -> Floats:
-        errors = (self.eta_at(y) - eta) / self._sigma(values)
+        eta, sigma = self._location_scale(eta, values)
+        errors = (self.eta_at(y) - eta) / sigma
         shapes = values[:, 1] if values.shape[1] > 1 else np.zeros(len(values))
         return self._noise.cdf().cdf(contiguous(shapes), contiguous(errors))
 

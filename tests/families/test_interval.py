@@ -70,6 +70,20 @@ def test_maximum_likelihood_matches_survreg(dist):
     assert_allclose([fit.params["sex"], fit.bse["sex"], scale], SURVREG[dist][1:], rtol=2e-3)
 
 
+@pytest.mark.parametrize("dist", ["normal", "lognormal", "weibull"])
+def test_a_formula_for_the_spread_matches_separate_fits(dist):
+    (name,), data = DISTRIBUTIONS[dist][0], DATA.assign(g=DATA.z > 0)
+    left = f"interval(lo, hi, dist='{dist}')"
+    both = gpreg.fit(f"{left} ~ g; {name} ~ g", data, method="ml")
+    apart = [gpreg.fit(f"{left} ~ 1", part, method="ml") for _, part in data.groupby("g")]
+    assert_allclose(both.llf, sum(each.llf for each in apart), rtol=1e-6)
+    logs = np.log([each.params[name] for each in apart])
+    assert_allclose(both.params[f"{name}.g"], logs[1] - logs[0], atol=1e-3)
+    errors = [each.bse[name] / each.params[name] for each in apart]
+    assert_allclose(both.bse[f"{name}.g"], np.hypot(*errors), rtol=0.02)
+    assert_allclose(both.predict(data[~data.g]), apart[0].predict(), rtol=0.01)
+
+
 def test_it_combines_with_curves_subjects_gaps_plots_and_saving(tmp_path):
     data = DATA.assign(z=DATA.z.mask(np.arange(N) % 9 == 0))
     formula = "interval(lo, hi, dist='lognormal') ~ z + gp(x) + (1 | id)"

@@ -80,7 +80,8 @@ def bracketed(noise):
 
     def respond(eta, truth, rng):
         y = np.clip(eta + noise(truth, rng), -2, 2)
-        return np.where(y < 0, np.floor(y), y)
+        y = np.where(y < 0, np.floor(y), y)
+        return y * (np.ptp(y) > 1)  # data whose brackets all touch are drawn again
 
     return respond
 
@@ -123,6 +124,16 @@ CASES = {
         formula=f"{NORMAL.formula} + gp(w, group=id)",
         priors=NORMAL.priors | scales("gp(w, group=id)", 0.6),
         subject_curves=("w",),
+    ),
+    "interval-spread": replace(
+        NORMAL,
+        formula=f"{NORMAL.formula}; sigma ~ w",
+        priors=MEAN | {"sigma.Intercept": stats.norm(-0.3, 0.3), "sigma.w": stats.norm(0, 0.3)},
+        respond=bracketed(
+            lambda truth, rng: rng.normal(
+                0, np.exp(truth["sigma.Intercept"] + truth["sigma.w"] * W)
+            )
+        ),
     ),
     "interval-student": replace(
         NORMAL,

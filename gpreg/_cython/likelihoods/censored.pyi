@@ -4,7 +4,14 @@ from gpreg._types import Floats, Integers
 
 class Interval(Likelihood):
     def __init__(
-        self, noise: Link, lower: Floats, upper: Floats, constants: Floats, weights: Floats
+        self,
+        noise: Link,
+        lower: Floats,
+        upper: Floats,
+        constants: Floats,
+        weights: Floats,
+        sign: int,
+        knee: float | None = None,
     ) -> None: ...
 
 class StudentInterval(Interval): ...

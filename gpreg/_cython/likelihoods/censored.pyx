@@ -5,6 +5,7 @@ from libc.string cimport memcmp, memcpy, memset
 
 from gpreg._cython.likelihoods.likelihood cimport Likelihood, add_up
 from gpreg._cython.likelihoods.links cimport CHUNK, MOST_POINTS, Link
+from gpreg._cython.likelihoods.location_scale cimport cushioned
 from gpreg._cython.math.linalg cimport cholesky, dot
 from gpreg._cython.math.stirling cimport log_t_peak
 from gpreg._cython.math.vector cimport vexp, vlog1p
@@ -30,22 +31,34 @@ cdef inline double weighted(
     return add_up(rows, n)
 
 
+# For a row of `Interval`, with ends x = (bound − η)/σ: its log likelihood ℓ, and the derivatives
+# of that along the lines on which the ends shift together, and on which they stretch from 0.
+cdef struct Terms:
+    double[CHUNK] value, shift, stretch, shift_shift, shift_stretch, stretch_stretch
+
+
 cdef class Interval(Likelihood):
     """η + σe lies between two bounds, which are equal where it is observed. Here e is normal.
 
-    `constants` adds to the log density of an observed value.
+    `constants` adds to the log density of an observed value. With a `knee`, log σ is a second
+    predictor. Its curvatures are then those in (η/σ, 1/σ), where ℓ is concave (Olsen 1978). They
+    differ from the true ones by multiples of the score.
     """
 
     cdef Link noise
     cdef const double[::1] lower, upper, constants, weights
-    cdef double precision, shape  # 1/σ, and the noise's own parameter
+    cdef double sign  # of log σ in the log of the family's parameter
+    cdef double knee, precision, shape  # the last two are 1/σ, and the noise's own parameter
 
-    def __init__(self, Link noise not None, lower, upper, constants, weights):
-        self.noise, self.parameters, self.size = noise, 1 + noise.has_shape, len(weights)
+    def __init__(self, Link noise not None, lower, upper, constants, weights, sign, knee=None):
+        self.noise, self.sign, self.size = noise, sign, len(weights)
         self.lower, self.upper, self.constants, self.weights = lower, upper, constants, weights
+        self.coupled, self.knee = knee is not None, knee or 0
+        self.predictors, self.parameters = 1 + self.coupled, 1 + noise.has_shape - self.coupled
 
     cdef void prepare(self, const double* values) noexcept nogil:
-        self.precision = 1 / values[0]
+        self.precision = 1 if self.coupled else values[0] ** -self.sign
+        self.shape = values[self.parameters - 1] if self.noise.has_shape else 0
 
     cdef void observed(
         self, const double* x, Py_ssize_t n, double* value, double* slope, double* bend
@@ -62,33 +75,51 @@ cdef class Interval(Likelihood):
     ) noexcept nogil:
         cdef const double* lower = &self.lower[start]
         cdef const double* upper = &self.upper[start]
-        cdef double[CHUNK] x, value, slope, bend
-        cdef double precision = self.precision, log_precision = log(precision)
-        cdef Py_ssize_t i
+        cdef const double* weights = &self.weights[start]
+        cdef double[CHUNK] x, precisions, logs, rates
+        cdef double log_precision = log(self.precision)
+        cdef Terms own
+        cdef Py_ssize_t i, size = self.size
         for i in range(n):
-            x[i] = (lower[i] - eta[i]) * precision if lower[i] == upper[i] else 0
-        self.observed(x, n, value, slope, bend)
+            logs[i], precisions[i] = log_precision, self.precision
+        if self.coupled:
+            for i in range(n):
+                logs[i] = -cushioned(self.sign * eta[size + i], self.knee, &rates[i])
+                rates[i] *= self.sign
+            vexp(logs, precisions, n)
         for i in range(n):
-            value[i] += log_precision + self.constants[start + i]
-        self.censored(lower, upper, eta, n, value, slope, bend, first != NULL or second != NULL)
+            x[i] = (lower[i] - eta[i]) * precisions[i] if lower[i] == upper[i] else 0
+        self.observed(x, n, own.value, own.shift, own.shift_shift)
         for i in range(n):
-            slope[i] *= -precision
-            bend[i] *= precision * precision
-        return weighted(&self.weights[start], n, value, slope, bend, rows, first, second)
+            own.value[i] += logs[i] + self.constants[start + i]
+        for i in range(n if self.coupled else 0):
+            own.stretch[i] = 1 + x[i] * own.shift[i]
+            own.shift_stretch[i] = x[i] * own.shift_shift[i]
+            own.stretch_stretch[i] = x[i] * own.shift_stretch[i] - 1
+        self.censored(lower, upper, eta, precisions, n, &own, first != NULL or second != NULL)
+        for i in range(n if self.coupled and first else 0):
+            first[size + i] = -weights[i] * rates[i] * own.stretch[i]
+        for i in range(n if self.coupled and second else 0):
+            second[size + i] = weights[i] * rates[i] * rates[i] * own.stretch_stretch[i]
+            second[2 * size + i] = weights[i] * rates[i] * precisions[i] * own.shift_stretch[i]
+        for i in range(n):
+            own.shift[i] *= -precisions[i]
+            own.shift_shift[i] *= precisions[i] * precisions[i]
+        return weighted(weights, n, own.value, own.shift, own.shift_shift, rows, first, second)
 
     cdef void censored(
-        self, const double* lower, const double* upper, const double* eta, Py_ssize_t n,
-        double* value, double* slope, double* bend, bint differentiating,
+        self, const double* lower, const double* upper, const double* eta,
+        const double* precisions, Py_ssize_t n, Terms* own, bint differentiating,
     ) noexcept nogil:
-        """Where the bounds differ: log(F(b) − F(a)), and its derivatives as both ends move."""
+        """Where the bounds differ, ℓ = log(F(b) − F(a))."""
         cdef double[MOST_POINTS] x, below, above, density, tilt
-        cdef Py_ssize_t i, k = 0, ends
+        cdef Py_ssize_t i, j, k = 0, ends
         cdef double share
         for i in range(n):
             if lower[i] != upper[i] and lower[i] > -INFINITY:
-                x[k], k = (lower[i] - eta[i]) * self.precision, k + 1
+                x[k], k = (lower[i] - eta[i]) * precisions[i], k + 1
             if lower[i] != upper[i] and upper[i] < INFINITY:
-                x[k], k = (upper[i] - eta[i]) * self.precision, k + 1
+                x[k], k = (upper[i] - eta[i]) * precisions[i], k + 1
         self.noise.log_tails(self.shape, x, below, above, k)
         if differentiating:
             self.noise.log_density(self.shape, x, below, above, density, tilt, k)
@@ -98,28 +129,32 @@ cdef class Interval(Likelihood):
                 continue
             ends = (lower[i] > -INFINITY) + (upper[i] < INFINITY)
             if ends < 2:
-                value[i] = 0 if not ends else above[k] if upper[i] == INFINITY else below[k]
+                own.value[i] = 0 if not ends else above[k] if upper[i] == INFINITY else below[k]
             elif below[k + 1] < above[k]:  # the difference is taken in the smaller tail
-                value[i] = below[k + 1] + log(-expm1(below[k] - below[k + 1]))
+                own.value[i] = below[k + 1] + log(-expm1(below[k] - below[k + 1]))
             else:
-                value[i] = above[k] + log(-expm1(above[k + 1] - above[k]))
-            slope[i] = bend[i] = 0
-            if differentiating and lower[i] > -INFINITY:
-                share = exp(density[k] - value[i])
-                slope[i], bend[i] = -share, -share * tilt[k] if share else 0
+                own.value[i] = above[k] + log(-expm1(above[k + 1] - above[k]))
             k += ends
-            if differentiating and upper[i] < INFINITY:
-                share = exp(density[k - 1] - value[i])
-                slope[i] += share
-                bend[i] += share * tilt[k - 1] if share else 0
-            bend[i] -= slope[i] * slope[i]
+            if not differentiating:
+                continue
+            own.shift[i] = own.stretch[i] = 0
+            own.shift_shift[i] = own.shift_stretch[i] = own.stretch_stretch[i] = 0
+            for j in range(k - ends, k):
+                share = exp(density[j] - own.value[i])
+                share = share if j == k - 1 and upper[i] < INFINITY else -share
+                own.shift[i] += share
+                own.stretch[i] += share * x[j]
+                share = share * tilt[j] if share else 0
+                own.shift_shift[i] += share
+                own.shift_stretch[i] += share * x[j]
+                own.stretch_stretch[i] += share * x[j] * x[j]
+            own.shift_shift[i] -= own.shift[i] * own.shift[i]
+            own.shift_stretch[i] -= own.shift[i] * own.stretch[i]
+            own.stretch_stretch[i] -= own.stretch[i] * own.stretch[i]
 
 
 cdef class StudentInterval(Interval):
-    """`values` = (σ, ν)"""
-
-    cdef void prepare(self, const double* values) noexcept nogil:
-        self.precision, self.shape = 1 / values[0], values[1]
+    """The last of `values` is ν."""
 
     cdef void observed(
         self, const double* x, Py_ssize_t n, double* value, double* slope, double* bend
@@ -137,10 +172,7 @@ cdef class StudentInterval(Interval):
 
 
 cdef class ExtremeInterval(Interval):
-    """exp(e) is exponential, and `values` = (1/σ,)."""
-
-    cdef void prepare(self, const double* values) noexcept nogil:
-        self.precision = values[0]
+    """exp(e) is exponential."""
 
     cdef void observed(
         self, const double* x, Py_ssize_t n, double* value, double* slope, double* bend
