@@ -200,7 +200,9 @@ def _effect_surface(
     """The points show partial residuals if those are on its scale, and else the response."""
     response, title = fit.posterior.design.response, effect.label
     filled = surface.fill(ax, heights, _scale(fit, effect), None)
-    if _is_additive(fit, effect) and not effect.coefficient:
+    if effect.is_slice:
+        surface.points(ax)
+    elif _is_additive(fit, effect) and not effect.coefficient:
         surface.points(ax, effect.fitted + fit.resid.to_numpy(), filled)
     else:
         surface.points(ax, response.observed)

@@ -260,6 +260,7 @@ def test_select_false_is_a_plain_term(data):
     [
         ("gp(x0, x1, select='yes')", {}, "True or False"),
         ("gp(x0, x1, selct=True)", {}, "select"),
+        ("gp(x0, select=True, shape='increasing')", {}, "With select=, gp.. has no option"),
         ("gp(x0, x1, expected=1)", {}, "needs select=True"),
         ("gp(x0, x1, select=True, expected=2)", {}, "below the number"),
         ("gp(x0, x1, select=True, structure='rows')", {}, "no structure"),

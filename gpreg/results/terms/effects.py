@@ -50,6 +50,8 @@ class Effect:
     its own average over all the rows, so that the terms still add up.
     """
 
+    is_slice = False  # whether inputs that are not shown have effects too
+
     def __init__(
         self, posterior: Posterior, estimates: Estimates, label: str, template: pd.DataFrame
     ) -> None:

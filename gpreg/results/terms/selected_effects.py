@@ -58,6 +58,7 @@ class SelectedEffect(Effect):
         super().__init__(posterior, estimates, drawn.prior.label, template)
         self.inputs = list(varied) or self._likeliest(drawn)
         self.columns = list(dict.fromkeys([*self.inputs, *self.splits]))
+        self.is_slice = bool(self.held)
 
     def _likeliest(self, drawn: Relevances) -> list[str]:
         encoder, count = self._design.encoder, np.sum(drawn.inclusion > SELECTED_ABOVE)

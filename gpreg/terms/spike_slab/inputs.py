@@ -22,10 +22,11 @@ from scipy.special import ndtri
 from gpreg._types import Floats, Integers, Mask, Matrix
 from gpreg.design import GPTerm
 from gpreg.design.processes import TermLearner
-from gpreg.errors import FormulaError, NotAvailableError
+from gpreg.errors import FormulaError, NotAvailableError, suggest
 from gpreg.formula.expression import called_name
+from gpreg.formula.kernels import SHAPE_OPTIONS
 from gpreg.formula.options import read_options
-from gpreg.formula.penalty import has_relevances
+from gpreg.formula.penalty import PENALTY_OPTIONS, has_relevances
 from gpreg.formula.reader import Reader
 from gpreg.formula.spec import Action, CurveSpec
 from gpreg.kernels import KernelLayout, kernel_layout
@@ -38,6 +39,7 @@ from gpreg.terms.spike_slab.options import SelectionSpec, read_selection
 from gpreg.terms.spike_slab.selection import Averaged, Selection, Units
 
 OPTIONS = ("select", "structure", "expected")
+GP_OPTIONS = ("kernel", "ard", "name", "by", "group", *SHAPE_OPTIONS, *PENALTY_OPTIONS)
 MOST_INCLUDED, ROOM = 100, 4  # inputs in one model, or so many times those expected if more
 SLAB_SPREAD = 1.0
 ODDS_SPREAD = 1.2  # the prior sd of the log odds of inclusion
@@ -73,6 +75,9 @@ class SelectedGPSpec(GPSpec, SelectionSpec):
         if called_name(call) != "gp" or not own:
             return None
         others = [keyword for keyword in call.keywords if keyword not in own]
+        for key in {keyword.arg for keyword in others}.difference(GP_OPTIONS, [None]):
+            hint = suggest(key, [*OPTIONS, *GP_OPTIONS])
+            raise FormulaError(f"With {own[0].arg}=, gp() has no option {key!r}. {hint}")
         plain = GPSpec.read(reader, ast.Call(call.func, call.args, others))
         options = read_options(ast.Call(call.func, [], own), OPTIONS, reader.context)
         select = options.get("select", False)
