@@ -1,6 +1,8 @@
 """gp(..., select=True): its posterior against direct calculations, and what a fit reports."""
 
+import json
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from gpreg.mcmc import schedule
 from gpreg.mcmc.updates import input_moves
 from tests.selection import enumeration
 
+FIXTURES = Path(__file__).parent.parent / "fixtures"
 PRIORS = {"lengthscale": stats.lognorm(0.5, scale=2), "sd": stats.lognorm(0.5, scale=1.5)}
 LEVEL = stats.norm(-0.5, 0.8)
 
@@ -200,6 +203,14 @@ def test_a_saved_fit_reports_the_same(fit, data, tmp_path):
     pd.testing.assert_series_equal(again.inclusion, fit.inclusion)
     pd.testing.assert_series_equal(again.params, fit.params)
     pd.testing.assert_series_equal(again.predict(data[:5]), fit.predict(data[:5]))
+
+
+def test_a_fit_saved_in_format_3_predicts_as_it_did():
+    fit = gpreg.load(FIXTURES / "format3-select.gpreg")
+    expected = json.loads((FIXTURES / "format3-select.json").read_text())
+    frame = fit.get_prediction(expected["new"]).summary_frame()
+    np.testing.assert_allclose(frame, expected["predictions"], rtol=1e-4)
+    assert fit.inclusion.tolist() == expected["inclusion"]
 
 
 def test_chains_that_cannot_pass_between_sets_are_reported(monkeypatch):
