@@ -78,6 +78,7 @@ class WithZeros(Family):
         self.parameter_names = self._base.parameter_names + ("zero",) * (not self._modelled)
         concave = self._base.log_concave and not (self.discrete and self._base.parameter_names)
         self.log_concave = concave and not self.inflated and not self._modelled
+        self.restricted = self._base.restricted and bool(others)
         share = (response.weights @ ~positive + 0.5) / (response.weights.sum() + 1)
         self._zero = float(share / 2 if self.inflated else share)
 

@@ -129,14 +129,11 @@ class Posterior:
     @property
     def for_responses(self) -> Posterior:
         """The approximation from which to predict the response or its mean, as opposed to η."""
-        laplace = (
-            self.optimum
-            and self.problem.processes
-            and self.problem.predictors == 1
-            and self.family.log_concave
-        )
+        # Where the mode allows for the log determinant, the likelihood's slopes do not balance.
+        tilted = self.problem.predictors > 1 and self.family.restricted
+        laplace = self.optimum and self.problem.processes and not tilted
         # A penalty's chosen inputs often separate the classes.
-        separated = self.withholds_intervals and self.family.categorical
+        separated = self.withholds_intervals and self.family.categorical and self.family.log_concave
         return self._variational if laplace and (self.has_rates or separated) else self
 
     @cached_property

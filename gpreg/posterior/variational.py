@@ -21,6 +21,7 @@ from gpreg.posterior.predictor import Predictor
 from gpreg.posterior.spread import coefficient_root, predictor_at
 from gpreg.solvers.conditional import Conditional, mean_coefficients
 from gpreg.solvers.plan import Plan
+from gpreg.solvers.stacking import pairs, unweighted, weighted
 
 MOST_STEPS = 200
 TOLERANCE = 1e-3  # of the change in η that is still to come, on average over the rows' leverage
@@ -35,22 +36,32 @@ def variational_predictor(optimum: Optimum, laplace: Predictor) -> Predictor:
     At a distance d from the mode, a row's curvature is taken to be W exp(cd). That is exact for a
     Poisson response (c = 1) and a gamma one (c = −1), and matches three derivatives of a negative
     binomial. Its average over N(d, v) is its value at the `reach` d + cv/2, and so is the slope's.
+    Any further predictors keep their expansion at the mode.
     """
-    problem, plan = optimum.problem, replace(optimum.plan)
+    problem, plan, n = optimum.problem, replace(optimum.plan), len(optimum.problem.rows)
     values = problem.space.values(optimum.peak.theta[: problem.space.free.size])
-    offset, mode = problem.compile_offset()(values), laplace.mean(problem.rows, None)
+    offset = problem.compile_offset()(values)
+    mode = np.concatenate(
+        [laplace.mean(problem.rows, each.terms) for each in problem.design.submodels]
+    )
     slope, curvature, c = _expansion(optimum, mode)
-    solver, mean, reach = plan.compile(), mode, np.zeros_like(mode)
+    solver, mean, reach = plan.compile(), mode, np.zeros(n)
+    # How each n entries of the precisions grow with the first predictor's own.
+    powers = np.equal(pairs(problem.predictors, curvature.size > mode.size), 0).mean(axis=1)
+    first = 1.0 * (np.arange(curvature.size) < n)
     for _ in range(MOST_STEPS):
-        weights = np.maximum(curvature * np.exp(c * reach), problem.least_curvature)
-        response = mean - offset + (slope - curvature * reach * exprel(c * reach)) / weights
+        weights = problem.floored(curvature * np.exp(np.outer(powers, c * reach).ravel()))
+        gradient = slope - weighted(curvature * (1 - first), mean - mode)
+        gradient[:n] -= curvature[:n] * reach * exprel(c * reach)
+        response = mean - offset + unweighted(weights, gradient)
         solver.rows.observe(weights, response)
         if not solver.condition(values):
             return laplace
         mean, last = offset + solver.mean()[0], mean
-        variance = Conditional(plan, solver, integrate=True).variances()
-        short = mean - mode + c * variance / 2 - reach
-        if np.average(np.abs(short) + np.abs(mean - last), weights=weights * variance) < TOLERANCE:
+        variance = Conditional(plan, solver, integrate=True).traces(first)
+        short = (mean - mode)[:n] + c * variance / 2 - reach
+        change = np.abs(short) + np.abs(mean - last)[:n]
+        if np.average(change, weights=weights[:n] * variance) < TOLERANCE:
             break
         # More curvature means less variance, so a full step would overshoot by about this factor.
         reach += np.clip(short / (1 + c**2 * variance / 2), -LONGEST_STEP, LONGEST_STEP)
@@ -101,6 +112,8 @@ def _expansion(optimum: Optimum, mode: Floats) -> tuple[Floats, Floats, Floats]:
     problem = optimum.problem
     likelihood, own = problem.family.compile(problem.response), optimum.values[problem.family_slots]
     _, slope, second = likelihood.derivatives(own, mode)
-    curvature = np.maximum(-second, LEAST_CURVATURE)
-    above = np.maximum(-likelihood.derivatives(own, mode + STEP)[2], LEAST_CURVATURE)
-    return slope, curvature, np.log(above / curvature) / STEP
+    n, curvature = likelihood.size, -second
+    curvature[:n] = np.maximum(curvature[:n], LEAST_CURVATURE)
+    above = -likelihood.derivatives(own, mode + STEP * (np.arange(mode.size) < n))[2][:n]
+    c = np.log(np.maximum(above, LEAST_CURVATURE) / curvature[:n]) / STEP
+    return slope, curvature, c.clip(-1, 1)  # which it leaves only where the curvature changes sign

@@ -83,6 +83,18 @@ def test_a_modelled_parameter_is_predicted_and_plotted(name, which, truth):
     assert not fit.check()["flagged"].any()
 
 
+@pytest.mark.parametrize(
+    "formula", ["poisson(y, zeros='inflated') ~ gp(x)", "negbin(y) ~ gp(x); dispersion ~ z"]
+)
+def test_an_optimum_predicts_no_counts_in_a_run_of_zeros(formula):
+    rng, x = np.random.default_rng(0), np.arange(120.0)
+    rate = 30 * np.exp(-(((x - 20) / 6) ** 2)) + 15 * np.exp(-(((x - 100) / 5) ** 2))
+    data = pd.DataFrame({"x": x, "z": DATA.z[:120], "y": rng.poisson(rate) * (x % 5 > 0)})
+    fitted = gpreg.fit(formula, data, method="map").predict()
+    assert fitted[45:75].max() < 0.05
+    assert_allclose(fitted.sum(), data.y.sum(), rtol=0.25)
+
+
 def test_a_parameter_without_a_formula_is_the_same_in_every_row():
     assert_allclose(fitted("hurdle").predict(NEW, "zero"), fitted("hurdle").params["zero"])
     with pytest.raises(ValueError, match="sigma"):
@@ -96,6 +108,8 @@ def test_a_nominal_response_has_a_column_for_each_level():
     for level in "pr":
         line = fit.params[f"{level}.Intercept"] + fit.params[f"{level}.z"] * NEW.z
         assert_allclose(without[level], line)
+    shifted = gpreg.fit("nominal(kind) ~ offset(z)", DATA, method="ml")
+    assert_allclose(shifted.predict(NEW[:1], "linear", exclude="offset"), [shifted.params])
     assert fit.contrast(NEW[:1], NEW[1:2], "linear")["se"].columns.tolist() == list("pr")
     assert_allclose(fit.resid + fit.predict(), pd.get_dummies(DATA.kind), atol=1e-12)
     assert_allclose(fit.avg_slopes("z")["mean"].sum(axis=1), 0, atol=1e-9)

@@ -56,8 +56,8 @@ def kept_terms(posterior: Posterior, exclude: str | Iterable[str] | None) -> lis
 def in_copies(design: Design, label: str, labels: Collection[str]) -> list[str]:
     """The labels of a term of the main right side, which may be repeated for several levels."""
     copies = design.submodels[: len(design.submodels) - len(design.response.modelled)]
-    own = [f"{each.prefix}{label}" for each in copies]
-    return own if own[0] in labels else [label]
+    own = dict.fromkeys([label, *(f"{each.prefix}{label}" for each in copies)])
+    return [each for each in own if each in labels] or [label]
 
 
 def is_complete(rows: Rows) -> Mask:
