@@ -30,7 +30,8 @@ women["hormones"] = women["hormon"].map({0: "no", 1: "yes"})
 # Proportional hazards
 # --------------------
 # The baseline hazard is a smooth curve, and so are the effects of age and of the nodes. The check
-# at the foot of the summary finds that one hazard ratio does not stay the same.
+# at the foot of the summary finds that one hazard ratio does not stay the same. It also
+# notices that the file is sorted by the outcome, which does no harm.
 
 terms = "gp(age) + gp(log(nodes + 1)) + size + grade + hormones"
 fit = gpreg.fit(f"survival(years, death) ~ {terms} + receptors", women, seed=1)
@@ -39,7 +40,7 @@ print(fit.summary())
 # %%
 # An effect that fades
 # --------------------
-# Receptors go with a much lower hazard in the first years, and with none later.
+# Receptors go with a much lower hazard in the first years, and a slightly higher one later.
 
 varying = gpreg.fit(f"survival(years, death) ~ {terms} + gp(years, by=receptors)", women, seed=1)
 print(varying.effect("gp(years, by=receptors)", [1, 3, 5, 10], exp=True).round(2))

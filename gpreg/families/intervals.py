@@ -71,7 +71,8 @@ NOISES = {
 class Interval(Dispersed):
     """A response's `values` stand for its rows: the middle of the bounds, or the only one."""
 
-    name, links, parameter_names = "interval", ("identity", "log"), ("sigma", "nu", "shape")
+    name, links = "interval", ("identity", "log")
+    parameter_names: tuple[str, ...] = ("sigma", "nu", "shape")
     extras, options = (
         {"upper": Extra(np.nan, lambda x, _: x, outcome=True)},
         {"dist": one_of("interval", "dist", NOISES)},

@@ -213,7 +213,8 @@ def _effect_surface(
 def _is_additive(fit: FittedModel, effect: Effect) -> bool:
     """Whether the term adds to the response itself, so that it has partial residuals."""
     design = fit.posterior.design
-    return design.response.link == "identity" and not design.submodel_of(effect.label)
+    observed = design.response.link == "identity" and not design.response.family.censored
+    return observed and not design.submodel_of(effect.label)
 
 
 def _uncertainty(effect: Effect, surface: Surface, sd: Floats, ax: Axes) -> None:

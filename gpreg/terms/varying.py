@@ -39,7 +39,7 @@ def with_varying_effects(spec: Spec) -> Spec:
 
 def _multiplier(term: TermSpec, time: Expression) -> Expression:
     kernels = [read_kernel(options, term.label) for options in ({}, {"kernel": "matern32"})]
-    plain = (GPSpec(label=term.label, inputs=(time,), kernel=own, by=term.by) for own in kernels)
+    plain = [GPSpec(label=term.label, inputs=(time,), kernel=own, by=term.by) for own in kernels]
     if term not in plain:
         raise FormulaError(
             f"{term.label} reads the response. An effect that varies over follow-up is written "

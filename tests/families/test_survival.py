@@ -1,5 +1,7 @@
 """Proportional hazards, against Cox's regression, R's survreg and sums taken the slow way."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +15,7 @@ import gpreg
 from gpreg.marginal.criterion import Criterion
 from gpreg.plots.censored.survival import kaplan_meier
 from gpreg.results.comparing.concordance import concordances
+from tests import FIXTURES
 
 RNG, N = np.random.default_rng(0), 400
 DATA = pd.DataFrame({"x": RNG.uniform(-2, 2, N), "z": RNG.normal(size=N), "id": np.arange(N) // 8})
@@ -208,3 +211,12 @@ def test_a_group_with_no_event_has_no_maximum_of_the_likelihood(left):
     with pytest.raises(gpreg.DataError, match="censored in every row of a group"):
         gpreg.fit(f"{left} ~ spared", data, method="ml")
     assert np.isfinite(gpreg.fit(f"{left} ~ spared", data, method="map").bse["spared"])
+
+
+@pytest.mark.parametrize("name", ["survival", "interval"])
+def test_a_saved_file_predicts_as_it_did(name):
+    """Opening it lays out a baseline's cells again, and the saved levels fit no others."""
+    expected = json.loads((FIXTURES / "format3-censored.json").read_text())[name]
+    fit, new = gpreg.load(FIXTURES / f"format3-{name}.gpreg"), pd.DataFrame(expected["new"])
+    assert_allclose(fit.predict(new), expected["mean"], rtol=1e-4)
+    assert_allclose(fit.predict_quantiles(new, [0.2, 0.5]), expected["quantiles"], rtol=5e-3)

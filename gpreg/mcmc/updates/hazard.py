@@ -79,7 +79,7 @@ class HazardUpdate(UpdateSpec):
     def compile(self, chain: ChainModel, target: Target, adapting: bool, state: Any) -> HazardMoves:
         given = curves_given_eta(chain.problem)
         assert isinstance(target, LatentTarget)
-        parts = self.scales, self.roots, self.imitations, *state[1:]
+        parts = self.scales, self.roots, self.imitations, state[1], state[2]
         return HazardMoves(target, adapting, given, *parts)
 
     def report(self, records: Records, values: Floats) -> Floats:

@@ -27,8 +27,8 @@ def bounds_against_fit(ax: Axes, response: Response, fitted: Floats) -> None:
 
 def distribution_within_bounds(ax: Axes, response: Response, replicates: Floats) -> None:
     """The data's distribution function lies between those of its upper and lower bounds."""
-    ends = np.quantile(response.values, [0.005, 0.995])
-    y = np.linspace(*(ends + 0.1 * np.ptp(ends) * np.array([-1, 1])), POINTS)
+    low, high = np.quantile(response.values, [0.005, 0.995])
+    y = np.linspace(1.1 * low - 0.1 * high, 1.1 * high - 0.1 * low, POINTS)
 
     def shares(values: Floats) -> Floats:
         return np.searchsorted(np.sort(values), y, "right") / values.size

@@ -79,7 +79,7 @@ def _standardised(fit: FittedModel, by: str, alpha: float, ax: Axes) -> None:
     _require_few(values, by)
     table = fit.avg_predictions(at={by: values}, times=times, alpha=alpha)
     canvas.legend(ax, _curves(table, times, ax), values, by)
-    _label(design.response, ax, f"Survival if everyone had one {by}")
+    _label(design.response, ax, f"Standardised survival by {by}")
 
 
 def _require_few(levels: pd.Index, name: object) -> None:

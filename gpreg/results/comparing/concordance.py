@@ -43,7 +43,7 @@ def _later(
     """For each time `at`: the weight of the later points whose rank is `below`, and of them all."""
     asking = np.repeat([False, True], [times.size, at.size])
     order = np.lexsort((~asking, -np.append(times, at)))
-    ranks, weights = np.append(ranks, below)[order], np.append(weights, 0 * at)[order]
+    ranks, weights = np.append(ranks, below)[order], np.append(weights, np.zeros(at.size))[order]
 
     def so_far(groups: Integers, counted: Floats) -> Floats:
         by_group, out = np.argsort(groups, kind="stable"), np.empty(groups.size)
