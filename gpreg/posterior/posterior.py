@@ -163,7 +163,7 @@ class Posterior:
         linear = len(eta.linear.parameters)
         table = np.hstack([fit.values[:, :linear], fit.basis])
         root = np.sqrt(shares)[:, None] * (table - shares @ table)
-        root = np.linalg.qr(root, "r") if len(root) > root.shape[1] else root
+        root = np.asarray(np.linalg.qr(root, "r")) if len(root) > root.shape[1] else root
         moves = np.pad(root[:, :linear], ((0, 0), (0, len(self.parameters) - linear)))
         values, basis, scales = (
             np.array([shares @ each]) for each in (fit.values, fit.basis, fit.scales)

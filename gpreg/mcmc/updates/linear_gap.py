@@ -80,9 +80,9 @@ class LinearGap(UpdateSpec):
         if adapting or state is None:
             tuning = state[2:] if state else (FIRST_HOLDING, FIRST_STRETCH)
             state = *self._directions(chain.covariates.values[:, -1]), *tuning
-        places, *rest = self.in_columns
+        places, units, slopes = self.in_columns
         first = len(chain.problem.rows) * chain.plan.basis_columns
-        entries = Entries(first + places, *rest), Entries(*self.in_offset)
+        entries = Entries(first + places, units, slopes), Entries(*self.in_offset)
         matrix = chain.plan.matrix
         return ColumnMoves(target, adapting, chain.covariates, matrix, *entries, self.shares, state)
 
