@@ -109,7 +109,9 @@ def test_ordinal_columns_follow_the_classes(data):
 
 def test_more_than_two_classes_are_nominal(data):
     estimator = GPClassifier(method="map").fit(data[["x"]], data["grade"])
-    expected = gpreg.fit("nominal(grade) ~ gp(x)", data, method="map").predict()
+    expected = gpreg.fit(
+        "nominal(grade) ~ gp(x)", data.astype({"grade": str}), method="map"
+    ).predict()
     np.testing.assert_allclose(
         estimator.predict_proba(data[["x"]]), expected[sorted(GRADES)], atol=2e-3
     )

@@ -102,10 +102,7 @@ def _normal_residuals(fit: FittedModel, rng: np.random.Generator) -> tuple[Float
     else:
         below, through = fit.training.map(limits, 2).T
     uniform = below + rng.random(below.size) * (through - below)
-    name = (
-        "randomised " * (posterior.family.discrete or posterior.family.censored)
-        + "quantile residual"
-    )
+    name = "randomised " * bool(np.any(through > below)) + "quantile residual"
     return normal_score(uniform), name
 
 
