@@ -37,7 +37,8 @@ def _consensus(probabilities: Floats) -> tuple[Integers, Floats]:
 
     This is the alternation of Stephens (2000), with a squared loss.
     """
-    total, labels = probabilities[-1].astype(float), np.zeros(0, np.intp)
+    total = probabilities[-1].astype(float)
+    labels: Integers = np.zeros(0, np.intp)
     for _ in range(MOST_ROUNDS):
         last, labels = labels, matching(probabilities, total)
         if np.array_equal(last, labels):

@@ -10,11 +10,10 @@ import numpy as np
 
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design.arrays import Classes, Rows
-from gpreg.posterior.predictor import Mixture, Predictor
+from gpreg.posterior.predictor import Jointly, Mixture, Predictor, Terms
 
 BLOCK_CELLS = 2_000_000
 GOLDEN = (5**0.5 - 1) / 2
-Terms = Collection[str] | None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,7 +24,7 @@ class ClassPredictor(Predictor):
     uniforms: Floats  # by which each component picks a class for unseen subjects
 
     @classmethod
-    def of(cls, plain: Predictor, classes: Integers) -> ClassPredictor:
+    def of(cls, plain: Predictor, classes: np.ndarray) -> ClassPredictor:
         """The uniforms are spread evenly among components that have similar shares."""
         first = plain.values[:, np.argmax(plain.problem.kinds == "share")]
         uniforms = (0.5 + GOLDEN * np.argsort(np.argsort(first, kind="stable"))) % 1
@@ -49,7 +48,7 @@ class ClassPredictor(Predictor):
             means -= self._level(baseline, terms)[:, None]
         return replace(rest, mean=means, variance=variances)
 
-    def mean(self, rows: Rows, terms: Terms) -> Floats:
+    def mean(self, rows: Rows, terms: Collection[str] | None) -> Floats:
         mean = super().mean(self._rest(rows), terms)
         for unknown, part in self._moments(rows, terms, variance=False):
             mean[unknown] += part.mean.mean(axis=0)
@@ -85,6 +84,7 @@ class ClassPredictor(Predictor):
 
     def _unknown(self, rows: Rows, terms: Terms) -> Mask:
         """The rows that need a class, and state none."""
+        assert not isinstance(terms, Jointly)  # the sampler refuses several linear predictors
         return self._design.is_open(rows) & (terms is None or self._design.term in terms)
 
     def _rest(self, rows: Rows) -> Rows:

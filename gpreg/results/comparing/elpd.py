@@ -185,10 +185,11 @@ def warn_if_unreliable(estimate: Elpd, fit: str = "") -> None:
         )
         return
     high = estimate.pareto_k[estimate.unreliable.to_numpy()]
+    remedy = "; gpreg.cross_validate() refits instead" * (estimate.unit == "row")
     warn(
         f"Pareto k is above {estimate._limit_text} in {rows}, the worst being "
         f"{high.sort_values(ascending=False).index[:5].tolist()}. They sway the fit too much for "
-        "their leave-one-out densities to be reliable; gpreg.cross_validate() refits instead.",
+        f"their leave-one-out densities to be reliable{remedy}.",
         RuntimeWarning,
     )
 
