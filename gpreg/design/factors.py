@@ -20,7 +20,7 @@ from gpreg.design.data.columns import (
     to_numbers,
 )
 from gpreg.design.expressions.evaluator import Evaluator
-from gpreg.design.expressions.transforms import Coded, Spline, make_contrasts
+from gpreg.design.expressions.transforms import Coded, Spline
 from gpreg.errors import DataError, FormulaError
 
 
@@ -90,7 +90,9 @@ class Variable:
             return Coding(np.eye(len(self.levels)), tuple(f"[{level}]" for level in self.levels))
         if self.is_logical:
             return Coding(np.array([[0.0], [1.0]]), ("",))
-        contrasts, levels = self.contrasts or make_contrasts("Treatment"), list(self.levels)
+        contrasts, levels = self.contrasts, list(self.levels)
+        if contrasts is None:  # importing formulaic would take longer than most fits do
+            return Coding(np.eye(len(levels))[:, 1:], tuple(f"[T.{each}]" for each in levels[1:]))
         try:
             matrix = contrasts.get_coding_matrix(levels)
             template = contrasts.get_factor_format(levels)

@@ -33,6 +33,7 @@ from gpreg.solvers.refine import refine
 TOLERANCE = 2e-2
 # The share of draws whose length-scale a basis may fail to resolve: a fifth of an interval's tail.
 MOST_UNRESOLVED = 0.005
+COSTLY_QUANTILE = 0.25  # of the length-scales, at which a plan's mean cost is judged
 SURROGATE_CELLS = 8e5  # draws × rows of η from which to fit a surrogate
 EMULATED_FROM = 3e5  # operations for one θ, above which a lone block's emulator repays its cost
 
@@ -145,7 +146,7 @@ class Sampler:
             if action == "stop":
                 figures = before, ceil(effort), self.failures, imputed_rhat
                 return pool, Convergence(rhat, ess, *figures)
-            if action == "extend":
+            if action == "extend" and not self._economise(traces):
                 self._adapt_theta(traces, emulates=True)
                 traces = [thinned(each, effort / run.effort) for each in traces]
                 length = draws - len(traces[0].draws["thetas"])
@@ -155,8 +156,9 @@ class Sampler:
                 continue
             if action == "repeat with candidates":
                 self.candidates = self.spec.more_candidates()
-            self.wide = True
-            self._economise(traces)
+            if action != "extend":
+                self.wide = True
+                self._economise(traces)
             traces = repeat(traces)
 
     def _describe(
@@ -232,13 +234,19 @@ class Sampler:
         self._adapt_theta(traces, emulates)
         self._adapt_surrogate(traces)
 
-    def _economise(self, traces: list[Trace]) -> None:
-        """The draws may lie far from the modes for which the plan was chosen."""
-        if len(self.problem.processes) > 1:
-            demand = demand_of_draws(self.problem, self._values(traces), self.start.signal_to_noise)
-            demand = replace(demand, evaluations=self.planner.evaluations)
-            if plan := self.planner.cheaper(self.spec.plan, demand):
-                self._use(plan, self.spec.surrogate)
+    def _economise(self, traces: list[Trace]) -> bool:
+        """Whether it changed the plan, as the draws may lie far from the modes that chose it.
+
+        The cost of a basis is mostly that of its shorter length-scales.
+        """
+        values = self._values(traces)
+        demand = demand_of_draws(self.problem, values, self.start.signal_to_noise)
+        shorter = np.quantile(values, COSTLY_QUANTILE, axis=0)
+        typical = np.where(self.problem.kinds == "lengthscale", shorter, demand.values)
+        demand = replace(demand, values=typical, evaluations=self.planner.evaluations)
+        if plan := self.planner.cheaper(self.spec.plan, demand):
+            self._use(plan, self.spec.surrogate)
+        return plan is not None
 
     def _adapt_theta(self, traces: list[Trace], emulates: bool) -> None:
         thetas = np.stack([trace.draws["thetas"] for trace in traces])

@@ -14,6 +14,8 @@ CONSEQUENCE = (
     "the estimates finite."
 )
 
+NEWTON_STEPS = 8
+
 
 def refuse_separation(problem: Problem) -> None:
     """Raise if the linear terms, or a line in one process's inputs, separate the classes."""
@@ -97,8 +99,6 @@ def _separates(x: Floats, codes: np.ndarray, levels: int, completely: bool) -> b
 
     If `completely`, it must help every row.
     """
-    from scipy.optimize import linprog
-
     if levels > 2:  # renumber, as an unobserved level's cutpoint may move freely
         codes = np.unique(codes, return_inverse=True)[1]
         levels = codes.max() + 1
@@ -110,6 +110,10 @@ def _separates(x: Floats, codes: np.ndarray, levels: int, completely: bool) -> b
             np.hstack([-x[below], cutpoints[codes[below]]]),
         ]
     )
+    if _balance(margins):
+        return False
+    from scipy.optimize import linprog
+
     if completely:
         result = linprog(
             np.zeros(margins.shape[1]), -margins, -np.ones(len(margins)), bounds=(None, None)
@@ -117,3 +121,19 @@ def _separates(x: Floats, codes: np.ndarray, levels: int, completely: bool) -> b
         return bool(result.status == 0)
     result = linprog(-margins.sum(axis=0), -margins, np.zeros(len(margins)), bounds=(-1, 1))
     return bool(result.status == 0 and result.fun < -1e-6)
+
+
+def _balance(margins: Floats) -> bool:
+    """Whether positive weights are quickly found under which the rows add up to zero.
+
+    Then no direction helps one row without harming another. Newton's method on Σ exp(−row·β) finds
+    such weights for most data, in far less time than a linear program takes.
+    """
+    weights = np.ones(len(margins))
+    for _ in range(NEWTON_STEPS):
+        roots = np.sqrt(weights)
+        change = margins @ np.linalg.lstsq(margins * roots[:, None], roots, rcond=None)[0]
+        if change.max() < 0.5:  # weights × (1 − change) balance exactly
+            return True
+        weights *= np.exp(-change.clip(-2, 2))
+    return False
