@@ -19,6 +19,7 @@ from gpreg._types import Floats, Integers
 from gpreg.kernels.layout import FactorLayout
 from gpreg.marginal.likelihood import Marginal
 from gpreg.marginal.objective import rough_covariance
+from gpreg.solvers.conditional import Conditional
 from gpreg.solvers.process import Process
 from gpreg.solvers.stacking import part
 
@@ -26,6 +27,9 @@ FAR = 20  # typical length-scales in the range, above which the usual starts do 
 LEAST_EVIDENCE = 0.2
 # Noise that a family cannot absorb is a mode in its own right, but not worth a costly climb.
 MOST_FOR_NOISE = 2.5
+# Other curves with this many degrees of freedom for each row can hide a scale, which is then given
+# this evidence.
+MASKING, UNSEEN = 0.12, 3.0
 CLOSEST = 0.02  # the quantile of the gaps between neighbouring inputs at which the scan ends
 PATCHES, PATCH_ROWS = 4, 70
 FREQUENCIES_PER_ROW, MOST_FREQUENCIES = 32, 2**21
@@ -58,17 +62,30 @@ def suggestions(marginal: Marginal) -> list[Suggestion]:
     ]
     if not factors:
         return []
-    standardised = marginal.standardised_residuals()
+    standardised, freedom = marginal.standardised_residuals(), _curves_freedom(marginal)
     found: list[Suggestion] = []
     for process, factor, sd_slot in factors:
         own = (part(x, process.predictor, len(problem.rows)) for x in (standardised, precisions))
         scan = _Scan(marginal, process, factor, sd_slot, *own)
+        masked = sum(freedom.values()) - freedom.get(process.label, 0) > MASKING * len(problem.rows)
         moving = tuple(slot for slot in dict.fromkeys(factor.slots) if slot in free)
         for slots in dict.fromkeys([moving, *((slot,) for slot in moving)]) if moving else ():
-            found += scan.lengthscales(slots)
+            found += scan.lengthscales(slots, masked)
         if factor.name == "periodic" and factor.shape_slot in free:
             found += scan.periods()
     return sorted(found, key=lambda each: -each.evidence)
+
+
+def _curves_freedom(marginal: Marginal) -> dict[str, float]:
+    """The degrees of freedom of each process without groups, if there are several."""
+    plan, structure = marginal.plan, marginal.plan.structure
+    held = [*(each.process for each in plan.bases), *(structure.processes if structure else ())]
+    if sum(not each.layout.grouped for each in held) < 2:
+        return {}
+    conditional = Conditional(plan, marginal.solver, marginal.integrate)
+    freedom = conditional.basis_freedom() + conditional.structure_freedom(marginal.values)
+    pairs = zip(held, freedom, strict=True)
+    return {process.label: own for process, own in pairs if not process.layout.grouped}
 
 
 class _Scan:
@@ -93,8 +110,12 @@ class _Scan:
             precisions = precisions[rows] * multiplier[rows] ** 2
         self.unit = np.sqrt(precisions.size / (precisions.sum() + 1e-300))  # of the residuals, in η
 
-    def lengthscales(self, slots: tuple[int, ...]) -> Iterator[Suggestion]:
-        """Along the inputs of these length-scales, which keep the ratios of their typical sizes."""
+    def lengthscales(self, slots: tuple[int, ...], masked: bool) -> Iterator[Suggestion]:
+        """Along the inputs of these length-scales, which keep the ratios of their typical sizes.
+
+        If `masked`, other curves are rough enough to have taken this one's detail out of the
+        residuals. Then the spacing of its inputs is tried whatever they show.
+        """
         typical = np.array([each.start for each in self.problem.parameters])
         own = np.flatnonzero(np.isin(self.factor.slots, slots))
         x = self.x[:, own]
@@ -124,6 +145,10 @@ class _Scan:
             if (gain := len(x) * (excess - np.log1p(excess)) / 2) > gains[-1]:
                 gains[-1], sds[-1] = gain, np.sqrt(excess)
                 evidence[-1] = max(evidence[-1], min(gain, MOST_FOR_NOISE))
+        spacing = np.abs(np.log(2 * scales / np.median(gaps))).argmin()
+        present = self.values[slots[0]] / typical[slots[0]]
+        if masked and present > 2 * scales[spacing] and evidence[spacing] < UNSEEN:
+            evidence[spacing], gains[spacing], sds[spacing], noise[spacing] = UNSEEN, np.inf, 1, 1
         for k in _local_maxima(evidence, LEAST_EVIDENCE):
             values = self.values.copy()
             values[list(slots)] = scales[k] * typical[list(slots)]

@@ -20,6 +20,7 @@ from gpreg.solvers.structures.base import Query, Request, Structure
 
 WIDEST = 0.35  # the share of the range that the kernel reaches, beyond which a band saves little
 ROOM = 4  # times the planned reach. A θ beyond it is ruled out, and one near it gets a new plan.
+FEW_SITES = 700  # for which even a whole matrix is quick, so that no θ is ruled out
 PHASES = 2**32  # of a period that are told apart, which is far more than rounding disturbs
 RUN = 256  # new points that are predicted together, counting the sites among them
 
@@ -49,8 +50,10 @@ class Banded(Structure):
                 axis = int(np.argmax(np.ptp(process.extent, axis=0) / scales))
                 own = cls((process,), axis, 0.0 if slot is None else values[slot], 1.0)
                 own = replace(own, share=own._share_at(request.demand))
-                if own.share < WIDEST or request.solver == "banded":
-                    yield request.remembered(own)
+                own = request.remembered(own)
+                saves = own.share < WIDEST and own.count > 3 * PANEL_COLUMNS
+                if saves or request.solver == "banded":
+                    yield own
 
     def resolves(self, demand: Demand) -> bool:
         return self._share_at(demand) <= 2 * self.share
@@ -100,7 +103,8 @@ class Banded(Structure):
 
     def compile(self, nugget: float) -> Band:
         kernel, keys = self.processes[0].layout.compile(), self.keys(self.inputs)
-        most = ROOM * self.share * self._span if ROOM * self.share < 1 else np.inf
+        bounded = ROOM * self.share < 1 and self.count > FEW_SITES
+        most = ROOM * self.share * self._span if bounded else np.inf
         return Band(kernel, self.inputs, keys, self._reach, nugget, most)
 
     def query(self, rows: Rows, labels: Collection[str], nugget: float) -> Query:
