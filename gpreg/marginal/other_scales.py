@@ -27,9 +27,9 @@ FAR = 20  # typical length-scales in the range, above which the usual starts do 
 LEAST_EVIDENCE = 0.2
 # Noise that a family cannot absorb is a mode in its own right, but not worth a costly climb.
 MOST_FOR_NOISE = 2.5
-# Other curves with this many degrees of freedom for each row can hide a scale, which is then given
-# this evidence.
-MASKING, UNSEEN = 0.12, 3.0
+# Other curves are rough enough to hide a scale if they have so many degrees of freedom, and so many
+# for each row. It is then given this evidence.
+ROUGH, MASKING, UNSEEN = 30, 0.05, 3.0
 CLOSEST = 0.02  # the quantile of the gaps between neighbouring inputs at which the scan ends
 PATCHES, PATCH_ROWS = 4, 70
 FREQUENCIES_PER_ROW, MOST_FREQUENCIES = 32, 2**21
@@ -64,10 +64,11 @@ def suggestions(marginal: Marginal) -> list[Suggestion]:
         return []
     standardised, freedom = marginal.standardised_residuals(), _curves_freedom(marginal)
     found: list[Suggestion] = []
+    rough = max(ROUGH, MASKING * len(problem.rows))
     for process, factor, sd_slot in factors:
         own = (part(x, process.predictor, len(problem.rows)) for x in (standardised, precisions))
         scan = _Scan(marginal, process, factor, sd_slot, *own)
-        masked = sum(freedom.values()) - freedom.get(process.label, 0) > MASKING * len(problem.rows)
+        masked = sum(freedom.values()) - freedom.get(process.label, 0) > rough
         moving = tuple(slot for slot in dict.fromkeys(factor.slots) if slot in free)
         for slots in dict.fromkeys([moving, *((slot,) for slot in moving)]) if moving else ():
             found += scan.lengthscales(slots, masked)
@@ -155,7 +156,9 @@ class _Scan:
             for which, starts in enumerate(self._starts(values, sds[k], noise[k])):
                 covariance = rough_covariance(self.problem)
                 patches = partial(self._patches, x, apart)
-                key, hidden = (slots, k, which), gains[k] - evidence[k]
+                hidden = gains[k] - evidence[k]
+                # What other curves hide depends on the mode, so each gets its own trial.
+                key = slots, k, which, hidden == np.inf and self.values.tobytes()
                 yield Suggestion(evidence[k], slots, starts, covariance, key, patches, hidden)
 
     def _patches(self, *inputs: Floats) -> Integers:

@@ -30,7 +30,7 @@ from gpreg.solvers.planner import Planner
 from gpreg.solvers.refine import refine
 
 # The bases' error, as a share of the smallest posterior variance that the data allow.
-TOLERANCE = 2e-2
+GAUSSIAN_TOLERANCE, LATENT_TOLERANCE = 5e-3, 2e-2
 # The share of draws whose length-scale a basis may fail to resolve: a fifth of an interval's tail.
 MOST_UNRESOLVED = 0.005
 COSTLY_QUANTILE = 0.25  # of the length-scales, at which a plan's mean cost is judged
@@ -52,10 +52,11 @@ def sample(whole: Problem, settings: Settings) -> Posterior:
     cores = min(cores_allowed(settings.n_jobs) or cpu_count() or 1, settings.chains)
     costly = schedule.SPARING_EFFORT * settings.draws * settings.chains / cores
     with Monitor(settings.progress, costly) as monitor:
-        sampled = sampled_form(whole, TOLERANCE)
-        updates, piloted = updates_for(sampled, TOLERANCE)
+        tolerance = GAUSSIAN_TOLERANCE if whole.family.conjugate else LATENT_TOLERANCE
+        sampled = sampled_form(whole, tolerance)
+        updates, piloted = updates_for(sampled, tolerance)
         # Where the choice of plan matters, θ is costly and moves at about every other draw.
-        planner = piloted.planner(TOLERANCE, settings.draws * settings.chains // 2)
+        planner = piloted.planner(tolerance, settings.draws * settings.chains // 2)
         start = find_start(piloted, piloted.complete_cases(), planner)
         updates = [each.at_modes(start.modes) for each in updates]
         spec = TargetSpec(sampled, start.plan, start.surrogate, updates)

@@ -12,6 +12,7 @@ import gpreg
 from gpreg.marginal import modes, objective
 from gpreg.solvers import plan, planner
 from gpreg.solvers.structures.vecchia import Vecchia
+from tests import FIXTURES
 
 KERNELS = ["matern12", "matern32", "matern52"]
 
@@ -263,3 +264,11 @@ def test_beyond_memory_an_approximation_is_checked_against_a_finer_one(monkeypat
     fit = gpreg.fit("y ~ gp(.)", data, method="map")
     assert "Vecchia" in fit.posterior.solver
     assert_allclose((fit.params - exact.params) / exact.bse, 0, atol=0.3)
+
+
+def test_a_band_saved_in_format_3_predicts_as_it_did():
+    fit = gpreg.load(FIXTURES / "format3-banded.gpreg")
+    predictions = fit.get_prediction({"t": [3, 100.4, 250]}).summary_frame()[["mean", "mean_se"]]
+    expected = [[-0.168135, 0.222557], [0.434567, 0.700242], [-0.707794, 0.222557]]
+    assert fit.posterior.solver == "banded (120 distinct inputs)"
+    assert_allclose(predictions, expected, atol=2e-6)
