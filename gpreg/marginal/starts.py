@@ -34,7 +34,8 @@ def first_demand(problem: Problem) -> Demand:
     most_inputs = max((process.layout.dimension for process in problem.processes), default=1)
     headroom = {1: 8.0, 2: 4.0}.get(most_inputs, 2.0)
     values = problem.space.values(problem.space.start)
-    return Demand(values, 10.0 * len(problem.rows), headroom, tail=SHORT_STEPS)
+    tail = SHORT_STEPS * np.any(problem.kinds[problem.space.free] == "lengthscale")
+    return Demand(values, 10.0 * len(problem.rows), headroom, tail=tail)
 
 
 def typical_starts(problem: Problem) -> list[tuple[Floats, Floats]]:

@@ -10,9 +10,13 @@ BLOCKS = np.array([0, 1]), np.array([2])
 PROPOSALS = [Proposal.at_modes(np.zeros((1, d)), np.eye(d)[None], np.zeros(1)) for d in (2, 1)]
 
 
-def moves_under(log_density, count=1500):
-    before, after = np.random.default_rng(0).standard_t(5, (2, count, 3))
-    return np.column_stack([before, after, log_density(after) - log_density(before)])
+def some_moves(count):
+    """From draws of the density to draws of the proposals."""
+    rng = np.random.default_rng(0)
+    a, b, c = rng.standard_normal((3, count))
+    before = np.column_stack([a, np.tanh(a) + b / np.sqrt(2), c + 0.5])
+    after = rng.standard_t(5, (count, 3))
+    return np.column_stack([before, after, bent(after) - bent(before)])
 
 
 def bent(x):
@@ -20,8 +24,7 @@ def bent(x):
 
 
 def test_emulators_explain_most_of_what_the_proposals_miss():
-    moves = moves_under(bent)
-    found = emulate(moves, BLOCKS, PROPOSALS)
+    found = emulate(some_moves(1500), BLOCKS, PROPOSALS)
     point = np.ascontiguousarray(np.linspace(-1.5, 2, 20)[:, None])
     proposal = PROPOSALS[1].compile().memberships(point)[0]
     imitation = (
@@ -33,4 +36,4 @@ def test_emulators_explain_most_of_what_the_proposals_miss():
 
 @pytest.mark.parametrize("count", [0, 20])
 def test_too_few_moves_give_no_emulator(count):
-    assert emulate(moves_under(bent, count), BLOCKS, PROPOSALS) is None
+    assert emulate(some_moves(count), BLOCKS, PROPOSALS) is None

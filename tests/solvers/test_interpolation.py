@@ -135,7 +135,7 @@ def test_draws_and_slopes_cross_from_the_basis_to_extrapolation_smoothly(layout)
     found, right = (each.get_prediction(new).summary_frame() for each in (own, dense))
     assert_allclose((found["mean"] - right["mean"]) / right["mean_se"], 0, atol=0.15)
     assert_allclose(found["mean_se"], right["mean_se"], rtol=0.07)
-    found, right = (each.effect("gp(a)", deriv=1) for each in (own, dense))
+    found, right = (each.effect("gp(a)", deriv=1, size=10_000) for each in (own, dense))
     assert_allclose(found.upper - found.lower, right.upper - right.lower, rtol=0.15)
 
 
