@@ -39,17 +39,12 @@ class InputUpdate(UpdateSpec):
         self.neighbours, self.likeness = _neighbours(process.x, term.ranked[:MOST_PAIRED], count)
         # Half of the births are spread evenly. Another's place goes mostly to the first few dozen.
         ranks = np.argsort(term.ranked)
-        self.boosts = (1 + count * _shares(1 / (1 + ranks))) / 2
-        self.rivals = _shares(1 / np.square(LEADERS + ranks))
+        self.boosts = (1 + count * _normalised(1 / (1 + ranks))) / 2
+        self.rivals = _normalised(1 / np.square(LEADERS + ranks))
         self.handings = min(HANDINGS * count / term.parameters[0].start, MOST_HANDINGS)
-        kinds, own = (
-            problem.kinds[problem.space.free],
-            np.isin(problem.space.free, np.r_[term.slots]),
-        )
-        self.sds, self.noise = (
-            np.flatnonzero(own & (kinds == "sd")),
-            np.flatnonzero(kinds == "sigma"),
-        )
+        free = problem.space.free
+        self.sds = np.flatnonzero(np.isin(free, np.r_[term.slots]) & (problem.kinds[free] == "sd"))
+        self.noise = np.flatnonzero(problem.kinds[free] == "sigma")
 
     @property
     def coordinates(self) -> Integers:
@@ -69,9 +64,8 @@ class InputUpdate(UpdateSpec):
     def compile(self, chain: ChainModel, target: Target, adapting: bool, state: Any) -> InputMoves:
         term, slab = self.term, ParameterSpace([self.term.parameters[1]])
         *own, field = state or (*self._first_set(slab, chain.rng), None, None)
-        order = chain.rng.permutation(
-            len(term.units)
-        )  # or all chains would keep the last of rivals
+        # In one order, every chain would keep the last of several rivals, and R-hat would not tell.
+        order = chain.rng.permutation(len(term.units))
         return InputMoves(
             target, adapting, term.compile_field(field, chain.rng), slab.compile(), SLAB_SPREAD,
             term.list_slots, term.spreads, self.sds, self.noise, self.boosts, self.rivals,
@@ -88,11 +82,11 @@ class InputUpdate(UpdateSpec):
         """
         count, median = self.boosts.size, slab.parameters[0].start
         size = min(count, max(FIRST_SIZE, int(self.term.parameters[0].start)))
-        inputs = rng.choice(count, size, replace=False, p=_shares(self.boosts))
+        inputs = rng.choice(count, size, replace=False, p=_normalised(self.boosts))
         return slab.start.sum(), inputs, np.full(size, np.log(median))
 
 
-def _shares(weights: Floats) -> Floats:
+def _normalised(weights: Floats) -> Floats:
     return weights / weights.sum()
 
 

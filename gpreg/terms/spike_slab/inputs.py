@@ -244,10 +244,8 @@ def _level_sd(share: float) -> float:
 
 def _ranked(x: Floats, training: Training) -> Integers:
     """By the R² of a parabola in each one's ranks, for what linear terms leave of the response."""
-    y, columns = (
-        training.response.observed,
-        np.column_stack([np.ones(len(x)), training.rows.linear]),
-    )
+    y = training.response.observed
+    columns = np.column_stack([np.ones(y.size), training.rows.linear])
     left = y - columns @ np.linalg.lstsq(columns, y)[0]
     lines = pd.DataFrame(x).rank().to_numpy() - (len(x) + 1) / 2
     lines /= np.linalg.norm(lines, axis=0)
@@ -263,7 +261,7 @@ def _without_lengthscales(
     """One process's layout, with its sd and any shape in the slots from `first` on."""
     x, shared = training.rows.inputs[gp.label], replace(gp, ard=False)
     layout, (_, sd, *shapes) = kernel_layout(shared, x, first - 1, training.amplitude)
-    if training.scales[training.predictor].vague_priors:
+    if training.scale.vague_priors:
         # P(sd < t) falls as t², since with no sd any input could be in. P(sd > t) falls only as
         # 1/t, since precise, smooth data such as spectra need thousands of times their own sd.
         assert sd.prior
