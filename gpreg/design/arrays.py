@@ -121,6 +121,16 @@ class GPTerm:
         """Whether that function runs along `grid`, and not along the data's columns."""
         return self.grid is not None
 
+    @property
+    def is_surface(self) -> bool:
+        """Whether it runs along a last input too, as in `flinear(..., over=t)`."""
+        return self.grid is not None and len(self.inputs) > self.grid.size
+
+    @property
+    def own_axis(self) -> str:
+        """The name of a position on `grid`."""
+        return "s_curve" if self.is_surface and self.inputs[-1] == "s" else "s"
+
 
 @dataclass(frozen=True)
 class Rows:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -146,6 +148,22 @@ class KernelLayout:
             return self
         if not self.separable:
             raise ValueError("This kernel is not a product over its inputs.")
-        factors = tuple(replace(factor, slots=(factor.slots[q],)) for factor in self.factors)
-        sd_slot = self.summands[0].sd_slot if q == 0 else None
-        return KernelLayout((ProductLayout(factors, sd_slot),), self.centre[q : q + 1])
+        return self.on_inputs([q])
+
+    def on_inputs(self, inputs: Sequence[int]) -> KernelLayout:
+        """A lone summand's factors on these inputs, on the same slots. Input 0 carries the sd."""
+        factors = (replace(f, slots=tuple(f.slots[q] for q in inputs)) for f in self.factors)
+        summand = ProductLayout(tuple(factors), self.summands[0].sd_slot if 0 in inputs else None)
+        return KernelLayout((summand,), self.centre[list(inputs)])
+
+    @property
+    def axes(self) -> list[int]:
+        """The inputs for which it has `sides`, less the inner ones of those that share a slot."""
+        slots = self.factors[0].slots if self.separable else ()
+        counts, ends = Counter(slots), (0, len(slots) - 1)
+        return [q for q, slot in enumerate(slots) if counts[slot] == 1 or q in ends]
+
+    def sides(self, axis: int) -> tuple[Kernel, Kernel]:
+        """Kernels on its other inputs and on this one, whose product it is."""
+        others = [q for q in range(self.dimension) if q != axis]
+        return self.on_inputs(others).compile(), self.on_inputs([axis]).compile()

@@ -19,6 +19,7 @@ from gpreg.errors import FormulaError
 from gpreg.formula.kernels import check_input_count
 from gpreg.formula.spec import KernelFactor
 from gpreg.kernels.layout import FactorLayout, KernelLayout, ProductLayout
+from gpreg.kernels.surface import SurfaceLayout
 from gpreg.priors.distributions import Distribution
 from gpreg.priors.parameter import Parameter
 
@@ -42,10 +43,17 @@ def kernel_layout(
     centre = np.zeros(x.shape[1])
     if term.grid is not None:
         grid = term.grid[:, None] - term.grid.mean()
-        over_grid = replace(term, inputs=("s",), scales=("s",))
-        size = sqrt(np.square(np.abs(x).sum(axis=1)).mean())
-        summands, parameters = _summands(over_grid, grid, first_slot, amplitude / size)
-        return KernelLayout(summands, centre, grid=grid), parameters
+        curves, over = np.split(x, [grid.size], axis=1)
+        names, points = (term.own_axis, *term.inputs[grid.size :]), grid
+        if over.size:  # only the spread along each axis matters
+            centre[-1], rows = over.mean(), max(grid.size, len(x))
+            points = np.column_stack([np.resize(grid, rows), np.resize(over, rows)])
+        size = sqrt(np.square(np.abs(curves).sum(axis=1)).mean())
+        of_beta = replace(term, inputs=names, scales=names)
+        summands, parameters = _summands(of_beta, points, first_slot, amplitude / size)
+        return (SurfaceLayout if over.size else KernelLayout)(
+            summands, centre, grid=grid
+        ), parameters
     centre[:d] = x[:, :d].mean(axis=0)
     if term.by and (present := x[:, d] != 0).any():
         amplitude /= sqrt(np.square(x[present, d]).mean())

@@ -58,7 +58,7 @@ def suggestions(marginal: Marginal) -> list[Suggestion]:
         for process in problem.processes
         for summand in process.layout.summands
         for factor in summand.factors
-        if process.layout.reads_rows and factor.name != "linear"
+        if process.layout.reads_rows and process.layout.grid is None and factor.name != "linear"
     ]
     if not factors:
         return []

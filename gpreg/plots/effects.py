@@ -122,6 +122,10 @@ def _covariate_panels(fit: FittedModel, effect: Effect) -> Iterator[Panel]:
 
 
 def _term_panels(fit: FittedModel, effect: Effect, alpha: float) -> Iterator[Panel]:
+    if effect.gps and effect.gps[0].is_surface:
+        band = effect.curve(None).band(alpha)
+        yield from (partial(special.surface, fit.posterior.design, effect, band, k) for k in (0, 1))
+        return
     if effect.gps and effect.gps[0].has_own_axis:
         yield partial(_coefficient_function, fit, effect, alpha)
         return

@@ -6,11 +6,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import CenteredNorm
+from matplotlib.ticker import MaxNLocator
 
 from gpreg._types import Floats
 from gpreg.design import Design
 from gpreg.design.curves import Curve
 from gpreg.plots import canvas
+from gpreg.plots.maps import COLOURS
 from gpreg.plots.resolution import resolved
 from gpreg.results.predictions.mixture import evenly
 from gpreg.results.terms import grids
@@ -76,6 +79,28 @@ def deviations(design: Design, effect: Effect, name: str, ax: Axes) -> None:
 def curves_of(design: Design, effect: Effect) -> list[Curve]:
     inputs = design.encoder.inputs[effect.gps[0].label].inputs if effect.gps else ()
     return [each for each in inputs if isinstance(each, Curve)]
+
+
+def surface(design: Design, effect: Effect, band: Floats, statistic: int, ax: Axes) -> None:
+    """The mean (0) or sd (1) of β(s, t). A line goes round where its interval excludes zero."""
+    grid, (curve,) = effect.coefficient_grid(), curves_of(design, effect)
+    sides, band = [canvas.positions(axis) for axis in grid.axes], band.reshape(*grid.shape, 4).T
+    levels = np.asarray(MaxNLocator(COLOURS).tick_values(*np.quantile(band[statistic], [0, 1])))
+    if statistic:
+        filled = ax.contourf(*sides, band[1], levels, cmap="Purples")
+    else:
+        filled = ax.contourf(
+            *sides, band[0], levels, cmap="RdBu_r", norm=CenteredNorm(0, np.abs(levels).max())
+        )
+        if (clear := np.maximum(band[2], -band[3])).max() > 0 > clear.min():
+            ax.contour(*sides, clear, [0], colors=canvas.DATA, linewidths=0.6)
+    bar = ax.figure.colorbar(filled, cax=ax.inset_axes((1.03, 0, 0.04, 1)), format="{x:g}")
+    bar.set_label(
+        "sd" if statistic else f"β: {effect_scale(design, effect.label)}", parse_math=False
+    )
+    canvas.format_dates(ax.yaxis, grid.axes[1])
+    title = f"Uncertainty of {effect.label}" if statistic else effect.label
+    canvas.label(ax, curve.axis, canvas.axis_name(grid.axes[1]), title)
 
 
 def covariate_curves(design: Design, effect: Effect, curve: Curve, ax: Axes) -> None:

@@ -10,6 +10,7 @@ from gpreg.solvers.structures.balanced import Balanced
 from gpreg.solvers.structures.banded import Banded
 from gpreg.solvers.structures.base import Structure
 from gpreg.solvers.structures.blocks import Blocks
+from gpreg.solvers.structures.kronecker import Kronecker
 from gpreg.solvers.structures.state_space import StateSpace
 from gpreg.solvers.structures.vecchia import Vecchia
 
@@ -17,7 +18,7 @@ BASES: dict[str, type[Basis]] = {
     each.kind: each for each in (Table, Polynomials, Interpolation, Splines, Crossed)
 }
 STRUCTURES: dict[str, type[Structure]] = {
-    each.kind: each for each in (Blocks, Balanced, StateSpace, Banded, Vecchia)
+    each.kind: each for each in (Blocks, Balanced, Kronecker, StateSpace, Banded, Vecchia)
 }
 
 # Each value of solver=, with what it needs of a model.

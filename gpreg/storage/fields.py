@@ -224,6 +224,7 @@ _STRUCTURE = ByKind(
     {
         "blocks": _TERMS | {"key": OrNull(_TEXT)},
         "balanced": _TERMS | {"key": _TEXT},
+        "kronecker": _TERMS | {"axis": _whole(0, LARGEST_INT)},
         "state_space": _TERMS | {"order": _whole(1, 3)},
         "banded": _TERMS | {"axis": _whole(0, LARGEST_INT), "period": _SIZE, "share": _SIZE},
         "vecchia": _TERMS

@@ -45,7 +45,7 @@ _COLUMNS = ("by", "group")  # the options of gp() that name columns
 
 @dataclass(frozen=True, kw_only=True)
 class GPSpec(TermSpec):
-    """The one input of `flinear()` is a curve, and its kernel is on the curve's grid."""
+    """The inputs of `flinear()` are a curve, on whose grid its kernel is, and any `over`."""
 
     label: str
     inputs: tuple[Atom | CurveSpec, ...]
@@ -83,7 +83,8 @@ class GPSpec(TermSpec):
         if not inputs:
             raise DataError(f"{self.label} has no inputs: every column is used elsewhere.")
         if self.flinear and isinstance(curve := inputs[0], Curve):
-            inputs, grid = (replace(curve, mean=curve.values(learner.numbers).mean(0)),), curve.grid
+            centred = replace(curve, mean=curve.values(learner.numbers).mean(0))
+            inputs, grid = (centred, *inputs[1:]), curve.grid
         described = (row for each in inputs for row in _describe(learner, each, self.label))
         names, units, scales = zip(*described, strict=True)
         check_input_count(self.kernel, 1 if self.flinear else len(names), self.label)
@@ -160,12 +161,10 @@ def _read_gp(reader: Reader, call: ast.Call) -> GPSpec:
     group: tuple[str, ...] = ()
     for keyword in call.keywords:
         match keyword.arg, keyword.value:
-            case "by" | "group", ast.Constant(None):
-                pass
-            case "by", ast.Constant(str() as name):
-                by = Expression.of_column(name)
             case "by", node:
-                by = reader.expression(node)
+                by = _column(reader, node)
+            case "group", ast.Constant(None):
+                pass
             case "group", node:
                 group = read_group(node, "gp()")
     term = GPSpec(label="", inputs=inputs, kernel=(), by=by, group=group)
@@ -179,9 +178,30 @@ def _read_gp(reader: Reader, call: ast.Call) -> GPSpec:
 
 
 def _read_flinear(reader: Reader, call: ast.Call) -> GPSpec:
-    options = read_options(call, ("grid", "kernel", "name", *SHAPE_OPTIONS), reader.context)
-    curve = _curve(reader, call, options)
-    return _with_options(GPSpec(label="", inputs=(curve,), kernel=(), flinear=True), options)
+    constants = ast.Call(call.func, [], [k for k in call.keywords if k.arg != "over"])
+    valid = ("grid", "kernel", "name", "over", *SHAPE_OPTIONS)
+    options = read_options(constants, valid, reader.context)
+    over = next((_column(reader, k.value) for k in call.keywords if k.arg == "over"), None)
+    inputs = (_curve(reader, call, options), *([over] if over else []))
+    term = _with_options(GPSpec(label="", inputs=inputs, kernel=(), flinear=True), options)
+    if over and len(set(over.names).difference(reader.context)) != 1:
+        raise FormulaError(f"In {term.label}, over= takes one column, the response curve's time.")
+    if over and (len(term.kernel) > 1 or any(each.name == "linear" for each in term.kernel[0])):
+        raise FormulaError(
+            f"In {term.label}, the kernel acts along both axes of the surface, so it cannot be a "
+            "sum or 'linear'."
+        )
+    return term
+
+
+def _column(reader: Reader, node: ast.expr) -> Expression | None:
+    """The value of an option that is a column, its name in quotes, or None."""
+    match node:
+        case ast.Constant(None):
+            return None
+        case ast.Constant(str() as name):
+            return Expression.of_column(name)
+    return reader.expression(node)
 
 
 def _curve(reader: Reader, call: ast.Call, options: Mapping[str, Any]) -> CurveSpec:
@@ -223,6 +243,8 @@ def _with_options(term: GPSpec, options: Mapping[str, Any]) -> GPSpec:
 
 def gp_label(gp: GPSpec, *options: str) -> str:
     parts = [each.text for each in (gp.mentions() if gp.flinear else gp.inputs)]
+    if gp.flinear and len(gp.inputs) > 1:
+        parts[-1] = f"over={parts[-1]}"
     parts += [f"by={gp.by.text}"] if gp.by else []
     parts += [f"group={group_text(gp.group)}"] if gp.group else []
     return f"{'flinear' if gp.flinear else 'gp'}({', '.join([*parts, *options])})"

@@ -9,3 +9,6 @@ class Effects(Kernel):
 
 class Lookup(Kernel):
     def __init__(self, known: Floats, slot: int, inputs: int) -> None: ...
+
+class Integrated(Kernel):
+    def __init__(self, inner: Kernel, grid: Floats | None, outer: Kernel | None = None) -> None: ...

@@ -1,12 +1,15 @@
-"""Kernels for repeated measures: varying coefficients, curves by subject and random effects."""
+"""Kernels for repeated measures: varying coefficients, curves by subject, random effects, and
+integrals of curves."""
 
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, NAN
+from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 import numpy as np
 
 from gpreg._cython.kernels.kernel cimport Kernel, Points
+from gpreg._cython.math.linalg cimport gemm, mirror
 
 
 @cython.final
@@ -240,3 +243,114 @@ cdef class Lookup(Kernel):
 
     cdef double shortest_scale(self, const double* values, int input) noexcept nogil:
         return INFINITY
+
+
+@cython.final
+cdef class Integrated(Kernel):
+    """x'Sx′ for a curve's values x, with S a kernel on its grid; and times any `outer` kernel of
+    one further input."""
+
+    cdef Kernel inner, outer
+    cdef const double[::1, :] grid
+    cdef int size
+    cdef double[::1] on_grid, smoothed, scratch
+
+    def __init__(self, Kernel inner, grid, Kernel outer=None):
+        self.inner, self.outer, self.grid = inner, outer, np.asfortranarray(grid)
+        self.size, self.inputs = len(grid), len(grid) + (outer is not None)
+        self.slots_read = max(inner.slots_read, outer.slots_read if outer else 0)
+        self.on_grid = np.empty(self.size**2)
+        inner.reserve(self.size)
+
+    cdef int reserve(self, int count) except -1:
+        if count > self.capacity:
+            self.smoothed, self.capacity = np.empty(<Py_ssize_t> count * self.size), count
+            self.scratch = np.empty(count)
+        return self.outer.reserve(count) if self.outer else 0
+
+    cdef void smooth(self, const double* values, Points x) noexcept nogil:
+        """smoothed = X S"""
+        cdef int p = self.size
+        self.inner.gram(values, Points(&self.grid[0, 0], p, p), 0, &self.on_grid[0], p)
+        mirror(p, &self.on_grid[0], p)
+        gemm(
+            b"N", b"N", x.count, p, p, 1, x.x, x.stride, &self.on_grid[0], p, 0,
+            &self.smoothed[0], x.count,
+        )
+
+    cdef Points last(self, Points x) noexcept nogil:
+        return Points(x.x + self.size * x.stride, x.count, x.stride)
+
+    cdef void multiply_outer(
+        self, const double* values, Points a, Points b, double* out, Py_ssize_t ld
+    ) noexcept nogil:
+        cdef Py_ssize_t i, j
+        for j in range(b.count if self.outer is not None else 0):
+            self.outer.cross(
+                values, self.last(a), Points(self.last(b).x + j, 1, b.stride), &self.scratch[0],
+                a.count,
+            )
+            for i in range(a.count):
+                out[i + j * ld] *= self.scratch[i]
+
+    cdef void cross(
+        self, const double* values, Points a, Points b, double* out, Py_ssize_t ld
+    ) noexcept nogil:
+        self.smooth(values, a)
+        gemm(
+            b"N", b"T", a.count, b.count, self.size, 1, &self.smoothed[0], a.count, b.x, b.stride,
+            0, out, ld,
+        )
+        self.multiply_outer(values, a, b, out, ld)
+
+    cdef void gram(
+        self, const double* values, Points x, double nugget, double* out, Py_ssize_t ld
+    ) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef double largest = 0
+        self.cross(values, x, x, out, ld)
+        for i in range(x.count):
+            largest = max(largest, out[i + i * ld])
+        for i in range(x.count):  # a curve near the mean has the rounding errors of the others
+            out[i + i * ld] += nugget * largest
+
+    cdef void diagonal(self, const double* values, Points x, double* out) noexcept nogil:
+        cdef Py_ssize_t i, j
+        self.smooth(values, x)
+        memset(out, 0, x.count * sizeof(double))
+        for j in range(self.size):
+            for i in range(x.count):
+                out[i] += self.smoothed[i + j * x.count] * x.x[i + j * x.stride]
+        if self.outer is not None:
+            self.outer.diagonal(values, self.last(x), &self.scratch[0])
+            for i in range(x.count):
+                out[i] *= self.scratch[i]
+
+    cdef void adjoint(
+        self, const double* values, Points x, double nugget, const double* weight, Py_ssize_t ld,
+        double* gradient,
+    ) noexcept nogil:
+        cdef Py_ssize_t i, j, n = x.count, p = self.size
+        cdef double* own = <double*> malloc(n * n * sizeof(double))
+        if own == NULL:
+            gradient[0] = NAN
+            return
+        if self.outer is not None:
+            self.smooth(values, x)
+            gemm(b"N", b"T", n, n, p, 1, &self.smoothed[0], n, x.x, x.stride, 0, own, n)
+            for j in range(n):
+                for i in range(j, n):
+                    own[i + j * n] *= weight[i + j * ld]
+            self.outer.adjoint(values, self.last(x), 0, own, n, gradient)
+        for j in range(n):
+            for i in range(j, n):
+                own[i + j * n] = weight[i + j * ld]
+        mirror(n, own, n)
+        self.multiply_outer(values, x, x, own, n)
+        gemm(b"N", b"N", n, p, n, 1, own, n, x.x, x.stride, 0, &self.smoothed[0], n)
+        gemm(b"T", b"N", p, p, n, 1, x.x, x.stride, &self.smoothed[0], n, 0, &self.on_grid[0], p)
+        self.inner.adjoint(values, Points(&self.grid[0, 0], p, p), 0, &self.on_grid[0], p, gradient)
+        free(own)
+
+    cdef double shortest_scale(self, const double* values, int input) noexcept nogil:
+        return self.outer.shortest_scale(values, 0) if input == self.size else INFINITY

@@ -1,3 +1,5 @@
+from typing import Any
+
 from gpreg._types import Floats
 
 class Covariance:
@@ -14,3 +16,8 @@ class Covariance:
 
 class NoSites(Covariance):
     def __init__(self) -> None: ...
+
+class Delegated(Covariance):
+    delegate: Any
+    def __init__(self, delegate: Any, count: int, prior_size: int, slots: int) -> None: ...
+    def merge(self, merged: Any) -> None: ...

@@ -1,6 +1,7 @@
 """Conditional means and draws of the structured part, whatever its structure."""
 
-from libc.math cimport sqrt
+from cpython.exc cimport PyErr_SetInterrupt
+from libc.math cimport NAN, isfinite, sqrt
 from libc.string cimport memcpy
 
 import numpy as np
@@ -126,3 +127,74 @@ cdef class NoSites(Covariance):
 
     cdef void colour(self, char op, const double* x, double* out) noexcept nogil:
         pass
+
+
+cdef class Delegated(Covariance):
+    """For a structure whose work is a few large matrix products, which a Python object does.
+
+    It serves a Gaussian response, which needs G but never G'. Matrices go to it transposed.
+    """
+
+    cdef readonly object delegate
+    cdef object merged
+    cdef int slots
+
+    def __init__(self, delegate, int count, int prior_size, int slots):
+        """The kernels read the first so many `slots` of the parameters."""
+        super().__init__(count, prior_size)
+        self.delegate, self.slots = delegate, slots
+
+    def merge(self, merged):
+        self.merged, self.is_merged = merged, True
+
+    cdef ask(self, out, method, arguments):
+        """No exception can pass through the solver. So Ctrl-C fails the step, and is sent again."""
+        try:
+            np.copyto(out, getattr(self.delegate, method)(*arguments))
+        except KeyboardInterrupt:
+            out.fill(NAN)
+            PyErr_SetInterrupt()
+        except BaseException:
+            out.fill(NAN)
+            raise
+
+    cdef bint factor(
+        self, const double* values, const double* precision, bint draws
+    ) noexcept nogil:
+        cdef int j
+        for j in range(self.count):
+            self.noise_variance[j] = 1 / precision[j]
+        with gil:
+            arguments = view(values, 1, self.slots)[0], view(precision, 1, self.count)[0]
+            self.ask(view(&self.log_determinant, 1, 1), "factor", arguments)
+        return isfinite(self.log_determinant)
+
+    cdef void solve(self, double* matrix, int columns) noexcept nogil:
+        with gil:
+            vectors = view(matrix, columns, self.count)
+            self.ask(vectors, "solve", [vectors])
+
+    cdef void add_gram(self, double* matrix, int columns, double scale, double* out) noexcept nogil:
+        with gil:
+            gram = view(out, columns, columns)
+            self.ask(gram, "add_gram", [gram, scale, view(matrix, columns, self.count)])
+
+    cdef void add_merged_gram(
+        self, const int* columns, int count, double scale, double* work, double* out
+    ) noexcept nogil:
+        with gil:
+            gram, chosen = view(out, count, count), np.asarray(<int[:count]> <int*> columns)
+            self.ask(gram, "add_merged_gram", [gram, scale, self.merged, chosen])
+
+    cdef void colour(self, char op, const double* x, double* out) noexcept nogil:
+        if op != b"N":
+            not_implemented(<void*> self, "colour")
+        with gil:
+            self.ask(view(out, 1, self.count), "colour", view(x, 1, self.prior_size))
+
+    def invert(self):
+        return self.delegate.invert()
+
+
+cdef view(const double* data, Py_ssize_t rows, Py_ssize_t columns):
+    return np.asarray(<double[:rows, :columns]> <double*> data)

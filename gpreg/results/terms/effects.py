@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gpreg._types import Floats
-from gpreg.design.arrays import GPTerm, Rows
+from gpreg.design.arrays import Rows
 from gpreg.errors import DataError, NotAvailableError
 from gpreg.results.arguments import check_choice, find_label
 from gpreg.results.estimates import Estimates
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from gpreg.posterior.posterior import Posterior
 
 SUBJECT_POINTS = 25  # along each subject's curve
+SURFACE_POINTS = 40  # along each side of β(s, t)
 
 
 def effect_labels(design: Design) -> list[str]:
@@ -92,7 +93,7 @@ class Effect:
         for gp in self.gps if deriv else ():
             derivatives.require_smooth(gp, deriv)
         if self.gps and self.gps[0].has_own_axis:
-            return _coefficient_function(self._posterior, self.gps[0], at, int(deriv), reference)
+            return self._coefficient_function(at, int(deriv), along, reference)
         frame = self._frame(at)
         if reference is not None:
             return TermCurve(self._posterior, frame[self.columns], self._against(frame, reference))
@@ -103,6 +104,44 @@ class Effect:
         )
         whole = CurvePart(np.arange(len(frame)), self._prediction(rows), weights=weights)
         return TermCurve(self._posterior, frame[self.columns], [whole])
+
+    def _coefficient_function(
+        self, at: Any, deriv: int, along: str | None, reference: Any
+    ) -> TermCurve:
+        """β(s) or β(s, t) of `flinear`, which is linear between the points of its grid."""
+        gp = self.gps[0]
+        assert gp.grid is not None
+        if reference is not None:
+            raise NotAvailableError(
+                f"{gp.term} is a coefficient function, and takes no reference=."
+            )
+        check_choice("column for along=", along or gp.own_axis, [gp.own_axis])
+        order = np.argsort(gp.grid)
+        grid, inputs, names = gp.grid[order], np.eye(order.size)[order], [gp.own_axis, *self.inputs]
+        points = self.coefficient_grid().points() if at is None else grids.read_points(at, names)
+        s = np.asarray(points[gp.own_axis], float)
+        if not ((s >= grid[0]) & (s <= grid[-1])).all():
+            raise DataError(f"at= must lie within {gp.term}'s grid, {grid[0]:g} to {grid[-1]:g}.")
+        for _ in range(deriv):
+            inputs = np.gradient(inputs, grid, axis=0, edge_order=2 if grid.size > 2 else 1)
+        inputs = np.column_stack([np.interp(s, grid, column) for column in inputs.T])
+        frame = pd.DataFrame({gp.own_axis: s})
+        if gp.is_surface:
+            over = grids.fill(self.template, {name: points[name] for name in self.inputs})
+            inputs = np.column_stack([inputs, self._design.encode(over).inputs[gp.label][:, -1]])
+            frame = frame.join(over[self.inputs])
+        whole = CurvePart(np.arange(s.size), at_inputs(self._posterior, gp, inputs))
+        return TermCurve(self._posterior, frame, [whole])
+
+    def coefficient_grid(self) -> grids.Grid:
+        """The curve's own grid or, for a surface, even steps along that and the column `over`."""
+        gp = self.gps[0]
+        assert gp.grid is not None
+        s, others = np.sort(gp.grid), grids.grid(self._design, self.inputs, SURFACE_POINTS)
+        own = np.linspace(s[0], s[-1], SURFACE_POINTS) if gp.is_surface else s
+        return grids.Grid(
+            (pd.Index(own, name=gp.own_axis), *others.axes), (False, *others.discrete)
+        )
 
     def parts(self, frame: pd.DataFrame) -> list[CurvePart]:
         rows = self._design.encode(frame)
@@ -241,22 +280,3 @@ class Effect:
         inputs = design.rows.inputs[self.gps[0].label] if self.gps else self.fitted[:, None]
         rows = representatives(order, inputs, self._weights, BASELINE_ROWS)
         return design.rows.take(rows), -float(self.fitted[rows].mean())
-
-
-def _coefficient_function(
-    posterior: Posterior, gp: GPTerm, at: Any, deriv: int, reference: Any
-) -> TermCurve:
-    """β(s) of `flinear`, which is held on its grid and is linear between the grid's points."""
-    assert gp.grid is not None
-    if reference is not None:
-        raise NotAvailableError(f"{gp.term} is a coefficient function, and takes no reference=.")
-    order = np.argsort(gp.grid)
-    grid, inputs = gp.grid[order], np.eye(order.size)[order]
-    s = grid if at is None else np.asarray(grids.read_points(at, ["s"])["s"], float)
-    if not ((s >= grid[0]) & (s <= grid[-1])).all():
-        raise DataError(f"at= must lie within {gp.term}'s grid, {grid[0]:g} to {grid[-1]:g}.")
-    for _ in range(deriv):
-        inputs = np.gradient(inputs, grid, axis=0, edge_order=2 if grid.size > 2 else 1)
-    inputs = np.column_stack([np.interp(s, grid, column) for column in inputs.T])
-    whole = CurvePart(np.arange(s.size), at_inputs(posterior, gp, inputs))
-    return TermCurve(posterior, pd.DataFrame({"s": s}), [whole])
