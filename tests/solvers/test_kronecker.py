@@ -10,7 +10,9 @@ import gpreg
 from gpreg.errors import FormulaError
 from gpreg.marginal.likelihood import marginal_for
 from gpreg.marginal.starts import first_demand
-from gpreg.solvers.structures import kronecker
+from gpreg.mcmc.surrogate import Surrogate
+from gpreg.mcmc.target import TargetSpec
+from gpreg.solvers.structures.kronecker import Kronecker
 from tests.mcmc.calibration import se
 
 GRID, TIMES = np.linspace(0, 1, 8), np.linspace(0, 10, 9)
@@ -41,13 +43,13 @@ NEW = pd.concat([DATA[:5], curves(14, seed=1, times=[0.4, 11])[-5:]], ignore_ind
 
 @pytest.fixture(autouse=True)
 def _however_small(monkeypatch):
-    monkeypatch.setattr(kronecker, "OVERHEAD", -1e12)
+    monkeypatch.setattr(Kronecker, "operations", lambda *_: 1.0)
 
 
 @pytest.fixture(scope="module")
 def fits():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(kronecker, "OVERHEAD", -1e12)
+        patch.setattr(Kronecker, "operations", lambda *_: 1.0)
         return {name: gpreg.fit(text, DATA, method="map") for name, text in FORMULAS.items()}
 
 
@@ -87,9 +89,6 @@ def test_the_likelihood_and_its_gradient_are_those_of_the_definition(solver):
 
 
 def test_the_sampler_sees_the_same_density_through_merged_columns(fits):
-    from gpreg.mcmc.surrogate import Surrogate
-    from gpreg.mcmc.target import TargetSpec
-
     fit = fits["nonlinear"].posterior.fit
     merged = TargetSpec(fit.problem, fit.plan, Surrogate.exact(fit.problem), []).solver()
     plain = fit.plan.compile()

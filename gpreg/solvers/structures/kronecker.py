@@ -172,23 +172,8 @@ class Kronecker(Structure):
             for each, sides in zip(self.processes, self.sides(), strict=True)
         ]
 
-    def inverse(
-        self, sides: list[_Sides], values: Floats, noise: float, nugget: float
-    ) -> KroneckerSum:
-        across = sides[0].between_curves(values, self.points[0][0])
-        along, *others = (
-            each.along.matrix(values, x) for each, (_, x) in zip(sides, self.points, strict=True)
-        )
-        own, shared = np.zeros_like(along), np.zeros_like(along)
-        for process, matrix in zip(self.processes[1:], others, strict=True):
-            total = own if process.layout.grouped else shared
-            total += matrix
-        sizes = across.diagonal().max() * along.diagonal() + own.diagonal() + shared.diagonal()
-        own[np.diag_indices_from(own)] += noise + nugget * sizes.max()
-        return KroneckerSum(across, along, own, shared, self._lacking)
-
     @cached_property
-    def _lacking(self) -> Integers:
+    def lacking(self) -> Integers:
         return np.argwhere(~self.seen)
 
     def compile(self, nugget: float) -> Delegated:
@@ -259,14 +244,37 @@ class _Factor:
 
     def __init__(self, structure: Kronecker, nugget: float) -> None:
         self.structure, self.nugget, self.sides = structure, nugget, structure.sides()
+        self.slots = [sorted(each.layout.slots) for each in structure.processes]
+        self._kept: list[dict[bytes, Any]] = [{} for _ in self.sides]
+        self._last: tuple[Floats, Tables] | None = None
+
+    def _matrices(self, k: int, values: Floats) -> Any:
+        """A and K's root, or another process's covariance over the times. A chain moves a few
+        processes at a time, so those of its last two θ are kept."""
+        kept, key = self._kept[k], values[self.slots[k]].tobytes()
+        if (found := kept.pop(key, None)) is None:
+            sides, (curves, times) = self.sides[k], self.structure.points[k]
+            found = sides.along.matrix(values, times)
+            if not k:
+                found = sides.between_curves(values, curves), pivoted_root(found)[0]
+        self._kept[k] = dict([*kept.items()][-1:]) | {key: found}
+        return found
+
+    def invert_at(self, values: Floats, noise: float) -> KroneckerSum:
+        across, along = self._matrices(0, values)
+        own, shared = (np.zeros((along.shape[1],) * 2, order="F") for _ in range(2))
+        for k, process in enumerate(self.structure.processes[1:], 1):
+            total = own if process.layout.grouped else shared
+            total += self._matrices(k, values)
+        sizes = across.diagonal().max() * np.square(along).sum(axis=0) + own.diagonal()
+        own[np.diag_indices_from(own)] += noise + self.nugget * (sizes + shared.diagonal()).max()
+        return KroneckerSum(across, along, own, shared, self.structure.lacking)
 
     def factor(self, values: Floats, precisions: Floats) -> float:
         """Returns log det (I + precisions × the covariance), or NaN."""
         self.values = values.copy()
         try:
-            self.inverse = self.structure.inverse(
-                self.sides, values, 1 / precisions[0], self.nugget
-            )
+            self.inverse = self.invert_at(values, 1 / precisions[0])
         except np.linalg.LinAlgError:
             return np.nan
         return float(self.inverse.log_determinant + precisions.size * np.log(precisions[0]))
@@ -275,8 +283,10 @@ class _Factor:
         return self.inverse.solve(self.structure.tables(vectors))[:, *self.structure.cells]
 
     def add_gram(self, within: Floats, scale: float, vectors: Floats) -> Floats:
-        tables = Tables.of(self.structure.tables(vectors), self.structure.seen)
-        return self.add_merged_gram(within, scale, tables, np.arange(len(vectors)))
+        if not (self._last and np.array_equal(vectors, self._last[0])):
+            tables = Tables.of(self.structure.tables(vectors), self.structure.seen)
+            self._last = vectors.copy(), tables
+        return self.add_merged_gram(within, scale, self._last[1], np.arange(len(vectors)))
 
     def add_merged_gram(
         self, within: Floats, scale: float, tables: Tables, chosen: Integers
@@ -307,7 +317,8 @@ class _Query(Query):
     def __init__(
         self, whole: Kronecker, rows: Rows, labels: Collection[str], nugget: float
     ) -> None:
-        self.whole, self.nugget, self.sides = whole, nugget, whole.sides()
+        self.whole, self.factor = whole, _Factor(whole, nugget)
+        self.sides = self.factor.sides
         self.wanted = [k for k, each in enumerate(whole.processes) if each.label in labels]
         inputs = [np.nan_to_num(whole.processes[k].inputs(rows)) for k in self.wanted]
         parts = [self.sides[k].split(x) for k, x in zip(self.wanted, inputs, strict=True)]
@@ -338,7 +349,7 @@ class _Query(Query):
     def condition(
         self, values: Floats, noise: Floats, observed: Floats, variance: bool
     ) -> tuple[Floats, Floats | None]:
-        inverse = self.whole.inverse(self.sides, values, noise[0], self.nugget)
+        inverse = self.factor.invert_at(values, noise[0])
         factors = self._factors(values)
         means = self._carried(factors, inverse.solve(self.whole.tables(observed)))
         if not variance:
@@ -365,5 +376,5 @@ class _Query(Query):
                 table += drawn[:curves] @ along[:, :times]
                 if k in self.points:
                     own += self.pairs.products(drawn[curves:], along[:, times:].T)
-        inverse = self.whole.inverse(self.sides, values, noise[0], self.nugget)
+        inverse = self.factor.invert_at(values, noise[0])
         return out - self._carried(self._factors(values), inverse.solve(tables))

@@ -23,7 +23,6 @@ from scipy.linalg.blas import dsyrk, dtrsm
 from scipy.linalg.lapack import dpotrf, dpotri
 
 from gpreg._types import Floats, Integers, Mask
-from gpreg.solvers.singular import pivoted_root
 
 ROUNDING = 1e-13  # of a table's largest entry, within which it counts as a product
 
@@ -101,32 +100,32 @@ class KroneckerSum:
     def __init__(
         self, across: Floats, along: Floats, own: Floats, shared: Floats, lacking: Integers
     ) -> None:
-        """A, K, D and M, of which the last two are overwritten, and the (curve, time) of each cell
-        that is left out."""
+        """A, an F with F'F = K, D and M, of which the last two are overwritten, and the
+        (curve, time) of each cell that is left out."""
         self.across, self.size = across, len(across)
         self.e = np.full(self.size, self.size**-0.5)
         shared *= self.size
         shared += own
-        self.own, factor = _Root(own), pivoted_root(along)[0]
-        white = self.own.whiten(factor)
+        self.own = _Root(own)
+        white = self.own.whiten(along)
         mu, rotation = np.linalg.eigh(white @ white.T)
         lam, self.u = np.linalg.eigh(_contrasts(_contrasts(across, 0), 1))
-        self.y, self.white_y = rotation.T @ factor, rotation.T @ white
-        self.z = self.own.whiten(self.white_y, transposed=True)
+        self.y, self.white_y = rotation.T @ along, rotation.T @ white
         lam, self.mu, self.u = lam.clip(0), mu.clip(0), _contrasts(self.u, 0)
         kept, with_mean = 1 / (1 + np.outer(lam, self.mu)), self.e @ across @ self.u
         self.shrinkage, self.g = lam[:, None] * kept, (kept.T * with_mean) @ self.u.T
         left = (self.e @ across @ self.e - with_mean**2 @ kept * self.mu).clip(0)
         self.mean = _Root(dsyrk(1, self.y.T * np.sqrt(left), 1, shared, lower=1, overwrite_c=1))
 
-        curves, times = lacking.T
-        self._cells = (
-            1.0 * (curves[:, None] == np.arange(self.size)),
-            1.0 * (times[:, None] == np.arange(len(along))),
-        )
-        self._lacking = _Root(self._gram(*self._cells, np.zeros((0, self.size, len(along)))))
+        curves, times, count = *lacking.T, len(own)
+        self._cells = np.eye(self.size)[curves], 1.0 * (times[:, None] == np.arange(count))
+        self._lacking = _Root(self._gram(*self._cells, np.zeros((0, self.size, count))))
         self.log_determinant = (self.size - 1) * self.own.log_determinant - np.log(kept).sum()
         self.log_determinant += self.mean.log_determinant + self._lacking.log_determinant
+
+    @cached_property
+    def z(self) -> Floats:
+        return self.own.whiten(self.white_y, transposed=True)
 
     def _gram(self, across: Floats, along: Floats, full: Floats) -> Floats:
         """Under Σ⁻¹, of these products and then these tables."""
@@ -138,7 +137,7 @@ class KroneckerSum:
         mixed = np.einsum("jc,kcj->jk", a, others @ white.T)
         gram = np.block([[(a @ a.T) * (white @ white.T), mixed], [mixed.T, flat @ flat.T]])
         on_z = np.concatenate(
-            [a[:, :, None] * (along @ self.z.T)[:, None], others @ self.white_y.T]
+            [a[:, :, None] * (white @ self.white_y.T)[:, None], others @ self.white_y.T]
         )
         shrunk = (self.u.T @ on_z * np.sqrt(self.shrinkage)).reshape(len(gram), self.g.size)
         means = np.vstack([(across @ self.e)[:, None] * along, self.e @ full])
