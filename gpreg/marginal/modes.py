@@ -132,14 +132,13 @@ class _Search:
 
     def _unmet(self, modes: Modes, thetas: Sequence[Floats] = ()) -> Demand | None:
         """The demand of the first of these θ, or else of the modes, that the plan lacks."""
-        marginal, structure = modes.objective.marginal, modes.plan.structure
+        marginal = modes.objective.marginal
         thetas = thetas or [peak.theta for peak in modes.peaks]
         for theta in thetas:
             finite = np.isfinite(marginal(theta))
             demand = marginal.demand(self.headroom)
-            if finite and (marginal.solver.too_small or not modes.plan.resolves(demand)):
-                return self._over(demand, thetas)
-            if not finite and structure and structure.exact and not structure.resolves(demand):
+            short = finite and (marginal.solver.too_small or not modes.plan.resolves(demand))
+            if short or modes.plan.is_outgrown(demand):
                 return self._over(demand, thetas)
         return None
 

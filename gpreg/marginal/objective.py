@@ -12,6 +12,7 @@ from gpreg.marginal.ascent import LONGEST_STEP, Objective, Peak, curvature, inve
 from gpreg.marginal.likelihood import Marginal
 from gpreg.marginal.one_sided import ascend_side, away_from
 from gpreg.problem.problem import Problem
+from gpreg.solvers.demand import Demand
 
 WORTH_KEEPING = 8.0  # a mode this far below the best, in log density, is dropped
 TOLERANCE = 0.01
@@ -93,7 +94,12 @@ def new_peak(
             for peak in known
         )
 
-    new = ascend_side(objective, break_point, theta, covariance, tolerance, is_known, longest)
+    def give_up(at: Floats, value: float) -> bool:
+        """A climb that outgrows its plan goes on once there is a new one."""
+        marginal = objective.marginal
+        return is_known(at, value) or marginal.plan.is_outgrown(Demand(marginal.values, 1))
+
+    new = ascend_side(objective, break_point, theta, covariance, tolerance, give_up, longest)
     return new if np.isfinite(new.value) and not is_known(new.theta, new.value) else None
 
 

@@ -293,9 +293,7 @@ class Sampler:
         too_small = pooled(drawn.traces, "too_small")
         self.unresolved, shares = too_small.any(axis=1).mean(), too_small.mean(axis=0)
         demand = demand_of_draws(self.problem, values, self.start.signal_to_noise)
-        structure = drawn.plan.structure
-        outgrown = structure and structure.exact and not structure.resolves(demand)
-        if self.unresolved <= MOST_UNRESOLVED and not outgrown:
+        if self.unresolved <= MOST_UNRESOLVED and not drawn.plan.is_outgrown(demand):
             return None
         pairs = zip(drawn.plan.bases, shares > min(shares.max(), MOST_UNRESOLVED) / 3, strict=True)
         labels = [basis.process.label for basis, short in pairs if short]

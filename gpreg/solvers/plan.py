@@ -168,6 +168,11 @@ class Plan:
         structure = self.structure
         return not self.short_of(demand) and (not structure or structure.resolves(demand))
 
+    def is_outgrown(self, demand: Demand) -> bool:
+        """Whether its structure, though exact where it holds, was made for other values."""
+        structure = self.structure
+        return structure is not None and structure.exact and not structure.resolves(demand)
+
     def typical_columns(self, demand: Demand) -> float:
         """Of the bases, in use at the demand's values."""
         return sum(basis.typical_columns(demand, self.tolerance) for basis in self.bases)

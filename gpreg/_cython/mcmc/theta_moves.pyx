@@ -23,6 +23,9 @@ from gpreg._cython.objects cimport borrowed
 
 cdef double LINE_SHARE = 0.25  # of slice steps that follow a line, not an ellipse
 cdef double LINE_WIDTH = 8  # in standard deviations
+# Of independence steps among several blocks: those that move about one, unscreened. They free a
+# chain from a point that the proposals or the emulators, between them, make too little of.
+cdef double MODEST_SHARE = 0.2
 cdef int SCREENING_STEPS = 5
 
 
@@ -56,15 +59,15 @@ cdef class Block:
             theta[self.coordinates[i]] = self.point[i]
         return self.proposal.log_density(&self.point[0])
 
-    cdef double propose(self, bitgen_t* rng, double* theta) noexcept nogil:
+    cdef double propose(self, bitgen_t* rng, double* theta, bint screened) noexcept nogil:
         """Change these coordinates of θ. Returns the change in the log density of the proposal.
 
-        With an emulator that is the end of a short chain on it (Liu 2001, surrogate transitions).
+        If `screened`, to the end of a short chain on the emulator (Liu 2001).
         """
         cdef int i, _
         cdef double* other = &self.direction[0]
         cdef double density = self.log_density(theta), first, present, tried, new
-        if self.emulator is None:
+        if self.emulator is None or not screened:
             self.proposal.sample(rng, &self.point[0])
             return self.write(theta) - density
         present = self.correction(density)
@@ -179,11 +182,13 @@ cdef class ThetaMoves(Update):
         cdef void* block
         cdef bint empty = True
         cdef double density = self.target.density(), height = self.slice_height()
+        cdef bint modest = self.count > 1 and random_standard_uniform(self.rng) < MODEST_SHARE
+        cdef double divisor = self.chances if modest else 1
         while empty:
             for k in range(self.count):
                 block = borrowed(<void*> self.blocks, k)
-                if random_standard_uniform(self.rng) < (<Block> block).chance:
-                    height += (<Block> block).propose(self.rng, &self.trial[0])
+                if divisor * random_standard_uniform(self.rng) < (<Block> block).chance:
+                    height += (<Block> block).propose(self.rng, &self.trial[0], not modest)
                     empty = False
         self.proposed += 1
         self.copy(&self.last[0], &self.theta[0])
