@@ -7,7 +7,7 @@ from benchmarks.field.case import Case
 CASES = {
     "windsor": Case("AER/HousePrices", "gaussian", "log(price)", "aircon + prefer + bathrooms + gp(lotsize)"),
     "computers": Case("Ecdat/Computers", "gaussian", "log(price)", "cd + premium + log(ram) + gp(hd) + gp(trend)"),
-    "earnings": Case("wooldridge/wage2", "gaussian", "log(wage)", "married + urban + gp(IQ) + gp(exper) + gp(tenure) + gp(hours)"),
+    "young_men": Case("wooldridge/wage2", "gaussian", "log(wage)", "married + urban + gp(IQ) + gp(exper) + gp(tenure) + gp(hours)"),
     "swiss": Case("AER/SwissLabor", "binomial", "participation == 'yes'", "foreign + youngkids + gp(income) + gp(age)"),
     "carseats": Case("ISLR/Carseats", "gaussian", "Sales", "ShelveLoc + gp(Price) + gp(CompPrice) + gp(Age) + gp(Income) + gp(Advertising)"),
     "doctor": Case("AER/DoctorVisits", "negbin", "visits", "gender + illness + gp(age) + gp(reduced) + gp(income)"),
