@@ -13,6 +13,7 @@ from statsmodels.duration.survfunc import SurvfuncRight
 
 import gpreg
 from gpreg.marginal.criterion import Criterion
+from gpreg.plots import canvas
 from gpreg.plots.censored.survival import kaplan_meier
 from gpreg.results.comparing.concordance import concordances
 from tests import FIXTURES
@@ -220,3 +221,10 @@ def test_a_saved_file_predicts_as_it_did(name):
     fit, new = gpreg.load(FIXTURES / f"format3-{name}.gpreg"), pd.DataFrame(expected["new"])
     assert_allclose(fit.predict(new), expected["mean"], rtol=1e-4)
     assert_allclose(fit.predict_quantiles(new, [0.2, 0.5]), expected["quantiles"], rtol=5e-3)
+
+
+def test_a_plot_shows_each_groups_average_from_a_few_of_its_rows(fit, monkeypatch):
+    monkeypatch.setattr(canvas, "MOST_POINTS", 25)
+    first, second = fit.plot("survival", by="arm").axes[0].lines[:2]
+    expected = fit.avg_predictions(by="arm", times=first.get_xdata())["mean"]
+    assert_allclose(np.append(first.get_ydata(), second.get_ydata()), expected, atol=0.01)

@@ -61,7 +61,7 @@ class HazardUpdate(UpdateSpec):
     def under(self, problem: Problem, plan: Plan, surrogate: Surrogate) -> Self:
         if self.imitations or self.mode is None:
             return self
-        marginal = HazardMarginal(problem, replace(plan), integrate=True)
+        marginal = HazardMarginal(problem, plan, integrate=True)
         if marginal(self.mode) == -np.inf:
             return self
         return replace(self, imitations=marginal.curves.imitations(marginal.solver))

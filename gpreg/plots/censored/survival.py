@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gpreg._types import Floats
+from gpreg._types import Floats, Integers
 from gpreg.errors import DataError, NotAvailableError
 from gpreg.families import Response
 from gpreg.plots import bands, canvas
@@ -58,7 +58,8 @@ def within_groups(fit: FittedModel, groups: pd.Series | None, alpha: float, ax: 
     if groups is not None:
         codes, levels = pd.factorize(groups, sort=True)
         _require_few(levels, groups.name)
-    table = fit.avg_predictions(by=np.where(codes < 0, np.nan, codes), times=times, alpha=alpha)
+    weights = _representatives(fit, codes)
+    table = fit.avg_predictions(by=codes, weights=weights, times=times, alpha=alpha)
     handles = _curves(table, times, ax)
     for code, handle in enumerate(handles):
         steps = kaplan_meier(response.take(codes == code))
@@ -77,9 +78,21 @@ def _standardised(fit: FittedModel, by: str, alpha: float, ax: Axes) -> None:
     else:
         values = pd.Index(column.quantile(BY_QUANTILES, interpolation="nearest")).unique()
     _require_few(values, by)
-    table = fit.avg_predictions(at={by: values}, times=times, alpha=alpha)
+    weights = _representatives(fit, np.zeros(len(design.rows), int))
+    table = fit.avg_predictions(at={by: values}, weights=weights, times=times, alpha=alpha)
     canvas.legend(ax, _curves(table, times, ax), values, by)
     _label(design.response, ax, f"Standardised survival by {by}")
+
+
+def _representatives(fit: FittedModel, codes: Integers) -> Floats:
+    """Weights on the rows. In a large group, a few at evenly spaced risks stand for all."""
+    counts, order = fit.posterior.design.response.weights, np.argsort(fit.training.linear)
+    weights = np.zeros(counts.size)
+    for code in range(codes.max() + 1):
+        rows = order[codes[order] == code]
+        for run in np.array_split(rows, min(rows.size, canvas.MOST_POINTS)):
+            weights[run[run.size // 2]] = counts[run].sum()
+    return weights
 
 
 def _require_few(levels: pd.Index, name: object) -> None:
