@@ -113,17 +113,22 @@ def _summands(
     return summands, _with_full_names(term, groups)
 
 
-def _variances(x: Floats) -> Floats:
-    """Of each column, once any gulf between its values has been narrowed.
+def gulf_limits(gaps: Floats) -> Floats:
+    """For each column of the gaps between sorted values, the width above which one is a gulf.
 
     A far value or a distant cluster says nothing about how fast the curve bends among the rest. A
     gulf is one of a few gaps that are each GULF times as wide as all the narrower ones together.
     """
-    gaps = np.diff(np.sort(x, axis=0), axis=0)
     widths = np.sort(gaps, axis=0)
     narrower = GULF * (np.cumsum(widths, axis=0) - widths)
     few = np.arange(len(gaps))[::-1, None] < np.count_nonzero(gaps, axis=0) // 5
-    limits = narrower.min(axis=0, where=few & (widths > narrower), initial=inf)
+    return np.asarray(narrower.min(axis=0, where=few & (widths > narrower), initial=inf))
+
+
+def _variances(x: Floats) -> Floats:
+    """Of each column, once any gulf between its values has been narrowed."""
+    gaps = np.diff(np.sort(x, axis=0), axis=0)
+    limits = gulf_limits(gaps)
     narrowed = np.vstack([np.zeros(x.shape[1]), np.minimum(gaps, limits).cumsum(axis=0)])
     return np.where(limits < inf, narrowed.var(axis=0), x.var(axis=0))
 

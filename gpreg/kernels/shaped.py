@@ -10,12 +10,14 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from gpreg._cython.shapes.splines import TYPICAL_SIZE, Spline
 from gpreg._types import Floats
 from gpreg.kernels.layout import KernelLayout
+from gpreg.kernels.parameters import gulf_limits
 
 # Of each shape: the derivative that it constrains, and that derivative's sign.
 SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
@@ -42,15 +44,14 @@ class ShapedLayout(KernelLayout):
         free: a convex curve's overall slope and, if it is to have one, its `level`."""
         count = np.count_nonzero(x[:, 1]) if layout.by else len(x)
         x = np.sort(x[:, 0]) - layout.centre[0]
-        breaks = _breaks(np.unique(x), count)
-        sites, pieces, constrained = _shaped_pieces(breaks, dict(SHAPES[name] for name in shape))
-        own = {"sites": sites, "breaks": breaks, "pieces": pieces, "constrained": constrained}
+        knots = Axis.of(x).knots(count)
+        sites, pieces, constrained = _shaped_pieces(knots, dict(SHAPES[name] for name in shape))
+        own = {"sites": sites, "breaks": knots.points, "pieces": pieces, "constrained": constrained}
         raw = cls(layout.summands, layout.centre, layout.by, **own)
 
         # Less its level and any free line, each column still has the shape.
-        at = raw.plain.columns(
-            np.append(x[:: len(x) // SCALING_ROWS + 1], breaks[[0, -1]])[:, None]
-        )
+        x = x[(x >= knots.cluster[0]) & (x <= knots.cluster[1])]
+        at = raw.plain.columns(np.append(x[:: x.size // SCALING_ROWS + 1], knots.cluster)[:, None])
         pieces, at = pieces - _one(pieces) * at.mean(axis=0), at - at.mean(axis=0)
         if constrained < at.shape[1]:
             slopes = np.append(at[:, -1] @ at[:, :-1] / (at[:, -1] @ at[:, -1]), 0)
@@ -78,35 +79,58 @@ class ShapedLayout(KernelLayout):
         return (self.columns(a) @ root.T) @ (root @ self.columns(b).T)
 
 
-def evened(x: Floats) -> Floats:
-    """Each value moved halfway to where it would be if the distinct ones were evenly spaced.
+class Axis(NamedTuple):
+    """An input, and two versions of it that are linear between its `points`."""
 
-    Knots are evenly spaced on this axis, and the kernel measures distance along it. So doses that
-    double, or a long tail, leave the crowded end enough freedom.
-    """
-    distinct, rank = np.unique(x, return_inverse=True)
-    return (x + np.linspace(distinct[0], distinct[-1], distinct.size)[rank]) / 2
+    points: Floats
+    narrowed: Floats  # with any gulf cut down, so that a far value leaves the rest their scale
+    # Halfway from that to even spacing. Knots are evenly spaced and the kernel measures distance
+    # along this, so that doses that double, or a long tail, leave the crowded end enough freedom.
+    evened: Floats
+    cluster: Floats  # the ends of the largest set of rows that no gulf divides
+
+    @classmethod
+    def of(cls, x: Floats) -> Axis:
+        distinct = np.unique(x)
+        gaps = np.diff(distinct)
+        (limit,) = gulf_limits(gaps[:, None])
+        below, above = distinct[:-1][gaps > limit], distinct[1:][gaps > limit]
+        # A gulf keeps a stretch on each side at its true scale, for the knots next to the data.
+        points = np.sort(np.r_[distinct, below + limit / 4, above - limit / 4])
+        cuts = np.where(np.isin(points[1:], above - limit / 4), np.diff(points) - limit / 8, 0)
+        narrowed = points - np.append(0, cuts.cumsum())
+        evened = (narrowed + np.linspace(narrowed[0], narrowed[-1], points.size)) / 2
+        ends = np.column_stack([np.r_[distinct[0], above], np.r_[below, distinct[-1]]])
+        sizes = np.bincount(below.searchsorted(x)) * (np.ptp(ends, axis=1) > 0)
+        return cls(points, narrowed, evened, ends[sizes.argmax()])
+
+    def knots(self, rows: int) -> Axis:
+        count = min(round(INTERVALS * rows**0.25), round(PER_VALUE * self.points.size))
+        even = np.linspace(*self.evened[[0, -1]], np.clip(count, 4, MOST_INTERVALS) + 1)
+        points, narrowed = (np.interp(even, self.evened, each) for each in self[:2])
+        return Axis(points, narrowed, even, self.cluster)
+
+    def shrinkage(self, intervals: int) -> Floats:
+        """How much narrowing does to each B-spline that spans so many."""
+        real, narrowed = (np.convolve(np.diff(each), np.ones(intervals)) for each in self[:2])
+        return np.asarray(narrowed / real)
 
 
-def _breaks(distinct: Floats, rows: int) -> Floats:
-    count = min(round(INTERVALS * rows**0.25), round(PER_VALUE * distinct.size), MOST_INTERVALS)
-    even = np.linspace(distinct[0], distinct[-1], max(count, 4) + 1)
-    return np.interp(even, evened(distinct), distinct)
-
-
-def _shaped_pieces(breaks: Floats, signs: dict[int, int]) -> tuple[Floats, Floats, int]:
+def _shaped_pieces(knots: Axis, signs: dict[int, int]) -> tuple[Floats, Floats, int]:
     """The sites, the columns, and how many of those need coefficients that are not negative.
 
     `signs` holds those of the first derivative, the second or both. With both, a last column is
     the line whose slope the curve has at its flatter end. With only the second it is a free line.
     """
+    breaks, sites = knots.points, knots.evened
     steps = np.zeros((breaks.size + 1, 4, breaks.size - 1))
     steps[1:-1, 0] = np.eye(breaks.size - 1)
-    hats, sites = _next_degree(steps, breaks), np.linspace(breaks[0], breaks[-1], breaks.size)
+    hats = _next_degree(steps, breaks)
     if 2 not in signs:
         sites = np.r_[sites[0], (sites[1:] + sites[:-1]) / 2, sites[-1]]
-        return sites, signs[1] * _integral(_next_degree(hats, breaks), breaks), sites.size
-    slopes, one = _integral(_inside(hats), breaks), _one(hats)
+        slopes = signs[1] * _next_degree(hats, breaks) * knots.shrinkage(3)
+        return sites, _integral(slopes, breaks), sites.size
+    slopes, one = _integral(_inside(hats) * knots.shrinkage(2) ** 2, breaks), _one(hats)
     if signs.get(1) == -signs[2]:
         slopes = slopes - one * slopes[-1, 0]
     slopes = np.dstack([signs[2] * slopes, signs.get(1, 1) * one])

@@ -17,7 +17,7 @@ from gpreg.formula.options import read_constant
 from gpreg.formula.reader import Reader
 from gpreg.formula.spec import Action, CurveSpec, KernelFactor
 from gpreg.kernels import KernelLayout, kernel_layout
-from gpreg.kernels.shaped import SHAPES, ShapedLayout, evened
+from gpreg.kernels.shaped import SHAPES, Axis, ShapedLayout
 from gpreg.priors import Parameter
 from gpreg.terms.base import Training
 from gpreg.terms.gp import GP, GPSpec
@@ -109,8 +109,9 @@ class Shaped(GP):
     def layout(
         spec: ShapedSpec, gp: GPTerm, x: Floats, first: int, training: Training
     ) -> tuple[KernelLayout, list[Parameter]]:
-        axis = np.column_stack([evened(x[:, 0]), x[:, 1:]])
-        layout, (lengthscale, sd, *others) = kernel_layout(gp, axis, first, training.amplitude)
+        axis = Axis.of(x[:, 0])
+        evened = np.column_stack([np.interp(x[:, 0], axis.points, axis.evened), x[:, 1:]])
+        layout, (lengthscale, sd, *others) = kernel_layout(gp, evened, first, training.amplitude)
         assert sd.prior
         level = gp.by or not training.design.submodels[training.predictor].has_constant
         shaped = ShapedLayout.of(layout, spec.shape, x, FREE_SD * sd.prior.scale, level)

@@ -222,6 +222,17 @@ def test_each_level_of_a_factor_has_its_own_curve_and_height(right, data):
     assert (fit.fittedvalues - truth).abs().max() < 0.2
 
 
+@pytest.mark.parametrize(
+    ("shape", "far"),
+    [("increasing", -99999), ("increasing", 99999), (["increasing", "concave"], 99999)],
+)
+def test_a_far_value_leaves_the_rest_of_the_curve_alone(shape, far, data):
+    frame = data.assign(x=data.x.mask(data.index == 0, far))
+    truth = np.sqrt(frame.x.clip(0, 10) + 1)
+    fit = gpreg.fit(f"y ~ gp(x, shape={shape!r})", frame.assign(y=truth + data.z / 10), **QUICK)
+    assert (fit.fittedvalues - truth)[1:].abs().max() < 0.15
+
+
 def test_a_varying_coefficient_may_be_negative(data):
     frame = data.assign(y=data.z * (data.x / 5 - 1.5) + data.w / 10)
     fit = gpreg.fit("y ~ gp(x, by=z, shape='increasing')", frame, **QUICK)

@@ -69,7 +69,7 @@ def _evidence(
     # The level of a varying coefficient, or of ∫ β(s) x(s) ds, is part of its effect.
     level = 0 if roles.of_term(posterior.design, gp.term).coefficient else 1
     p_flat = _wald(curves, line[:, :level], ceil(edf))
-    if process.layout.linear_points is not None or 2 * width > len(x):
+    if gp.has_own_axis or 2 * width > len(x):
         return p_flat, np.nan
     return p_flat, _wald(curves, line, ceil(edf) - width + level)
 
