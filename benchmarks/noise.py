@@ -74,7 +74,8 @@ def coverage(options: argparse.Namespace) -> None:
     plain = SIMULATED.partition(";")[0]
     for formula, method, rows in [
         (plain, "mcmc", 200),
-        *((SIMULATED, method, rows) for rows in (60, 200) for method in ("mcmc", "reml")),
+        (SIMULATED, "mcmc", 60),
+        (SIMULATED, "reml", 60),
     ]:
         shares = []
         for rng in np.random.default_rng(0).spawn(options.size or 20):

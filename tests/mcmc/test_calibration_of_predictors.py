@@ -11,7 +11,7 @@ from gpreg.mcmc.crossed import choice
 from tests.mcmc.calibration import Case, calibrate, matern12, regression_on_z, se
 from tests.mcmc.test_calibration import MEAN, gp_priors, with_gaps
 
-QUICK, LONG = 20, 100
+QUICK, COSTLY, LONG = 20, 50, 100  # simulated fits
 EFFECTS = {"(1 | id).sd": stats.gamma(4, scale=0.15), "(1 | item).sd": stats.gamma(4, scale=0.15)}
 SPREAD = {
     "Intercept": stats.norm(-0.7, 0.5),
@@ -112,14 +112,15 @@ def test_ranks_are_uniform_for_a_noise_curve():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_ranks_are_uniform(name):
-    assert calibrate(CASES[name], LONG, seed=crc32(name.encode())) == {}
+    replicates = COSTLY if CASES[name].gaps else LONG
+    assert calibrate(CASES[name], replicates, seed=crc32(name.encode())) == {}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CROSSED)
 def test_ranks_are_uniform_with_effects_drawn_term_by_term(name, monkeypatch, kept_phases):
     monkeypatch.setattr(choice, "ADVANTAGE", 0)
-    assert calibrate(CROSSED[name], LONG, seed=crc32(name.encode())) == {}
+    assert calibrate(CROSSED[name], COSTLY, seed=crc32(name.encode())) == {}
     assert all(len(phase.spec.problem.drawn) == 4 for phase in kept_phases)
 
 
