@@ -144,7 +144,7 @@ class _Search:
 
     def _over(self, demand: Demand, thetas: Sequence[Floats]) -> Demand:
         values = self.problem.space.values(np.array(thetas))
-        return demand.over(values, self.problem.kinds == "lengthscale")
+        return demand.over(values, self.problem.kinds)
 
     @on_trial()
     def explore(self, modes: Modes, found: list[Suggestion]) -> Modes:

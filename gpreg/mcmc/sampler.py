@@ -67,7 +67,7 @@ def demand_of_draws(problem: Problem, values: Floats, signal_to_noise: float) ->
     """To resolve the length-scales of nearly all of these draws."""
     ends = np.quantile(values, [MOST_UNRESOLVED / 3, 1 - MOST_UNRESOLVED / 3], axis=0)
     demand = Demand(np.median(values, axis=0), signal_to_noise, 1.1 * room_for_several(problem))
-    return demand.over(ends, problem.kinds == "lengthscale").among(problem.processes)
+    return demand.over(ends, problem.kinds).among(problem.processes)
 
 
 class _Drawn(NamedTuple):

@@ -93,4 +93,4 @@ def _demand_around(problem: Problem, modes: Proposal, signal_to_noise: float) ->
     reach = np.minimum(REACH * np.sqrt(modes.scales.diagonal(0, 1, 2)), np.log(most))
     ends = problem.space.values(np.vstack([modes.centres - reach, modes.centres + reach]))
     demand = Demand(problem.space.values(modes.centres[0]), signal_to_noise)
-    return demand.over(ends, problem.kinds == "lengthscale").among(problem.processes)
+    return demand.over(ends, problem.kinds).among(problem.processes)

@@ -41,11 +41,13 @@ class Estimate:
         return replace(self, peak=replace(self.peak, value=self.criterion(self.peak.theta)))
 
     def refined(self, planner: Planner, improve: Callable[[Estimate], Estimate]) -> Estimate:
-        """Improved again under a larger plan, for as long as a basis lacks columns at the peak."""
+        """Improved again under a larger plan, for as long as the plan falls short at the peak."""
 
         def unmet(estimate: Estimate) -> Demand | None:
             marginal = estimate.marginal()
-            return marginal.demand(HEADROOM) if marginal.solver.too_small else None
+            demand = marginal.demand(HEADROOM)
+            short = marginal.solver.too_small or estimate.plan.is_outgrown(demand)
+            return demand if short else None
 
         def again(old: Estimate, plan: Plan) -> Estimate:
             return improve(old._under(plan.in_place_of(old.plan)))

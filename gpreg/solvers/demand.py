@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gpreg._types import Floats, Mask
+from gpreg._types import Floats
 from gpreg.solvers.process import Process
 
 LEAST_HEADROOM = 1.2  # that a plan must have around a mode, whatever more was asked for
@@ -33,13 +33,14 @@ class Demand:
     evaluations: int = 100  # that the plan will serve: by default, those of a search
     spare: float = 0  # operations that each basis may spend on reaching further than it need
 
-    longest: Floats | None = None  # the values with the longest length-scales, if not the typical
+    longest: Floats | None = None  # the values whose kernels reach furthest, if not the typical
     shares: Mapping[str, float] = field(default_factory=dict)  # of the ratio, for each process
 
-    def over(self, values: Floats, lengthscales: Mask) -> Demand:
-        """Extended to the length-scales in each row of values."""
-        extremes, longest = np.where(lengthscales, [values.min(0), values.max(0)], self.values)
-        return replace(self, extremes=extremes, longest=longest)
+    def over(self, values: Floats, kinds: np.ndarray) -> Demand:
+        """Extended to each row of values. A kernel's tail is the longer, the less its shape."""
+        least, most, lengthscales = values.min(0), values.max(0), kinds == "lengthscale"
+        longest = np.select([lengthscales, kinds == "shape"], [most, least], self.values)
+        return replace(self, extremes=np.where(lengthscales, least, self.values), longest=longest)
 
     def among(self, processes: Collection[Process]) -> Demand:
         """A process with little of the variance needs less accuracy of its own."""

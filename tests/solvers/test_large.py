@@ -10,7 +10,12 @@ from scipy import stats
 
 import gpreg
 from gpreg.marginal import modes, objective
+from gpreg.marginal.ascent import Peak, ascend
+from gpreg.marginal.criterion import Criterion
+from gpreg.mcmc.sampler import demand_of_draws
+from gpreg.optimise.estimate import Estimate
 from gpreg.solvers import plan, planner
+from gpreg.solvers.demand import Demand
 from gpreg.solvers.structures.vecchia import Vecchia
 from tests import FIXTURES
 
@@ -89,6 +94,35 @@ def test_a_long_series_with_a_short_lengthscale_gets_a_band_and_the_dense_optimu
     exact = gpreg.fit(f"{left} ~ gp(t)", data, method="map", solver="dense")
     assert fit.posterior.solver.startswith("banded")
     assert_allclose(fit.params, exact.params, rtol=0.01, atol=1e-3)
+
+
+def test_draws_outgrow_a_band_by_their_shape_as_by_their_lengthscale():
+    data = {"t": np.arange(720.0), "y": np.random.default_rng(0).normal(size=720)}
+    problem = gpreg.Model("y ~ gp(t, kernel='rq')", data, solver="banded")._problem
+    names = [each.name for each in problem.parameters]
+    values = np.ones((100, len(names)))
+    values[:, names.index("gp(t).alpha")] = 20
+    band = problem.planner(0.01).plan(demand_of_draws(problem, values, 10))
+    assert not band.is_outgrown(demand_of_draws(problem, values, 10))
+    values[:10, names.index("gp(t).alpha")] = 5
+    assert band.is_outgrown(demand_of_draws(problem, values, 10))
+
+
+def test_an_estimate_is_not_left_at_the_limit_of_a_band():
+    t = np.arange(720.0)
+    data = {"t": t, "y": np.sin(t / 6) + np.random.default_rng(0).normal(0, 0.3, t.size)}
+    problem = gpreg.Model("y ~ gp(t)", data, solver="banded")._problem.for_optimiser("map")
+    planner, theta = problem.planner(0.01), problem.space.start.copy()
+    values = problem.space.values(theta)
+    values[problem.kinds == "lengthscale"] = 1
+    narrow, covariance = planner.plan(Demand(values, 10)), objective.rough_covariance(problem)
+
+    def climb(start):
+        return replace(start, peak=ascend(start.criterion, start.peak.theta, covariance, 1e-3))
+
+    peak = Peak(problem.space.theta(values), -np.inf, covariance=covariance, converged=False)
+    top = climb(Estimate(Criterion(problem, narrow, "map"), peak)).refined(planner, climb)
+    assert top.marginal().values[problem.kinds == "lengthscale"] > 10
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
