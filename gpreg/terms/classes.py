@@ -157,6 +157,11 @@ class ClassCurves(GP):
 
     @classmethod
     def of(cls, spec: Any, training: Training, first: int) -> Self:
+        if len(training.design.submodels) > 1:
+            raise FormulaError(
+                "latent() cannot be in a model with several linear predictors. Use one formula, "
+                "and binary() or ordinal() in place of nominal()."
+            )
         gp = next(gp for gp in training.design.gps if gp.term == spec.label)
         assert gp.classes
         classes, x = gp.classes, training.rows.inputs[gp.label]

@@ -101,6 +101,11 @@ def test_a_parameter_without_a_formula_is_the_same_in_every_row():
         fitted("hurdle").predict(NEW, "sigma")
 
 
+def test_an_effect_does_not_need_the_offset_of_a_further_formula():
+    fit = gpreg.fit("y ~ x; sigma ~ offset(z / 2)", DATA, method="ml")
+    assert_allclose(fit.effect("x", [1], reference=0)["mean"], fit.params["x"])
+
+
 def test_a_nominal_response_has_a_column_for_each_level():
     fit = fitted("nominal")
     assert fit.predict(NEW).columns.tolist() == list("pqr")

@@ -293,6 +293,12 @@ def test_refusals(few, right, options, error, message):
         gpreg.fit(f"y ~ {right}", few.assign(x=few["t"].mask(few.index < 2)), **options)
 
 
+def test_a_nominal_response_is_refused_for_its_predictors(few):
+    data = few.assign(kind=np.resize(list("abc"), len(few)))
+    with pytest.raises(FormulaError, match="several linear predictors"):
+        gpreg.fit("nominal(kind) ~ gp(t, by=latent(id)) + (1 | id)", data)
+
+
 def test_refusals_after_a_fit(few, three):
     with pytest.raises(DataError, match="classes from 1 to 3"):
         three[0].predict({"t": [1], "u": [0], STATED: [0]})

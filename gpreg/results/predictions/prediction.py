@@ -402,9 +402,8 @@ def fill_unused(posterior: Posterior, rows: Rows, terms: Collection[str]) -> Row
     """The rows with a training row's values for the terms left out, whose gaps do not matter."""
     design = posterior.design
     linear = rows.linear.copy()
-    for label, columns in design.linear_terms.items():
-        if label not in terms:
-            linear[:, columns] = design.rows.linear[0, columns]
+    unused = [each.term not in terms for each in posterior.problem.linear.parameters]
+    linear[:, unused] = design.rows.linear[0, unused]
     owners = {gp.label: gp.term for gp in design.gps}
     inputs = rows.inputs | {
         label: np.tile(x[0], (len(rows), 1))
