@@ -1,7 +1,6 @@
 """NumPyro on `accel ~ gp(times); sigma ~ gp(times)`, under gpreg's default priors.
 
-It reads the data and the priors' scales as JSON, and writes a line of JSON for each seed. Each
-chain is one scan, compiled before the clock starts.
+It reads the data and the priors' scales as JSON, and writes a line of JSON for each seed.
 """
 
 import json
@@ -16,10 +15,9 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro.infer import NUTS
 
-from benchmarks.measure import timed
 from benchmarks.peers.hilbert import Basis
+from benchmarks.peers.numpyro_chains import timed_runs
 
-CHAINS, TUNE, DRAWS = 4, 1000, 1000
 # For each curve, the basis functions that the data pin down, and the rest.
 SIZES = {"": (18, 22), "sigma.": (10, 20)}
 LINE = dist.ImproperUniform(dist.constraints.real, (), ())
@@ -62,25 +60,7 @@ def main() -> None:
         values={"log_z": 0.0, "sigma.log_z": -0.5, "sigma.level": given["log_sigma"]}
     )
     kernel = NUTS(partial(model, given), dense_mass=True, init_strategy=start)
-    keys = [jax.random.split(jax.random.PRNGKey(seed), CHAINS) for seed in given["seeds"]]
-    starts = [[kernel.init(key, TUNE, None, (), {}) for key in run] for run in keys]
-    constrain = kernel.postprocess_fn((), {})
-
-    def step(state: Any, _: None) -> tuple[Any, Any]:
-        state = kernel.sample(state, (), {})
-        return state, state.z
-
-    def chain(state: Any) -> Any:
-        path = jax.lax.scan(step, state, None, TUNE + DRAWS)[1]
-        return jax.vmap(constrain)(jax.tree.map(lambda values: values[TUNE:], path))
-
-    compiled = jax.jit(chain).lower(starts[0][0]).compile()
-
-    def run_chains(states: list[Any]) -> list[Any]:
-        return [jax.block_until_ready(compiled(state)) for state in states]
-
-    for states in starts:
-        chains, seconds = timed(run_chains, states)
+    for chains, seconds in timed_runs(kernel, given["seeds"]):
         draws = {name: [one[name].tolist() for one in chains] for name in given["names"]}
         print(json.dumps({"seconds": seconds, "draws": draws}))
 

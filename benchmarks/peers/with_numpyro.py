@@ -1,8 +1,7 @@
-"""NumPyro on the binary workloads. Each chain is one scan, compiled before the clock starts."""
+"""NumPyro on the binary workloads."""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +11,11 @@ import numpyro.distributions as dist
 import pandas as pd
 from numpyro.infer import NUTS
 
-from benchmarks.measure import Run, timed
+from benchmarks.measure import Run
 from benchmarks.peers.hilbert import Basis
+from benchmarks.peers.numpyro_chains import timed_runs
 from benchmarks.reference import REFERENCE, score_draws
 
-CHAINS, TUNE, DRAWS = 4, 1000, 1000
 CENTRED, UNCENTRED = 14, 26
 PARAMETERS = ("intercept", "lengthscale", "sd", "r")  # in the order of the reference posteriors
 
@@ -47,25 +46,7 @@ def model(df: pd.DataFrame, power: bool) -> None:
 def sample(workload: str, data: pd.DataFrame, seeds: range) -> Iterator[Run]:
     numpyro.enable_x64()
     kernel = NUTS(partial(model, data, workload == "binary"))
-    keys = [jax.random.split(jax.random.PRNGKey(seed), CHAINS) for seed in seeds]
-    starts = [[kernel.init(key, TUNE, None, (), {}) for key in run] for run in keys]
-    constrain = kernel.postprocess_fn((), {})
-
-    def step(state: Any, _: None) -> tuple[Any, Any]:
-        state = kernel.sample(state, (), {})
-        return state, state.z
-
-    def chain(state: Any) -> Any:
-        path = jax.lax.scan(step, state, None, TUNE + DRAWS)[1]
-        return jax.vmap(constrain)(jax.tree.map(lambda values: values[TUNE:], path))
-
-    compiled = jax.jit(chain).lower(starts[0][0]).compile()
-
-    def run_chains(states: list[Any]) -> list[Any]:
-        return [jax.block_until_ready(compiled(state)) for state in states]
-
-    for states in starts:
-        chains, seconds = timed(run_chains, states)
+    for chains, seconds in timed_runs(kernel, seeds):
         names = [name for name in PARAMETERS if name in chains[0]]
         arrays = [np.stack([one[name] for one in chains]) for name in names]
         draws = dict(zip(REFERENCE[workload], arrays, strict=True))

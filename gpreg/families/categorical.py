@@ -74,6 +74,10 @@ class Levels(Family):
     categorical = discrete = True
     _levels: tuple[Any, ...]
 
+    @classmethod
+    def declared_levels(cls, options: Mapping[str, Any]) -> tuple[Any, ...]:
+        return tuple(options.get("levels", ()))
+
     def _counts(self, response: Response) -> Floats:
         return np.bincount(level_codes(response), response.weights, len(self._levels)).astype(float)
 
@@ -192,10 +196,6 @@ class Ordinal(_Categorical):
     @classmethod
     def formula_parameters(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
         return ("scale",)
-
-    @classmethod
-    def declared_levels(cls, options: Mapping[str, Any]) -> tuple[Any, ...]:
-        return tuple(options.get("levels", ()))
 
     @classmethod
     def find_levels(

@@ -47,10 +47,6 @@ class Nominal(Levels):
         return tuple(names)
 
     @classmethod
-    def declared_levels(cls, options: Mapping[str, Any]) -> tuple[Any, ...]:
-        return tuple(options.get("levels", ()))
-
-    @classmethod
     def find_levels(
         cls, column: pd.Categorical, name: str, text: str, options: Mapping[str, Any]
     ) -> tuple[Any, ...]:
