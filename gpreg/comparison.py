@@ -15,7 +15,8 @@ from gpreg.design.data.columns import to_numbers
 from gpreg.errors import DataError
 from gpreg.results import Results
 from gpreg.results.arguments import check_choice
-from gpreg.results.comparing.elpd import Elpd, loo_subjects, standard_error, warn_if_unreliable
+from gpreg.results.comparing.elpd import Elpd, standard_error, warn_if_unreliable
+from gpreg.results.terms.classes import loo_subjects
 
 STEP = 1e-6  # of a central difference, as a share of the value
 
@@ -80,11 +81,10 @@ def _estimate(fit: Results, criterion: str) -> Elpd:
 
 def _summed(fit: Results, estimate: Elpd, by_row: Floats) -> Floats:
     """Over each of the units that the estimate leaves out."""
-    design = fit.posterior.design
-    if estimate.unit == "row" or not design.classes:
+    if estimate.parts is None:
         return by_row
-    sums = np.bincount(design.classes.subjects(design.rows), by_row * design.response.frequencies)
-    return np.asarray(sums, float)
+    frequencies = fit.posterior.design.response.frequencies
+    return np.asarray(np.bincount(estimate.parts, by_row * frequencies), float)
 
 
 def _matching_subjects(first: Elpd, other: Elpd) -> Integers:

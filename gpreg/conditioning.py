@@ -118,13 +118,11 @@ def _along_draws(posterior: Posterior, problem: Problem) -> Posterior:
     """One chain passes through the draws of θ: all of them if each is cheap, else evenly spaced."""
     assert posterior.draws is not None and posterior.convergence
     plan, whole = _plan_for_draws(posterior, problem, np.concatenate(posterior.draws)), problem
-    if known := posterior.membership:  # the chain starts from these, and keeps their labels
-        classes = problem.stated_classes
-        classes[: len(known.likeliest)] = known.likeliest
-        problem = problem.classified(classes)
+    for each in posterior.unknowns:  # the chain starts from these, and keeps their labels
+        problem = each.typical(problem)
         plan = problem.adopt(plan)
     chains, length, _ = posterior.draws.shape
-    exact = problem.family.conjugate and not (problem.covariates or known)
+    exact = problem.family.conjugate and not problem.columns_move
     stride = (
         1
         if exact and not plan.structure
@@ -146,9 +144,10 @@ def _along_draws(posterior: Posterior, problem: Problem) -> Posterior:
     checks = replace(
         checks, ess_bulk=np.minimum(checks.ess_bulk, len(path)), thin=checks.thin * stride
     )
-    membership = known and pool.membership and replace(pool.membership, rhat=known.rhat)
+    pairs = zip(pool.unknowns, posterior.unknowns, strict=True)
+    unknowns = tuple(replace(new, rhat=old.rhat) for new, old in pairs)
     model = pool.predictor(whole)
-    return Posterior(whole, "mcmc", model, draws, imputed, checks, membership=membership)
+    return Posterior(whole, "mcmc", model, draws, imputed, checks, unknowns=unknowns)
 
 
 def _thetas(problem: Problem, values: Floats) -> Floats:

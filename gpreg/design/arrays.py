@@ -117,6 +117,11 @@ class GPTerm:
         return bool(self.kernel)
 
     @property
+    def unobserved(self) -> dict[str, range]:
+        """The levels of each factor that splits it, and which only new rows have a column for."""
+        return {self.classes.column: self.classes.levels} if self.classes else {}
+
+    @property
     def has_own_axis(self) -> bool:
         """Whether that function runs along `grid`, and not along the data's columns."""
         return self.grid is not None

@@ -59,6 +59,11 @@ class Design:
     def classes(self) -> Classes | None:
         return next((gp.classes for gp in self.gps if gp.classes), None)
 
+    @cached_property
+    def unobserved(self) -> dict[str, range]:
+        """The levels of each factor that the data lack, but new rows may state."""
+        return {name: levels for gp in self.gps for name, levels in gp.unobserved.items()}
+
     @property
     def term_labels(self) -> list[str]:
         return list(self.term_columns)

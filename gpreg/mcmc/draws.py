@@ -10,11 +10,9 @@ import numpy as np
 
 from gpreg._types import Floats, Integers, Mask
 from gpreg.mcmc.chains import Trace, pooled, strided
-from gpreg.mcmc.classes.labels import relabelled
 from gpreg.mcmc.representatives import representatives
 from gpreg.mcmc.target import TargetSpec
-from gpreg.posterior.classes.membership import Membership
-from gpreg.posterior.classes.predictor import ClassPredictor
+from gpreg.mcmc.updates.base import Records
 from gpreg.posterior.components import SiteData
 from gpreg.posterior.imputations import Imputations, completed_gaps
 from gpreg.posterior.integration import Integrator
@@ -45,11 +43,12 @@ class PooledDraws:
     """`draws` is (chain, draw, parameter), and `imputed` (chain, draw, missing value)."""
 
     def __init__(self, spec: TargetSpec, traces: list[Trace]) -> None:
-        self.membership = None
-        if spec.problem.design.classes:
-            traces = relabelled(traces, spec.problem, spec.plan)
-            self.membership = Membership.of([trace.draws for trace in traces])
-        self.spec, self.traces = spec, traces
+        records: Records = [trace.draws for trace in traces]
+        for update in spec.updates:
+            records = update.aligned(records, spec.problem, spec.plan)
+        traces = [replace(each, draws=dict(own)) for each, own in zip(traces, records, strict=True)]
+        self.spec, self.traces, self.records = spec, traces, records
+        self.unknowns = tuple(own for each in spec.updates for own in each.unknowns(records))
         problem, shape = spec.problem, (len(traces), len(traces[0].draws["thetas"]))
         self.coefficients = pooled(traces, "coefficients")
         if spec.regression:
@@ -57,7 +56,6 @@ class PooledDraws:
             self.coefficients = spec.regression.draws(pooled(traces, "scales"), rng)
         values = problem.space.values(pooled(traces, "thetas"))
         values = problem.linear.report(values, self.coefficients[:, spec.plan.basis_columns :])
-        self.records = [trace.draws for trace in traces]
         for update in spec.updates:
             values = update.report(self.records, values)
         self.imputations, self.imputed = None, np.zeros((*shape, 0))
@@ -110,15 +108,15 @@ class PooledDraws:
         problem, plan = whole, plan.beside(problem.drawn)
         if imputations:
             problem = imputations.typical(problem)
-        if imputations or self.membership:
+        if problem.columns_move:
             plan = problem.adopt(plan)
         scales = pooled(self.traces, "scales")[kept]
         if self.drops_nugget:
             plan, scales = replace(plan, nugget=0.0), values[:, problem.family_slot("sigma")] ** -2
         slopes = self.drawn.slopes[kept] if self.drawn else None
         predictor = Predictor(problem, plan, values, basis, weights, scales, sites, slopes=slopes)
-        if self.membership:
-            predictor = ClassPredictor.of(predictor, pooled(self.traces, "classes")[kept])
+        for update in self.spec.updates:
+            predictor = update.predictor(predictor, self.records, kept)
         return Integrator(predictor, imputations) if imputations else predictor
 
     def _at_few_thetas(self, count: int, operations: float) -> tuple[Integers, Floats, Floats]:

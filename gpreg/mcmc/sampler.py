@@ -117,7 +117,7 @@ class Sampler:
             convergence=convergence,
             remarks=(*notes, *warn_of(self._doubts())),
             drawn=pool.drawn,
-            membership=pool.membership,
+            unknowns=pool.unknowns,
         )
 
     def _draw(self, warmup: schedule.Warmup) -> tuple[PooledDraws, Convergence]:
@@ -141,7 +141,7 @@ class Sampler:
             pool = PooledDraws(self.spec, traces)
             rhat, ess = diagnose(*pool.judged())
             imputed_rhat = worst_rhat(pool.imputed)
-            others = [imputed_rhat, pool.membership.rhat if pool.membership else 1]
+            others = [imputed_rhat, *(each.rhat for each in pool.unknowns)]
             run = self._describe(traces, effort, np.append(rhat, others), ess)
             action, effort = schedule.decide(run)
             if action == "stop":

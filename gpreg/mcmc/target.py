@@ -46,7 +46,7 @@ class TargetSpec:
         self.summary = self.merged = None
         if problem.summarises(plan):
             self.summary = plan.stream(surrogate.weights, problem.centred)  # once for all chains
-        elif not (problem.covariates or problem.design.classes):
+        elif not problem.columns_move:
             self.summary = plan.summarise(surrogate.weights, self.centred)
         if problem.unchanging and self.summary and plan.bases and plan.structure:
             last = plan.fixed.shape[1] + 1

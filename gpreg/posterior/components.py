@@ -7,6 +7,8 @@ component, in which the coefficients vary too.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -15,6 +17,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from gpreg._types import Floats, Integers
+from gpreg.design import Design
 from gpreg.problem.problem import Problem
 from gpreg.solvers.bases.base import Basis
 from gpreg.solvers.plan import Plan
@@ -68,6 +71,25 @@ class Spread:
 
     parameters: Floats  # (r, parameters)
     basis: Floats  # (r, basis columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Unknowns(ABC):
+    """The posterior of things that an update draws for the rows, and that are not parameters."""
+
+    rhat: float  # for the worst of them
+
+    @abstractmethod
+    def problems(self) -> list[str]:
+        """How the chains disagree about them, if they do."""
+
+    @abstractmethod
+    def typical(self, problem: Problem) -> Problem:
+        """With their likeliest values in the problem's rows, of which the fit's come first."""
+
+    @abstractmethod
+    def table(self, design: Design, edf: Mapping[str, float]) -> list[list[str]]:
+        """For a summary: the headers, and then the rows."""
 
 
 @dataclass(frozen=True, eq=False)

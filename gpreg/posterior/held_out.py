@@ -8,15 +8,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, ndtri
+from scipy.special import ndtri
 
 from gpreg._types import Floats, Integers, Mask, Matrix
 from gpreg.design.arrays import Rows
 from gpreg.marginal.likelihood import GaussianMarginal
-from gpreg.posterior.classes.left_out import InEachClass
 from gpreg.posterior.imputations import completed_gaps
 from gpreg.posterior.integration import Integrator
-from gpreg.posterior.predictor import Predictor, jointly
+from gpreg.posterior.predictor import Densities, Predictor, jointly
 from gpreg.problem.problem import Problem
 from gpreg.problem.ties import ties
 from gpreg.solvers.conditional import Conditional, RowSpread, mean_coefficients
@@ -32,7 +31,6 @@ SLIGHT = 0.01  # a leverage, below which a row's share of the total hardly depen
 
 # A draw's position, and the rows' residuals and leverages given its θ.
 Moments = tuple[int, Floats, Floats]
-Densities = tuple[int, Floats, Floats]  # the same, but log densities without each row and with it
 
 
 class HeldOut(NamedTuple):
@@ -57,8 +55,8 @@ def given_others(model: Predictor | Integrator, count: int | None) -> HeldOut:
     lone = _lone_rows(fit)
     out = np.full((chosen.size, len(problem.rows)), np.nan)
     within = np.full(len(problem.rows), -np.inf)
-    densities = _over_classes if problem.design.classes else _of_one_class
-    for draw, left_out, own in densities(model, chosen):
+    densities = fit.own_densities(chosen, (_completed(model, k) for k in chosen))
+    for draw, left_out, own in densities or _from_leverages(model, chosen):
         out[draw] = left_out
         np.logaddexp(within, own, out=within)
     failed = np.isnan(out[:, 0])
@@ -101,7 +99,7 @@ class _Leverages:
         return out
 
 
-def _densities(residuals: Floats, leverages: Floats, precisions: Floats) -> list[Floats]:
+def row_densities(residuals: Floats, leverages: Floats, precisions: Floats) -> list[Floats]:
     """Of each row without it, and with it."""
     squares, left = precisions * residuals**2, np.maximum(1 - leverages, 1e-14)
     without = np.log(precisions * left / (2 * np.pi)) - squares / left
@@ -109,12 +107,12 @@ def _densities(residuals: Floats, leverages: Floats, precisions: Floats) -> list
     return [without / 2, within / 2]
 
 
-def _of_one_class(model: Predictor | Integrator, chosen: Integers) -> Iterator[Densities]:
+def _from_leverages(model: Predictor | Integrator, chosen: Integers) -> Iterator[Densities]:
     fit = model.fit
     moments = _streamed_moments if fit.problem.summarises(fit.plan) else _moments
     for draw, residuals, leverages in moments(model, chosen):
         precisions = fit.scales[chosen[draw]] * fit.problem.response.weights
-        without, within = _densities(residuals, leverages, precisions)
+        without, within = row_densities(residuals, leverages, precisions)
         yield draw, without, within
 
 
@@ -124,18 +122,6 @@ def _completed(model: Predictor | Integrator, k: int) -> Problem:
     if isinstance(model, Integrator):
         return problem.completed(completed_gaps(problem, model.imputations.values[k]))
     return problem
-
-
-def _over_classes(model: Predictor | Integrator, chosen: Integers) -> Iterator[Densities]:
-    fit = model.fit
-    rows = InEachClass(fit, fit.problem)
-    for draw, k in enumerate(chosen):
-        if (filled := _completed(model, k)) is not fit.problem:
-            rows = InEachClass(fit, filled)
-        residuals, variances, logs = rows.moments(k)
-        precisions = fit.scales[k] * filled.response.weights
-        without, within = _densities(residuals, precisions * variances, precisions)
-        yield draw, -logsumexp(logs - without, axis=0), logsumexp(logs + within, axis=0)
 
 
 def _moments(model: Predictor | Integrator, chosen: Integers) -> Iterator[Moments]:

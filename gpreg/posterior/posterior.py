@@ -16,8 +16,7 @@ from gpreg.families import Family
 from gpreg.marginal.likelihood import GaussianMarginal
 from gpreg.parallel import blas_threads
 from gpreg.posterior import held_out
-from gpreg.posterior.classes.membership import Membership
-from gpreg.posterior.components import Spread
+from gpreg.posterior.components import Spread, Unknowns
 from gpreg.posterior.convergence import Convergence
 from gpreg.posterior.imputations import completed_gaps
 from gpreg.posterior.integration import Integrator
@@ -46,7 +45,7 @@ class Posterior:
     remarks: tuple[str, ...] = ()
     drawn: DrawnCoefficients | None = None
     plain_reports: bool = False  # as in format 1: see storage/migrations/reports.py
-    membership: Membership | None = None
+    unknowns: tuple[Unknowns, ...] = ()
 
     @property
     def design(self) -> Design:
@@ -157,7 +156,7 @@ class Posterior:
         """With one component, in which η has the mean and variance that it has under these shares
         of the components. None unless η is linear in their coefficients."""
         fit, eta = self.fit, self.problem.eta
-        others = fit.sites or eta.offset_terms or eta.updated_terms or self.membership
+        others = fit.sites or eta.offset_terms or eta.updated_terms or eta.moving_processes
         if others or fit.spread or fit is not self.model:
             return None
         linear = len(eta.linear.parameters)
@@ -181,7 +180,8 @@ class Posterior:
         names = [each.name for each in self.parameters]
         names += [self.drawn.names[j] for j in self.drawn.watched] if self.drawn else []
         problems = self.convergence.problems(names) if self.convergence else []
-        if problems := problems + (self.membership.problems() if self.membership else []):
+        problems += [text for each in self.unknowns for text in each.problems()]
+        if problems:
             return (
                 f"The chains have not converged: {' and '.join(problems)}. "
                 "Ask for more draws, or simplify the model."
@@ -289,8 +289,8 @@ class Posterior:
     @cached_property
     def _freedom(self) -> dict[str, float]:
         plan, values = self.fit.plan.solved, self._centre
-        if self.membership:
-            plan = self.fit.problem.classified(self.membership.likeliest).adopt(plan)
+        for each in self.unknowns:
+            plan = each.typical(self.fit.problem).adopt(plan)
         if self.problem.summarises(plan):
             solver = plan.compile_summarised(self.fit.weights, self.fit.problem.centred)
         else:

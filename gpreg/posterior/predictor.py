@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from gpreg._types import Floats
+from gpreg._types import Floats, Integers
 from gpreg.design.arrays import Rows
 from gpreg.posterior.components import Components
 from gpreg.posterior.evaluation import Evaluation
@@ -22,6 +22,8 @@ class Jointly:
 
 
 Terms = Collection[str] | Jointly | None
+# A component's position among those chosen, and the rows' log densities without each and with it.
+Densities = tuple[int, Floats, Floats]
 
 
 def jointly(problem: Problem, terms: Collection[str] | None) -> Terms:
@@ -91,6 +93,15 @@ class Predictor(Components):
         if self.spread and self.problem.family.timed:  # the baseline's error goes with η's
             return eta, self.values[chosen, own] + noise @ self.spread.parameters[:, own]
         return eta, self.values[chosen, own]
+
+    def own_densities(
+        self, chosen: Integers, problems: Iterable[Problem]
+    ) -> Iterator[Densities] | None:
+        """Of a Gaussian response, in these components and with their imputed values.
+
+        None where η is Gaussian given those and θ, so that its leverages give the densities.
+        """
+        return None
 
     def settles(self, rows: Rows, terms: Terms) -> bool:
         """Whether each component fixes η at these rows."""

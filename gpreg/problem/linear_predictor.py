@@ -78,6 +78,11 @@ class LinearPredictor:
     def updated_terms(self) -> list[Term]:
         return [term for term in self.terms if term.has_update]
 
+    @property
+    def moving_processes(self) -> list[Process]:
+        """Those whose multipliers an update rewrites."""
+        return [each for each in self.processes if each.multiplier_moves]
+
     def compile_offset(self, training: Training, gaps: Floats) -> Offset:
         (known, _, columns), sampled, terms = self.split, self.linear.sampled, self.offset_terms
         if not terms:
@@ -132,15 +137,6 @@ class LinearPredictor:
     ) -> list[Value]:
         parts = (term.value(values, rows, slopes) for term in self.terms if wanted(term.label))
         return [part for part in parts if part]
-
-    def term(self, label: str) -> Term:
-        return next(each for each in self.terms if each.label == label)
-
-    def pick_classes(self, label: str, values: Floats, rows: Rows, uniforms: Floats) -> Integers:
-        """(draws, rows): the class of this term in whose prior probability each uniform falls."""
-        bounds = self.term(label).class_probabilities(values, rows).cumsum(axis=2)[..., :-1]
-        classes = (bounds < uniforms[..., None]).sum(axis=2)
-        return np.broadcast_to(classes, (len(values), len(rows)))
 
     def total(self, values: Floats, rows: Rows, rng: np.random.Generator | None = None) -> Floats:
         """(draws, η). With `rng`, what the parameters leave open is drawn from its prior."""

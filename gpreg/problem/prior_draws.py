@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpreg._types import Floats, Mask
+from gpreg._types import Floats
 from gpreg.families import unstacked
 from gpreg.priors import ParameterSpace
 from gpreg.problem.problem import Problem
@@ -68,7 +68,9 @@ def draw_responses(problem: Problem, values: Floats, rng: np.random.Generator) -
     """A response for every row, and fresh processes, under each parameter vector."""
     rows, response = problem.design.rows, problem.design.response
     eta = problem.eta.total(values, rows, rng)
-    multipliers = _class_multipliers(problem, values, rng)
+    multipliers: dict[str, Floats] = {}
+    for term in problem.eta.terms:
+        multipliers |= term.draw_multipliers(values, rows, rng)
     for own in problem.processes:
         process = replace(own, x=own.inputs(rows), moving=np.zeros(len(rows), bool))
         planner = replace(
@@ -87,16 +89,3 @@ def draw_responses(problem: Problem, values: Floats, rng: np.random.Generator) -
         part(eta, own.predictor, len(rows))[:] += drawn * multipliers.get(own.label, 1)
     own_values = values[:, problem.family_slots]
     return problem.family.sample(response, unstacked(eta, problem.predictors), own_values, rng)
-
-
-def _class_multipliers(
-    problem: Problem, values: Floats, rng: np.random.Generator
-) -> dict[str, Mask]:
-    """For the curve of each latent class: whether a row is in it, in each draw."""
-    if not (classes := problem.design.classes):
-        return {}
-    rows = problem.design.rows
-    subjects = classes.subjects(rows)
-    uniforms = rng.random((len(values), subjects.max() + 1))[:, subjects]
-    picked = problem.eta.pick_classes(classes.term, values, rows, uniforms)
-    return {label: picked == c for c, label in enumerate(classes.curves)}

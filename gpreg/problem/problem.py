@@ -13,7 +13,7 @@ from gpreg._cython.mcmc.offset import Offset
 from gpreg._cython.priors.joint_prior import JointPrior
 from gpreg._cython.solvers.stacked import positive_definite
 from gpreg._types import Floats, Integers, Mask
-from gpreg.design import Design
+from gpreg.design import Design, Rows
 from gpreg.errors import DataError, FormulaError
 from gpreg.families import Family
 from gpreg.kernels.reference import Reference, reference_prior
@@ -162,24 +162,13 @@ class Problem(Training):
         """Of the levels of the family's own curves, which are neither in θ nor reported."""
         return np.flatnonzero(self.kinds == "latent")
 
+    def at(self, rows: Rows) -> Self:
+        """With other values in the same rows."""
+        return self._with(self.eta.at(rows))
+
     def completed(self, gaps: Floats) -> Self:
         """With these values in the gaps."""
-        return self._with(self.eta.at(self.design.complete(self.rows, gaps)))
-
-    def classified(self, classes: Integers) -> Self:
-        """With each subject in the given latent class, or in none for −1."""
-        own = self.design.classes
-        assert own
-        return self._with(self.eta.at(own.assign(self.rows, classes[own.subjects(self.rows)])))
-
-    @property
-    def stated_classes(self) -> Integers:
-        """What `classified` was given; otherwise −1 for each subject."""
-        own = self.design.classes
-        assert own
-        classes = np.full(own.subjects(self.design.rows).max() + 1, -1)
-        classes[own.subjects(self.rows)] = own.stated(self.rows)
-        return classes
+        return self.at(self.design.complete(self.rows, gaps))
 
     def shifted(self, effect: Floats) -> Self:
         """With this added to the offset."""
@@ -288,13 +277,18 @@ class Problem(Training):
         return np.repeat([each.unit for each in self.scales], self.linear.fixed_counts)
 
     @property
+    def columns_move(self) -> bool:
+        """Whether a plan's columns can differ between draws, by imputed values or multipliers."""
+        return bool(self.covariates or self.eta.moving_processes)
+
+    @property
     def unchanging(self) -> bool:
         """Whether solvers observe one response, with one set of weights, throughout a fit."""
         return (
             self.family.conjugate
-            and not self.design.classes
             and not any(each.layout.constrained for each in self.processes)
-            and not (self.offset_varies or self.covariates or self.eta.updated_terms or self.drawn)
+            and not (self.offset_varies or self.columns_move)
+            and not (self.eta.updated_terms or self.drawn)
         )
 
     def summarises(self, plan: Plan) -> bool:

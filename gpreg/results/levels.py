@@ -172,7 +172,8 @@ def _absorbed(posterior: Posterior) -> tuple[list[GPTerm], Floats]:
     and those combinations: (curves, P).
     """
     design, rows = posterior.design, posterior.problem.rows
-    gps = [gp for gp in design.gps if gp.by and not (gp.group or gp.classes)]
+    moving = {each.label for each in posterior.problem.eta.moving_processes}
+    gps = [gp for gp in design.gps if gp.by and not gp.group and gp.label not in moving]
     shifts = np.zeros((len(gps), len(posterior.parameters)))
     spanned = np.zeros(len(gps), bool)
     for k, submodel in enumerate(design.submodels):

@@ -12,7 +12,6 @@ from gpreg.posterior.convergence import diagnose
 from gpreg.results.comparing import criteria
 from gpreg.results.tables import WIDTH, Summary, text_table
 from gpreg.results.terms import relevance
-from gpreg.results.terms.classes import class_table
 from gpreg.results.terms.subjects import group_counts
 
 if TYPE_CHECKING:
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from statsmodels.iolib.table import SimpleTable
 
     from gpreg.design import GPTerm
+    from gpreg.posterior.components import Unknowns
     from gpreg.posterior.posterior import Posterior
     from gpreg.results.fitted import FittedModel
     from gpreg.terms.drawn import DrawnCoefficients
@@ -48,7 +48,7 @@ def summarise(
     tables += [
         *_smooth_table(posterior, smooths),
         *_group_table(posterior),
-        *_class_table(posterior),
+        *(_unknowns_table(posterior, each) for each in posterior.unknowns),
     ]
     tables += [_drawn_table(posterior.drawn, alpha)] if posterior.drawn else []
     tables += _prior_table(posterior) if full else []
@@ -226,15 +226,9 @@ def _group_table(posterior: Posterior) -> list[SimpleTable]:
     return [text_table(rows, headers, "llrr")] if rows else []
 
 
-def _class_table(posterior: Posterior) -> list[SimpleTable]:
-    if not posterior.membership:
-        return []
-    rows = [
-        [str(level), f"{count:,.0f}", f"{certainty:.3f}" if count else "", f"{edf:.2f}"]
-        for level, count, certainty, edf in class_table(posterior).itertuples()
-    ]
-    headers = ["Class", "likeliest for", "their mean probability", "edf"]
-    return [text_table(rows, headers, "lrrr")]
+def _unknowns_table(posterior: Posterior, unknowns: Unknowns) -> SimpleTable:
+    headers, *rows = unknowns.table(posterior.design, posterior.edf())
+    return text_table(rows, headers, "l".ljust(len(headers), "r"))
 
 
 def _kernel(gp: GPTerm) -> str:
@@ -287,10 +281,7 @@ def _notes(fit: FittedModel, full: bool) -> list[str]:
             "edf: effective degrees of freedom. A straight line has 1; more is wigglier. "
             "p(flat) tests against no effect, and p(line) against a straight line."
         )
-    if design.classes and design.classes.given:
-        notes.append(
-            "Shares are at the means of given=, whose coefficients are log odds against class 1."
-        )
+    notes += [note for term in posterior.problem.eta.terms for note in term.footnotes()]
     if details:
         notes.append("summary(full=True) describes the models for the imputed covariates.")
     if posterior.convergence is not None:

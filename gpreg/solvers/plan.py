@@ -97,22 +97,6 @@ class Plan:
         return replace(self, bases=(*self.bases, *drawn))
 
     @property
-    def class_bases(self) -> list[int]:
-        """The places of the latent classes' bases, which are alike and follow one another."""
-        return [j for j, basis in enumerate(self.bases) if basis.process.subjects is not None]
-
-    @property
-    def class_columns(self) -> slice:
-        return slice(self.spans[self.class_bases[0]].start, self.spans[self.class_bases[-1]].stop)
-
-    def class_basis(self) -> Floats:
-        """The columns that any one class would have, if every row were in it."""
-        basis = self.bases[self.class_bases[0]]
-        x = basis.process.x.copy(order="F")
-        x[:, -1] = 1
-        return basis.columns(x)
-
-    @property
     def width(self) -> int:
         return self.basis_columns + self.fixed.shape[1]
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from gpreg._types import Floats
 from gpreg.errors import DataError, FormulaError, suggest
 from gpreg.solvers.bases.base import Basis, Candidate
-from gpreg.solvers.classes import beside_classes, own_effects
 from gpreg.solvers.demand import Demand
+from gpreg.solvers.eligible import for_structure, own_effects
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.process import Process
 from gpreg.solvers.registry import BASES, SOLVERS, STRUCTURES
@@ -120,7 +120,7 @@ class Planner:
         """One that might spare a long run an exact structure, should it pass its check."""
         if self.evaluations < MANY_EVALUATIONS:
             return None
-        if any(each.subjects is not None for each in self.processes):
+        if any(each.multiplier_moves for each in self.processes):
             return None
         held = list(structure.processes)
         request = replace(self._request(demand, {}), processes=held, required=held)
@@ -172,10 +172,7 @@ class Planner:
         return replace(plan, bases=bases)
 
     def _request(self, demand: Demand, bases: dict[str, Candidate]) -> Request:
-        free = [each for each in self.processes if each.layout.reads_rows]
-        required = [each for each in free if each.label not in bases]
-        if any(each.subjects is not None for each in self.processes):
-            free, required = beside_classes(self.processes, bases)
+        free, required = for_structure(self.processes, bases)
         rest = [each for each in free if each not in required]
         free = required + sorted(rest, key=lambda each: -bases[each.label].columns)
         known = self.weights, self.processes, self._structures, self.held

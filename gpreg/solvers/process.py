@@ -25,7 +25,13 @@ class Process:
     units: tuple[Integers, ...] = ()  # for each gap that it reads: rows that share a value
     group: str | None = None
     predictor: int = 0  # the linear predictor that it is part of
-    subjects: Integers | None = None  # of the rows, where their latent classes set its multiplier
+    # If an update rewrites its multiplier: the sets of rows for which it does so together.
+    multiplier_units: Integers | None = None
+
+    @property
+    def multiplier_moves(self) -> bool:
+        """Then its columns differ between draws, and it may come to act at any row."""
+        return self.multiplier_units is not None
 
     def inputs(self, rows: Rows) -> Floats:
         """Its centred inputs at other rows."""
@@ -33,15 +39,15 @@ class Process:
 
     def take(self, rows: Integers | slice) -> Process:
         units = tuple(unit[rows] for unit in self.units)
-        subjects = None if self.subjects is None else self.subjects[rows]
+        own = None if self.multiplier_units is None else self.multiplier_units[rows]
         x, moving = self.x[rows], self.moving[rows]
-        return replace(self, x=x, moving=moving, units=units, subjects=subjects)
+        return replace(self, x=x, moving=moving, units=units, multiplier_units=own)
 
     @cached_property
     def support(self) -> tuple[Floats, Floats]:
         """The distinct inputs at which it acts, and the share of those rows at each."""
         d = self.layout.dimension
-        masked = self.layout.by and self.subjects is None  # any row may join a class
+        masked = self.layout.by and not self.multiplier_moves
         x = self.x[self.x[:, d] != 0, :d] if masked else self.x[:, :d]
         number, first = distinct_rows(x)
         return np.asfortranarray(x[first]), np.bincount(number) / len(x)

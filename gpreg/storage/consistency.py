@@ -66,8 +66,7 @@ def _check_sites(fit: Predictor, record: Record) -> None:
     require(moves, "fit.latent.sites.inputs does not suit the model's gaps")
     problem = fit.problem
     drawn = not fit.spread and (
-        problem.covariates
-        or problem.design.classes
+        problem.columns_move
         or any(term.updates_offset for term in problem.eta.terms)
         or fit.plan.drawn
         or not problem.family.conjugate

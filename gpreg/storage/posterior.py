@@ -13,6 +13,7 @@ import numpy as np
 
 from gpreg._types import Floats
 from gpreg.marginal.ascent import Peak
+from gpreg.posterior.classes.assigning import stated_classes
 from gpreg.posterior.classes.membership import Membership
 from gpreg.posterior.classes.predictor import ClassPredictor
 from gpreg.posterior.components import SiteData, Spread
@@ -42,22 +43,28 @@ def encode_posterior(posterior: Posterior) -> Record:
         "chains": checks
         and {"draws": posterior.draws, "imputed": posterior.imputed, **vars(checks)},
         "optimum": posterior.optimum and _encode_optimum(posterior.optimum),
-        "membership": posterior.membership and vars(posterior.membership),
+        "membership": _encode_membership(posterior),
         "drawn": drawn and {**drawn.record(), "slopes": _encode_slopes(drawn.slopes)},
     }
 
 
 def decode_posterior(record: Record, problem: Problem) -> Posterior:
     fit, plain = _decode_fit(record, problem), bool(record["plain_reports"])
-    return replace(fit, plain_reports=plain, membership=_decode_membership(record, problem))
+    return replace(fit, plain_reports=plain, unknowns=_decode_membership(record, problem))
 
 
-def _decode_membership(record: Record, problem: Problem) -> Membership | None:
-    if not (classes := problem.design.classes):
+def _encode_membership(posterior: Posterior) -> Record | None:
+    if not (own := next((x for x in posterior.unknowns if isinstance(x, Membership)), None)):
         return None
-    own, subjects = record["membership"], problem.stated_classes.size
+    return {name: getattr(own, name) for name in ("probabilities", "log_densities", "rhat")}
+
+
+def _decode_membership(record: Record, problem: Problem) -> tuple[Membership, ...]:
+    if not (classes := problem.design.classes):
+        return ()
+    own, subjects = record["membership"], stated_classes(problem).size
     probabilities = shaped(own["probabilities"], subjects, classes.count)
-    return Membership(probabilities, shaped(own["log_densities"], None, subjects), own["rhat"])
+    return (Membership(own["rhat"], probabilities, shaped(own["log_densities"], None, subjects)),)
 
 
 def _decode_fit(record: Record, problem: Problem) -> Posterior:
@@ -156,7 +163,7 @@ def _decode_latent(record: Record, problem: Problem, plan: Plan) -> Predictor | 
         _decode_slopes(record["slopes"], problem) if problem.eta.updated_terms else None,
     )
     if classes := problem.design.classes:
-        own = shaped(record["classes"], count, problem.stated_classes.size)
+        own = shaped(record["classes"], count, stated_classes(problem).size)
         require((own < classes.count).all(), "fit.latent.classes has a class that it lacks")
         predictor = ClassPredictor.of(predictor, own)
     if imputations:

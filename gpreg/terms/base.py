@@ -155,9 +155,18 @@ class Term:
         """Of the parameters that an update of its own draws, and θ leaves out."""
         return np.r_[self.slots] if self.has_update else np.zeros(0, np.intp)
 
-    def class_probabilities(self, values: Floats, rows: Rows) -> Floats:
-        """If it has the design's latent classes: (draws, rows or 1, classes), before any data."""
-        raise NotImplementedError
+    def draw_multipliers(
+        self, values: Floats, rows: Rows, rng: np.random.Generator
+    ) -> dict[str, Floats]:
+        """From the prior, for each of its processes whose multiplier moves: (draws, rows)."""
+        return {}
+
+    def require_slope(self, name: str, design: Design, rows: Rows) -> None:
+        """Raise if it changes in steps with this column at these rows, whatever its kernel."""
+
+    def footnotes(self) -> list[str]:
+        """For a summary, on how to read its parameters."""
+        return []
 
     # Only for a term that has an update.
 

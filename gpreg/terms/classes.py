@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import softmax
 
 from gpreg._types import Floats, Integers
-from gpreg.design import Rows
+from gpreg.design import Design, Rows
 from gpreg.design.aliasing import is_constant
 from gpreg.design.arrays import Classes
 from gpreg.design.linear import plan_blocks
@@ -184,7 +184,7 @@ class ClassCurves(GP):
 
     def processes(self, training: Training) -> Iterator[Process]:
         subjects = self.classes.subjects(training.rows)
-        return (replace(each, subjects=subjects) for each in super().processes(training))
+        return (replace(each, multiplier_units=subjects) for each in super().processes(training))
 
     @property
     def updated_slots(self) -> Integers:
@@ -197,7 +197,8 @@ class ClassCurves(GP):
         shares = softmax(coefficients[..., 0], axis=1)
         return np.hstack([shares, slopes.transpose(0, 2, 1).reshape(len(slopes), -1)])
 
-    def class_probabilities(self, values: Floats, rows: Rows) -> Floats:
+    def probabilities(self, values: Floats, rows: Rows) -> Floats:
+        """Before any data: (draws, rows or 1, classes)."""
         k, own = self.classes.count, values[:, self.updated_slots]
         logs = np.log(own[:, None, :k])
         if self.scales.size:
@@ -205,6 +206,33 @@ class ClassCurves(GP):
             odds = (self.classes.covariates(rows) - self.centres) @ slopes
             logs = logs + np.pad(odds, ((0, 0), (0, 0), (1, 0)))
         return np.asarray(softmax(logs, axis=2))
+
+    def pick(self, values: Floats, rows: Rows, uniforms: Floats) -> Integers:
+        """(draws, rows): the class in whose prior probability each uniform falls."""
+        bounds = self.probabilities(values, rows).cumsum(axis=2)[..., :-1]
+        classes = (bounds < uniforms[..., None]).sum(axis=2)
+        return np.broadcast_to(classes, (len(values), len(rows)))
+
+    def draw_multipliers(
+        self, values: Floats, rows: Rows, rng: np.random.Generator
+    ) -> dict[str, Floats]:
+        subjects = self.classes.subjects(rows)
+        picked = self.pick(values, rows, rng.random((len(values), subjects.max() + 1))[:, subjects])
+        return {label: 1.0 * (picked == c) for c, label in enumerate(self.classes.curves)}
+
+    def require_slope(self, name: str, design: Design, rows: Rows) -> None:
+        unseen = self.classes.subjects(rows) > self.classes.subjects(design.rows).max()
+        factors, blocks = design.encoder.factors, design.encoder.inputs[self.label].blocks
+        given = (factors[key].evaluator.reads for block in blocks for key in block.factors)
+        if unseen.any() and any(name in reads for reads in given):
+            raise NotAvailableError(
+                f"{name!r} moves an unseen subject from one class to another, in steps. "
+                f"Use avg_comparisons({name!r})."
+            )
+
+    def footnotes(self) -> list[str]:
+        note = "Shares are at the means of given=, whose coefficients are log odds against class 1."
+        return [note] if self.classes.given else []
 
     def draw_parameters(self, values: Floats, rng: np.random.Generator) -> None:
         shape = len(values), self.classes.count, 1 + self.scales.size

@@ -155,7 +155,7 @@ def test_chains_that_stay_in_different_partitions_are_reported(monkeypatch):
     monkeypatch.setattr(update, "JumpingClassMoves", lambda *parts: update.ClassMoves(*parts[:3]))
     with pytest.warns(gpreg.ConvergenceWarning, match="divide the subjects differently"):
         fit = gpreg.fit("y ~ gp(t, by=latent(id, k=2))", two_modes(15), draws=30, seed=0, n_jobs=1)
-    assert fit.posterior.membership.rhat > 1.2
+    assert fit.posterior.unknowns[0].rhat > 1.2
 
 
 def growth(seed, subjects=45):

@@ -16,6 +16,7 @@ CLASSES = {kind for pair in KINDS.values() for kind in pair}
 OWNERS = (
     "gpreg.terms.",
     "gpreg.mcmc.classes.",
+    "gpreg.posterior.classes.",
     "gpreg.mcmc.updates.input_moves",
     "gpreg.mcmc.updates.selecting",
     "gpreg.results.terms.inclusion",
@@ -90,6 +91,25 @@ def test_no_other_module_imports_from_a_kind_of_term():
     assert any(each.startswith(kinds) for each in imports("gpreg.mcmc.updates.selecting"))
     pairs = [(name, each) for name in sources(OWNERS) for each in imports(name)]
     assert [(name, each) for name, each in pairs if each.startswith(kinds)] == []
+
+
+def test_latent_classes_are_known_only_to_their_modules_the_design_and_the_saved_format():
+    def marks(source):
+        attributes = {x.attr for x in ast.walk(ast.parse(source)) if isinstance(x, ast.Attribute)}
+        names = identifiers(source) & {"Classes", "ClassPredictor", "Membership", "classified"}
+        return names | attributes & {"classes", "membership"}
+
+    assert marks("design.classes or isinstance(x, Membership)") == {"classes", "Membership"}
+    own = {name for name in FILES if "classes" in name.split(".")}
+    holders = {"design.arrays", "design.design", "storage.posterior", "storage.consistency"}
+    # These list the kinds, or offer their reports by name.
+    listing = {"terms.registry", "mcmc.updates.registry", "results.fitted", "comparison"}
+    listing |= {"results.comparing.information", "plots.curves", "storage.migrations"}
+    others = {name: source for name, source in sources(()).items() if name not in own}
+    asking = {name for name, source in others.items() if marks(source)}
+    importing = {name for name in others if imports(name) & own}
+    assert asking <= {f"gpreg.{name}" for name in holders}
+    assert importing <= {f"gpreg.{name}" for name in holders | listing}
 
 
 def test_reports_do_not_tell_terms_apart_by_their_empty_fields():

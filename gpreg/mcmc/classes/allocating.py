@@ -6,14 +6,29 @@ import numpy as np
 
 from gpreg._cython.classes.allocation import Allocation, Shares
 from gpreg._types import Floats, Integers
+from gpreg.posterior.classes.assigning import class_term
 from gpreg.problem.problem import Problem
-from gpreg.solvers.classes import own_effects
+from gpreg.solvers.eligible import own_effects
 from gpreg.solvers.plan import Plan
-from gpreg.terms.classes import OWN_SLOPE_SD, ClassCurves
+from gpreg.terms.classes import OWN_SLOPE_SD
 
 
-def class_term(problem: Problem) -> ClassCurves | None:
-    return next((term for term in problem.eta.terms if isinstance(term, ClassCurves)), None)
+def class_bases(plan: Plan) -> list[int]:
+    """The places of the classes' bases, which are alike and follow one another."""
+    return [j for j, basis in enumerate(plan.bases) if basis.process.multiplier_moves]
+
+
+def class_columns(plan: Plan) -> slice:
+    places = class_bases(plan)
+    return slice(plan.spans[places[0]].start, plan.spans[places[-1]].stop)
+
+
+def class_basis(plan: Plan) -> Floats:
+    """The columns that any one class would have, if every row were in it."""
+    basis = plan.bases[class_bases(plan)[0]]
+    x = basis.process.x.copy(order="F")
+    x[:, -1] = 1
+    return basis.columns(x)
 
 
 def compile_allocation(
@@ -25,7 +40,6 @@ def compile_allocation(
 ) -> Allocation:
     """From these classes, and these coefficients of their shares or else equal shares."""
     term = class_term(problem)
-    assert term
     given = (term.classes.of_subjects(problem.design.rows) - term.centres) / term.scales
     covariates = np.ascontiguousarray(np.column_stack([np.ones(len(given)), given]))
     if coefficients is None:
@@ -33,8 +47,8 @@ def compile_allocation(
     return Allocation(
         classes,
         Shares(covariates, coefficients, OWN_SLOPE_SD),
-        plan.class_basis(),
-        plan.class_bases[0],
+        class_basis(plan),
+        class_bases(plan)[0],
         term.classes.subjects(problem.rows),
         plan.site if own_effects(problem.processes) else None,
         rng.bit_generator,

@@ -2,34 +2,37 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from gpreg._types import Floats, Integers
-from gpreg.mcmc.chains import Trace, pooled
+from gpreg.mcmc.classes.allocating import class_basis, class_columns
+from gpreg.mcmc.updates.base import Records
+from gpreg.posterior.classes.assigning import stated_classes
 from gpreg.problem.problem import Problem
 from gpreg.solvers.plan import Plan
 
 MOST_ROUNDS = 20
 
 
-def relabelled(traces: list[Trace], problem: Problem, plan: Plan) -> list[Trace]:
+def relabelled(records: Records, problem: Problem, plan: Plan) -> Records:
     """Classes that the problem's rows state keep their labels. Otherwise the lowest curve comes
     first, and any class that is no subject's likeliest comes last."""
-    assert problem.design.classes
-    k, probabilities = problem.design.classes.count, pooled(traces, "class_probabilities")
-    stated = problem.stated_classes
+    probabilities = np.concatenate([each["class_probabilities"] for each in records])
+    k, stated, columns = probabilities.shape[2], stated_classes(problem), class_columns(plan)
     if (stated >= 0).any():
         labels = matching(probabilities, np.equal.outer(stated, np.arange(k)).astype(float))
     else:
         labels, total = _consensus(probabilities)
-        curves = pooled(traces, "coefficients")[:, plan.class_columns].reshape(len(labels), k, -1)
-        levels = np.bincount(labels.ravel(), (curves @ plan.class_basis().mean(axis=0)).ravel())
+        curves = np.concatenate([each["coefficients"][:, columns] for each in records])
+        curves = curves.reshape(len(labels), k, -1)
+        levels = np.bincount(labels.ravel(), (curves @ class_basis(plan).mean(axis=0)).ravel())
         empty = np.bincount(total.argmax(axis=1), minlength=k) == 0
         labels = np.argsort(np.lexsort((levels, empty)))[labels]
-    parts = np.split(labels, len(traces))
-    return [_with_labels(*each, plan.class_columns) for each in zip(traces, parts, strict=True)]
+    parts = np.split(labels, len(records))
+    return [_with_labels(*each, columns) for each in zip(records, parts, strict=True)]
 
 
 def _consensus(probabilities: Floats) -> tuple[Integers, Floats]:
@@ -59,15 +62,15 @@ def _moved(probabilities: Floats, labels: Integers) -> Floats:
     return np.take_along_axis(probabilities, np.argsort(labels, axis=1)[:, None], axis=2)
 
 
-def _with_labels(trace: Trace, labels: Integers, columns: slice) -> Trace:
-    own, old = trace.draws, np.argsort(labels, axis=1)
+def _with_labels(own: Mapping[str, Any], labels: Integers, columns: slice) -> dict[str, Any]:
+    old = np.argsort(labels, axis=1)
     coefficients, draw = own["coefficients"].copy(), np.arange(len(old))[:, None]
     curves = coefficients[:, columns].reshape(*old.shape, -1)
     coefficients[:, columns] = curves[draw, old].reshape(len(old), -1)
-    changed = {
+    return {
+        **own,
         "coefficients": coefficients,
         "classes": labels.astype(own["classes"].dtype)[draw, own["classes"]],
         "class_coefficients": own["class_coefficients"][draw, old],
         "class_probabilities": _moved(own["class_probabilities"], labels),
     }
-    return replace(trace, draws={**own, **changed})

@@ -17,10 +17,11 @@ from gpreg.marginal.ascent import ascend
 from gpreg.marginal.likelihood import marginal_for
 from gpreg.marginal.objective import LogPosterior, rough_covariance
 from gpreg.marginal.starts import first_demand
-from gpreg.mcmc.classes.allocating import compile_allocation
+from gpreg.mcmc.classes.allocating import class_bases, compile_allocation
 from gpreg.mcmc.classes.labels import matching
+from gpreg.posterior.classes.assigning import classified
 from gpreg.problem.problem import Problem
-from gpreg.solvers.classes import own_effects
+from gpreg.solvers.eligible import own_effects
 
 PATIENCE, MOST_TRIALS = 8, 30  # the search ends after so many trials in a row find nothing better
 CLIMBS = 2  # in each trial
@@ -74,7 +75,7 @@ class _Search:
             slot for each in own_effects(problem.processes) for slot, _ in each.layout.amplitudes
         ]
         self.shrunk = np.isin(free, own) if own else problem.kinds[free] == "sigma"
-        curve = self.plan.bases[self.plan.class_bases[0]].process
+        curve = self.plan.bases[class_bases(self.plan)[0]].process
         self.of_curves = np.isin(free, list(curve.layout.slots))
 
     def first(self) -> Partition:
@@ -99,7 +100,7 @@ class _Search:
         return partition
 
     def _objective(self, classes: Integers) -> LogPosterior:
-        problem = self.problem.classified(classes)
+        problem = classified(self.problem, classes)
         return LogPosterior(marginal_for(problem, problem.adopt(self.plan), integrate=True))
 
     def _climb(self, classes: Integers, theta: Floats) -> Partition | None:

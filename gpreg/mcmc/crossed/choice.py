@@ -17,8 +17,9 @@ ADVANTAGE = 3  # integrating the effects out mixes better, and is worth so many 
 
 def cheapest_form(problem: Problem, tolerance: float) -> Problem:
     """The problem itself, or with its random effects crossed out if that is much quicker."""
-    # Their shifts take the columns of Φ to be fixed, which those of latent classes are not.
-    free = _free_terms(problem) if problem.solver == "auto" and not problem.design.classes else ()
+    # Their shifts take the columns of Φ to keep their multipliers.
+    may_cross = problem.solver == "auto" and not problem.eta.moving_processes
+    free = _free_terms(problem) if may_cross else ()
     rows, columns = len(problem.rows), sum(Crossed.of(each).capacity for each in free)
     sweep = sweep_operations(problem, len(free))
     # With several predictors, the surrogate under which they would be integrated fits less well.

@@ -14,6 +14,8 @@ from gpreg._cython.missing.covariates import Covariates
 from gpreg._types import Floats, Integers
 from gpreg.mcmc.proposal import Proposal
 from gpreg.mcmc.surrogate import Surrogate
+from gpreg.posterior.components import Unknowns
+from gpreg.posterior.predictor import Predictor
 from gpreg.problem.problem import Problem
 from gpreg.solvers.plan import Plan
 
@@ -89,6 +91,14 @@ class UpdateSpec(ABC):
     @abstractmethod
     def compile(self, chain: ChainModel, target: Target, adapting: bool, state: Any) -> Update: ...
 
+    def aligned(self, records: Records, problem: Problem, plan: Plan) -> Records:
+        """With any labels that the posterior cannot tell apart made to agree between the draws."""
+        return records
+
+    def unknowns(self, records: Records) -> list[Unknowns]:
+        """What it drew besides parameters and coefficients. Their R-hat can extend the run."""
+        return []
+
     def report(self, records: Records, values: Floats) -> Floats:
         """The pooled draws of all parameters, with those that it drew filled in."""
         return values
@@ -96,3 +106,7 @@ class UpdateSpec(ABC):
     def coefficients(self, records: Records) -> list[Floats]:
         """Of the problem's `drawn` bases that are its own, at every `stride`th pooled draw."""
         return []
+
+    def predictor(self, plain: Predictor, records: Records, kept: Integers) -> Predictor:
+        """With whatever else η depends on in the `kept` draws, which are the components."""
+        return plain

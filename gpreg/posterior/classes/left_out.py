@@ -9,15 +9,17 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_softmax, logsumexp
 
 from gpreg._types import Floats
 from gpreg.design.arrays import Rows
 from gpreg.marginal.likelihood import GaussianMarginal
+from gpreg.posterior.classes.assigning import class_term
+from gpreg.posterior.held_out import row_densities
 from gpreg.posterior.predictor import Predictor
 from gpreg.problem.problem import Problem
-from gpreg.solvers.classes import own_effects
 from gpreg.solvers.conditional import Conditional
+from gpreg.solvers.eligible import own_effects
 
 
 class InEachClass:
@@ -34,7 +36,14 @@ class InEachClass:
         versions = [self.classes.assign(problem.rows, c) for c in range(self.classes.count)]
         self.rows = Rows.stack(versions)
 
-    def moments(self, k: int) -> tuple[Floats, Floats, Floats]:
+    def densities(self, k: int) -> tuple[Floats, Floats]:
+        """Of each row without it, and with it."""
+        residuals, variances, logs = self._moments(k)
+        precisions = self.fit.scales[k] * self.problem.response.weights
+        without, within = row_densities(residuals, precisions * variances, precisions)
+        return -logsumexp(logs - without, axis=0), logsumexp(logs + within, axis=0)
+
+    def _moments(self, k: int) -> tuple[Floats, Floats, Floats]:
         """The residuals (classes, rows), η's variances, and log P(class | the subject's rows)."""
         fit, problem, marginal, values = self.fit, self.problem, self.marginal, self.fit.values[k]
         etas = (
@@ -47,7 +56,6 @@ class InEachClass:
         squares = fit.scales[k] * problem.response.weights * errors * residuals
         subjects = self.classes.subjects(problem.rows)
         logs = np.array([-np.bincount(subjects, each)[subjects] / 2 for each in squares])
-        term = problem.eta.term(self.classes.term)
-        logs += np.log(term.class_probabilities(values[None], problem.rows)[0].T)
+        logs += np.log(class_term(problem).probabilities(values[None], problem.rows)[0].T)
         variances = Conditional(marginal.plan, marginal.solver, False).variances()
         return residuals, variances, log_softmax(logs, axis=0)

@@ -9,19 +9,22 @@ from typing import Any
 import numpy as np
 
 from gpreg._types import Floats, Integers
+from gpreg.design import Design
+from gpreg.posterior.classes.assigning import classified, stated_classes
+from gpreg.posterior.components import Unknowns
 from gpreg.posterior.convergence import GROSS_RHAT, MOST_RHAT
+from gpreg.problem.problem import Problem
 
 MOST_DRAWS = 1000  # of the subjects' densities
 
 
 @dataclass(frozen=True, eq=False)
-class Membership:
-    """The names of its fields belong to the saved format."""
+class Membership(Unknowns):
+    """Its R-hat is of whether a subject is in a class. Its fields' names are those in a file."""
 
     probabilities: Floats  # (subjects, classes)
     # Of each subject's rows together, with its class and own effects integrated out.
     log_densities: Floats  # (draws, subjects)
-    rhat: float  # of whether a subject is in a class, for the worst of them
 
     @classmethod
     def of(cls, records: Sequence[Mapping[str, Any]]) -> Membership:
@@ -33,7 +36,7 @@ class Membership:
         halves = sums / sums.sum(axis=2, keepdims=True)
         densities = np.concatenate([each["subject_densities"] for each in records])
         kept = densities[:: -(-len(densities) // MOST_DRAWS)].astype(float)
-        return cls(halves.mean(axis=0), kept, _rhat(halves))
+        return cls(_rhat(halves), halves.mean(axis=0), kept)
 
     @property
     def likeliest(self) -> Integers:
@@ -42,6 +45,20 @@ class Membership:
     def problems(self) -> list[str]:
         text = f"they divide the subjects differently (R-hat is {self.rhat:.3f} for one's class)"
         return [text] if self.rhat > MOST_RHAT else []
+
+    def typical(self, problem: Problem) -> Problem:
+        classes = stated_classes(problem)
+        classes[: len(self.probabilities)] = self.likeliest
+        return classified(problem, classes)
+
+    def table(self, design: Design, edf: Mapping[str, float]) -> list[list[str]]:
+        assert design.classes
+        rows = [["Class", "likeliest for", "their mean probability", "edf"]]
+        for c, label in enumerate(design.classes.curves):
+            own = self.probabilities[self.likeliest == c, c]
+            certainty = f"{own.mean():.3f}" if own.size else ""
+            rows.append([str(c + 1), f"{own.size:,}", certainty, f"{edf[label]:.2f}"])
+        return rows
 
 
 def _rhat(halves: Floats) -> float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
@@ -10,7 +10,10 @@ import numpy as np
 
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design.arrays import Classes, Rows
-from gpreg.posterior.predictor import Jointly, Mixture, Predictor, Terms
+from gpreg.posterior.classes.assigning import class_term
+from gpreg.posterior.classes.left_out import InEachClass
+from gpreg.posterior.predictor import Densities, Jointly, Mixture, Predictor, Terms
+from gpreg.problem.problem import Problem
 
 BLOCK_CELLS = 2_000_000
 GOLDEN = (5**0.5 - 1) / 2
@@ -73,6 +76,13 @@ class ClassPredictor(Predictor):
             eta -= self._level(baseline, terms)[chosen, None]
         return eta, values
 
+    def own_densities(self, chosen: Integers, problems: Iterable[Problem]) -> Iterator[Densities]:
+        rows = InEachClass(self, self.problem)
+        for draw, (k, problem) in enumerate(zip(chosen, problems, strict=True)):
+            if problem is not self.problem:
+                rows = InEachClass(self, problem)
+            yield draw, *rows.densities(k)
+
     def settles(self, rows: Rows, terms: Terms) -> bool:
         unseen = self._design.subjects(rows) >= self.classes.shape[1]
         return not (unseen & self._unknown(rows, terms)).any() and super().settles(rows, terms)
@@ -116,6 +126,5 @@ class ClassPredictor(Predictor):
         classes = self.classes[components][:, np.minimum(subjects, known - 1)]
         if (subjects < known).all():
             return classes
-        label, values = self._design.term, self.values[components]
-        picked = self.problem.eta.pick_classes(label, values, rows, uniforms)
+        picked = class_term(self.problem).pick(self.values[components], rows, uniforms)
         return np.where(subjects < known, classes, picked)

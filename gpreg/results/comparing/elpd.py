@@ -20,7 +20,6 @@ from gpreg.results.comparing.psis import leave_out
 from gpreg.results.estimates import require_draws
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction
-from gpreg.results.terms.classes import require_classes, subject_index
 
 # From log densities (draws, rows) to a few statistics of each row, (rows, width).
 Reduction: TypeAlias = Callable[[Floats], Floats]
@@ -53,6 +52,7 @@ class Elpd:
     pareto_k: pd.Series | None = None
     k_limit: pd.Series | None = None
     unit: str = "row"  # what is left out, and what `pointwise` has a part for
+    parts: Integers | None = None  # that each row counts towards, unless it has its own
 
     @property
     def elpd(self) -> float:
@@ -147,14 +147,14 @@ def loo(posterior: Posterior, fitted: Prediction) -> Elpd:
     )
 
 
-def loo_subjects(posterior: Posterior) -> Elpd:
-    """It has no `p`, since the densities have the classes' curves integrated out already."""
-    classes, membership = require_classes(posterior, "loo_subjects()")
-    index, table = subject_index(posterior, classes), _smoothed(membership.log_densities)
+def loo_of_units(densities: Floats, index: pd.Index, unit: str, parts: Integers) -> Elpd:
+    """From the log densities (draws, units) of sets of rows. It has no `p`, since those have some
+    of the model integrated out already."""
+    table = _smoothed(densities)
     held_out, k, _, limit = (pd.Series(each, index) for each in table.T)
     names = held_out.rename("elpd_loo"), (k > limit).rename("unreliable")
     limits = k.rename("pareto_k"), limit.rename("k_limit")
-    return Elpd("loo", names[0], np.ones(len(index)), np.nan, names[1], *limits, "subject")
+    return Elpd("loo", names[0], np.ones(len(index)), np.nan, names[1], *limits, unit, parts)
 
 
 def _gaussian_table(posterior: Posterior) -> Floats:

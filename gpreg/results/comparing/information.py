@@ -13,6 +13,7 @@ from gpreg.results.arguments import check_choice
 from gpreg.results.comparing import criteria, elpd
 from gpreg.results.estimates import Estimates, require_draws, require_optimum
 from gpreg.results.predictions.prediction import Prediction
+from gpreg.results.terms import classes
 
 
 class InformationCriteria(ABC):
@@ -87,7 +88,7 @@ class InformationCriteria(ABC):
 
         It is the criterion by which to choose the number of classes: see :func:`gpreg.compare`.
         """
-        estimate = elpd.loo_subjects(self.posterior)
+        estimate = classes.loo_subjects(self.posterior)
         elpd.warn_if_unreliable(estimate)
         return estimate
 

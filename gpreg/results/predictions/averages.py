@@ -140,15 +140,9 @@ class Averages:
                 f"The model takes {name!r} in steps or as levels, so it has no slope. "
                 f"Use avg_comparisons({name!r})."
             )
-        if (own := design.classes) and (self._terms is None or own.term in self._terms):
-            unseen = own.subjects(self._population.rows) > own.subjects(design.rows).max()
-            blocks = encoder.inputs[own.term].blocks
-            given = (encoder.factors[key].evaluator.reads for x in blocks for key in x.factors)
-            if unseen.any() and any(name in reads for reads in given):
-                raise NotAvailableError(
-                    f"{name!r} moves an unseen subject from one class to another, in steps. "
-                    f"Use avg_comparisons({name!r})."
-                )
+        for term in self._posterior.problem.eta.terms:
+            if self._terms is None or term.label in self._terms:
+                term.require_slope(name, design, self._population.rows)
         for gp in design.gps:
             reads = encoder.inputs[gp.label].scalars
             varies = any(name in encoder.numbers[key].evaluator.reads for _, key in reads)

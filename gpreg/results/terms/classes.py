@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from gpreg.errors import NotAvailableError
+from gpreg.posterior.classes.membership import Membership
+from gpreg.results.comparing.elpd import Elpd, loo_of_units
 
 if TYPE_CHECKING:
     from gpreg.design.arrays import Classes
-    from gpreg.posterior.classes.membership import Membership
     from gpreg.posterior.posterior import Posterior
 
 
 def require_classes(posterior: Posterior, what: str) -> tuple[Classes, Membership]:
-    if not (posterior.design.classes and posterior.membership):
+    membership = next((each for each in posterior.unknowns if isinstance(each, Membership)), None)
+    if not (posterior.design.classes and membership):
         raise NotAvailableError(f"{what} needs a term such as gp(t, by=latent(id, k=3)).")
-    return posterior.design.classes, posterior.membership
+    return posterior.design.classes, membership
 
 
 def subject_index(posterior: Posterior, classes: Classes) -> pd.Index:
@@ -34,10 +35,7 @@ def membership_table(posterior: Posterior) -> pd.DataFrame:
     )
 
 
-def class_table(posterior: Posterior) -> pd.DataFrame:
-    """For each class: the subjects whose likeliest it is, and their mean probability of it."""
-    classes, membership = require_classes(posterior, "A table of classes")
-    own = pd.Series(membership.probabilities.max(axis=1)).groupby(membership.likeliest + 1)
-    table = pd.DataFrame({"subjects": own.size(), "certainty": own.mean()}).reindex(classes.levels)
-    edf = np.array([posterior.edf()[label] for label in classes.curves])
-    return table.fillna({"subjects": 0}).assign(edf=edf)
+def loo_subjects(posterior: Posterior) -> Elpd:
+    classes, membership = require_classes(posterior, "loo_subjects()")
+    index, parts = subject_index(posterior, classes), classes.subjects(posterior.design.rows)
+    return loo_of_units(membership.log_densities, index, "subject", parts)

@@ -36,11 +36,11 @@ class Grid:
 
 
 def columns(design: Design, names: Sequence[str]) -> pd.DataFrame:
-    """Of the data. Latent classes have none, so every row is taken in every class."""
-    if not design.classes or (own := design.classes.column) not in names:
-        return design.frame[list(names)]
-    rest = design.frame[[name for name in names if name != own]]
-    return rest.merge(pd.DataFrame({own: design.classes.levels}), how="cross")
+    """Of the data, with every row at every level of any unobserved factor."""
+    frame = design.frame[[name for name in names if name not in design.unobserved]]
+    for name in filter(design.unobserved.__contains__, names):
+        frame = frame.merge(pd.DataFrame({name: design.unobserved[name]}), how="cross")
+    return frame
 
 
 def is_discrete(design: Design, name: str) -> bool:
@@ -49,7 +49,7 @@ def is_discrete(design: Design, name: str) -> bool:
 
 def is_factor(design: Design, name: str) -> bool:
     """Whether a column holds categories, ids, or numbers that a term takes as levels."""
-    if design.classes and name == design.classes.column:
+    if name in design.unobserved:
         return True
     column, encoder = design.frame[name], design.encoder
     if name in encoder.ids and name not in encoder.reads:

@@ -27,13 +27,11 @@ def of_term(design: Design, label: str) -> Roles:
     def reads(keys: Iterable[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(n for key in keys for n in encoder.numbers[key].evaluator.reads))
 
-    if gp.classes:
-        return Roles(reads(key for _, key in coding.scalars), (gp.classes.column,))
-    by = encoder.factors[coding.blocks[0].factors[0]] if gp.by else None
+    by = encoder.factors[coding.blocks[0].factors[0]] if gp.by and coding.blocks else None
     levels = by.evaluator.reads if by and by.levels else ()
     return Roles(
         reads(key for _, key in coding.scalars),
-        tuple(dict.fromkeys([*levels, *coding.group])),
+        tuple(dict.fromkeys([*levels, *gp.unobserved, *coding.group])),
         reads(key for each in coding.inputs if not isinstance(each, str) for key in each.keys),
         by.label if by and not levels else "",
     )

@@ -27,9 +27,9 @@ MOST_DIRECTIONS = 60
 
 
 def smooth_processes(posterior: Posterior) -> list[Process]:
-    """The curves and surfaces, as opposed to random effects and subjects' or classes' curves."""
+    """The curves and surfaces, but not random effects, or curves that only some subjects have."""
     processes = posterior.problem.processes
-    return [each for each in processes if each.group is None and each.subjects is None]
+    return [each for each in processes if each.group is None and not each.multiplier_moves]
 
 
 @blas_threads(1)
