@@ -29,12 +29,12 @@ cdef double FAVOURITE = 0.005  # the chance of being offered a place, below whic
 cdef double WANTED_ACCEPTANCE = 0.33
 cdef int FIRST_ROUNDS = 40
 cdef int PRUNING = 25  # sweeps of a new chain, before its large set may raise the prior's level
-cdef int SLAB_ROUNDS = 4, STRETCHES = 3  # in a sweep
+cdef int SLAB_ROUNDS = 4, RIDGE_STEPS = 3  # in a sweep
 
 
 cdef struct Tuning:
     long sweeps
-    double sd_step, noise_step, stretch_step
+    double sd_step, noise_step, stretch_step, ridge_step
     double sd_power, noise_power  # of the length-scales, as which these grow in a stretch
 
 
@@ -74,6 +74,7 @@ cdef class InputMoves(Update):
     cdef const double[:, ::1] likeness
     cdef double[::1] theta, odds, cumulative
     cdef double[::1] shares, steps  # learnt for each input: its share of the draws, and its step
+    cdef double[:, ::1] sums  # for each input, of 1, x, y, x² and xy, for x = log sd and y = log ℓ
     cdef Tuning learnt
     cdef double[:, ::1] kept
 
@@ -100,9 +101,10 @@ cdef class InputMoves(Update):
         self.coordinate, self.prior = coordinate, self.slab_at(coordinate, &self.centre)
         self.theta = np.zeros(target.parameters.free + 1)
         self.odds, self.cumulative = np.zeros((2, self.count))
-        self.learnt = tuning[0] if tuning else Tuning(0, 0.5, 0.2, 0.5, 1.5, 0)
+        self.learnt = tuning[0] if tuning else Tuning(0, 0.5, 0.2, 0.5, 0.5, 1.5, 0)
         self.shares = np.array(tuning[1]) if tuning else np.zeros(self.count)
         self.steps = np.array(tuning[2]) if tuning else np.ones(self.count)
+        self.sums = np.array(tuning[3]) if tuning else np.zeros((self.count, 5))
         self.written = self.capacity
         self.write(self.now)
 
@@ -116,7 +118,7 @@ cdef class InputMoves(Update):
 
     def state(self):
         inputs, logs = np.array(self.now.inputs), np.array(self.now.logs)
-        tuning = self.learnt, np.array(self.shares), np.array(self.steps)
+        tuning = self.learnt, np.array(self.shares), np.array(self.steps), np.array(self.sums)
         size = self.now.size
         return self.coordinate, inputs[:size], logs[:size], tuning, self.field.state()
 
@@ -141,7 +143,7 @@ cdef class InputMoves(Update):
 
     cdef int step(self) except -1 nogil:
         cdef int j, q, _
-        cdef double weight, total = 0
+        cdef double total = 0
         self.read_theta()
         vexp(&self.field.log_odds[0], &self.odds[0], self.count)
         for q in range(self.count):
@@ -167,12 +169,25 @@ cdef class InputMoves(Update):
             self.field.signs[q] = 1 if self.places[q] >= 0 else -1
         if not (self.adapting and self.learnt.sweeps < PRUNING):
             self.field.update(self.rng)
-        if self.adapting:  # later sweeps count for more, so that the start is forgotten
-            self.learnt.sweeps += 1
-            weight = 2.0 / (self.learnt.sweeps + 10)
-            for q in range(self.count):
-                self.shares[q] += weight * ((self.places[q] >= 0) - self.shares[q])
+        if self.adapting:
+            self.learn()
         return 0
+
+    cdef void learn(self) noexcept nogil:
+        cdef int j, q
+        self.learnt.sweeps += 1
+        cdef double x, y, weight = 2.0 / (self.learnt.sweeps + 10)  # so the start is forgotten
+        for q in range(self.count):
+            self.shares[q] += weight * ((self.places[q] >= 0) - self.shares[q])
+        if self.learnt.sweeps < 2 * PRUNING or not self.sds.shape[0]:
+            return
+        for j in range(self.now.size):
+            q, x, y = self.now.inputs[j], self.theta[self.sds[0]], self.now.logs[j]
+            self.sums[q, 0] += 1
+            self.sums[q, 1] += x
+            self.sums[q, 2] += y
+            self.sums[q, 3] += x * x
+            self.sums[q, 4] += x * y
 
     cdef void read_theta(self) noexcept nogil:
         cdef int j
@@ -342,22 +357,50 @@ cdef class InputMoves(Update):
         for j in range(self.sds.shape[0]):
             self.theta[self.sds[j]] += self.learnt.sd_step * self.stride()
             self.tune(&self.learnt.sd_step, self.attempt(0))
-        for _ in range(STRETCHES):
-            self.stretch()
+        self.stretch()
+        for _ in range(RIDGE_STEPS if self.sds.shape[0] else 0):
+            self.follow_ridge()
         for j in range(self.noise.shape[0]):
             self.theta[self.noise[j]] += self.learnt.noise_step * self.stride()
             self.tune(&self.learnt.noise_step, self.attempt(0))
 
-    cdef void stretch(self) noexcept nogil:
-        """Lengthen all the length-scales, the slab's median and the sd together.
+    cdef bint attempt_with_slab(self, double step) noexcept nogil:
+        """Move to `new` and `theta`, with this step in the slab's coordinate."""
+        cdef double centre, prior = self.slab_at(self.coordinate + step, &centre)
+        cdef double gain = prior + self.slab_density(self.new, centre)
+        if not self.attempt(gain - self.prior - self.slab_density(self.now, self.centre)):
+            return False
+        self.coordinate, self.centre, self.prior = self.coordinate + step, centre, prior
+        return True
+
+    cdef double ridge_slope(self, int q) noexcept nogil:
+        """Of log ℓ on log sd in warm-up, shrunk towards a half."""
+        cdef const double* sums = &self.sums[q, 0]
+        cdef double mean = sums[1] / fmax(sums[0], 1)
+        return (sums[4] - mean * sums[2] + 1) / (sums[3] - mean * sums[1] + 2)
+
+    cdef void follow_ridge(self) noexcept nogil:
+        """Move the sd, and each length-scale at its own rate.
 
         The data fix little but sd/ℓ for a nearly straight effect, sd/ℓ² for a parabola, and so on.
-        A stiffer surface also leaves more to σ. The powers vary, and warm-up draws them towards
-        those that are accepted.
         """
         cdef int j
-        cdef double centre, step = self.learnt.stretch_step * self.stride()
-        cdef double prior = self.slab_at(self.coordinate + step, &centre)
+        cdef double change, mean = 0, step = self.learnt.ridge_step * self.stride()
+        for j in range(self.sds.shape[0]):
+            self.theta[self.sds[j]] += step
+        for j in range(self.new.size):
+            change = step * self.ridge_slope(self.new.inputs[j])
+            self.new.logs[j] += change
+            mean += change / self.new.size
+        self.tune(&self.learnt.ridge_step, self.attempt_with_slab(mean))
+
+    cdef void stretch(self) noexcept nogil:
+        """Lengthen all the length-scales and the slab's median alike, with the sd and σ following.
+
+        Their powers vary, and warm-up draws them towards those that are accepted.
+        """
+        cdef int j
+        cdef double step = self.learnt.stretch_step * self.stride()
         cdef double further = 0.3 * random_standard_normal(self.rng)
         cdef double noisier = 0.05 * random_standard_normal(self.rng)
         for j in range(self.new.size):
@@ -366,11 +409,8 @@ cdef class InputMoves(Update):
             self.theta[self.sds[j]] += step * (self.learnt.sd_power + further)
         for j in range(self.noise.shape[0]):
             self.theta[self.noise[j]] += step * (self.learnt.noise_power + noisier)
-        cdef double gain = prior + self.slab_density(self.new, centre)
-        cdef bint moved = self.attempt(gain - self.prior - self.slab_density(self.now, self.centre))
+        cdef bint moved = self.attempt_with_slab(step)
         self.tune(&self.learnt.stretch_step, moved)
-        if moved:
-            self.coordinate, self.centre, self.prior = self.coordinate + step, centre, prior
         if moved and self.adapting:
             self.learnt.sd_power += 2 * self.learning_rate() * further
             self.learnt.noise_power += 2 * self.learning_rate() * noisier
