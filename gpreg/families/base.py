@@ -283,6 +283,10 @@ class Family(ABC):
             "spread": f'Give {names[0]} a formula, by adding "; {names[0]} ~ ..." to the model.'
         }
 
+    def simpler_remedies(self, response: Response, text: str) -> dict[str, str]:
+        """In place of any `remedies` that add a linear predictor, where a term allows only one."""
+        return {"spread": "Transform the response, or try another family."}
+
     def compile(self, response: Response) -> Likelihood:
         """The compiled likelihood, for one thread. A conjugate family needs none."""
         raise TypeError(f"A {self.name} response has no compiled likelihood.")

@@ -251,6 +251,9 @@ class Ordinal(_Categorical):
         )
         return {"proportional_odds": remedy} if len(self._levels) > 2 else {}
 
+    def simpler_remedies(self, response: Response, text: str) -> dict[str, str]:
+        return {"proportional_odds": "Try another link=, or fit binary() at each cutpoint."}
+
     def compile(self, response: Response) -> Likelihood:
         link, weights = self._link, contiguous(response.weights)
         kind = ScaledOrdinal if self._scaled else link.ordinal

@@ -76,9 +76,15 @@ class Gaussian(Family):
 
     def remedies(self, response: Response, text: str) -> dict[str, str]:
         remedy = super().remedies(response, text)["spread"]
-        if response.values.min() > 0 and not response.modelled:
-            remedy += f" If the spread grows with the mean, write gamma({text}) or log({text})."
-        return {"spread": remedy}
+        return {"spread": remedy + self._relative_noise(response, text)}
+
+    def simpler_remedies(self, response: Response, text: str) -> dict[str, str]:
+        remedy = "Give the noisier rows smaller weights=."
+        return {"spread": remedy + self._relative_noise(response, text)}
+
+    def _relative_noise(self, response: Response, text: str) -> str:
+        hint = f" If the spread grows with the mean, write gamma({text}) or log({text})."
+        return hint if response.values.min() > 0 and not response.modelled else ""
 
     def log_density(self, response: Response, eta: Floats, values: Floats) -> Floats:
         mean, sigma = self._moments(eta, values)

@@ -26,6 +26,8 @@ from gpreg.solvers.stacking import stacked_columns, weighted
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+GOLDEN = (5**0.5 - 1) / 2  # steps of this, modulo 1, spread components evenly over (0, 1)
+
 
 @dataclass(frozen=True)
 class SiteData:

@@ -13,6 +13,7 @@ from scipy.special import ndtri
 from gpreg._types import Floats, Integers, Mask, Matrix
 from gpreg.design.arrays import Rows
 from gpreg.marginal.likelihood import GaussianMarginal
+from gpreg.posterior.components import GOLDEN
 from gpreg.posterior.imputations import completed_gaps
 from gpreg.posterior.integration import Integrator
 from gpreg.posterior.predictor import Densities, Predictor, jointly
@@ -248,7 +249,7 @@ def over_gaps(model: Integrator, most: int) -> Iterator[tuple[Integers, Floats]]
             # Irrational steps spread the scores evenly over both draws and completions. Given a
             # draw, the predictors are independent.
             steps = np.arange(1, size * len(versions) + 1).reshape(size, -1, 1)
-            ratios = 0.6180339887498949 * np.pi ** np.arange(problem.predictors)
+            ratios = GOLDEN * np.pi ** np.arange(problem.predictors)
             scores = ndtri(steps * ratios % 1).repeat(chunk.size, axis=1).reshape(eta.shape)
             variance = mixture.variance
             eta += scores * np.sqrt(variance if eta.ndim == 2 else variance.diagonal(0, 2, 3))

@@ -358,10 +358,15 @@ class Problem(Training):
         return text | (self.covariates.prior_text() if self.covariates else {})
 
 
+def needing_one_predictor(eta: LinearPredictor, design: Design) -> list[str]:
+    """The terms whose own methods of fitting know of one linear predictor only."""
+    labels = [term.label for term in eta.terms if term.updates_offset]
+    labels += dict.fromkeys(each.term for each in eta.moving_processes)
+    return labels + [term.label for term in design.spec.terms if term.penalty]
+
+
 def _refuse_beside_others(eta: LinearPredictor, design: Design) -> None:
-    """Terms whose own methods of fitting know of one linear predictor only."""
-    penalised = [term.label for term in design.spec.terms if term.penalty]
-    for label in [*(term.label for term in eta.terms if term.updates_offset), *penalised]:
+    for label in needing_one_predictor(eta, design):
         raise FormulaError(
             f"{label} cannot be in a model with several linear predictors, since it is fitted by a "
             "method of its own."

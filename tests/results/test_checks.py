@@ -80,6 +80,23 @@ def test_a_fault_is_flagged_and_the_advice_mends_it(data, check, formula, advice
     assert not (mended and checked(mended, data)["flagged"].get(check))
 
 
+@pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("formula", "check", "advice"),
+    [
+        ("fan ~ gp(x) + spike_slab(z, t)", "spread", "smaller weights=."),
+        ("fan ~ gp(x) + gp(z, by=latent(id, k=1))", "spread", "smaller weights=."),
+        ("ordinal(uneven) ~ z + spike_slab(x, t)", "proportional_odds", "Try another link="),
+    ],
+)
+def test_advice_adds_no_linear_predictor_beside_a_term_that_refuses_it(
+    data, formula, check, advice
+):
+    found = checked(formula, data, method="mcmc", draws=40, chains=1, seed=0).loc[check, "advice"]
+    assert advice in found
+    assert "~" not in found and "nominal" not in found
+
+
 @pytest.mark.parametrize("options", [{}, {"method": "mcmc", "draws": 100, "chains": 2, "seed": 1}])
 @pytest.mark.parametrize(
     ("response", "own"),

@@ -12,11 +12,11 @@ from gpreg._types import Floats, Integers, Mask
 from gpreg.design.arrays import Classes, Rows
 from gpreg.posterior.classes.assigning import class_term
 from gpreg.posterior.classes.left_out import InEachClass
+from gpreg.posterior.components import GOLDEN
 from gpreg.posterior.predictor import Densities, Jointly, Mixture, Predictor, Terms
 from gpreg.problem.problem import Problem
 
 BLOCK_CELLS = 2_000_000
-GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

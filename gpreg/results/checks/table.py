@@ -8,6 +8,7 @@ import pandas as pd
 
 from gpreg.formula.tokens import quote
 from gpreg.parallel import blas_threads
+from gpreg.problem.problem import needing_one_predictor
 from gpreg.results.checks import curves, distribution, hazards
 from gpreg.results.checks.autocorrelation import autocorrelation
 from gpreg.results.checks.finding import Finding, worst
@@ -34,6 +35,9 @@ def check_table(fit: FittedModel) -> pd.DataFrame:
     name = design.response.name
     text = quote(name) if name in design.columns else name
     remedies = posterior.family.remedies(design.response, text)
+    if needing_one_predictor(posterior.problem.eta, design):
+        simpler = posterior.family.simpler_remedies(design.response, text)
+        remedies = {check: simpler.get(check, remedy) for check, remedy in remedies.items()}
     of_curves = {check.__name__: check(fit) for check in OF_THE_CURVES}
     noisy = {each.where for each in of_curves["resolution"] + of_curves["trend"] if each.flagged}
     smoothed = curves.without_wiggles(fit, noisy) if noisy else None

@@ -16,6 +16,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from gpreg._types import Floats, Integers
+from gpreg.posterior.components import GOLDEN
 from gpreg.posterior.posterior import Mixture
 from gpreg.results.predictions.roots import invert_cdf
 
@@ -64,7 +65,7 @@ def blocks(mixture: Mixture, points: int = POINTS) -> Iterator[tuple[slice, Mixt
 def _scores(components: int, each: int) -> Floats:
     """Stratified normal scores (each, S): every component gets one from each of `each` strata."""
     # Golden-ratio ranks spread the places within a stratum evenly along a chain.
-    places = np.argsort(np.argsort(np.arange(components) * 0.6180339887498949 % 1))
+    places = np.argsort(np.argsort(np.arange(components) * GOLDEN % 1))
     return ndtri((np.arange(each)[:, None] + (places + 0.5) / components) / each)
 
 
