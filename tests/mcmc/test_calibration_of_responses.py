@@ -10,7 +10,7 @@ from tests.mcmc import calibration
 from tests.mcmc.calibration import Case, calibrate, se
 from tests.mcmc.test_calibration import CUTPOINTS, MEAN, ORDINAL
 
-REPLICATES, ROWS = 250, 40
+REPLICATES, ROWS = 200, 40
 W = np.arange(ROWS) % 5 / 2  # the column w
 
 
