@@ -183,6 +183,7 @@ class Family(ABC):
     open_ends = False  # which are its columns, where a gap or an infinity is no bound
     timed = False  # it is the time to an event, whose hazard is exp(η) times the `baseline`
     baseline: Baseline | None = None
+    rows_at_once = 1  # that repay what the likelihood must work out for each draw's parameters
 
     # Parameters and default priors
     parameter_names: tuple[str, ...] = ()  # of those that open `parameters`

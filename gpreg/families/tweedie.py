@@ -24,6 +24,7 @@ class Tweedie(LogLinear):
 
     name, parameter_names, mass_at_zero = "tweedie", ("dispersion", "power"), True
     _likelihood, _dispersed_likelihood = zeros.Tweedie, zeros.DispersedTweedie
+    rows_at_once = 400  # they share the series
 
     @classmethod
     def checked(cls, response: Response) -> Response:

@@ -52,10 +52,12 @@ def thin(mixture: Mixture, most: int) -> Mixture:
     return take(mixture, evenly(len(mixture.mean), most))
 
 
-def blocks(mixture: Mixture, points: int = POINTS) -> Iterator[tuple[slice, Mixture]]:
+def blocks(
+    mixture: Mixture, points: int = POINTS, fewest: int = 1
+) -> Iterator[tuple[slice, Mixture]]:
     """The mixture, a few rows at a time."""
     components, count, *width = mixture.mean.shape
-    step = max(BLOCK // (max(components, points) * prod(width)), 1)
+    step = max(BLOCK // (max(components, points) * prod(width)), fewest)
     for start in range(0, count, step):
         rows = slice(start, min(start + step, count))
         yield rows, take(mixture, rows=rows)

@@ -289,7 +289,8 @@ class Prediction:
         """`function(mixture, positions)` over small blocks of rows, gathered as (n, width)."""
         result = np.full((len(self.index), width), np.nan)
         for chunk, mixture in self._mixtures():
-            for block, part in mix.blocks(mixture, mix.points_in_expectation(mixture)):
+            sizes = mix.points_in_expectation(mixture), self._posterior.family.rows_at_once
+            for block, part in mix.blocks(mixture, *sizes):
                 result[chunk[block]] = function(part, chunk[block]).reshape(-1, width)
         return result
 
