@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -74,7 +75,7 @@ class KernelLayout:
         return self.centre.size - self.by - self.grouped
 
     @property
-    def plain(self) -> KernelLayout:
+    def plain(self) -> Self:
         """Without a multiplier or groups."""
         return replace(self, centre=self.centre[: self.dimension], by=False, grouped=False)
 

@@ -42,12 +42,12 @@ class ShapedLayout(KernelLayout):
     ) -> ShapedLayout:
         """For the training inputs x (n, 1 or 2). `free_sd` is the prior's for what the shape leaves
         free: a convex curve's overall slope and, if it is to have one, its `level`."""
-        count = np.count_nonzero(x[:, 1]) if layout.by else len(x)
+        count = int(np.count_nonzero(x[:, 1])) if layout.by else len(x)
         x = np.sort(x[:, 0]) - layout.centre[0]
         knots = Axis.of(x).knots(count)
         sites, pieces, constrained = _shaped_pieces(knots, dict(SHAPES[name] for name in shape))
-        own = {"sites": sites, "breaks": knots.points, "pieces": pieces, "constrained": constrained}
-        raw = cls(layout.summands, layout.centre, layout.by, **own)
+        parts = layout.summands, layout.centre, layout.by
+        raw = cls(*parts, sites=sites, breaks=knots.points, pieces=pieces, constrained=constrained)
 
         # Less its level and any free line, each column still has the shape.
         x = x[(x >= knots.cluster[0]) & (x <= knots.cluster[1])]
@@ -106,7 +106,7 @@ class Axis(NamedTuple):
 
     def knots(self, rows: int) -> Axis:
         count = min(round(INTERVALS * rows**0.25), round(PER_VALUE * self.points.size))
-        even = np.linspace(*self.evened[[0, -1]], np.clip(count, 4, MOST_INTERVALS) + 1)
+        even = np.linspace(self.evened[0], self.evened[-1], np.clip(count, 4, MOST_INTERVALS) + 1)
         points, narrowed = (np.interp(even, self.evened, each) for each in self[:2])
         return Axis(points, narrowed, even, self.cluster)
 

@@ -64,7 +64,8 @@ def emulate(
         return None
     ends = np.stack(np.hsplit(moves[:, :-1], 2))
     parts = [
-        _terms(ends[..., own], *rest) for own, *rest in zip(blocks, proposals, kept, strict=True)
+        _terms(ends[..., own], proposal, monomials)
+        for own, proposal, monomials in zip(blocks, proposals, kept, strict=True)
     ]
     drafts, terms, densities = zip(*parts, strict=True)
     ratios = moves[:, -1] - sum(after - before for before, after in densities)

@@ -138,7 +138,7 @@ class TargetSpec:
         if problem.summarises(plan):
             offset = Offset(np.zeros(0), np.zeros((0, 0)), np.zeros(0, int))
         else:
-            offset = problem.compile_offset(chain.covariates and chain.covariates.values)
+            offset = problem.compile_offset(chain.covariates.values if chain.covariates else None)
         if self.regression:
             plan = replace(plan.without_fixed_effects(), memo=[])
         parts = (

@@ -44,8 +44,9 @@ class ThetaUpdate:
 
     def __call__(self, target: Target) -> ThetaMoves:
         proposals = [each.compile() for each in self.proposals]
-        emulators = [each.compile() for each in self.emulations] or [None] * len(proposals)
-        blocks = map(Block, self.blocks, proposals, emulators, self.chances)
+        emulators = [each.compile() for each in self.emulations]
+        screens = emulators if emulators else [None] * len(proposals)
+        blocks = map(Block, self.blocks, proposals, screens, self.chances)
         return ThetaMoves(target, blocks, self.slice_share, self.scaling, self.moves)
 
     def emulated(self, moves: Floats) -> ThetaUpdate:

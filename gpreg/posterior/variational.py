@@ -48,7 +48,7 @@ def variational_predictor(optimum: Optimum, laplace: Predictor) -> Predictor:
     solver, mean, reach = plan.compile(), mode, np.zeros(n)
     # How each n entries of the precisions grow with the first predictor's own.
     powers = np.equal(pairs(problem.predictors, curvature.size > mode.size), 0).mean(axis=1)
-    first = 1.0 * (np.arange(curvature.size) < n)
+    first = (np.arange(curvature.size) < n).astype(float)
     for _ in range(MOST_STEPS):
         weights = problem.floored(curvature * np.exp(np.outer(powers, c * reach).ravel()))
         gradient = slope - weighted(curvature * (1 - first), mean - mode)
@@ -82,7 +82,7 @@ def categorical_predictor(optimum: Optimum, laplace: Predictor) -> Predictor:
     solver, sd, shares = plan.compile(), np.zeros_like(mean), softmax(-(nodes**2) / 2)
     for _ in range(MOST_STEPS):
         at_nodes = [likelihood.derivatives(own, mean + node * sd)[1:] for node in nodes]
-        slopes, seconds = np.moveaxis(at_nodes, 1, 0)
+        slopes, seconds = np.moveaxis(np.array(at_nodes), 1, 0)
         weights = np.maximum(-shares @ seconds, problem.least_curvature)
         response = mean - offset + shares @ slopes / weights
         solver.rows.observe(weights, response)

@@ -182,7 +182,8 @@ def _read_flinear(reader: Reader, call: ast.Call) -> GPSpec:
     valid = ("grid", "kernel", "name", "over", *SHAPE_OPTIONS)
     options = read_options(constants, valid, reader.context)
     over = next((_column(reader, k.value) for k in call.keywords if k.arg == "over"), None)
-    inputs = (_curve(reader, call, options), *([over] if over else []))
+    curve = _curve(reader, call, options)
+    inputs = (curve, over) if over else (curve,)
     term = _with_options(GPSpec(label="", inputs=inputs, kernel=(), flinear=True), options)
     if over and len(set(over.names).difference(reader.context)) != 1:
         raise FormulaError(f"In {term.label}, over= takes one column, the response curve's time.")

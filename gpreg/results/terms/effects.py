@@ -19,6 +19,7 @@ from gpreg.results.levels import BASELINE_ROWS, Level, observed_rows, representa
 from gpreg.results.predictions.prediction import Prediction
 from gpreg.results.terms import derivatives, grids, relevance, roles
 from gpreg.results.terms.curve import CurvePart, TermCurve
+from gpreg.results.terms.grids import Grid
 from gpreg.results.terms.reported_term import ReportedTerm
 from gpreg.results.terms.subjects import SubjectIndex, at_inputs
 
@@ -133,7 +134,7 @@ class Effect:
         whole = CurvePart(np.arange(s.size), at_inputs(self._posterior, gp, inputs))
         return TermCurve(self._posterior, frame, [whole])
 
-    def coefficient_grid(self) -> grids.Grid:
+    def coefficient_grid(self) -> Grid:
         """The curve's own grid or, for a surface, even steps along that and the column `over`."""
         gp = self.gps[0]
         assert gp.grid is not None

@@ -127,7 +127,7 @@ class Kronecker(Structure):
     @property
     def _is_nearly_full(self) -> bool:
         most = self.count + min(MOST_LACKING, self.count)
-        return 2 * self._times[1].size <= most and np.prod(self.shape) <= most
+        return 2 * self._times[1].size <= most and int(np.prod(self.shape)) <= most
 
     @cached_property
     def _suits(self) -> bool:
