@@ -53,9 +53,11 @@ class Process:
         return np.asfortranarray(x[first]), np.bincount(number) / len(x)
 
     def largest_variance(self, values: Floats) -> float:
-        """Roughly, over the rows."""
+        """Roughly, over the rows. Any multiplier is at its largest, which a few rows may lack."""
         if self.layout.reads_rows:
-            x = self.x[:: len(self.x) // 64 + 1]
+            x, d = self.x[:: len(self.x) // 64 + 1].copy(), self.layout.dimension
+            if self.layout.by:
+                x[:, d] = np.abs(self.extent[:, d]).max()
             return float(self.layout.compile().variance(values, x).max())
         return float(self.layout.covariance(values, self.x[:64], self.x[:64]).diagonal().max())
 

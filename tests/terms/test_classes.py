@@ -12,6 +12,8 @@ import gpreg
 from gpreg.errors import DataError, FormulaError, NotAvailableError
 from gpreg.mcmc.classes import update
 from gpreg.mcmc.classes.labels import matching
+from gpreg.posterior.classes.assigning import classified
+from gpreg.solvers.demand import Demand
 from tests import FIXTURES
 
 TERM, STATED = "gp(t, by=latent(id))", "latent(id)"
@@ -291,6 +293,14 @@ def test_simulated_subjects_share_curves_by_their_shares():
 def test_refusals(few, right, options, error, message):
     with pytest.raises(error, match=message):
         gpreg.fit(f"y ~ {right}", few.assign(x=few["t"].mask(few.index < 2)), **options)
+
+
+def test_an_empty_class_asks_as_much_of_its_basis_as_the_others(few):
+    """The sampler moves rows between the classes' columns, so those must be alike."""
+    problem = gpreg.Model("y ~ gp(t, by=latent(id, k=2))", few)._problem
+    problem = classified(problem, np.zeros(6, int))
+    demand = Demand(problem.space.values(problem.space.start), 100).among(problem.processes)
+    assert list(demand.shares.values()) == [1, 1]
 
 
 def test_a_nominal_response_is_refused_for_its_predictors(few):

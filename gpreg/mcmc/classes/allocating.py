@@ -25,7 +25,8 @@ def class_columns(plan: Plan) -> slice:
 
 def class_basis(plan: Plan) -> Floats:
     """The columns that any one class would have, if every row were in it."""
-    basis = plan.bases[class_bases(plan)[0]]
+    basis, *others = (plan.bases[j] for j in class_bases(plan))
+    assert all((each.kind, each.capacity) == (basis.kind, basis.capacity) for each in others)
     x = basis.process.x.copy(order="F")
     x[:, -1] = 1
     return basis.columns(x)
