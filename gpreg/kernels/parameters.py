@@ -167,8 +167,8 @@ def _log_logistic(
     return Parameter(name, kind, term.term, float(median), prior, lower=0.0, upper=inf)
 
 
-def lengthscale_prior(median: float) -> Distribution:
-    power = SHORT_TAIL / LONG_TAIL
+def lengthscale_prior(median: float, short_tail: float = SHORT_TAIL) -> Distribution:
+    power = short_tail / LONG_TAIL
     scale = median * (2 ** (1 / power) - 1) ** (1 / LONG_TAIL)
     return Distribution("burr", (LONG_TAIL, power), scale=scale)
 
@@ -187,8 +187,7 @@ def gradual(parameter: Parameter) -> Parameter:
 
 
 def _lengthscale(term: GPTerm, name: str, median: float) -> Parameter:
-    prior = lengthscale_prior(median)
-    return Parameter(name, "lengthscale", term.term, median, prior, lower=0.0)
+    return Parameter(name, "lengthscale", term.term, median, lengthscale_prior(median), lower=0.0)
 
 
 def _lengthscales(term: GPTerm, variances: Floats, unitless: bool) -> list[Parameter]:

@@ -17,12 +17,16 @@ from gpreg.formula.options import read_constant
 from gpreg.formula.reader import Reader
 from gpreg.formula.spec import Action, CurveSpec, KernelFactor
 from gpreg.kernels import KernelLayout, kernel_layout
+from gpreg.kernels.parameters import lengthscale_prior
 from gpreg.kernels.shaped import SHAPES, Axis, ShapedLayout
 from gpreg.priors import Parameter
 from gpreg.terms.base import Training
 from gpreg.terms.gp import GP, GPSpec
 
 FREE_SD = 2.5  # of what the shape leaves free, in multiples of the scale of the sd's prior
+# A jagged slope still gives a fairly smooth curve, so data hardly rule out a short length-scale.
+# Its prior must, with a tail that falls twice as fast as a free curve's.
+SHORT_TAIL = 5.0
 # The search for modes holds the length-scale at its start. A curve that is too stiff there would
 # pass its bends off as noise, so it starts this many times shorter than the prior's median.
 SHORTER = 2.5
@@ -115,7 +119,8 @@ class Shaped(GP):
         assert sd.prior
         level = gp.by or not training.design.submodels[training.predictor].has_constant
         shaped = ShapedLayout.of(layout, spec.shape, x, FREE_SD * sd.prior.scale, level)
-        return shaped, [replace(lengthscale, start=lengthscale.start / SHORTER), sd, *others]
+        prior, start = lengthscale_prior(lengthscale.start, SHORT_TAIL), lengthscale.start / SHORTER
+        return shaped, [replace(lengthscale, prior=prior, start=start), sd, *others]
 
 
 def _read_shape(given: Any, label: str) -> tuple[str, ...]:
