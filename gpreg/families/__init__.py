@@ -3,14 +3,7 @@
 This is the one list of them. Other code learns of a family only through `Family`.
 """
 
-from gpreg.families.base import (
-    Family,
-    Response,
-    Scale,
-    first_predictor,
-    unstacked,
-    with_first_predictor,
-)
+from gpreg.families.base import Family, Response, Scale
 from gpreg.families.baselines import Curves
 from gpreg.families.categorical import Binary, Binomial, Ordinal
 from gpreg.families.intervals import Interval
@@ -18,6 +11,7 @@ from gpreg.families.log_linear import Gamma, NegativeBinomial, Poisson
 from gpreg.families.measurements import Gaussian, Student
 from gpreg.families.nominal import Nominal
 from gpreg.families.proportions import Beta
+from gpreg.families.shared import first_predictor, unstacked, with_first_predictor
 from gpreg.families.survival import Survival
 from gpreg.families.tweedie import Tweedie
 from gpreg.families.zeros import WITH_ZEROS, with_zeros

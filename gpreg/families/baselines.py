@@ -12,7 +12,8 @@ from scipy.linalg import block_diag
 from gpreg._cython.likelihoods import censored
 from gpreg._types import Floats, Integers
 from gpreg.errors import DataError
-from gpreg.families.base import Baseline, Response, contiguous, weibull_shape
+from gpreg.families.base import Baseline, Response
+from gpreg.families.shared import contiguous, weibull_shape
 from gpreg.priors import Distribution, Parameter
 
 BASELINE = "baseline"  # the label of its curve

@@ -20,8 +20,9 @@ from gpreg._cython.likelihoods.categorical import ScaledOrdinal
 from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._types import Floats, Integers
 from gpreg.errors import DataError, FormulaError, suggest
-from gpreg.families.base import Extra, Family, Response, Scale, contiguous, whole_numbers
+from gpreg.families.base import Extra, Family, Response, Scale
 from gpreg.families.links import LINKS, ORDINAL_LINKS, LinkSpec
+from gpreg.families.shared import contiguous, whole_numbers
 from gpreg.priors import Parameter
 
 MOST_IMPLIED_LEVELS = 50

@@ -11,7 +11,8 @@ import numpy as np
 from gpreg._cython.likelihoods import dispersed, location_scale, numeric
 from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._types import Floats
-from gpreg.families.base import Family, Response, Scale, contiguous
+from gpreg.families.base import Family, Response, Scale
+from gpreg.families.shared import contiguous
 from gpreg.priors import Parameter
 
 LOG_SPREAD_AMPLITUDE = 1.0  # a large change in the log of the parameter

@@ -16,17 +16,16 @@ from gpreg._cython.likelihoods.links import Link, Probit
 from gpreg._cython.likelihoods.shaped_links import Gumbel, Mirrored, StudentT
 from gpreg._types import Floats
 from gpreg.errors import DataError
-from gpreg.families.base import (
-    Extra,
-    Response,
+from gpreg.families.base import Extra, Response
+from gpreg.families.dispersed import Dispersed
+from gpreg.families.measurements import MOST_INFLATION, QUARTILE, noise_knee
+from gpreg.families.shared import (
     contiguous,
     degrees_of_freedom,
     one_of,
     weibull_shape,
     with_first_predictor,
 )
-from gpreg.families.dispersed import Dispersed
-from gpreg.families.measurements import MOST_INFLATION, QUARTILE, noise_knee
 from gpreg.priors import Distribution, Parameter
 
 ROUNDING = 1e-9  # bounds closer than this share of their size are one value

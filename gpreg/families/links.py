@@ -16,7 +16,7 @@ from gpreg._cython.likelihoods.shaped_links import (
     StudentT,
     SymmetricPower,
 )
-from gpreg.families.base import degrees_of_freedom
+from gpreg.families.shared import degrees_of_freedom
 from gpreg.priors import Distribution, Parameter
 
 

@@ -12,9 +12,10 @@ from scipy.special import betainc, gammainc, gammaincc, logsumexp
 from gpreg._cython.likelihoods import dispersed, numeric
 from gpreg._types import Floats
 from gpreg.errors import DataError
-from gpreg.families.base import Response, whole_numbers
+from gpreg.families.base import Response
 from gpreg.families.dispersed import Dispersed
 from gpreg.families.measurements import noise_knee
+from gpreg.families.shared import whole_numbers
 from gpreg.priors import Distribution, Parameter
 
 LARGEST_RATE = 1e18  # that NumPy draws from; beyond it Poisson noise is below 1e-9 of the mean

@@ -14,8 +14,9 @@ from gpreg._cython.likelihoods.links import Probit
 from gpreg._cython.likelihoods.shaped_links import StudentT
 from gpreg._types import Floats
 from gpreg.errors import warn
-from gpreg.families.base import Family, Response, Scale, contiguous, degrees_of_freedom
+from gpreg.families.base import Family, Response, Scale
 from gpreg.families.dispersed import Dispersed, log_spread_scale
+from gpreg.families.shared import contiguous, degrees_of_freedom
 from gpreg.priors import Distribution, Parameter
 
 QUARTILE = 0.6745  # of the standard normal

@@ -13,8 +13,9 @@ from gpreg._cython.likelihoods import categorical
 from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._types import Floats, Mask
 from gpreg.errors import DataError, FormulaError, suggest
-from gpreg.families.base import Response, Scale, contiguous, place_of_event
+from gpreg.families.base import Response, Scale
 from gpreg.families.categorical import MOST_IMPLIED_LEVELS, Levels, level_codes, read_levels
+from gpreg.families.shared import contiguous, place_of_event
 
 
 def _read_reference(given: Any) -> Any:

@@ -12,9 +12,10 @@ from gpreg._cython.likelihoods import dispersed, numeric
 from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._types import Floats
 from gpreg.errors import DataError
-from gpreg.families.base import Response, with_first_predictor
+from gpreg.families.base import Response
 from gpreg.families.dispersed import Dispersed
 from gpreg.families.measurements import noise_knee
+from gpreg.families.shared import with_first_predictor
 from gpreg.priors import Distribution, Parameter
 
 LEAST, MOST = np.finfo(float).tiny, np.nextafter(1.0, 0.0)  # the floats inside (0, 1)

@@ -11,8 +11,9 @@ from numpy.random import Generator
 from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._types import Floats
 from gpreg.errors import DataError, FormulaError
-from gpreg.families.base import Baseline, Extra, Family, Response, one_of
+from gpreg.families.base import Baseline, Extra, Family, Response
 from gpreg.families.baselines import Constant, Curves, Weibull
+from gpreg.families.shared import one_of
 from gpreg.priors import Parameter
 
 

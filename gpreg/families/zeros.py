@@ -14,18 +14,11 @@ from gpreg._cython.likelihoods import zeros
 from gpreg._cython.likelihoods.likelihood import Likelihood
 from gpreg._types import Floats, Mask
 from gpreg.errors import DataError
-from gpreg.families.base import (
-    Family,
-    Response,
-    Scale,
-    contiguous,
-    first_predictor,
-    place_of_event,
-    with_first_predictor,
-)
+from gpreg.families.base import Family, Response, Scale
 from gpreg.families.dispersed import Dispersed
 from gpreg.families.log_linear import Counts, Gamma, NegativeBinomial, Poisson
 from gpreg.families.proportions import Beta
+from gpreg.families.shared import contiguous, first_predictor, place_of_event, with_first_predictor
 from gpreg.priors import Distribution, Parameter
 
 LOWEST_ETA = -25.0  # stands for a rate of 0, at which a count above zero is surely 1

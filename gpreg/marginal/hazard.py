@@ -11,6 +11,7 @@ leaves out B'CB, which hardly changes with θ.
 
 from __future__ import annotations
 
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,11 @@ from scipy.linalg import eigh
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats
 from gpreg.families import Curves
+from gpreg.marginal.laplace import STEP, LaplaceMarginal
+from gpreg.parallel import stop_if_abandoned
 from gpreg.problem.problem import Problem
+from gpreg.solvers.conditional import Conditional
+from gpreg.solvers.plan import Plan
 
 RESIDUAL_SHARE = 1e-8  # of its first squared length, at which conjugate gradients stop
 # η can imitate a change in the curves that has this share of its precision given η.
@@ -130,3 +135,92 @@ class CurveExpansion:
 
 def _precision(root: Floats, information: Floats) -> Floats:
     return np.asarray(np.eye(root.shape[1]) + root.T @ information @ root)
+
+
+class HazardMarginal(LaplaceMarginal):
+    """With a baseline's curves integrated out too, as in hazard.py. `values` has their mode."""
+
+    def __init__(self, problem: Problem, plan: Plan, integrate: bool) -> None:
+        super().__init__(problem, plan, integrate)
+        self.curves = CurveExpansion(problem)
+        self.levels = problem.space.values(problem.space.start)[problem.latent_slots]
+
+    def _fit(self) -> float:
+        """Newton's method on ψ = log p(y | offset + f, L a) − ½ α'f − ½ a'a."""
+        curves, problem, self.values = self.curves, self.problem, self.values.copy()
+        own = self.values[problem.family_slots]
+        if (white := curves.start(own, self.levels)) is None:
+            return -np.inf
+
+        def log_posterior(f: Floats, alpha: Floats, white: Floats) -> float:
+            self.values[problem.latent_slots] = curves.root @ white
+            return (
+                self.likelihood.total(own, self.offset + f) - float(alpha @ f + white @ white) / 2
+            )
+
+        start = self.offset if self.eta is None else self.eta
+        point, last = [*np.zeros((2, start.size)), white], False
+        psi, slack = log_posterior(*point), 10 * self.plan.tolerance + sqrt(self.plan.tolerance)
+        for _ in range(200):
+            stop_if_abandoned()
+            if not self._expand_at(start):
+                return -np.inf
+            goal, gain = self._newton(start, point[2])
+            for length in 0.5 ** np.arange(40):
+                trial = [old + length * (new - old) for old, new in zip(point, goal, strict=True)]
+                if (value := log_posterior(*trial)) >= psi - slack:
+                    break
+            else:
+                return -np.inf
+            point, psi, start = trial, value, self.offset + trial[0]
+            if last:
+                self.eta, self.white, self.levels = (
+                    start,
+                    point[2],
+                    self.values[problem.latent_slots],
+                )
+                return psi - curves.log_determinant(curves.root) / 2
+            last = gain < 1e-3 * self.plan.tolerance
+        return -np.inf
+
+    def _newton(self, eta: Floats, white: Floats) -> tuple[list[Floats], float]:
+        """The f, α and a at the top of the expansion about η and a, and twice the gain there."""
+        curves, f = self.curves, self.solver.mean()[0]
+        curves.expand(eta, white)
+        slope = curves.slope - curves.to_levels(self.offset + f - eta)
+        step, moved = curves.solve(slope @ curves.root - white, self.solver)
+        f -= moved
+        alpha = self.weights * (self.response - self.offset - f) - curves.to_rows(step)
+        gain = self.weights @ (self.offset + f - eta) ** 2 + step @ curves.given_eta @ step
+        return [f, alpha, white + step], float(gain)
+
+    def _through_true_curvature(self, tilt: Floats) -> Floats:
+        """The curves' mode moves with η's, and the rows' weights depend on both."""
+        curves = self.curves
+        in_levels = curves.to_levels(tilt / self.weights - self.solver.covariance_times(tilt)[0])
+        self.white_tilt, moved = curves.solve(in_levels @ curves.root, self.solver)
+        self.level_tilt = in_levels + curves.to_levels(moved)
+        self.level_tilt -= curves.bend @ (curves.root @ self.white_tilt)
+        return tilt - curves.to_rows(self.white_tilt)
+
+    def _derivatives(self, conditional: Conditional) -> tuple[Floats, Floats, Floats]:
+        in_values, in_theta, in_offset = super()._derivatives(conditional)
+        curves, problem = self.curves, self.problem
+
+        def through_root(theta: Floats) -> float:
+            """The log marginal, to first order in L."""
+            root = curves.baseline.root(problem.space.values(theta)[problem.family_slots])
+            moved = (curves.slope + self.level_tilt) @ root @ self.white
+            moved += curves.slope @ root @ self.white_tilt
+            return float(moved) - curves.log_determinant(root) / 2
+
+        for j in np.flatnonzero(problem.kinds[problem.space.free] == "follow_up"):
+            step = STEP * (np.arange(self.theta.size) == j)
+            above, below = through_root(self.theta + step), through_root(self.theta - step)
+            in_theta[j] = (above - below) / (2 * STEP)
+        return in_values, in_theta, in_offset
+
+    def latent_root(self, solver: Solver) -> Floats:
+        root = np.zeros((self.white.size, self.values.size))
+        root[:, self.problem.latent_slots] = self.curves.spread(solver)
+        return root

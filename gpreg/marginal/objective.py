@@ -9,7 +9,7 @@ import numpy as np
 
 from gpreg._types import Floats
 from gpreg.marginal.ascent import LONGEST_STEP, Objective, Peak, curvature, invert_curvature
-from gpreg.marginal.likelihood import Marginal
+from gpreg.marginal.base import Marginal
 from gpreg.marginal.one_sided import ascend_side, away_from
 from gpreg.problem.problem import Problem
 from gpreg.solvers.demand import Demand

@@ -17,7 +17,7 @@ import numpy as np
 from gpreg._cython.math.scale_scan import scale_evidence, sort_by_nearness
 from gpreg._types import Floats, Integers
 from gpreg.kernels.layout import FactorLayout
-from gpreg.marginal.likelihood import Marginal
+from gpreg.marginal.base import Marginal
 from gpreg.marginal.objective import rough_covariance
 from gpreg.solvers.conditional import Conditional
 from gpreg.solvers.process import Process

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpreg.marginal.ascent import Peak
+from gpreg.marginal.base import Marginal
 from gpreg.marginal.criterion import Criterion
-from gpreg.marginal.likelihood import Marginal
 from gpreg.posterior.nugget import with_hidden_noise
 from gpreg.posterior.optimum import Optimum
 from gpreg.posterior.posterior import Posterior

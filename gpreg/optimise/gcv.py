@@ -8,8 +8,8 @@ import numpy as np
 
 from gpreg._types import Floats
 from gpreg.errors import FormulaError
+from gpreg.marginal.base import Marginal
 from gpreg.marginal.criterion import Criterion
-from gpreg.marginal.likelihood import Marginal
 from gpreg.optimise.estimate import Estimate
 from gpreg.optimise.maximum import optimise
 from gpreg.optimise.variances import is_scalable, with_variances_times

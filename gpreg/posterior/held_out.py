@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from gpreg._types import Floats, Integers, Mask, Matrix
 from gpreg.design.arrays import Rows
-from gpreg.marginal.likelihood import GaussianMarginal
+from gpreg.marginal.gaussian import GaussianMarginal
 from gpreg.posterior.components import GOLDEN
 from gpreg.posterior.imputations import completed_gaps
 from gpreg.posterior.integration import Integrator

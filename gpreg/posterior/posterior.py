@@ -13,7 +13,7 @@ from gpreg.design import Design
 from gpreg.design.arrays import Rows
 from gpreg.errors import NotAvailableError
 from gpreg.families import Family
-from gpreg.marginal.likelihood import GaussianMarginal
+from gpreg.marginal.gaussian import GaussianMarginal
 from gpreg.parallel import blas_threads
 from gpreg.posterior import held_out
 from gpreg.posterior.components import Spread, Unknowns

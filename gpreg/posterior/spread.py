@@ -9,7 +9,7 @@ import numpy as np
 
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats, Integers
-from gpreg.marginal.likelihood import Marginal
+from gpreg.marginal.base import Marginal
 from gpreg.posterior.components import SiteData, Spread
 from gpreg.posterior.optimum import Optimum
 from gpreg.posterior.predictor import Predictor

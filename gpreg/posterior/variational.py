@@ -15,7 +15,7 @@ from scipy.special import exprel, softmax
 
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats
-from gpreg.marginal.likelihood import STEP
+from gpreg.marginal.laplace import STEP
 from gpreg.posterior.optimum import Optimum
 from gpreg.posterior.predictor import Predictor
 from gpreg.posterior.spread import coefficient_root, predictor_at

@@ -11,8 +11,7 @@ import numpy as np
 
 from gpreg._types import Floats, Integers, Matrix
 from gpreg.design import Design, Rows
-from gpreg.families import Family, Response
-from gpreg.families.base import Scale
+from gpreg.families import Family, Response, Scale
 from gpreg.missing import CovariateModels
 from gpreg.priors import Parameter
 from gpreg.solvers.process import Process

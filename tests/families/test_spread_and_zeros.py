@@ -10,7 +10,7 @@ from scipy import special, stats
 
 from gpreg._cython.likelihoods.zeros import Tweedie
 from gpreg.families import FAMILIES, Response
-from gpreg.families.base import stacked
+from gpreg.families.shared import stacked
 
 CONSTANTS = {"dispersion": 0.7, "shape": 2.5, "precision": 6.0, "sigma": 0.8, "zero": 0.3}
 CONSTANTS |= {"nu": 5.0, "power": 1.4, "cutpoint[0|1]": -0.5, "cutpoint[1|2]": 0.9}

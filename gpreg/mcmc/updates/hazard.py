@@ -11,8 +11,7 @@ from gpreg._cython.hazards.moves import HazardMoves
 from gpreg._cython.mcmc.latent import LatentTarget
 from gpreg._cython.mcmc.target import Target
 from gpreg._types import Floats, Integers
-from gpreg.marginal.hazard import MOST_IMITATIONS, Imitations
-from gpreg.marginal.likelihood import HazardMarginal
+from gpreg.marginal.hazard import MOST_IMITATIONS, HazardMarginal, Imitations
 from gpreg.mcmc.proposal import Proposal
 from gpreg.mcmc.surrogate import Surrogate, curves_given_eta
 from gpreg.mcmc.updates.base import ChainModel, Records, UpdateSpec

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpreg._types import Floats, Integers
-from gpreg.marginal.likelihood import Marginal, marginal_for
+from gpreg.marginal.base import Marginal
+from gpreg.marginal.likelihood import marginal_for
 from gpreg.marginal.starts import first_demand
 from gpreg.optimise.penalised.penalties import Penalty
 from gpreg.optimise.penalised.problem import SparseProblem

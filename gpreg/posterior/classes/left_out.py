@@ -13,7 +13,7 @@ from scipy.special import log_softmax, logsumexp
 
 from gpreg._types import Floats
 from gpreg.design.arrays import Rows
-from gpreg.marginal.likelihood import GaussianMarginal
+from gpreg.marginal.gaussian import GaussianMarginal
 from gpreg.posterior.classes.assigning import class_term
 from gpreg.posterior.held_out import row_densities
 from gpreg.posterior.predictor import Predictor
