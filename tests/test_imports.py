@@ -2,6 +2,7 @@
 
 import ast
 from collections import Counter
+from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -38,6 +39,7 @@ FILES = {
 }
 
 
+@cache
 def imports(module):
     """Of gpreg's own modules, including those inside functions and those for annotations."""
     names = set()
@@ -48,7 +50,7 @@ def imports(module):
             assert not node.level, f"{module} has a relative import"
             inner = (f"{node.module}.{alias.name}" for alias in node.names)
             names |= {name if name in FILES else node.module for name in inner}
-    return {name for name in names if name.partition(".")[0] == "gpreg"}
+    return frozenset(name for name in names if name.partition(".")[0] == "gpreg")
 
 
 def depth(module):

@@ -1,6 +1,7 @@
 """A kind of term, family, basis, structure or update is known to its modules and registry alone."""
 
 import ast
+from functools import cache
 
 import pytest
 
@@ -36,10 +37,14 @@ SEAMS = {
 }
 
 
+@cache
+def nodes(source):
+    return list(ast.walk(ast.parse(source)))
+
+
 def identifiers(source):
-    nodes = ast.walk(ast.parse(source))
     fields = {ast.Name: "id", ast.Attribute: "attr", ast.alias: "name"}
-    return {getattr(node, fields[type(node)]) for node in nodes if type(node) in fields}
+    return {getattr(node, fields[type(node)]) for node in nodes(source) if type(node) in fields}
 
 
 def questions(source):
@@ -58,7 +63,7 @@ def sources(owners):
 def compared_names(source):
     """The text with which it compares a `kind`, or a family's name."""
     found = set()
-    for node in ast.walk(ast.parse(source)):
+    for node in nodes(source):
         if isinstance(node, ast.Compare) and ast.unparse(node.left).endswith(NAMED):
             found |= {each.value for each in ast.walk(node) if isinstance(each, ast.Constant)}
     return found
@@ -67,7 +72,7 @@ def compared_names(source):
 def fields_asked(source):
     """The attributes that it takes as true or false, or compares with None."""
     tests, narrowing = [], []
-    for node in ast.walk(ast.parse(source)):
+    for node in nodes(source):
         match node:
             case ast.Assert(test):
                 narrowing.append(test)
@@ -95,7 +100,7 @@ def test_no_other_module_imports_from_a_kind_of_term():
 
 def test_latent_classes_are_known_only_to_their_modules_the_design_and_the_saved_format():
     def marks(source):
-        attributes = {x.attr for x in ast.walk(ast.parse(source)) if isinstance(x, ast.Attribute)}
+        attributes = {x.attr for x in nodes(source) if isinstance(x, ast.Attribute)}
         names = identifiers(source) & {"Classes", "ClassPredictor", "Membership", "classified"}
         return names | attributes & {"classes", "membership"}
 
