@@ -34,7 +34,9 @@ def first_demand(problem: Problem) -> Demand:
     most_inputs = max((process.layout.dimension for process in problem.processes), default=1)
     headroom = {1: 8.0, 2: 4.0}.get(most_inputs, 2.0)
     values = problem.space.values(problem.space.start)
-    tail = SHORT_STEPS * np.any(problem.kinds[problem.space.free] == "lengthscale")
+    # With few rows any plan is quick to search, and a basis is the quickest to predict from.
+    moves = np.any(problem.kinds[problem.space.free] == "lengthscale")
+    tail = SHORT_STEPS if moves and len(problem.rows) > SCREENING_ROWS else Demand.tail
     return Demand(values, 10.0 * len(problem.rows), headroom, tail=tail)
 
 

@@ -308,7 +308,7 @@ def test_ranks_are_uniform_term_by_term_on_interpolation(
     assert calibrate(case, replicates, seed=[3, replicates]) == {}
     assert np.mean([phase.theta_update.chances.min() < 1 for phase in kept_phases]) > 0.8
     assert all(phase.spec.plan.bases[0].kind == "interpolation" for phase in kept_phases)
-    assert np.mean([len(phase.theta_update.emulations) > 1 for phase in kept_phases]) > 0.5
+    assert np.mean([len(phase.theta_update.emulations) > 1 for phase in kept_phases]) > 1 / 3
 
 
 @pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])
