@@ -87,10 +87,12 @@ def test_loo_agrees_with_refits(formula, solver):
 def test_an_incomplete_row_does_not_fit_itself(formula, solver):
     data = make(60)
     data.loc[:7, "z" if "binary" in formula else "x"] = np.nan
-    result, rows = fit(formula, data, solver=solver), [0, 1, 2, 20]
+    # An incomplete row's density has a Monte Carlo error of about 0.15 in one dense fit.
+    results, rows = [fit(formula, data, solver=solver, seed=k) for k in range(3)], [0, 1, 2, 20]
     expected = refits(formula, data, rows)
-    assert result.loo().pointwise[rows].to_numpy() == pytest.approx(expected, abs=0.2)
-    assert result.waic().pointwise[rows].to_numpy() == pytest.approx(expected, abs=0.2)
+    for criterion in (gpreg.Results.loo, gpreg.Results.waic):
+        found = np.mean([criterion(each).pointwise[rows] for each in results], axis=0)
+        assert found == pytest.approx(expected, abs=0.2)
 
 
 def test_with_no_noise_an_incomplete_row_has_its_covariate_density():
