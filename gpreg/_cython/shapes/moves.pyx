@@ -22,12 +22,15 @@ from numpy.random.c_distributions cimport (
 
 import numpy as np
 
-from gpreg._cython.math.linalg cimport axpy, cholesky, dot, gemv, trmm, trmv, trsm, trsv
+from gpreg._cython.math.linalg cimport axpy, cholesky, dot, gemv, trmv, trsv
 from gpreg._cython.mcmc.state cimport State
 from gpreg._cython.mcmc.target cimport Target
 from gpreg._cython.mcmc.update cimport Update
 from gpreg._cython.objects cimport borrowed, length
 from gpreg._cython.priors.parameter_map cimport ParameterMap
+from gpreg._cython.shapes.gaussian cimport (
+    Gaussian, as_matrix, condition, from_noise, joint_prior, to_noise,
+)
 from gpreg._cython.shapes.splines cimport PinnedSolver, Spline
 
 from gpreg._cython.mcmc.latent import LatentTarget
@@ -47,26 +50,13 @@ cdef double LEAST_VARIANCE = 0.05  # of that distribution, in each coordinate
 cdef int NEWTON_STEPS = 12, FIRST_ROUNDS = 30
 
 
-cdef double log_diagonal(int n, const double* matrix) noexcept nogil:
-    cdef double total = 0
-    cdef int j
-    for j in range(n):
-        total += log(matrix[j * (n + 1)])
-    return total
-
-
-@cython.final
-cdef class Gaussian:
-    """y under the quadratic, at one φ: y = μ + L R⁻ᵀ (w + u), where R R' = I + L'HL."""
-
-    cdef double[::1] phi, values, prior_mean, white_mean  # φ, the parameters, μ and w
-    cdef double[::1, :] prior_root, root  # L and R
-    cdef double prior, marginal  # log π(φ), and log π(φ) p(h | φ)
-
-    def __init__(self, ParameterMap parameters, int size):
-        self.phi, self.values = np.zeros(parameters.free), np.zeros(parameters.size)
-        self.prior_mean, self.white_mean = np.zeros((2, size))
-        self.prior_root, self.root = [np.zeros((size, size), order="F") for _ in range(2)]
+cdef Gaussian lay_out(double[::1] room, int size, int free) noexcept:
+    """Its arrays, one after another, with the parameters last."""
+    cdef double* vectors = &room[2 * size * size]
+    return Gaussian(
+        size, vectors + 2 * size, vectors + 2 * size + free, vectors, &room[0], vectors + size,
+        &room[size * size], 0, 0,
+    )
 
 
 @cython.final
@@ -74,9 +64,11 @@ cdef class Curves(Update):
     """Some curves that move together. `places` are their coefficients' among the `pinned`."""
 
     cdef ParameterMap parameters
-    cdef tuple splines, gaussians
-    cdef void* current
-    cdef void* trial
+    cdef tuple splines
+    cdef double[:, ::1] room
+    cdef Gaussian[2] gaussians
+    cdef Gaussian* current
+    cdef Gaussian* trial
     cdef int size, free, centred_moves
     cdef bint is_latent  # whether the target has an excess of its own
     cdef bint is_coloured  # whether `centre` and `colouring` are those of the current φ
@@ -99,8 +91,10 @@ cdef class Curves(Update):
         self.is_latent, self.centred_moves = isinstance(target, LatentTarget), centred_moves
         self.parameters, self.splines, self.pinned = parameters, tuple(splines), pinned
         self.places, self.size, self.free = np.array(places, np.intc), len(places), parameters.free
-        self.gaussians = Gaussian(parameters, self.size), Gaussian(parameters, self.size)
-        self.current, self.trial = <void*> self.gaussians[0], <void*> self.gaussians[1]
+        self.room = np.zeros((2, 2 * self.size * (self.size + 1) + self.free + parameters.size))
+        self.gaussians[0] = lay_out(self.room[0], self.size, self.free)
+        self.gaussians[1] = lay_out(self.room[1], self.size, self.free)
+        self.current, self.trial = &self.gaussians[0], &self.gaussians[1]
         vectors = np.zeros((12, self.size))
         self.y, self.u, self.pull, self.linear, self.centre = vectors[:5]
         self.new_y, self.force, self.coefficients = vectors[5:8]
@@ -118,67 +112,33 @@ cdef class Curves(Update):
         if not (self.place(self.current) and self.refit()):
             raise np.linalg.LinAlgError("the prior covariance is not positive definite")
         if len(state) == 1:  # so that the curves start with a slope
-            np.copyto(vectors[0], 3 * np.asarray((<Gaussian> self.current).prior_mean))
+            axpy(self.size, 3, self.current.prior_mean, &self.y[0])
         self.publish(&self.y[0])
 
     def arrays(self):
-        cdef list own = [(<Gaussian> self.current).phi, self.y, self.curvature, self.mean_y]
-        own += [self.mean_slope, self.mean_phi, self.spread, self.sizes]
+        cdef int first = self.current - self.gaussians, start = 2 * self.size * (self.size + 1)
+        cdef list own = [self.room[first, start:start + self.free], self.y, self.curvature]
+        own += [self.mean_y, self.mean_slope, self.mean_phi, self.spread, self.sizes]
         return list(map(np.asarray, own))
 
     def state(self):
         return *self.arrays(), self.learned
 
-    cdef bint place(self, void* gaussian) noexcept nogil:
+    cdef bint place(self, Gaussian* g) noexcept nogil:
         """Find the prior at its φ. False if that has no density."""
         cdef int j, first = 0, n = self.size
         cdef void* spline
-        cdef double* values = &(<Gaussian> gaussian).values[0]
-        cdef double* mean = &(<Gaussian> gaussian).prior_mean[0]
-        cdef double* lower = &(<Gaussian> gaussian).prior_root[0, 0]
-        cdef double* phi = &(<Gaussian> gaussian).phi[0]
-        (<Gaussian> gaussian).prior = self.parameters.constrain(phi, values)
-        if not (<Gaussian> gaussian).prior > -INFINITY:
+        g.prior = self.parameters.constrain(g.phi, g.values)
+        if not g.prior > -INFINITY:
             return False
         for j in range(length(<void*> self.splines)):
             spline = borrowed(<void*> self.splines, j)
-            if not (<Spline> spline).latent_prior(values, mean + first, lower + first * (n + 1), n):
+            if not (<Spline> spline).latent_prior(
+                g.values, g.prior_mean + first, g.prior_root + first * (n + 1), n
+            ):
                 return False
             first += (<Spline> spline).constrained
         return True
-
-    cdef double joint_prior(self, void* gaussian) noexcept nogil:
-        """log π(φ) N(y; μ, L L'). It leaves L⁻¹(y − μ) in `force`."""
-        cdef int j, n = self.size
-        cdef double* white = &self.force[0]
-        cdef double* lower = &(<Gaussian> gaussian).prior_root[0, 0]
-        for j in range(n):
-            white[j] = self.y[j] - (<Gaussian> gaussian).prior_mean[j]
-        trsv(b"N", n, lower, n, white)
-        return (<Gaussian> gaussian).prior - dot(n, white, white) / 2 - log_diagonal(n, lower)
-
-    cdef bint condition(self, void* gaussian) noexcept nogil:
-        """After `place`, take in the quadratic."""
-        cdef int j, n = self.size
-        cdef double* mean = &(<Gaussian> gaussian).prior_mean[0]
-        cdef double* white = &(<Gaussian> gaussian).white_mean[0]
-        cdef double* lower = &(<Gaussian> gaussian).prior_root[0, 0]
-        cdef double* root = &(<Gaussian> gaussian).root[0, 0]
-        cdef double total = (<Gaussian> gaussian).prior
-        memcpy(root, &self.curvature[0, 0], n * n * sizeof(double))
-        trmm(b"R", b"N", n, n, lower, n, root, n)
-        trmm(b"L", b"T", n, n, lower, n, root, n)
-        for j in range(n):
-            root[j * (n + 1)] += 1
-        if not cholesky(n, root, n):
-            return False
-        memcpy(white, &self.linear[0], n * sizeof(double))
-        gemv(b"N", n, n, -1, &self.curvature[0, 0], n, mean, 1, white)
-        total += (dot(n, mean, white) + dot(n, mean, &self.linear[0])) / 2
-        trmv(b"T", n, lower, n, white)
-        trsv(b"N", n, root, n, white)
-        (<Gaussian> gaussian).marginal = total + dot(n, white, white) / 2 - log_diagonal(n, root)
-        return not isnan((<Gaussian> gaussian).marginal)
 
     cdef bint refit(self) noexcept nogil:
         """Take up the running means, with y as it is."""
@@ -193,29 +153,14 @@ cdef class Curves(Update):
 
     cdef bint whiten(self) noexcept nogil:
         """Condition at the current φ, and find the u that gives y."""
-        cdef int n = self.size
         self.is_coloured = False
-        if not self.condition(self.current):
+        if not condition(self.current, &self.curvature[0, 0], &self.linear[0]):
             return False
-        self.joint_prior(self.current)
-        self.u[:] = self.force
-        trmv(b"T", n, &(<Gaussian> self.current).root[0, 0], n, &self.u[0])
-        axpy(n, -1, &(<Gaussian> self.current).white_mean[0], &self.u[0])
+        to_noise(self.current, &self.y[0], &self.u[0])
         return True
 
     cdef void colour(self) noexcept nogil:
-        """Find m and M."""
-        cdef int i, j, n = self.size
-        cdef double* colouring = &self.colouring[0, 0]
-        for j in range(n):
-            for i in range(n):
-                colouring[i + j * n] = (<Gaussian> self.current).prior_root[i, j] if i >= j else 0
-        trsm(b"R", b"T", n, n, &(<Gaussian> self.current).root[0, 0], n, colouring, n)
-        self.centre[:] = (<Gaussian> self.current).prior_mean
-        gemv(
-            b"N", n, n, 1, colouring, n, &(<Gaussian> self.current).white_mean[0], 1,
-            &self.centre[0],
-        )
+        as_matrix(self.current, &self.centre[0], &self.colouring[0, 0])
         self.is_coloured = True
 
     cdef void observe(self) noexcept nogil:
@@ -360,7 +305,7 @@ cdef class Curves(Update):
         cdef double* z = &self.white[0]
         jump *= exp(-2 * random_standard_uniform(self.rng) ** 3)  # now and then a much shorter one
         for j in range(d):
-            z[j] = (<Gaussian> self.current).phi[j] - self.mean_phi[j]
+            z[j] = self.current.phi[j] - self.mean_phi[j]
         trsv(b"N", d, &self.spread_root[0, 0], d, z)
         before, jump = FREEDOM + dot(d, z, z), fmin(jump, 1)
         spread = jump * sqrt(before / 2 / random_standard_gamma(self.rng, (FREEDOM + d) / 2))
@@ -369,18 +314,18 @@ cdef class Curves(Update):
         gain = (FREEDOM + d) / 2 * log((FREEDOM + dot(d, z, z)) / before)
         trmv(b"N", d, &self.spread_root[0, 0], d, z)
         for j in range(d):
-            (<Gaussian> self.trial).phi[j] = self.mean_phi[j] + z[j]
+            self.trial.phi[j] = self.mean_phi[j] + z[j]
         return gain if self.place(self.trial) else -INFINITY
 
     cdef void move_centred(self, double rate) noexcept nogil:
         """Move φ with y held, which needs no help from a quadratic that fits poorly."""
         cdef int _
         cdef bint moved = False
-        cdef double gain, there = 0, here = self.joint_prior(self.current)
+        cdef double gain, there = 0, here = joint_prior(self.current, &self.y[0], &self.force[0])
         for _ in range(self.centred_moves):
             gain = self.propose(self.sizes[CENTRED_JUMP])
             if gain > -INFINITY:
-                there = self.joint_prior(self.trial)
+                there = joint_prior(self.trial, &self.y[0], &self.force[0])
                 gain += there - here
             if gain > -random_standard_exponential(self.rng):
                 self.current, self.trial, here, moved = self.trial, self.current, there, True
@@ -390,18 +335,12 @@ cdef class Curves(Update):
 
     cdef void move_parameters(self, double rate) noexcept nogil:
         """Move φ with u held."""
-        cdef int j, n = self.size
         cdef double further, excess = 0, gain = self.propose(self.sizes[JUMP])
-        cdef double* y = &self.new_y[0]
-        if gain > -INFINITY and self.condition(self.trial):
-            for j in range(n):
-                y[j] = (<Gaussian> self.trial).white_mean[j] + self.u[j]
-            trsv(b"T", n, &(<Gaussian> self.trial).root[0, 0], n, y)
-            trmv(b"N", n, &(<Gaussian> self.trial).prior_root[0, 0], n, y)
-            axpy(n, 1, &(<Gaussian> self.trial).prior_mean[0], y)
-            excess = self.excess_at(y)
-            gain += (<Gaussian> self.trial).marginal + excess
-            gain -= (<Gaussian> self.current).marginal + self.excess
+        if gain > -INFINITY and condition(self.trial, &self.curvature[0, 0], &self.linear[0]):
+            from_noise(self.trial, &self.u[0], &self.new_y[0])
+            excess = self.excess_at(&self.new_y[0])
+            gain += self.trial.marginal + excess
+            gain -= self.current.marginal + self.excess
         else:
             gain = -INFINITY
         if self.accepts(gain, excess, &further):
@@ -431,7 +370,7 @@ cdef class Curves(Update):
         cdef int i, j
         cdef double share = 3.0 / (self.learned + 20)
         for j in range(self.free):
-            self.white[j] = (<Gaussian> self.current).phi[j] - self.mean_phi[j]
+            self.white[j] = self.current.phi[j] - self.mean_phi[j]
         for j in range(self.free):
             self.mean_phi[j] += share * self.white[j]
             for i in range(self.free):
@@ -516,6 +455,6 @@ cdef class ShapeMoves(Update):
         for k in range(length(<void*> self.sets)):
             curves = borrowed(<void*> self.sets, k)
             for j in range((<Curves> curves).free):
-                self.phis[row, first + j] = (<Gaussian> (<Curves> curves).current).phi[j]
+                self.phis[row, first + j] = (<Curves> curves).current.phi[j]
             first += (<Curves> curves).free
         return 0
