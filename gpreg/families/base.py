@@ -355,6 +355,10 @@ class Family(ABC):
         """Outcomes that have a predictor of their own log odds: its place, the rows, a name."""
         return []
 
+    def limit(self) -> int:
+        """The value on which the response settles as η falls without end."""
+        return 0
+
     def largest(self, response: Response) -> Floats:
         """The most that each row of a discrete response could be: (n,)."""
         return np.full(response.values.size, np.inf)

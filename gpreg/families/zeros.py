@@ -112,6 +112,10 @@ class WithZeros(Family):
     def events(self, response: Response) -> list[tuple[int, Mask, str]]:
         return [(self._width, response.values == 0, "the zeros")] * self._modelled
 
+    def limit(self) -> int:
+        """Past a hurdle, a count is at least 1."""
+        return int(self.discrete and not self.inflated)
+
     def _of_base(self, response: Response) -> Response:
         """With weights of 1, and a stand-in for each zero that the base cannot give."""
         y = response.values

@@ -48,7 +48,8 @@ def refuse_separation(problem: Problem) -> None:
         if _is_separated(x, codes, max(len(response.levels), 2), completely):
             cause = f"The classes of {response.name} are separated by {name}"
             if not family.thresholded:
-                state = f"{response.name} is {'censored' if family.censored else 0}"
+                low = " or ".join(map(str, range(family.limit() + 1)))
+                state = f"{response.name} is {'censored' if family.censored else low}"
                 cause = f"{state} in every row of a group that {name} can single out"
             raise DataError(cause + CONSEQUENCE)
 
@@ -74,7 +75,7 @@ def _cases(problem: Problem) -> tuple[Integers, Integers]:
     y, most = problem.response.values, problem.family.largest(problem.response)
     if problem.family.categorical:
         return np.arange(y.size), y.astype(np.intp)
-    harmed = [y < most, y > 0]  # as η rises, and as it falls
+    harmed = [y < most, y > problem.family.limit()]  # as η rises, and as it falls
     if problem.family.censored:
         lower, upper = np.isfinite(problem.family.bounds(problem.response))
         harmed = [lower, upper] if problem.family.timed else [upper, lower]

@@ -22,6 +22,7 @@ DATA["amount"] = RNG.gamma(2 * RNG.poisson(np.exp(CURVE)), 1.5)
 DATA["kind"] = np.array(list("pqr"))[
     np.argmax(np.array([0 * CURVE, CURVE, DATA.z]) + RNG.gumbel(size=(3, N)), 0)
 ]
+DATA["low"] = (DATA.n < 2) & (DATA.x < 0)
 NEW = DATA[:6]
 FORMULAS = {
     "sigma": "y ~ gp(x); sigma ~ z",
@@ -171,6 +172,7 @@ def test_a_probability_of_zero_is_not_compared_with_a_density():
         ("nominal(x) ~ z", "240 different values"),
         ("nominal(kind) ~ I(x > 1.97)", "separate '.' from the other rows"),
         ("poisson(n, zeros='hurdle') ~ x; zero ~ I(z > 2 & z < 2.6)", "separate the zeros"),
+        ("poisson(n, zeros='hurdle') ~ low", "n is 0 or 1 in every row of a group"),
     ],
 )
 def test_mistakes_are_named(formula, message):
