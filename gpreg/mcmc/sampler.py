@@ -210,7 +210,7 @@ class Sampler:
         round of the blocks, and at least once for each draw."""
         plan, thin = self.spec.plan, max(effort / len(self.update.blocks), 1)
         moves = effort / thin * self.spec.theta_moves
-        update = replace(self.update, slice_share=self._slice_share, moves=moves)
+        update = replace(self.update, slice_share=self._slice_share(effort), moves=moves)
         wanted = component_count(plan.beside(self.problem.drawn))
         if adapting:
             wanted = int(np.clip(SURROGATE_CELLS / len(self.problem.rows), 40, 500))
@@ -226,10 +226,10 @@ class Sampler:
         self.failures += sum(trace.failures for trace in traces)
         return traces
 
-    @property
-    def _slice_share(self) -> float:
+    def _slice_share(self, effort: float) -> float:
         """Several blocks at once are accepted less often than one, without being stuck."""
-        return schedule.slice_share(self.acceptance ** (1 / sqrt(self.update.chances.sum())))
+        each = self.acceptance ** (1 / sqrt(self.update.chances.sum()))
+        return schedule.slice_share(each, effort)
 
     def _adapt(self, traces: list[Trace], emulates: bool) -> None:
         self._adapt_theta(traces, emulates)

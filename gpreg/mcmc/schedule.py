@@ -49,9 +49,12 @@ def warmup(given: int | None, dimension: int, chains: int, sparing: bool) -> War
     return Warmup(length, [each for each in windows if each.length >= SHORTEST_WINDOW], settling)
 
 
-def slice_share(acceptance: float) -> float:
-    """Slice steps cost more evaluations, but move when independence proposals do not."""
-    return float(np.clip(1.0 - 2.5 * acceptance, 0.04, 0.7))
+def slice_share(acceptance: float, effort: float) -> float:
+    """Slice steps cost more evaluations, but move when independence proposals do not.
+
+    A run that needs much effort though its proposals are accepted is stuck now and then.
+    """
+    return float(np.clip(1.0 - 2.5 * acceptance, 0.04 * np.clip(effort, 1, 3), 0.7))
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,10 @@ from gpreg._cython.objects cimport borrowed
 
 cdef double LINE_SHARE = 0.25  # of slice steps that follow a line, not an ellipse
 cdef double LINE_WIDTH = 8  # in standard deviations
-# Of independence steps among several blocks: those that move about one, unscreened. They free a
-# chain from a point that the proposals or the emulators, between them, make too little of.
-cdef double MODEST_SHARE = 0.2
+# Among several blocks, some independence steps move only about one, unscreened. Like slice steps
+# they free a chain from a point that the proposals make too little of, and are so many times as
+# frequent, up to a share.
+cdef double MODEST_PER_SLICE = 5, MOST_MODEST = 0.6
 cdef int SCREENING_STEPS = 5
 
 
@@ -182,7 +183,8 @@ cdef class ThetaMoves(Update):
         cdef void* block
         cdef bint empty = True
         cdef double density = self.target.density(), height = self.slice_height()
-        cdef bint modest = self.count > 1 and random_standard_uniform(self.rng) < MODEST_SHARE
+        cdef double share = min(MODEST_PER_SLICE * self.slice_share, MOST_MODEST)
+        cdef bint modest = self.count > 1 and random_standard_uniform(self.rng) < share
         cdef double divisor = self.chances if modest else 1
         while empty:
             for k in range(self.count):
