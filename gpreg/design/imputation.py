@@ -101,10 +101,11 @@ def _complete_predictors(
     }
     if len(chosen) == len(gaps):
         return tuple(chosen[name] for name in gaps)
+    offsets = tuple(f"offset({key})" for keys in plan.side_offsets[1:] for key in keys)
     linear = {
         coefficients[j]: j
         for j, reads in enumerate(encoder.linear_reads)
-        if reads and gaps.isdisjoint(reads)
+        if reads and gaps.isdisjoint(reads) and not coefficients[j].endswith(offsets)
     }
     inputs = {
         gp.inputs[j]: (gp.label, j)

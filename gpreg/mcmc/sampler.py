@@ -293,7 +293,8 @@ class Sampler:
         too_small = pooled(drawn.traces, "too_small")
         self.unresolved, shares = too_small.any(axis=1).mean(), too_small.mean(axis=0)
         demand = demand_of_draws(self.problem, values, self.start.signal_to_noise)
-        if self.unresolved <= MOST_UNRESOLVED and not drawn.plan.is_outgrown(demand):
+        self.outgrown = drawn.plan.is_outgrown(demand)
+        if self.unresolved <= MOST_UNRESOLVED and not self.outgrown:
             return None
         pairs = zip(drawn.plan.bases, shares > min(shares.max(), MOST_UNRESOLVED) / 3, strict=True)
         labels = [basis.process.label for basis, short in pairs if short]
@@ -301,10 +302,15 @@ class Sampler:
         return replace(demand, too_small=labels, tail=self.unresolved, evaluations=uses)
 
     def _doubts(self) -> tuple[str, ...]:
-        if self.unresolved <= MOST_UNRESOLVED:
-            return self.start.doubts
-        return (
-            *self.start.doubts,
-            f"{self.unresolved:.1%} of the draws have a length-scale too short for any solver that "
-            "fits in memory, and were given the shortest that it resolves.",
-        )
+        doubts = self.start.doubts
+        if self.unresolved > MOST_UNRESOLVED:
+            doubts += (
+                f"{self.unresolved:.1%} of the draws have a length-scale too short for any solver "
+                "that fits in memory, and were given the shortest that it resolves.",
+            )
+        if self.outgrown:
+            doubts += (
+                "Some draws have nearly the longest length-scale that a solver can hold in memory, "
+                "so the posterior may have been cut off there.",
+            )
+        return doubts

@@ -283,6 +283,13 @@ def test_an_offset_does_not_predict_the_gaps(tmp_path):
     assert fit.params["x"] == pytest.approx(0.7, abs=0.08)
 
 
+def test_nor_does_a_further_formulas_offset():
+    x, z, t = np.random.default_rng(0).uniform(1, 2, (3, 50))
+    data = {"x": np.where(t < 1.2, NAN, x), "z": z, "t": t, "y": x + z * t}
+    (gap,) = gpreg.Model("y ~ x + z; sigma ~ offset(log(t))", data)._problem.design.gaps
+    assert list(gap.predictor_names) == ["z"]
+
+
 def test_a_huge_count_in_an_incomplete_row_leads_no_chain_astray():
     data, full = hidden(lambda z, w, e, rng: np.exp(0.4 * z + 0.6 * e), 300)
     full.loc[data.z[data.x.isna()].idxmax(), "x"] = 16
