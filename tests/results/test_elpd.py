@@ -308,3 +308,15 @@ def test_few_draws_of_many_rows_flag_heavy_tails_alone():
     light, heavy = rng.normal(0, 0.3, (60, 5000)), -rng.exponential(0.9, (60, 500))
     shares = [np.mean(each[:, 1] > each[:, 3]) for each in map(elpd._smoothed, (light, heavy))]
     assert shares[0] < 0.001 and shares[1] > 0.7
+
+
+@pytest.mark.parametrize("shape", [300, 1e5, 1e10])
+def test_the_log_score_allows_for_a_likelihood_far_narrower_than_the_posterior(shape):
+    """A new group's response is its effect times gamma noise, whose density is a convolution."""
+    data = make(30).assign(g=np.arange(30))
+    priors = {"shape": shape, "(1 | g).sd": 1.0, "Intercept": 1.5}
+    result = gpreg.fit("gamma(y) ~ (1 | g)", data, method="map", priors=priors)
+    noise = stats.gamma.ppf((np.arange(2000) + 0.5) / 2000, shape) / shape
+    for y in (0.3, 5.0, 150.0):
+        expected = np.log(stats.norm.pdf(np.log(y / noise), 1.5).mean() / y)
+        assert result.score({"g": [99], "y": [y]})["log_score"] == pytest.approx(expected, abs=0.01)

@@ -11,13 +11,14 @@ import pandas as pd
 
 from gpreg._types import Floats, Integers
 from gpreg.errors import DataError
-from gpreg.families import Response
+from gpreg.families import Family, Response
 from gpreg.posterior.held_out import log_mean_exp
 from gpreg.posterior.posterior import Mixture, Posterior
 from gpreg.results.comparing.concordance import concordances
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction, observation_variance
 
+NARROW = 100  # a likelihood's precision over that of η's posterior, from which it needs more care
 STEP = 1e-5  # of a finite difference, as a share of the way
 
 
@@ -185,11 +186,49 @@ def log_predictive(posterior: Posterior, prediction: Prediction, response: Respo
         return log_mean_exp(-0.5 * (error**2 / variance + np.log(2 * np.pi * variance)))
 
     def other(mixture: Mixture, rows: Integers) -> Floats:
-        return log_mean_exp(
-            mix.at_points(mixture, partial(posterior.family.log_density, response.take(rows)))
-        )
+        family, own = posterior.family, response.take(rows)
+        densities = log_mean_exp(mix.at_points(mixture, partial(family.log_density, own)))
+        if mixture.variance is not None and mixture.mean.ndim == 2:
+            peaks, precisions = _likelihood_peaks(family, own, mixture)
+            for i in np.flatnonzero((precisions * mixture.variance).min(axis=0) > NARROW):
+                row = slice(i, i + 1)
+                parts = mix.take(mixture, rows=row), peaks[:, row], precisions[:, row]
+                densities[row] = _narrow_density(partial(family.log_density, own.take(row)), *parts)
+        return densities
 
     return prediction.map(gaussian if posterior.family.conjugate else other)[:, 0]
+
+
+def _likelihood_peaks(family: Family, rows: Response, mixture: Mixture) -> tuple[Floats, Floats]:
+    """The η at which each row's density is highest in each component, and the curvature there."""
+    assert mixture.variance is not None
+    with np.errstate(all="ignore"):
+        peaks = family.likeliest(rows, mixture.mean, mixture.values)
+        step = np.sqrt(mixture.variance) / NARROW
+        down, top, up = (
+            family.log_density(rows, peaks + k * step, mixture.values) for k in (-1, 0, 1)
+        )
+        return peaks, np.nan_to_num((2 * top - down - up) / step**2, posinf=0)
+
+
+def _narrow_density(
+    log_density: mix.Function, mixture: Mixture, peaks: Floats, precisions: Floats
+) -> Floats:
+    """Points spread over η's posterior would step over a likelihood this narrow. So as many are
+    put around its peak, and all are weighted by the posterior over the two sets' mean density."""
+    around = replace(mixture, mean=peaks, variance=4 / precisions)
+
+    def log_normal(eta: Floats, own: Mixture) -> Floats:
+        assert own.variance is not None
+        errors = eta.reshape(-1, *own.mean.shape) - own.mean
+        return -0.5 * (errors**2 / own.variance + np.log(own.variance)).reshape(eta.shape)
+
+    def weighted(eta: Floats, values: Floats) -> Floats:
+        share = -np.logaddexp(0, log_normal(eta, around) - log_normal(eta, mixture))
+        return log_density(eta, values) + share
+
+    wide, near = (log_mean_exp(mix.at_points(each, weighted)) for each in (mixture, around))
+    return np.logaddexp(wide, near)
 
 
 def _level_scores(prediction: Prediction, response: Response) -> dict[str, Floats]:
