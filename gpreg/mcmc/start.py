@@ -56,7 +56,7 @@ def find_start(problem: Problem, cases: Problem, planner: Planner) -> Start:
     demand = replace(demand, evaluations=planner.evaluations, spare=spare)
     if cases is not problem:
         plan = planner.plan(demand)
-    elif problem.processes and not search.verified:  # the search's may be wasteful at the modes
+    elif problem.processes and plan.has_exact_structure:  # which may be wasteful at the modes
         plan = planner.exact_plan(demand) or plan
     if plan is not search.plan:
         columns_used = round(plan.typical_columns(demand))
