@@ -5,7 +5,7 @@ One exact gradient costs as much as a few of the thousands of evaluations that a
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from gpreg.solvers.structures.base import Structure
 
 # In posterior sds: of any parameter, and of the worst prediction.
 MOST_SHIFT, MOST_PREDICTION_SHIFT = 0.07, 0.1
-MOST_TAIL_ERROR = 0.25  # in log density, between the mode and a rougher θ
+MOST_TAIL_ERROR = 0.25  # in log density, between the mode and a rougher θ or another mode
 PROBES = 200
 MOST_OPERATIONS = 1e11  # for one θ, in a variant that no exact model rivals
 WORTHWHILE = 0.5  # of the exact model's cost
@@ -33,7 +33,7 @@ class _Answers(NamedTuple):
     """A plan's, at one θ."""
 
     gradient: Floats
-    fall: float  # in the log likelihood, from there to a rougher θ
+    falls: Floats  # in the log likelihood, from there to a rougher θ and to each other mode
     coefficients: Floats  # of all the columns of Φ
     fixed_sds: Floats
     means: Floats  # of the structure at the probes
@@ -44,21 +44,22 @@ def verified(
     problem: Problem,
     plan: Plan,
     approximation: Structure,
-    theta: Floats,
+    modes: Sequence[Floats],
     spread: Callable[[], Floats],
     may_be_exact: bool,
 ) -> tuple[Plan, float]:
     """The plan with the cheapest variant that agrees with a better model near θ, and its error in
     posterior sds. If none agrees, the exact model where allowed, and otherwise the closest.
 
-    `spread` gives the posterior's covariance in θ.
+    `modes` has the best first, and `spread` gives the posterior's covariance in θ there.
     """
-    (process,), covariance = approximation.processes, spread()
+    (process,), covariance, (theta, *others) = approximation.processes, spread(), modes
     sds, free = np.sqrt(covariance.diagonal()), problem.space.free
     shorter = -1.0 * (problem.kinds[free] == "lengthscale") * np.isin(free, [*process.layout.slots])
     towards = covariance @ (shorter / sds)
     rougher = theta + 2.5 * towards / np.sqrt(towards @ (shorter / sds) + 1e-300)
-    answers = partial(_answers, problem, theta, rougher, _probes(problem.rows, process.label))
+    probes = _probes(problem.rows, process.label)
+    answers = partial(_answers, problem, theta, [rougher, *others], probes)
     dense = replace(plan, structure=approximation.exact_form())
     exact = answers(dense) if fits_in_memory(dense, holds_rows=True) else None
     variants, closest = list(approximation.variants()), (np.inf, plan)
@@ -94,7 +95,7 @@ def _error(own: _Answers, better: _Answers, covariance: Floats) -> float:
     return MOST_SHIFT * max(
         np.abs(shifts).max(initial=0) / MOST_SHIFT,
         np.abs(errors).max() / MOST_PREDICTION_SHIFT,
-        abs(own.fall - better.fall) / MOST_TAIL_ERROR,
+        np.abs(own.falls - better.falls).max() / MOST_TAIL_ERROR,
     )
 
 
@@ -110,15 +111,15 @@ def _probes(rows: Rows, label: str) -> Rows:
 def _answers(
     problem: Problem,
     theta: Floats,
-    rougher: Floats,
+    elsewhere: Sequence[Floats],
     probes: Rows,
     plan: Plan,
     given: Floats | None = None,
 ) -> _Answers | None:
     """The structure is conditioned on the `given` coefficients, or else on their own mean."""
     marginal = marginal_for(problem, plan, integrate=True)
-    fall = -marginal(rougher) + marginal(theta)
-    if not np.isfinite(fall):
+    falls = -np.array([marginal(each) for each in elsewhere]) + marginal(theta)
+    if not np.isfinite(falls).all():
         return None
     gradient, solver, values = marginal.gradient()[0], marginal.solver, marginal.values
     coefficients = mean_coefficients(solver, plan.width)
@@ -132,5 +133,5 @@ def _answers(
     means, variances = query.condition(values, noise, observed[None], True)
     assert variances is not None
     return _Answers(
-        gradient, fall, coefficients, fixed_sds, means[0], np.sqrt(variances.clip(1e-300))
+        gradient, falls, coefficients, fixed_sds, means[0], np.sqrt(variances.clip(1e-300))
     )

@@ -33,8 +33,8 @@ from gpreg.solvers.planner import Planner
 from gpreg.solvers.refine import refine
 from gpreg.solvers.structures.base import Structure
 
-# A mode this far below the best, in log density, has less of the posterior than a plan may leave
-# unresolved.
+# A mode whose log share of the posterior is below minus this has about as little as a plan may
+# leave unresolved.
 WORTH_A_PLAN = 5.0
 WORRYING = 0.3  # posterior sds of error in an approximation
 TRIFLING, BEYOND_MEMORY = 3e5, 1e15  # operations for one θ
@@ -104,6 +104,11 @@ def warn_of(doubts: tuple[str, ...]) -> tuple[str, ...]:
     for doubt in doubts:
         warn(doubt, ConvergenceWarning)
     return doubts
+
+
+def _log_mass(objective: MarginalObjective, peak: Peak) -> float:
+    """By Laplace's method, up to a constant."""
+    return peak.value + float(np.linalg.slogdet(covariance_at(objective, peak))[1]) / 2
 
 
 def _suggestions(modes: Modes) -> list[Suggestion]:
@@ -185,7 +190,12 @@ class _Search:
             return modes
         if trial.plan is modes.plan:
             return replace(modes, peaks=peaks)
-        peaks = [each for each in peaks if each.value > peaks[0].value - WORTH_A_PLAN]
+        masses = [
+            _log_mass((trial if each is trial.peaks[0] else modes).objective, each)
+            for each in (peaks if len(peaks) > 1 else ())
+        ]
+        least = np.logaddexp.reduce(masses) - WORTH_A_PLAN
+        peaks[1:] = [each for each, mass in zip(peaks[1:], masses[1:], strict=True) if mass > least]
         if len(peaks) == 1 and peaks[0] is trial.peaks[0]:
             return replace(modes, peaks=peaks, plan=trial.plan, objective=trial.objective)
         if not any(each is trial.peaks[0] for each in peaks):
@@ -254,9 +264,8 @@ class _Search:
             return modes
         spread = partial(covariance_at, modes.objective, best)
         may_be_exact = self.planner.solver == "auto"
-        plan, error = verified(
-            self.problem, modes.plan, structure, best.theta, spread, may_be_exact
-        )
+        thetas = [each.theta for each in modes.peaks]
+        plan, error = verified(self.problem, modes.plan, structure, thetas, spread, may_be_exact)
         assert plan.structure
         self.planner.settle(plan.structure)
         modes = replace(modes, verified=plan.structure)

@@ -10,8 +10,11 @@ from scipy import stats
 
 import gpreg
 from gpreg.marginal import modes, objective
+from gpreg.marginal.approximation_check import verified
 from gpreg.marginal.ascent import Peak, ascend
 from gpreg.marginal.criterion import Criterion
+from gpreg.marginal.likelihood import marginal_for
+from gpreg.marginal.starts import first_demand
 from gpreg.mcmc.sampler import demand_of_draws
 from gpreg.optimise.estimate import Estimate
 from gpreg.solvers import plan, planner
@@ -306,3 +309,23 @@ def test_a_band_saved_in_format_3_predicts_as_it_did():
     expected = [[-0.168135, 0.222557], [0.434567, 0.700242], [-0.707794, 0.222557]]
     assert fit.posterior.solver == "banded (120 distinct inputs)"
     assert_allclose(predictions, expected, atol=2e-6)
+
+
+def test_an_approximation_must_hold_at_every_mode():
+    """A few nodes suit a smooth curve, but would make a rough one into independent noise."""
+    problem = gpreg.Model("y ~ gp(t)", series(600), solver="vecchia")._problem
+    first = problem.planner(1e-3).plan(first_demand(problem))
+    smooth, rough = (np.log([each, 1, 0.6]) for each in (1.5, 0.02))
+
+    def error_between_modes(*thetas):
+        checked, _ = verified(
+            problem, first, first.structure, thetas, lambda: np.eye(3) / 100, True
+        )
+        own, exact = (
+            marginal_for(problem, replace(first, structure=each), integrate=True)
+            for each in (checked.structure, first.structure.exact_form())
+        )
+        return abs(own(rough) - own(smooth) - exact(rough) + exact(smooth))
+
+    assert error_between_modes(smooth) > 1
+    assert error_between_modes(smooth, rough) < 0.25
