@@ -23,7 +23,7 @@ TERMS = [
     "nl('a * tanh(z)', a=1)", "spike_slab(cols('w*'))", "gp(cols('w*'), penalty='lasso', lam=1)",
     "flinear(cols('w*'))", "gp(curve(cols('w*')))", "gp(g)", "gp(absent)",
 ]  # fmt: skip
-QUICK = (0, 20, 6860)  # the last has a penalty beside a random slope far from zero
+QUICK = (0, 180, 20, 6860)  # the last has a penalty beside a random slope far from zero
 METHODS = [None, None, "map", "ml", "reml", "gcv"]
 SPOILERS = {
     "gaps": lambda v, rng: v.mask(rng.random(v.size) < 0.2),

@@ -78,7 +78,7 @@ class Posterior:
     def reported(self) -> Integers:
         """All but the parameters that the formula itself fixes, and the levels of a baseline."""
         unpinned = [each.name not in self.problem.pinned for each in self.parameters]
-        return np.flatnonzero(unpinned & (self.problem.kinds != "latent"))
+        return np.flatnonzero(np.array(unpinned, bool) & (self.problem.kinds != "latent"))
 
     @property
     def uses_priors(self) -> bool:
