@@ -1,4 +1,4 @@
-"""These were chosen before any was fitted, and none has led to a change in gpreg."""
+"""These were chosen before any was fitted, and none has led to a change in how gpreg fits."""
 
 # ruff: noqa: E501
 

@@ -1,4 +1,4 @@
-"""These were chosen before any was fitted. Only `diamonds` has since led to a change in gpreg."""
+"""Further cases, which have guided changes to the sampler and the planner."""
 
 # ruff: noqa: E501
 
