@@ -13,7 +13,7 @@ from gpreg.marginal.starts import first_demand
 from gpreg.mcmc.surrogate import Surrogate
 from gpreg.mcmc.target import TargetSpec
 from gpreg.solvers.structures.kronecker import Kronecker
-from tests.mcmc.calibration import se
+from tests.mcmc.calibration import FALSE_ALARM, se
 
 GRID, TIMES = np.linspace(0, 1, 8), np.linspace(0, 10, 9)
 SURFACE = "flinear(cols('x_*'), over=t)"
@@ -144,3 +144,28 @@ def test_simulated_responses_have_the_prior_s_covariance():
 def test_options_that_make_no_surface_are_refused(options, message):
     with pytest.raises(FormulaError, match=message):
         gpreg.fit(f"y ~ flinear(cols('x_*'), {options})", DATA)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
+def test_ranks_are_uniform_for_a_surface():
+    """Of its parameters and of its value at three rows, with β drawn from its prior in NumPy."""
+    formula, rng = "y ~ 0 + flinear(cols('x_*'), over=t, name='b')", np.random.default_rng(0)
+    data = curves(6, seed=0, times=TIMES[::2])
+    names = [each.name for each in gpreg.Model(formula, data)._problem.parameters]
+    laws = [stats.lognorm(0.4, scale=median) for median in (0.3, 3, 1.5, 0.4)]
+    options = {"priors": dict(zip(names, laws, strict=True)), "chains": 1, "draws": 19 * 8}
+    x = data.filter(like="x_").to_numpy()
+    x, t = (x - x.mean(axis=0)) * np.trapezoid(np.eye(GRID.size), GRID), data.t.to_numpy()
+    ranks = []
+    for seed in range(400):
+        along_s, along_t, sd, sigma = truth = [law.rvs(random_state=rng) for law in laws]
+        unit = x @ se((GRID[:, None] - GRID) / along_s) @ x.T * se((t[:, None] - t) / along_t)
+        eta = sd * rng.multivariate_normal(0 * t, unit, method="eigh")
+        fit = gpreg.fit(formula, data.assign(y=rng.normal(eta, sigma)), seed=seed, **options)
+        assert "common grid" in fit.posterior.solver
+        means = fit.sample_mean(data.iloc[[0, 12, 29]], seed=seed, size=19).to_numpy()
+        draws = np.column_stack([fit.draws[names].to_numpy()[::8], means])
+        ranks.append((draws < [*truth, *eta[[0, 12, 29]]]).sum(axis=0))
+    counts = [np.bincount(own // 2, minlength=10) for own in np.transpose(ranks)]
+    assert stats.chisquare(counts, axis=1).pvalue.min() > FALSE_ALARM / len(counts)
