@@ -79,14 +79,12 @@ def suggestions(marginal: Marginal) -> list[Suggestion]:
 
 def _curves_freedom(marginal: Marginal) -> dict[str, float]:
     """The degrees of freedom of each process without groups, if there are several."""
-    plan, structure = marginal.plan, marginal.plan.structure
-    held = [*(each.process for each in plan.bases), *(structure.processes if structure else ())]
-    if sum(not each.layout.grouped for each in held) < 2:
+    curves = [each.label for each in marginal.plan.processes if not each.layout.grouped]
+    if len(curves) < 2:
         return {}
-    conditional = Conditional(plan, marginal.solver, marginal.integrate)
-    freedom = conditional.basis_freedom() + conditional.structure_freedom(marginal.values)
-    pairs = zip(held, freedom, strict=True)
-    return {process.label: own for process, own in pairs if not process.layout.grouped}
+    conditional = Conditional(marginal.plan, marginal.solver, marginal.integrate)
+    freedom = conditional.process_freedom(marginal.values)
+    return {label: freedom[label] for label in curves}
 
 
 class _Scan:

@@ -296,13 +296,10 @@ class Posterior:
         else:
             solver = plan.compile()
             solver.rows.observe(self.fit.weights, np.zeros_like(self.problem.offset))
-        held = plan.structure.processes if plan.structure else ()
-        labels = [each.label for each in (*(basis.process for basis in plan.bases), *held)]
+        labels = [each.label for each in plan.processes]
         if not labels or not solver.condition(values, float(np.median(self.fit.scales))):
             return dict.fromkeys(labels, np.nan)
-        conditional = Conditional(plan, solver, integrate=True)
-        freedom = conditional.basis_freedom() + conditional.structure_freedom(values)
-        return dict(zip(labels, freedom, strict=True))
+        return Conditional(plan, solver, integrate=True).process_freedom(values)
 
     @blas_threads(1)
     def marginal_deviance(self) -> tuple[float, float]:

@@ -153,6 +153,11 @@ class Conditional:
             for each in self.plan.structure.processes
         ]
 
+    def process_freedom(self, values: Floats) -> dict[str, float]:
+        """Both, by the processes' labels."""
+        freedom = self.basis_freedom() + self.structure_freedom(values)
+        return {each.label: own for each, own in zip(self.plan.processes, freedom, strict=True)}
+
     def freedom(self) -> float:
         """Σ precision × variance over the rows: the trace of the hat matrix."""
         fixed = self.white_root[self.random :, self.random :]

@@ -11,10 +11,8 @@ from gpreg._types import Floats
 from gpreg.solvers.process import Process
 
 LEAST_HEADROOM = 1.2  # that a plan must have around a mode, whatever more was asked for
-SD_GROWTH, LEAST_SHARE = (
-    3,
-    0.03,
-)  # allow for a process's sd to grow so, or to this share of the total
+# Allow for a process's sd to grow so many times, and its variance to gain this share of the sum.
+SD_GROWTH, LEAST_SHARE = 3, 0.03
 
 
 @dataclass(frozen=True)

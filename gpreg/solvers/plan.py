@@ -80,6 +80,12 @@ class Plan:
         return np.concatenate([np.zeros(0, np.intp), *own])
 
     @property
+    def processes(self) -> list[Process]:
+        """Those of the bases, and then the structure's."""
+        held = self.structure.processes if self.structure else ()
+        return [*(basis.process for basis in self.bases), *held]
+
+    @property
     def basis_columns(self) -> int:
         return sum(basis.capacity for basis in self.bases)
 

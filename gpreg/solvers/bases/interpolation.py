@@ -27,7 +27,7 @@ MOST_INPUTS, MOST_FUNCTIONS = 3, 2000
 COSTLY = 5e9  # operations to build it, above which headroom costs more than building it again
 MOST_CELLS = 2e7  # distinct points × functions, several of which are held while they are made
 # Of the variance: the share that rounding in the functions allows, and the least that may be asked
-# for. A demand counts every process's variance, so it is stricter than any one needs.
+# for. A demand leaves room for the sd to grow, so it is stricter than most θ need.
 ROUNDING, LEAST_ERROR = 1e-9, 2e-11
 MOST_ASKEW = 0.4  # in log, how far the ratios of the length-scales may be from the reference's
 GROWTH = 1.35  # the least by which an outgrown basis reaches further
