@@ -91,6 +91,10 @@ class UpdateSpec(ABC):
     @abstractmethod
     def compile(self, chain: ChainModel, target: Target, adapting: bool, state: Any) -> Update: ...
 
+    def refitted(self, records: Records) -> Self:
+        """With any proposals fitted to what all the chains have drawn, as θ's are."""
+        return self
+
     def aligned(self, records: Records, problem: Problem, plan: Plan) -> Records:
         """With any labels that the posterior cannot tell apart made to agree between the draws."""
         return records
