@@ -33,6 +33,7 @@ from gpreg.results.terms.selected_effects import effect_of
 from gpreg.results.terms.subjects import random_effects
 
 if TYPE_CHECKING:
+    from gpreg.posterior.posterior import Posterior
     from gpreg.results.fitted import FittedModel
 
 Panel: TypeAlias = Callable[[Axes], None]
@@ -83,24 +84,21 @@ def _panels(fit: FittedModel, labels: Sequence[str], alpha: float) -> Iterator[P
             for name in design.term_columns[effect.label]
             if not effect.subjects and name not in effect.held
         )
-        yield from (partial(_response_panel, Profile(fit), name, alpha) for name in names)
+        yield from _response_panels(Profile(fit), list(names)[: canvas.MOST_PANELS], alpha)
 
 
-def _response_panel(profile: Profile, name: str, alpha: float, ax: Axes) -> None:
-    grid = profile.resolved(grids.grid(profile.design, [name]))
-    response_curves(profile, grid, profile.band(grid, alpha), ax)
+def _response_panels(profile: Profile, names: Sequence[str], alpha: float) -> Iterator[Panel]:
+    shown = [profile.resolved(grids.grid(profile.design, [name])) for name in names]
+    for grid, band in zip(shown, profile.bands(shown, alpha), strict=True):
+        yield partial(response_curves, profile, grid, band)
 
 
-def _thinned(fit: FittedModel, effect: Effect, draws: int) -> Effect:
-    return Effect(fit.posterior.thinned(draws), fit.estimates, effect.label, fit.typical_row)
+def _under(posterior: Posterior, fit: FittedModel, effect: Effect) -> Effect:
+    return Effect(posterior, fit.estimates, effect.label, fit.typical_row)
 
 
 def _mean_effect(effect: Effect, grid: grids.Grid) -> Floats:
-    frame = grids.fill(effect.template, grid.points())
-    mean = np.empty(len(frame))
-    for part in effect.parts(frame):
-        mean[part.points] = part.combine(part.prediction.linear)
-    return mean
+    return effect.uncentred(grids.fill(effect.template, grid.points()))
 
 
 def _grouped_panels(fit: FittedModel, effect: Effect, alpha: float) -> Iterator[Panel]:
@@ -137,20 +135,27 @@ def _term_panels(fit: FittedModel, effect: Effect, alpha: float) -> Iterator[Pan
         shown = [replace(shown[0], axes=(cycle.axis, *shown[0].axes[1:]))]
     else:
         cycle = None
-    rough = _thinned(fit, effect, ROUGH_DRAWS)
+    rough = _under(fit.posterior.sketched(ROUGH_DRAWS), fit, effect)
     shown = [resolved(grid, partial(_mean_effect, rough)) for grid in shown]
+    if shown[0].discrete == (False, False):
+        yield from _surface_panels(fit, effect, shown[0])
+        return
     frame = pd.concat([grids.fill(effect.template, each.points()) for each in shown])
-    drawn = _thinned(fit, effect, SURFACE_DRAWS) if shown[0].discrete == (False, False) else effect
-    for grid, band in _split(
-        shown, TermCurve(fit.posterior, frame, drawn.parts(frame)).band(alpha)
-    ):
-        if grid.discrete == (False, False):
-            surface = Surface(fit.posterior.design, grid)
-            yield partial(_effect_surface, fit, effect, surface, band[..., 0])
-            if not fit.posterior.withholds_intervals:
-                yield partial(_uncertainty, effect, surface, band[..., 1])
-        else:
-            yield partial(_effect_curves, fit, effect, grid, band, cycle)
+    table = TermCurve(fit.posterior, frame, effect.parts(frame)).band(alpha)
+    for grid, band in zip(shown, grids.split(shown, table), strict=True):
+        yield partial(_effect_curves, fit, effect, grid, band, cycle)
+
+
+def _surface_panels(fit: FittedModel, effect: Effect, grid: grids.Grid) -> Iterator[Panel]:
+    """The points that are left blank are not computed. They are the costliest."""
+    surface = Surface(fit.posterior.design, grid)
+    in_view, heights = surface.in_view, np.zeros((*grid.shape, 2))
+    frame = grids.fill(effect.template, grid.points())[in_view.ravel()]
+    parts = _under(fit.posterior.thinned(SURFACE_DRAWS), fit, effect).parts(frame)
+    heights[in_view] = TermCurve(fit.posterior, frame, parts).moments()
+    yield partial(_effect_surface, fit, effect, surface, heights[..., 0])
+    if not fit.posterior.withholds_intervals:
+        yield partial(_uncertainty, effect, surface, heights[..., 1])
 
 
 def _coefficient_function(fit: FittedModel, effect: Effect, alpha: float, ax: Axes) -> None:
@@ -161,13 +166,6 @@ def _coefficient_function(fit: FittedModel, effect: Effect, alpha: float, ax: Ax
     (curve,) = special.curves_of(design, effect)
     scale = f"β: {special.effect_scale(design, effect.label)} per unit of area under the curve"
     canvas.label(ax, curve.axis, scale, effect.label)
-
-
-def _split(shown: Sequence[grids.Grid], table: Floats) -> Iterator[tuple[grids.Grid, Floats]]:
-    """Each grid with its own rows of the table, in the grid's shape."""
-    ends = np.cumsum([np.prod(grid.shape) for grid in shown])
-    for grid, part in zip(shown, np.split(table, ends[:-1]), strict=True):
-        yield grid, part.reshape(*grid.shape, -1)
 
 
 def _effect_curves(

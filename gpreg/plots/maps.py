@@ -116,6 +116,16 @@ class Surface:
             spans = (spans * stretch).max() / stretch
         self._far = _far_from(self._rows / spans, self._sides / spans[:, None], too_far)
 
+    @property
+    def in_view(self) -> Mask:
+        """The grid's points whose heights show: the corners of each cell that is not all blank."""
+        shape, pixels = np.array(self._grid.shape), np.argwhere(~self._far)
+        corners = np.zeros(shape, bool)
+        cells = np.minimum(pixels * (shape - 1) // (PIXELS - 1), shape - 2)
+        for step in np.ndindex(2, 2):
+            corners[tuple((cells + step).T)] = True
+        return corners
+
     def fill(
         self, ax: Axes, heights: Floats, name: str, colours: str | None, logged: bool = False
     ) -> ContourSet:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gpreg._types import Floats, Integers
+from gpreg.design import Rows
 from gpreg.errors import DataError, NotAvailableError
 from gpreg.plots import bands, canvas
 from gpreg.plots.resolution import ROUGH_DRAWS, resolved
@@ -23,7 +25,7 @@ from gpreg.results.terms import grids
 from gpreg.results.withheld import without_intervals
 
 if TYPE_CHECKING:
-    from gpreg.posterior.posterior import Mixture
+    from gpreg.posterior.posterior import Mixture, Posterior
     from gpreg.results.fitted import FittedModel
 
 BAND_POINTS = 1000  # of the posterior; more would not move a band visibly
@@ -54,22 +56,38 @@ class Profile:
         encoder = self.design.encoder
         check_choice(f"column for {option}=", name, dict.fromkeys([*encoder.reads, *encoder.ids]))
 
-    def prediction(self, grid: grids.Grid, draws: int = BAND_POINTS) -> Prediction:
-        frame, posterior = grids.fill(self.row, grid.points()), self.fit.posterior.thinned(draws)
+    def _at_zero(self, grid: grids.Grid) -> tuple[str, ...]:
         given = {*self.at, *(axis.name for axis in grid.axes)}
-        zero = [gp.term for gp in self.design.gps if gp.group and {*gp.group.columns} - given]
-        terms = kept_terms(posterior, zero or None)
-        return Prediction(posterior, self.design.encode(frame), frame.index, terms=terms)
+        return tuple(gp.term for gp in self.design.gps if gp.group and {*gp.group.columns} - given)
+
+    def _prediction(self, alike: Sequence[grids.Grid], posterior: Posterior) -> Prediction:
+        """At the points of grids that have the same terms at zero."""
+        frames = (grids.fill(self.row, grid.points()) for grid in alike)
+        rows = Rows.stack(list(map(self.design.encode, frames)))
+        terms = kept_terms(posterior, self._at_zero(alike[0]) or None)
+        return Prediction(posterior, rows, pd.RangeIndex(len(rows)), terms=terms)
 
     def resolved(self, grid: grids.Grid) -> grids.Grid:
-        return resolved(grid, lambda each: self.prediction(each, ROUGH_DRAWS).linear)
+        rough = self.fit.posterior.sketched(ROUGH_DRAWS)
+        return resolved(grid, lambda each: self._prediction([each], rough).linear)
 
     def band(self, grid: grids.Grid, alpha: float) -> Floats:
         """The mean, sd and limits of each level or of the mean: (*grid.shape, levels or 1, 4)."""
-        family, prediction = self.fit.posterior.family, self.prediction(grid)
+        return self.bands([grid], alpha)[0]
+
+    def bands(self, several: Sequence[grids.Grid], alpha: float) -> list[Floats]:
+        """Predicted together, since each prediction may cost every draw a factorisation."""
+        out: list[Floats] = []
+        posterior = self.fit.posterior.thinned(BAND_POINTS)
+        for _, group in groupby(several, self._at_zero):
+            alike = list(group)
+            out += grids.split(alike, self._band(self._prediction(alike, posterior), alpha))
+        return out
+
+    def _band(self, prediction: Prediction, alpha: float) -> Floats:
+        family = self.fit.posterior.family
         if self.which != "mean":
-            table = prediction.summary_frame(alpha, self.which).to_numpy()
-            return np.reshape(table, (*grid.shape, 1, 4))
+            return prediction.summary_frame(alpha, self.which).to_numpy()[:, None]
 
         def band(mixture: Mixture, rows: Integers) -> Floats:
             few = mix.thin(mixture, BAND_POINTS)
@@ -77,7 +95,7 @@ class Profile:
             return np.moveaxis(table, 0, -1)
 
         count = len(self.design.response.levels) if family.per_level else 1
-        table = prediction.map(band, 4 * count).reshape(*grid.shape, count, 4)
+        table = prediction.map(band, 4 * count).reshape(-1, count, 4)
         return without_intervals(self.fit.posterior, table, axis=-1)
 
     def holds_others(self, grid: grids.Grid) -> bool:

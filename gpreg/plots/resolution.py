@@ -13,7 +13,7 @@ from gpreg._types import Floats
 from gpreg.plots import canvas
 from gpreg.results.terms.grids import Grid
 
-TOLERANCE = 0.02  # of the range of the heights
+TOLERANCE = 0.02  # of the widest range of any one curve or surface
 ROUGH_DRAWS = 64  # whose mean shows how fine a curve is
 MOST_POINTS = {1: 800, 2: 50}  # along a curve, which is about two to a pixel, and a surface's side
 
@@ -35,7 +35,8 @@ def resolved(grid: Grid, heights: Callable[[Grid], Floats]) -> Grid:
     truth, between = at(_with_points(grid, probes)), np.meshgrid(*[probes] * sides, indexing="ij")
     while 2 * (count := len(grid.axes[0])) <= MOST_POINTS[sides]:
         joined = interpn([np.linspace(0, 1, count)] * sides, at(grid), tuple(between))
-        if not np.abs(joined - truth).max() > TOLERANCE * np.ptp(truth):
+        span = np.ptp(truth, axis=tuple(range(sides))).max()
+        if not np.abs(joined - truth).max() > TOLERANCE * span:
             break
         grid = _with_points(grid, np.linspace(0, 1, 2 * count))
     return grid

@@ -8,7 +8,7 @@ component, in which the coefficients vary too.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from gpreg._cython.solvers.covariance import Covariance
 from gpreg._types import Floats, Integers
 from gpreg.design import Design
 from gpreg.problem.problem import Problem
@@ -118,19 +119,31 @@ class Components:
     @cached_property
     def site_moments(self) -> tuple[Floats, Floats]:
         """The structure's mean and variance at its own sites: (components, sites) each."""
-        structure = self.plan.structure
-        assert structure and self.sites
-        rows = self.problem.rows.take(structure.numbering[1])
-        query = structure.query(
-            rows, [each.label for each in structure.processes], self.plan.nugget
-        )
+        assert self.sites
         means, variances = np.empty((2, *self.sites.values.shape))
-        for run in self.runs:
-            values, noise = self.values[run.start], self.site_noise(run.start)
-            means[run], variances[run] = query.condition(
-                values, noise, self.sites.values[run], True
-            )
+        for run, noise, covariance in self._conditioned_sites():
+            observed = self.sites.values[run]
+            means[run] = observed - noise * covariance.solved(observed.T).T
+            variances[run] = noise - noise**2 * covariance.invert()
         return means, np.maximum(variances, 0, out=variances)
+
+    @cached_property
+    def site_mean(self) -> Floats:
+        """Those means, averaged over the components."""
+        assert self.sites
+        total = self.sites.values.sum(axis=0)
+        for run, noise, covariance in self._conditioned_sites():
+            total -= noise * covariance.solved(self.sites.values[run].sum(axis=0)[:, None])[:, 0]
+        return total / len(self.values)
+
+    def _conditioned_sites(self) -> Iterator[tuple[slice, Floats, Covariance]]:
+        """For each run, the sites' noise variances N, and a factor of K + N."""
+        assert self.plan.structure
+        covariance = self.plan.structure.compile(self.plan.nugget)
+        for run in self.runs:
+            noise = self.site_noise(run.start)
+            covariance.condition(self.values[run.start], 1 / noise)
+            yield run, noise, covariance
 
     def evenly(self, size: int) -> Integers:
         """So many components, evenly spaced."""

@@ -21,6 +21,7 @@ from gpreg.terms.base import Value
 
 WORTH_ALL_SITES = 400  # rows
 POINTS_AT_ONCE = 20_000  # whose covariances with a baseline are held
+RARE, FEWEST_RARE = 0.03, 30  # the share of components that use a column, and such columns
 CHUNK_ENTRIES = 2_000_000  # of the columns, written at once for joint draws
 
 
@@ -43,6 +44,20 @@ class _Columns(NamedTuple):
     matrix: Matrix
     coefficients: Floats  # in each component
     root: Floats  # how they vary within one
+
+
+def _sums(matrix: Matrix, coefficients: Floats) -> Floats:
+    """(components, rows), with each row's components together, as blocks of rows are read next.
+
+    Most of a basis is there for a few rough components, so the others are spared its columns.
+    """
+    used = coefficients != 0
+    rare = used.mean(axis=0) < RARE
+    if not isinstance(matrix, np.ndarray) or rare.sum() < FEWEST_RARE:
+        return np.asarray(matrix @ coefficients.T).T
+    sums, rough = matrix[:, ~rare] @ coefficients[:, ~rare].T, used[:, rare].any(axis=1)
+    sums[:, rough] += matrix[:, rare] @ coefficients[np.ix_(rough, rare)].T
+    return sums.T
 
 
 class Evaluation:
@@ -71,24 +86,36 @@ class Evaluation:
             [each for each in structure.processes if self._wanted(each.term)] if structure else []
         )
         if structure and fit.sites and self.held:
-            if len(self.held) == len(structure.processes) and self._at_sites():
+            asked, drawn = self.rows, fit.sites.weights is None
+            if self._at_sites(self.rows):
                 self.site = structure.site[self.rows.source]
-            if self.site is not None and fit.sites.weights is None:
+            if self.site is not None and drawn:
                 self.others.append(Value(fit.sites.values[:, self.site]))
-            else:
-                labels = [process.label for process in self.held]
-                self.tie, first = distinct_rows(*(each.inputs(self.rows) for each in self.held))
-                self.query = structure.query(self.rows.take(first), labels, fit.plan.nugget)
+                return
+            if drawn and baseline is not None and self._at_sites(baseline):
+                asked, known = rows, fit.sites.values[:, structure.site[baseline.source]]
+                self.others.append(Value(np.pad(known, ((0, 0), (self.size, 0)))))
+            labels = [process.label for process in self.held]
+            self.tie, first = distinct_rows(*(each.inputs(asked) for each in self.held))
+            self.query = structure.query(asked.take(first), labels, fit.plan.nugget)
 
     def _wanted(self, label: str) -> bool:
         return self.terms is None or label in self.terms
 
-    def _at_sites(self) -> bool:
-        """Whether these are training rows, with the inputs that they had in the fit."""
-        problem, source = self.fit.problem, self.rows.source
+    def _at_sites(self, rows: Rows) -> bool:
+        """Whether the whole structure is wanted at training rows, with the inputs that they had."""
+        problem, source, structure = self.fit.problem, rows.source, self.fit.plan.structure
+        if not structure or len(self.held) < len(structure.processes):
+            return False
         if source is None or not isinstance(problem.used, slice) or problem.missing[source].any():
             return False
-        return all(np.array_equal(each.x[source], each.inputs(self.rows)) for each in self.held)
+        return all(np.array_equal(each.x[source], each.inputs(rows)) for each in self.held)
+
+    def _at_rows(self, distinct: Floats) -> Floats:
+        """From the query's distinct inputs. It has nothing to add to a baseline that was drawn."""
+        out = np.zeros((*distinct.shape[:-1], len(self.rows)))
+        out[..., : self.tie.size] = distinct.take(self.tie, axis=-1)
+        return out
 
     @cached_property
     def _chunks(self) -> list[slice]:
@@ -146,8 +173,7 @@ class Evaluation:
 
     def known(self) -> Floats:
         """All but the extrapolations and what the structure has to condition on."""
-        # Each row's components lie together in memory, since blocks of rows are read next.
-        means = self.contrast((self._columns.matrix @ self._columns.coefficients.T).T)
+        means = self.contrast(_sums(self._columns.matrix, self._columns.coefficients))
         for part in self.others:
             means += self.contrast(part.at(slice(None)))
         return means
@@ -161,11 +187,13 @@ class Evaluation:
         """What `mean_known` leaves out of the structure."""
         fit = self.fit
         assert fit.sites
+        if self.site is not None and self._worth_all_sites:
+            return fit.site_mean[self.site]
         total = sum(
             self._ask(run.start, fit.sites.values[run].sum(axis=0, keepdims=True), False)[0]
             for run in fit.runs
         )
-        return self.contrast(np.ravel(total)[self.tie] / len(fit.values))
+        return self.contrast(self._at_rows(np.ravel(total)) / len(fit.values))
 
     def _ask(self, k: int, observed: Floats, variance: bool) -> tuple[Floats, Floats | None]:
         """The structure's conditional means and variance at the rows' distinct inputs."""
@@ -196,10 +224,11 @@ class Evaluation:
             return means, left.take(self.site, axis=1) if variance else None
         variances = np.zeros_like(means)
         for rows, mean, spread in self.extrapolations():
-            added = np.zeros((len(means), len(self.rows)))
-            added[:, rows] = mean
-            means += self.contrast(added)
-            variances[:, rows[rows < self.size]] += spread[:, rows < self.size]
+            cut = np.searchsorted(rows, self.size)  # the rest are the baseline's
+            means[:, rows[:cut]] += mean[:, :cut]
+            variances[:, rows[:cut]] += spread[:, :cut]
+            if cut < rows.size:
+                means -= mean[:, cut:].sum(axis=1, keepdims=True) / (len(self.rows) - self.size)
         if any(each.rows[-1] >= self.size for each in self.outside):
             variances += [self._baseline_beyond(k) for k in range(len(means))]
         for run in () if self.linear_in_coefficients else fit.runs:
@@ -225,7 +254,7 @@ class Evaluation:
         fit = self.fit
         plain = not (fit.spread or self.outside or len(self.rows) > self.size)
         fixed = fit.sites is not None and fit.sites.inputs is None
-        return plain and fixed and self.size >= WORTH_ALL_SITES
+        return plain and fixed and fit.plan.has_exact_structure and self.size >= WORTH_ALL_SITES
 
     def loadings(self) -> Floats:
         """For an optimised fit: how η varies with each row of the coefficients' root."""
@@ -244,12 +273,12 @@ class Evaluation:
         observed = [fit.sites.values[run]]
         if variance and fit.sites.root is not None:
             observed.append(fit.sites.root)
-        if centred := variance and count > self.size:
+        if centred := variance and self.tie.size > self.size:
             # cov(f(x), the baseline's mean) is the prior's, less what the sites explain of it.
             at_sites, at_rows = self._covariance_with_baseline(k)
             observed.append(at_sites[None])
         means, own = self._ask(k, np.vstack(observed), variance)
-        means, own = means.take(self.tie, axis=1), None if own is None else own[self.tie]
+        means, own = self._at_rows(means), None if own is None else own[self.tie]
         loadings += means[run.size : run.size + len(loadings)]
         if own is not None and centred:
             shared = at_rows - means[-1]
@@ -316,7 +345,8 @@ class Evaluation:
             if own.start < own.stop:
                 self._add_extrapolations(out[own], components[own], noise[own], rng)
                 if self.query:
-                    out[own] += self._structure_draws(components[own], noise[own], rng)[:, self.tie]
+                    drawn = self._structure_draws(components[own], noise[own], rng)
+                    out[own] += self._at_rows(drawn)
         return self.contrast(out)
 
     def _structure_draws(self, run: Integers, noise: Floats, rng: np.random.Generator) -> Floats:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 
 import numpy as np
 
@@ -144,9 +145,19 @@ class Posterior:
 
     def thinned(self, count: int) -> Posterior:
         """Predicting from at most so many evenly spaced components."""
+        return self if self.components <= count else self._taking(self.fit.evenly(count))
+
+    def sketched(self, count: int) -> Posterior:
+        """The same from whole runs of components, since each run may cost a factorisation."""
+        runs = self.fit.runs
         if self.components <= count:
             return self
-        fit = self.fit.take(chosen := self.fit.evenly(count))
+        wanted = ceil(count * len(runs) / self.components)
+        chosen = (np.r_[runs[k * len(runs) // wanted]] for k in range(wanted))
+        return self._taking(np.concatenate(list(chosen))).thinned(2 * count)
+
+    def _taking(self, chosen: Integers) -> Posterior:
+        fit = self.fit.take(chosen)
         if isinstance(self.model, Integrator):
             imputations = self.model.imputations.take(chosen)
             return replace(self, model=replace(self.model, fit=fit, imputations=imputations))

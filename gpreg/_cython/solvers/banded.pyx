@@ -14,14 +14,13 @@ import numpy as np
 
 from gpreg._cython.kernels.kernel cimport Kernel, Points
 from gpreg._cython.math.linalg cimport (
-    cholesky, cholesky_inverse, dot, gemm, gemv, syrk, trmv, trsm, trsv,
+    cholesky, cholesky_inverse, gemm, gemv, syrk, trmv, trsm, trsv,
 )
 from gpreg._cython.solvers.covariance cimport Covariance
 
 cdef int PANEL = 32
 PANEL_COLUMNS = PANEL
 cdef double NEGLIGIBLE = 1e-13  # a correlation, which even the nugget swamps
-cdef double FADED = 1e-7  # of a whitened covariance, whose square is then negligible
 
 
 @cython.final
@@ -236,28 +235,29 @@ cdef class Band(Covariance):
                 )
         return np.array(band[::self.height + 1])
 
-    def explained(self, const double[:, :] cross, int first):
-        """k' P k for each column k of covariances, which are zero but for the sites from `first`.
+    def whitened(self, const double[:, :] cross, int first, double faded):
+        """L⁻¹ k for each column k of covariances, which are zero but for the sites from `first`.
 
-        L⁻¹ k fades beyond those, so the solve stops once it has.
+        It fades beyond those, so the solve stops once what is left is `faded` times the largest
+        covariance. The rows returned start at `first`.
         """
         cdef int p, i, j, start, columns = cross.shape[1], last = first + cross.shape[0]
         cdef int skipped = first // PANEL * PANEL, ld = self.height + PANEL
-        cdef double[::1] totals = np.zeros(columns)
         cdef double[::1, :] rows = np.zeros((ld, columns), order="F")  # from the present panel on
         cdef double left, largest = np.abs(cross).max(initial=0)
-        with nogil:
-            for p in range(skipped // PANEL, self.panels):
-                start, left = p * PANEL, 0
+        done = []
+        for p in range(skipped // PANEL, self.panels):
+            start, left = p * PANEL, 0
+            with nogil:
                 for j in range(columns):
                     for i in range(max(start, first), min(start + PANEL, last)):
                         rows[i - start, j] += cross[i - first, j]
                 self.eliminate(p, &rows[0, 0], columns, ld)
-                for j in range(columns):
-                    totals[j] += dot(self.width(p), &rows[0, j], &rows[0, j])
-                    for i in range(self.height):
-                        rows[i, j] = rows[i + PANEL, j]
-                        left = max(left, fabs(rows[i, j]))
-                if start + PANEL >= last and left <= FADED * largest:
-                    break
-        return np.asarray(totals)
+            done.append(np.array(rows.base[:self.width(p)]))
+            for j in range(columns):
+                for i in range(self.height):
+                    rows[i, j] = rows[i + PANEL, j]
+                    left = max(left, fabs(rows[i, j]))
+            if start + PANEL >= last and left <= faded * largest:
+                break
+        return np.concatenate(done)[first - skipped:]

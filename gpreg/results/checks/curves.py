@@ -194,7 +194,8 @@ def without_wiggles(fit: FittedModel, labels: Collection[str]) -> Floats:
     posterior, eta = fit.posterior, fit.training.eta.copy()
     for gp in (each for each in posterior.design.gps if each.label in labels):
         inputs, width = posterior.design.rows.inputs[gp.label], len(gp.inputs)
-        curve = at_inputs(posterior, gp, inputs).linear
+        number, first = distinct_rows(inputs)
+        curve = at_inputs(posterior, gp, inputs[first]).linear[number]
         powers = np.ones((len(inputs), 1)) * (inputs[:, width:] if gp.by else 1)
         for x in inputs[:, :width].T:
             shapes = legvander(2 * np.sort(x).searchsorted(x) / x.size - 1, SMOOTH_DEGREE // width)

@@ -201,10 +201,14 @@ def k_limit(draws: int) -> float:
 
 def _smoothed(densities: Floats) -> Floats:
     """The leave-one-out log density, Pareto's k, the log density within the sample, k's limit."""
+    densities = np.asfortranarray(densities)  # NumPy is slow to reduce across a few columns
     least = densities.min(axis=0)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         weights = np.exp(least - densities)
-    means, squares = weights.mean(axis=0), np.square(weights).mean(axis=0)
+        within = least + np.log(np.reciprocal(weights).mean(axis=0))
+    overflowed = ~np.isfinite(within)
+    within[overflowed] = log_mean_exp(densities[:, overflowed])
+    means, squares = weights.mean(axis=0), np.einsum("ij,ij->j", weights, weights) / len(weights)
     held_out, k = least - np.log(means), np.zeros(means.size)
     uneven = ~(weights.min(axis=0) > EVEN)
     held_out[uneven], k[uneven] = leave_out(densities[:, uneven])
@@ -212,7 +216,7 @@ def _smoothed(densities: Floats) -> Floats:
     # draws each, hundreds would pass the limit by chance.
     k = np.where(means**2 > EFFICIENT * squares, np.minimum(k, 0), k)
     limit = np.full(k.size, k_limit(len(densities)))
-    return np.column_stack([held_out, k, log_mean_exp(densities), limit])
+    return np.column_stack([held_out, k, within, limit])
 
 
 def _elpd(

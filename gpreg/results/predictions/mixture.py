@@ -98,7 +98,7 @@ def _roots(variance: Floats) -> Floats:
 def _spread(mixture: Mixture, scores: Floats) -> tuple[Floats, Floats]:
     """The linear predictor at each score of each component, and the family's values to match."""
     if mixture.variance is None:
-        eta = np.concatenate([mixture.mean] * len(scores))
+        eta = np.concatenate([mixture.mean] * len(scores)) if len(scores) > 1 else mixture.mean
     elif mixture.mean.ndim == 3:
         root, parts = _roots(mixture.variance), np.moveaxis(scores, 2, 0)[..., None]
         own = [sum(row[j] * parts[j] for j in range(k + 1)) for k, row in enumerate(root)]
@@ -173,17 +173,21 @@ def simultaneous_limits(band: Floats, errors: Floats, alpha: float) -> Floats:
     return np.stack([np.minimum(lower, mean - reach), np.maximum(upper, mean + reach)], axis=1)
 
 
+def linear_moments(mixture: Mixture) -> Floats:
+    """The linear predictor's mean and standard deviation, as (2, n)."""
+    within = 0 if mixture.variance is None else mixture.variance.mean(axis=0)
+    return np.stack([mixture.mean.mean(axis=0), np.sqrt(mixture.mean.var(axis=0) + within)])
+
+
 def linear_band(mixture: Mixture, alpha: float) -> Floats:
     """The linear predictor's mean, standard deviation, lower and upper limit, as (4, n)."""
     mean, variance = mixture.mean, mixture.variance
-    spread = mean.var(axis=0)
     limits = interval(mean, alpha)
     if variance is not None:
-        spread += variance.mean(axis=0)
         smooth = variance.max(axis=0) > 0
         ends = alpha / 2, 1 - alpha / 2
         limits[:, smooth] = gaussian_quantiles(mean[:, smooth], variance[:, smooth], ends)
-    return np.vstack([mean.mean(axis=0), np.sqrt(spread), limits])
+    return np.vstack([linear_moments(mixture), limits])
 
 
 def function_band(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ from scipy.special import ndtri
 
 from gpreg._memory import require_room_for_draws
 from gpreg._types import Floats, Integers
-from gpreg.posterior.posterior import Posterior
+from gpreg.posterior.posterior import Mixture, Posterior
 from gpreg.results.arguments import check_alpha
 from gpreg.results.predictions import mixture as mix
 from gpreg.results.predictions.prediction import Prediction, joint_draws
@@ -52,11 +54,20 @@ class TermCurve:
 
     def band(self, alpha: float) -> Floats:
         """The mean, standard deviation and limits of a curve that is not differenced, as (n, 4)."""
-        band = np.empty((len(self.points), 4))
-        for part in self.parts:
-            own = part.prediction.map(lambda mixture, _: mix.linear_band(mixture, alpha).T, 4)
-            band[part.points] = own - part.constant * np.array([1, 0, 1, 1])
+        band = self._described(partial(mix.linear_band, alpha=alpha), np.array([1, 0, 1, 1]))
         return without_intervals(self.posterior, band)
+
+    def moments(self) -> Floats:
+        """The first two of those, which are far quicker to find than the limits."""
+        return self._described(mix.linear_moments, np.array([1, 0]))
+
+    def _described(self, statistics: Callable[[Mixture], Floats], shifts: Floats) -> Floats:
+        """`shifts` says how much each statistic moves with the curve."""
+        table = np.empty((len(self.points), shifts.size))
+        for part in self.parts:
+            own = part.prediction.map(lambda mixture, _: statistics(mixture).T, shifts.size)
+            table[part.points] = own - part.constant * shifts
+        return table
 
     def table(
         self,

@@ -159,6 +159,10 @@ class Effect:
         baseline, remainder = self._baseline()
         return [CurvePart(every, self._prediction(rows, baseline), remainder)]
 
+    def uncentred(self, frame: pd.DataFrame) -> Floats:
+        """The posterior mean, up to a constant for each curve."""
+        return self._prediction(self._design.encode(frame)).linear
+
     def _against(self, frame: pd.DataFrame, reference: Any) -> list[CurvePart]:
         """Each point less the one that differs from it only in the reference's columns."""
         if isinstance(reference, Mapping) and reference:

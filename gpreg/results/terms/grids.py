@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpreg._types import Floats
 from gpreg.design import Design
 from gpreg.design.data.integers import labels_in
 from gpreg.errors import DataError, suggest
@@ -69,6 +70,13 @@ def grid(design: Design, names: Sequence[str], points: int = CURVE_POINTS) -> Gr
     if points == CURVE_POINTS:
         axes = tuple(a if discrete[a.name] else _with_matched(design, a) for a in axes)
     return Grid(axes, tuple(discrete[name] for name in ordered))
+
+
+def split(several: Sequence[Grid], table: Floats) -> list[Floats]:
+    """Each grid's own rows of the table, in its shape."""
+    ends = np.cumsum([np.prod(each.shape) for each in several])
+    pairs = zip(several, np.split(table, ends[:-1]), strict=True)
+    return [part.reshape(*each.shape, *table.shape[1:]) for each, part in pairs]
 
 
 def _axis(column: pd.Series, discrete: bool, points: int) -> pd.Index:

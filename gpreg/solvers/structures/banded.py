@@ -22,6 +22,7 @@ WIDEST = 0.35  # the share of the range that the kernel reaches, beyond which a 
 ROOM = 4  # times the planned reach. A θ beyond it is ruled out, and one near it gets a new plan.
 FEW_SITES = 700  # for which even a whole matrix is quick, so that no θ is ruled out
 PHASES = 2**32  # of a period that are told apart, which is far more than rounding disturbs
+NEGLIGIBLE = 1e-14  # of a product of whitened covariances
 RUN = 256  # new points that are predicted together, counting the sites among them
 
 
@@ -173,7 +174,9 @@ class _Query(Query):
         variances = self.kernel.variance(values, self.x)
         for run, near, cross in self._covariances(values):
             means[:, run] = solved[:, near] @ cross
-            variances[run] -= self.band.explained(cross, near.start) if variance else 0
+            if variance:
+                white = self.band.whitened(cross, near.start, NEGLIGIBLE**0.5)
+                variances[run] -= np.einsum("ij,ij->j", white, white)
         return means[:, self.number], variances[self.number] if variance else None
 
     def deviations(
@@ -181,11 +184,16 @@ class _Query(Query):
     ) -> Floats:
         require_room_for_covariance(len(self.x))
         self.band.condition(values, 1 / np.maximum(noise, 1e-100))
-        covariance, parts = self.kernel.matrix(values, self.x), list(self._covariances(values))
-        for run, near, cross in parts:
-            whole = np.zeros((len(self.sites), run.size), order="F")
-            whole[near] = cross
-            solved = self.band.solved(whole)
-            for other, sites, across in parts:
-                covariance[np.ix_(other, run)] -= across.T @ solved[sites]
+        covariance = self.kernel.matrix(values, self.x)
+        parts = [
+            (run, near.start, self.band.whitened(cross, near.start, NEGLIGIBLE))
+            for run, near, cross in self._covariances(values)
+        ]
+        for k, (run, start, white) in enumerate(parts):
+            for other, later, across in parts[k:]:
+                if (shared := min(start + len(white) - later, len(across))) <= 0:
+                    break
+                explained = white[later - start :][:shared].T @ across[:shared]
+                covariance[run[:, None], other] -= explained
+                covariance[other[:, None], run] = covariance[run[:, None], other].T
         return gaussian_draws(covariance, count, rng)[:, self.number]
