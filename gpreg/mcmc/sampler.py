@@ -14,6 +14,7 @@ from gpreg._types import Floats, Seed
 from gpreg.marginal.modes import warn_of
 from gpreg.mcmc import schedule
 from gpreg.mcmc.chains import Phase, Position, Trace, joined, pooled, strided, thinned
+from gpreg.mcmc.cheap_moves import CheapMoves
 from gpreg.mcmc.draws import PooledDraws, component_count
 from gpreg.mcmc.start import Start, find_start, room_for_several
 from gpreg.mcmc.surrogate import Surrogate
@@ -59,7 +60,8 @@ def sample(whole: Problem, settings: Settings) -> Posterior:
         planner = piloted.planner(tolerance, settings.draws * settings.chains // 2)
         start = find_start(piloted, piloted.complete_cases(), planner)
         updates = [each.at_modes(start.modes) for each in updates]
-        spec = TargetSpec(sampled, start.plan, start.surrogate, updates)
+        cheap_moves = CheapMoves.of(sampled, start.plan, start.columns_used)
+        spec = TargetSpec(sampled, start.plan, start.surrogate, updates, cheap_moves=cheap_moves)
         return Sampler(spec, start, planner, settings, monitor).run(whole)
 
 
@@ -83,8 +85,7 @@ class Sampler:
     ) -> None:
         self.problem, self.spec, self.start, self.planner = spec.problem, spec, start, planner
         self.settings, self.monitor = settings, monitor
-        moving, screened = spec.theta_coordinates, spec.has_fixed_density
-        self.tuner = Tuner.of(self.problem, start.modes, start.break_point, moving, screened)
+        self.tuner = Tuner.of(spec, start.modes, start.break_point)
         self.update, self.candidates = self.tuner.first(spec.scaling()), 1
         # Whether the surrogate is wide, which poor mixing can also call for.
         self.wide = any(each.needs_wide_surrogate for each in spec.updates)
@@ -210,7 +211,8 @@ class Sampler:
         round of the blocks, and at least once for each draw."""
         plan, thin = self.spec.plan, max(effort / len(self.update.blocks), 1)
         moves = effort / thin * self.spec.theta_moves
-        update = replace(self.update, slice_share=self._slice_share(effort), moves=moves)
+        cheap_each = self.spec.cheap_moves.each if self.spec.cheap_moves else 1
+        update = self.update.at_pace(moves, self._slice_share(effort), cheap_each)
         wanted = component_count(plan.beside(self.problem.drawn))
         if adapting:
             wanted = int(np.clip(SURROGATE_CELLS / len(self.problem.rows), 40, 500))
@@ -253,8 +255,8 @@ class Sampler:
         thetas = np.stack([trace.draws["thetas"] for trace in traces])
         if self.tuner.dimension and thetas.shape[1] > 1:
             self.update = self.tuner.refitted(self.update, thetas, self.acceptance)
-        pays = self._operations() > EMULATED_FROM or len(self.tuner.terms) > 1
-        if pays and self.tuner.dimension and self.spec.has_fixed_density:
+        pays = self._operations() > EMULATED_FROM and self.spec.has_fixed_density
+        if self.tuner.dimension and (pays or self.tuner.far is not None):
             self.moves.append(pooled(traces, "proposals"))
             if emulates:
                 self.update = self.update.emulated(np.concatenate(self.moves))
@@ -266,7 +268,8 @@ class Sampler:
             self._use(self.spec.plan, Surrogate.fitted(self.problem, values, etas, wide))
 
     def _use(self, plan: Plan, surrogate: Surrogate) -> None:
-        self.spec = self.spec.under(plan, surrogate, self.candidates)
+        self.spec = self.spec.under(plan, surrogate, self.candidates, self.start.columns_used)
+        self.tuner = Tuner.of(self.spec, self.start.modes, self.start.break_point)
 
     def _values(self, traces: list[Trace]) -> Floats:
         return self.problem.space.values(pooled(traces, "thetas"))

@@ -15,8 +15,11 @@ from gpreg._cython.mcmc.offset import Offset
 from gpreg._cython.mcmc.regression import RegressionTarget
 from gpreg._cython.mcmc.target import Target
 from gpreg._cython.mcmc.update import Update
+from gpreg._cython.solvers.covariance import Covariance
+from gpreg._cython.solvers.remembered import Remembered
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats, Integers
+from gpreg.mcmc.cheap_moves import CheapMoves
 from gpreg.mcmc.surrogate import Surrogate, grows
 from gpreg.mcmc.updates.base import ChainModel, UpdateSpec
 from gpreg.problem.problem import Problem
@@ -37,26 +40,31 @@ class TargetSpec:
         surrogate: Surrogate,
         updates: Sequence[UpdateSpec],
         candidates: int = 1,
+        cheap_moves: CheapMoves | None = None,
     ) -> None:
         """Each block of a latent chain holds so many `candidates`: one, or an even number."""
         self.problem, self.plan, self.surrogate = problem, plan, surrogate
         self.updates = [each.under(problem, plan, surrogate) for each in updates]
         self.candidates = min(candidates, self._most_candidates())
+        self.cheap_moves = cheap_moves
         self.centred = surrogate.response - problem.offset
         self.summary = self.merged = None
         if problem.summarises(plan):
             self.summary = plan.stream(surrogate.weights, problem.centred)  # once for all chains
         elif not problem.columns_move:
             self.summary = plan.summarise(surrogate.weights, self.centred)
-        if problem.unchanging and self.summary and plan.bases and plan.structure:
+        if problem.unchanging and self.summary and plan.structure:
             last = plan.fixed.shape[1] + 1
             self.merged = plan.structure.merge(self.summary[0], surrogate.weights, last)
         linear = problem.unchanging and not problem.processes
         self.regression = self._regression() if linear else None
 
-    def under(self, plan: Plan, surrogate: Surrogate, candidates: int) -> TargetSpec:
-        """With the same updates."""
-        return TargetSpec(self.problem, plan, surrogate, self.updates, candidates)
+    def under(
+        self, plan: Plan, surrogate: Surrogate, candidates: int, columns: float
+    ) -> TargetSpec:
+        """With the same updates. The plan's bases typically use so many `columns`."""
+        cheap_moves = CheapMoves.of(self.problem, plan, columns)
+        return TargetSpec(self.problem, plan, surrogate, self.updates, candidates, cheap_moves)
 
     @property
     def has_fixed_density(self) -> bool:
@@ -116,16 +124,28 @@ class TargetSpec:
         direction = np.array([each.kind == "sd" or each.ordered for each in free], float)
         return direction if grows(self.problem) else None
 
-    def solver(self, plan: Plan | None = None) -> Solver:
-        plan, weights = plan or self.plan, self.surrogate.weights
+    def solver(self, plan: Plan | None = None, sites: Covariance | None = None) -> Solver:
+        plan, weights, sites = plan or self.plan, self.surrogate.weights, sites or self._sites(plan)
         if self.problem.summarises(plan):
-            solver = plan.compile_summarised(weights, self.problem.centred)
-        else:
-            solver = plan.compile()
-            solver.rows.observe(weights, self.centred, self.summary)
-        if self.merged and plan.structure:
-            plan.structure.use_merged(solver, *self.merged)
+            return plan.compile_summarised(weights, self.problem.centred, sites)
+        solver = plan.compile(sites=sites)
+        solver.rows.observe(weights, self.centred, self.summary)
         return solver
+
+    def _sites(self, plan: Plan | None) -> Covariance:
+        plan = plan or self.plan
+        sites = plan.compile_sites()
+        if self.merged and plan.structure:
+            plan.structure.use_merged(sites, *self.merged)
+        return sites
+
+    def _solvers(self, plan: Plan) -> list[Solver]:
+        """For a chain's present θ and for the one that it tries."""
+        if not (self.cheap_moves and self.summary and plan.structure):
+            return [self.solver(plan) for _ in range(2)]
+        alike = self._sites(plan), self._sites(plan)
+        pair = Remembered.pair(*alike, self.summary.means, plan.structure.kernel_slots)
+        return [self.solver(plan, sites) for sites in pair]
 
     def compile(
         self, rng: np.random.Generator, states: Mapping[str, Any], adapting: bool, number: int = 0
@@ -142,7 +162,7 @@ class TargetSpec:
         if self.regression:
             plan = replace(plan.without_fixed_effects(), memo=[])
         parts = (
-            [self.solver(plan) for _ in range(2)],
+            self._solvers(plan),
             problem.space.compile(),
             problem.joint_prior(),
             offset,

@@ -7,6 +7,7 @@ of its own, and a move proposes for as many blocks at once as will often be acce
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -19,14 +20,15 @@ from gpreg._types import Floats, Integers
 from gpreg.marginal.one_sided import Breakpoint
 from gpreg.mcmc.emulation import Emulation, emulate
 from gpreg.mcmc.proposal import Proposal
+from gpreg.mcmc.target import TargetSpec
 from gpreg.mcmc.warping import Warping
-from gpreg.problem.problem import Problem
 
 FEW = 4  # coordinates, which one proposal serves as well as several
 WANTED_ACCEPTANCE = 0.33
 FIRST_BLOCKS, FEWEST_BLOCKS = 2, 1.5  # in a move: until there are draws to go by, and at least
 FITTED_DRAWS = 800  # to which dependent draws are thinned, before a proposal is fitted
 FAR = 2.0  # in the log of a length-scale, the spread of the proposals that seek other modes
+CHEAP_SLICE_SHARE = 0.08
 MODES_WORTH = 30  # draws, for judging correlations by the curvature at the mode
 
 
@@ -41,13 +43,20 @@ class ThetaUpdate:
     emulations: tuple[Emulation, ...] = ()  # of each block, or of none
     slice_share: float = 0.25
     moves: float = 1  # in a sweep
+    cheap: ThetaUpdate | None = None  # of further blocks, which move after these
 
     def __call__(self, target: Target) -> ThetaMoves:
         proposals = [each.compile() for each in self.proposals]
         emulators = [each.compile() for each in self.emulations]
         screens = emulators if emulators else [None] * len(proposals)
         blocks = map(Block, self.blocks, proposals, screens, self.chances)
-        return ThetaMoves(target, blocks, self.slice_share, self.scaling, self.moves)
+        cheap = self.cheap(target) if self.cheap else None
+        return ThetaMoves(target, blocks, self.slice_share, self.scaling, self.moves, cheap)
+
+    def at_pace(self, moves: float, slice_share: float, cheap_each: float) -> ThetaUpdate:
+        """With so many moves in a sweep, and so many of any cheap blocks for each of those."""
+        cheap = self.cheap and replace(self.cheap, moves=moves * cheap_each)
+        return replace(self, moves=moves, slice_share=slice_share, cheap=cheap)
 
     def emulated(self, moves: Floats) -> ThetaUpdate:
         """With emulators, if these moves give good ones. More blocks can then move at once."""
@@ -67,49 +76,56 @@ class Tuner:
     terms: tuple[Integers, ...]  # the smallest blocks
     break_point: Breakpoint | None
     far: Floats | None  # the variances of a search for other modes, if proposals will be screened
+    cheap: Integers  # the coordinates that cost little to move by themselves
 
     @classmethod
-    def of(
-        cls,
-        problem: Problem,
-        modes: Proposal,
-        break_point: Breakpoint | None,
-        moving: Integers,
-        screened: bool,
-    ) -> Tuner:
-        """For these coordinates: a block for each process, and one for all that belongs to none.
-
-        Proposals can be `screened` if θ's density is the same in every sweep.
-        """
-        free = problem.space.free
-        owners = np.full(moving.size, -1)
+    def of(cls, spec: TargetSpec, modes: Proposal, break_point: Breakpoint | None) -> Tuner:
+        """A block for each process, and one for all that belongs to none."""
+        problem, moving = spec.problem, spec.theta_coordinates
+        cheap = spec.cheap_moves.coordinates if spec.cheap_moves else np.zeros(0, np.intp)
+        free, owners, costly = problem.space.free, np.full(moving.size, -1), ~np.isin(moving, cheap)
         for k, process in enumerate(problem.processes):
             owners[np.isin(free[moving], [*process.layout.slots])] = k
-        if moving.size <= FEW or np.unique(owners[owners >= 0]).size < 2:
-            owners[:] = 0
+        if costly.sum() <= FEW or np.unique(owners[costly & (owners >= 0)]).size < 2:
+            owners[costly] = -1
         terms = tuple(moving[owners == k] for k in set(owners)) or (moving,)
         far = np.where(problem.kinds[free] == "lengthscale", FAR**2, 0)
-        return cls(modes, terms, break_point, far if screened and len(terms) > 1 else None)
+        screened = spec.has_fixed_density and len(terms) > 1
+        return cls(modes, terms, break_point, far if screened else None, cheap)
 
     @property
     def dimension(self) -> int:
-        return sum(each.size for each in self.terms)
+        """Of the coordinates that are not cheap."""
+        return sum(each.size for each in self.terms) - self.cheap.size
 
     def first(self, scaling: Floats | None) -> ThetaUpdate:
-        blocks = _merged(self.terms, self.modes.scales[0], MODES_WORTH)
+        blocks, cheap = self._blocks(self.modes.scales[0], MODES_WORTH)
         chances = np.full(len(blocks), min(FIRST_BLOCKS / len(blocks), 1.0))
-        return ThetaUpdate(blocks, tuple(map(self.modes.marginal, blocks)), chances, scaling)
+        follower = _one_by_one(cheap, map(self.modes.marginal, cheap))
+        proposals = tuple(map(self.modes.marginal, blocks))
+        return ThetaUpdate(blocks, proposals, chances, scaling, cheap=follower)
+
+    def _blocks(self, covariance: Floats, effective: float) -> list[tuple[Integers, ...]]:
+        """The costly ones and the cheap ones."""
+        kinds: list[tuple[Integers, ...]] = [(), ()]
+        for block in _merged(self.terms, covariance, effective):
+            kinds[bool(block.size and np.isin(block, self.cheap).all())] += (block,)
+        return kinds
 
     def refitted(self, update: ThetaUpdate, thetas: Floats, acceptance: float) -> ThetaUpdate:
         """To draws (chains, length, coordinates) that it made, with this share accepted."""
         draws = np.concatenate(thetas)
         rates = _efficiencies(thetas)
         covariance = np.atleast_2d(np.cov(draws.T)) + 1e-3 * self.modes.scales[0]
-        blocks = _merged(self.terms, covariance, len(draws) * _typical(rates))
-        proposals = [
-            self._proposal(own, draws, len(draws) * _typical(rates[own])) for own in blocks
-        ]
-        chances = np.empty(rates.size)
+        blocks, cheap = self._blocks(covariance, len(draws) * _typical(rates))
+
+        def proposal(own: Integers, seeks_modes: bool) -> Proposal:
+            fitted = self._proposal(own, draws, len(draws) * _typical(rates[own]))
+            return fitted.widened(self.far[own]) if seeks_modes and self.far is not None else fitted
+
+        proposals = tuple(proposal(own, len(blocks) > 1 or not cheap) for own in blocks)
+        follower = _one_by_one(cheap, (proposal(own, True) for own in cheap))
+        chances = np.ones(rates.size)
         for own, chance in zip(update.blocks, update.chances, strict=True):
             chances[own] = chance
         # Those that mix worst move most often, and all as often as the acceptance allows.
@@ -117,9 +133,7 @@ class Tuner:
         room = _variance(WANTED_ACCEPTANCE) / _variance(np.clip(acceptance, 0.01, 0.99))
         count = max(update.chances.sum() * np.clip(room, 0.5, 2), FEWEST_BLOCKS)
         chances = _adding_to(count, chances)
-        return replace(
-            update, blocks=blocks, proposals=tuple(proposals), chances=chances, emulations=()
-        )
+        return ThetaUpdate(blocks, proposals, chances, update.scaling, cheap=follower)
 
     def _proposal(self, block: Integers, draws: Floats, effective: float) -> Proposal:
         step = max(int(len(draws) / max(2 * effective, FITTED_DRAWS)), 1)
@@ -129,8 +143,14 @@ class Tuner:
         else:
             point = None
         warping = Warping.fitted(own, effective, point)
-        fitted = self.modes.marginal(block).refitted(own, effective, warping)
-        return fitted if self.far is None else fitted.widened(self.far[block])
+        return self.modes.marginal(block).refitted(own, effective, warping)
+
+
+def _one_by_one(blocks: tuple[Integers, ...], proposals: Iterable[Proposal]) -> ThetaUpdate | None:
+    if not blocks:
+        return None
+    chances = np.full(len(blocks), 0.5 / len(blocks))  # a move takes at least one
+    return ThetaUpdate(blocks, tuple(proposals), chances, slice_share=CHEAP_SLICE_SHARE)
 
 
 def _variance(acceptance: float) -> float:

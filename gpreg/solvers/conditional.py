@@ -68,13 +68,23 @@ class Conditional:
         return self.solver.coloured(self.white_root)
 
     @cached_property
-    def _site_terms(self) -> tuple[Floats, Floats, Floats]:
-        """diag P, Φ̄ root' and U = P Φ̄ root', where Σ⁻¹ over the sites is P − U U'."""
-        spread = self.solver.site_means[:, :-1] @ self.root.T
-        return self.sites.invert(), spread, self.sites.solved(spread)
+    def _diagonal(self) -> Floats:
+        """Of P."""
+        return self.sites.invert()
 
     @cached_property
-    def _block_terms(self) -> tuple[Floats, Floats, Floats]:
+    def _noise_share(self) -> float:
+        assert self.plan.structure
+        return self.plan.structure.noise_share(self.solver, lambda: self._diagonal)
+
+    @cached_property
+    def _site_terms(self) -> tuple[Floats, Floats]:
+        """Φ̄ root' and U = P Φ̄ root', where Σ⁻¹ over the sites is P − U U'."""
+        spread = self.solver.site_means[:, :-1] @ self.root.T
+        return spread, self.sites.solved(spread)
+
+    @cached_property
+    def _block_terms(self) -> tuple[Floats, Floats]:
         """The same, for what reads U U' only within the structure's blocks.
 
         Where each is one site, a single column serves. It is quick to find if Φ̄ is sparse.
@@ -86,12 +96,12 @@ class Conditional:
         means = sparse_rows(self.solver.site_means[:, :-1])
         variances = (means * (means @ (self.root.T @ self.root))).sum(axis=1)
         spread = np.sqrt(np.maximum(variances, 0))[:, None]
-        return self.sites.invert(), spread, self.sites.solved(spread)
+        return spread, self.sites.solved(spread)
 
     def spread(self) -> RowSpread:
         if not self.plan.structure:
             return RowSpread(self.solver.active, self.root, None, None)
-        diagonal, spread, solved = self._site_terms
+        (spread, solved), diagonal = self._site_terms, self._diagonal
         noise = 1 / self.solver.site_precisions
         through_sites = noise[:, None] * solved - spread
         return RowSpread(self.solver.active, self.root, through_sites, noise - noise**2 * diagonal)
@@ -145,9 +155,10 @@ class Conditional:
         """The same for each process of the structure, from how K grows with its amplitudes."""
         if not self.plan.structure:
             return []
-        diagonal, spread, solved = self._block_terms
-        factors, nugget = SolvedColumns(spread, solved), self.plan.nugget
-        slopes = self.plan.structure.slopes(self.solver, nugget, diagonal, values, factors, factors)
+        factors, nugget = SolvedColumns(*self._block_terms), self.plan.nugget
+        slopes = self.plan.structure.slopes(
+            self.solver, nugget, self._noise_share, values, factors, factors
+        )
         return [
             sum(slopes[slot] * values[slot] / power for slot, power in each.layout.amplitudes)
             for each in self.plan.structure.processes
@@ -165,9 +176,9 @@ class Conditional:
         if self.plan.fixed_prior.any():
             total -= np.vdot(fixed @ self.plan.fixed_prior[:-1, :-1], fixed)
         if self.plan.structure:
-            diagonal, spread, solved = self._block_terms
-            noise = (diagonal - np.square(solved).sum(axis=1)) / self.solver.site_precisions
-            total += diagonal.size - noise.sum() - np.vdot(spread, solved)
+            spread, solved = self._block_terms
+            regained = (np.square(solved).sum(axis=1) / self.solver.site_precisions).sum()
+            total += self.sites.count - self._noise_share + regained - np.vdot(spread, solved)
         return float(total)
 
     def gradient(
@@ -192,7 +203,7 @@ class Conditional:
             if tilt is not None:
                 sums = self.plan.site_sums(tilt[0])
                 residuals[:, 1] += sums / self.solver.site_precisions
-            diagonal, spread, solved = self._block_terms
+            spread, solved = self._block_terms
             products = (
                 _outer_products(residuals, spread),
                 _outer_products(self.sites.solved(residuals), solved),
@@ -201,7 +212,7 @@ class Conditional:
                 SolvedColumns(*map(np.asfortranarray, side)) for side in zip(*products, strict=True)
             ]
             gradient -= self.plan.structure.slopes(
-                self.solver, self.plan.nugget, diagonal, values, *factors
+                self.solver, self.plan.nugget, self._noise_share, values, *factors
             )
         return gradient / 2
 

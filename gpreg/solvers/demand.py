@@ -11,6 +11,7 @@ from gpreg._types import Floats
 from gpreg.solvers.process import Process
 
 LEAST_HEADROOM = 1.2  # that a plan must have around a mode, whatever more was asked for
+MANY_EVALUATIONS = 250  # of θ: a sampler's run, which repays more preparation than a search does
 # Allow for a process's sd to grow so many times, and its variance to gain this share of the sum.
 SD_GROWTH, LEAST_SHARE = 3, 0.03
 

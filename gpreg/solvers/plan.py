@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpreg._cython.shapes.splines import PinnedSolver
-from gpreg._cython.solvers.covariance import NoSites
+from gpreg._cython.solvers.covariance import Covariance, NoSites
 from gpreg._cython.solvers.observations import Observations
 from gpreg._cython.solvers.solver import Solver
 from gpreg._cython.solvers.stacked import StackedObservations
@@ -204,12 +204,14 @@ class Plan:
         gram[:split, :split], gram[split:, :split] = products
         return Statistics(np.zeros((0, len(gram)), order="F"), gram)
 
-    def compile_summarised(self, weights: Floats, response: Floats) -> Solver:
+    def compile_summarised(
+        self, weights: Floats, response: Floats, sites: Covariance | None = None
+    ) -> Solver:
         """A solver without rows, whose cost is free of their number."""
         rows = Observations(np.zeros((0, self.width), order="F"), self.site[:0], self.site_count)
         totals = np.asarray(np.bincount(self.site, weights[: self.site.size]), float)
         rows.observe_summary(self.stream(weights, response), totals, weights.sum())
-        return self.compile(rows)
+        return self.compile(rows, sites)
 
     @property
     def site(self) -> Integers:
@@ -226,11 +228,14 @@ class Plan:
             return StackedObservations(*rows, self.owners, self.predictors, self.site_owner)
         return Observations(*rows)
 
-    def compile(self, rows: Observations | None = None) -> Solver:
+    def compile_sites(self) -> Covariance:
+        return self.structure.compile(self.nugget) if self.structure else NoSites()
+
+    def compile(self, rows: Observations | None = None, sites: Covariance | None = None) -> Solver:
         expansions = [basis.compile(self.tolerance) for basis in self.bases]
-        sites = self.structure.compile(self.nugget) if self.structure else NoSites()
         kind = PinnedSolver if self.constrained.size else Solver
-        return kind(rows or self.compile_rows(), expansions, sites, self.fixed_prior)
+        rows, sites = rows or self.compile_rows(), sites or self.compile_sites()
+        return kind(rows, expansions, sites, self.fixed_prior)
 
     def pin(self, solver: Solver, coefficients: Floats) -> None:
         """Have one of its solvers take the `constrained` among these coefficients as known."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gpreg._types import Floats
 from gpreg.errors import DataError, FormulaError, suggest
 from gpreg.solvers.bases.base import Basis, Candidate
-from gpreg.solvers.demand import Demand
+from gpreg.solvers.demand import MANY_EVALUATIONS, Demand
 from gpreg.solvers.eligible import for_structure, own_effects
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.process import Process
@@ -21,7 +21,6 @@ from gpreg.solvers.structures.base import MOST_BYTES, Request, Structure
 AFFORDABLE = 3e12  # operations, or about a minute: within that no fit turns to an approximation
 ROW_PASSES = 20  # operations for each cell of Φ, where every θ needs the rows
 WORTH_REPLANNING = 1e7  # operations for one θ
-MANY_EVALUATIONS = 250  # from which checking an approximation may cost less than it saves
 
 
 class _Costed(NamedTuple):
@@ -69,7 +68,8 @@ class Planner:
 
     def draft(self, demand: Demand, outgrown: Plan | None = None, approximate: bool = True) -> Plan:
         """The cheapest, with only its size and cost known until it is built."""
-        bases = self._bases(demand, outgrown)
+        options = self._bases(demand, outgrown)
+        bases = {label: own[0] for label, own in options.items()}
         request = self._request(demand, bases)
         if len(apart := {each.predictor: each.label for each in request.required}) > 1:
             raise DataError(
@@ -88,7 +88,8 @@ class Planner:
             others = self._candidates(request, exact=False)
         plans += [self._costed(each, bases, demand) for each in others]
         if fitting := self._within_memory(plans):
-            return min(fitting, key=lambda each: each.total(self._uses(demand))).plan
+            best = min(fitting, key=lambda each: each.total(self._uses(demand)))
+            return self._with_best_bases(best, options, demand)
         if not plans and self.solver == "auto":  # all that is left is too large to be a candidate
             return replace(self, solver="dense").draft(demand)
         if not plans:
@@ -136,8 +137,8 @@ class Planner:
         found = (kind.covering(each) for each in expanded for kind in BASES.values())
         return [each for each in found if each and each.fixed_slots <= self.held]
 
-    def _bases(self, demand: Demand, outgrown: Plan | None) -> dict[str, Candidate]:
-        """The cheapest for each process that can have one. solver="basis" asks for functions."""
+    def _bases(self, demand: Demand, outgrown: Plan | None) -> dict[str, list[Candidate]]:
+        """For each process that can have any, with the cheapest by itself first."""
         old = {each.process.label: each for each in outgrown.bases} if outgrown else {}
         short = {*demand.too_small, *outgrown.short_of(demand)} or set(old) if outgrown else ()
         found: dict[str, list[Candidate]] = {}
@@ -153,11 +154,24 @@ class Planner:
             if candidate:
                 found.setdefault(label, []).append(candidate)
 
-        def rank(each: Candidate) -> tuple[bool, float]:
-            cost = self._costed(None, {"": each}, demand).total(self._uses(demand))
-            return self.solver == "basis" and each.basis.exact, cost
+        def cost(each: Candidate) -> float:
+            return self._costed(None, {"": each}, demand).total(self._uses(demand))
 
-        return {label: min(own, key=rank) for label, own in found.items()}
+        if self.solver == "basis":  # which asks for functions, where there are any
+            found = {k: [c for c in own if not c.basis.exact] or own for k, own in found.items()}
+        return {label: sorted(own, key=cost) for label, own in found.items()}
+
+    def _with_best_bases(
+        self, best: _Costed, options: dict[str, list[Candidate]], demand: Demand
+    ) -> Plan:
+        """A column costs more beside others than by itself, so a basis with fewer may now win."""
+        chosen, uses = {label: own[0] for label, own in options.items()}, self._uses(demand)
+        for label in [each.process.label for each in best.plan.bases]:
+            for other in (each for each in options[label] if each.columns < chosen[label].columns):
+                trial = self._costed(best.plan.structure, chosen | {label: other}, demand)
+                if trial.total(uses) < best.total(uses) and self._within_memory([trial]):
+                    best, chosen[label] = trial, other
+        return best.plan
 
     def _resolving(self, label: str, kind: str, demand: Demand) -> Basis | None:
         """One that has been built already."""
@@ -176,7 +190,7 @@ class Planner:
         rest = [each for each in free if each not in required]
         free = required + sorted(rest, key=lambda each: -bases[each.label].columns)
         known = self.weights, self.processes, self._structures, self.held
-        return Request(self.solver, demand, free, required, *known)
+        return Request(self.solver, demand, self.tolerance, free, required, *known)
 
     @cached_property
     def _needs_blocks(self) -> bool:
@@ -217,6 +231,8 @@ class Planner:
         if not self.summarised:
             cost += ROW_PASSES * len(self.fixed) * columns
         setup = sum(each.setup for each in used)
+        if structure:
+            setup += structure.setup(columns + self.fixed.shape[1], self._uses(demand))
         if len(self.processes) > 1:  # Φ'Φ, for which a lone basis has short cuts
             setup += len(self.fixed) * plan.row_entries**2
         return _Costed(plan, cost, setup)

@@ -11,6 +11,7 @@ from gpreg.solvers.structures.banded import Banded
 from gpreg.solvers.structures.base import Structure
 from gpreg.solvers.structures.blocks import Blocks
 from gpreg.solvers.structures.kronecker import Kronecker
+from gpreg.solvers.structures.low_rank import LowRank
 from gpreg.solvers.structures.state_space import StateSpace
 from gpreg.solvers.structures.vecchia import Vecchia
 
@@ -18,7 +19,7 @@ BASES: dict[str, type[Basis]] = {
     each.kind: each for each in (Table, Polynomials, Interpolation, Splines, Crossed)
 }
 STRUCTURES: dict[str, type[Structure]] = {
-    each.kind: each for each in (Blocks, Balanced, Kronecker, StateSpace, Banded, Vecchia)
+    each.kind: each for each in (Blocks, Balanced, Kronecker, StateSpace, Banded, LowRank, Vecchia)
 }
 
 # Each value of solver=, with what it needs of a model.

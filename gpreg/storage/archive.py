@@ -21,7 +21,7 @@ from gpreg._types import Floats
 
 Record: TypeAlias = dict[str, Any]  # JSON's values, any float, and arrays of numbers
 
-FORMAT = 3
+FORMAT = 4
 DOCUMENT = "gpreg.json"
 # A file may expand to so many bytes, and so many times its size besides.
 SPARE_BYTES, MOST_EXPANSION = 16_000_000, 100

@@ -227,6 +227,8 @@ _STRUCTURE = ByKind(
         "kronecker": _TERMS | {"axis": _whole(0, LARGEST_INT)},
         "state_space": _TERMS | {"order": _whole(1, 3)},
         "banded": _TERMS | {"axis": _whole(0, LARGEST_INT), "period": _SIZE, "share": _SIZE},
+        "low_rank": _TERMS
+        | {"tolerance": _SIZE, "ratios": _POSITIVES, "most": _whole(1, LARGEST_INT)},
         "vecchia": _TERMS
         | {"scales": _POSITIVES, "cells": _whole(1, LARGEST_INT), "reach": _whole(0, LARGEST_INT)},
     }

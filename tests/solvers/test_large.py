@@ -280,7 +280,7 @@ def test_auto_approximates_only_where_that_agrees_with_the_exact_model(formula, 
 def test_a_fit_on_few_nodes_predicts_as_the_dense_one_and_survives_saving(tmp_path):
     data = rough_or_smooth(820)
     train, new, formula = data[:800], data[800:], "smooth ~ gp(a, b, c, d)"
-    fit = gpreg.fit(formula, train, draws=250, chains=2, seed=1)
+    fit = gpreg.fit(formula, train, solver="vecchia", draws=250, chains=2, seed=1)
     assert fit.posterior.fit.plan.structure.reach == 0
     ours = fit.get_prediction(new).summary_frame()
     exact = gpreg.fit(formula, train, method="map").get_prediction(new).summary_frame()

@@ -133,6 +133,8 @@ CONSTANTS = {"g": np.array([0, 1, 3, 4.0]), "P": 1.5, "K": 2, "N": 5, "order": [
         ("y ~ gp(x) + gp(x, group=id) + (1 + z | id)", {"solver": "blocks"}),
         ("poisson(k) ~ gp(x, kernel='matern32')", {"solver": "state_space"}),
         ("y ~ gp(x, kernel='periodic', period=2)", {"solver": "banded"}),
+        ("y ~ gp(x, z) + gp(w)", {"solver": "low_rank"}),
+        ("y ~ gp(x, z)", {"solver": "low_rank", "method": "reml"}),
         ("y ~ gp(gappy, z)", {"solver": "dense"}),
         ("y ~ z + gp(x)", {"priors": PRIORS}),
         ("y ~ z + gp(x)", {"priors": PRIORS, "method": "ml"}),

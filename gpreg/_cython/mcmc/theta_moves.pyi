@@ -19,6 +19,7 @@ class ThetaMoves(Update):
         slice_share: float,
         scaling: Floats | None,
         moves: float,
+        follower: ThetaMoves | None,
     ) -> None: ...
 
 class ThetaPath(Update):

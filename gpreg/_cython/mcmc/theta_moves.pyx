@@ -94,6 +94,7 @@ cdef class ThetaMoves(Update):
     """Move a random set of blocks by independence proposals, or one block by a slice step."""
 
     cdef tuple blocks
+    cdef ThetaMoves follower  # may be None
     cdef LatentTarget latent  # the target again, if there is a `scaling`
     cdef const double[::1] scaling
     cdef double slice_share, tried, chances, moves, owed
@@ -103,11 +104,14 @@ cdef class ThetaMoves(Update):
     cdef double[:, ::1] proposals
     cdef long proposed, accepted
 
-    def __init__(self, Target target, blocks, double slice_share, scaling, double moves):
-        """`scaling` is the direction of θ that scales a latent η up, or None for no such move."""
+    def __init__(
+        self, Target target, blocks, double slice_share, scaling, double moves, ThetaMoves follower
+    ):
+        """`scaling` is the direction of θ that scales a latent η up, or None for no such move.
+        A `follower` takes a step after each of its own, and keeps no record."""
         cdef Block block
         super().__init__(target, False)
-        self.blocks, self.slice_share = tuple(blocks), slice_share
+        self.blocks, self.slice_share, self.follower = tuple(blocks), slice_share, follower
         self.scaling, self.moves, self.count = scaling, moves, len(self.blocks)
         self.dimension = target.parameters.free
         for block in self.blocks:
@@ -139,7 +143,7 @@ cdef class ThetaMoves(Update):
         while self.owed >= 1 and self.moving:
             self.move()
             self.owed -= 1
-        return 0
+        return 0 if self.follower is None else self.follower.step()
 
     cdef void copy(self, double* to, const double* theta) noexcept nogil:
         memcpy(to, theta, self.dimension * sizeof(double))

@@ -22,6 +22,7 @@ from gpreg.solvers.bases.nested import (
 )
 from gpreg.solvers.demand import LEAST_HEADROOM, Demand
 from gpreg.solvers.process import Process, distinct_rows
+from gpreg.solvers.rank import estimated_rank
 
 MOST_INPUTS, MOST_FUNCTIONS = 3, 2000
 COSTLY = 5e9  # operations to build it, above which headroom costs more than building it again
@@ -33,10 +34,9 @@ MOST_ASKEW = 0.4  # in log, how far the ratios of the length-scales may be from 
 GROWTH = 1.35  # the least by which an outgrown basis reaches further
 OVERHEAD = 1.5e8  # operations to build any basis
 SPARE_REACHES = (32, 8, 4, 2)
-COUNTED_POINTS = 4000  # from which a size is estimated
-BALL_SHARES = (1.0, np.pi / 4, np.pi / 6)  # of a cube, by dimension
 # The draws at which new points are tested, as quantiles of their roughness, and their weights.
-PROBES, PROBE_WEIGHTS = (0.12, 0.5, 0.85, 0.97), (0.24, 0.5, 0.2, 0.06)
+# The roughest counts, since between the data its interpolant can swing to many times its sd.
+PROBES, PROBE_WEIGHTS = (0.12, 0.5, 0.85, 0.97, 0.998), (0.24, 0.5, 0.2, 0.056, 0.004)
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,15 +229,7 @@ class Interpolation(CurveBasis):
         return lambda factor, a, b: kernel.matrix(self._shortened(factor), a, b)
 
     def _estimated(self, values: Floats, error: float) -> int:
-        """Count the points, but no more in any cell than the frequencies that matter allow."""
-        layout, x = self.process.layout, self.process.support[0]
-        x = x[:: len(x) // COUNTED_POINTS + 1]
-        if len(layout.factors) == 1 and self.fixed_slots:
-            x = x % values[min(self.fixed_slots)]  # a period
-        spacing = np.pi * layout.plain.compile().scales(values) / np.sqrt(-2 * np.log(error / 2))
-        counts = np.bincount(distinct_rows((x - x.min(axis=0)) // (4 * spacing))[0])
-        most = BALL_SHARES[layout.dimension - 1] * 4**layout.dimension
-        return int(min(np.minimum(counts, most).sum() + 2, len(self.process.support[0])))
+        return estimated_rank(self.process, values, error)
 
 
 def _allowed(error: float, size: float) -> float:

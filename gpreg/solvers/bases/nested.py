@@ -152,7 +152,7 @@ class _Span:
         missed = self.shares * (1 - explained).clip(0)
         if missed.sum() < MISSED:
             return 0.0
-        tried = _spread_over(missed, max(FEWEST_TRIED, self.size * (1 + x.shape[1]) // 3))
+        tried = spread_over(missed, max(FEWEST_TRIED, self.size * (1 + x.shape[1]) // 3))
         residual = self.correlation(factor, x, x[tried])  # becomes the residual's covariance
         residual = _less(_less(residual, with_curve, q[tried].T), q, with_residual[tried].T)
         root, order, rank, _ = dpstrf(residual[tried], tol=MISSED / 3, lower=1)
@@ -195,7 +195,7 @@ def _less(out: Floats, tall: Floats, small: Floats) -> Floats:
     return dgemm(-1.0, tall, small, 1.0, out, overwrite_c=1) if tall.size else out
 
 
-def _spread_over(weights: Floats, count: int) -> Integers:
+def spread_over(weights: Floats, count: int) -> Integers:
     """Up to so many points, in proportion to their weights, and the heaviest."""
     totals = weights.cumsum()
     evenly = np.searchsorted(totals, (np.arange(count) + 0.5) * (totals[-1] / count))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -29,6 +29,7 @@ class Request:
 
     solver: str
     demand: Demand
+    tolerance: float  # as in a plan
     processes: list[Process]  # that a structure may hold, those with the widest bases first
     required: list[Process]  # the first of those, which have no basis
     weights: Floats | None  # of the rows, if they never change
@@ -155,15 +156,23 @@ class Structure(ABC):
     def operations(self, columns: float) -> float:
         """Roughly the floating-point work for one θ, beside so many columns of Φ."""
 
+    def setup(self, columns: float, evaluations: int) -> float:
+        """Any further work that so many θ bring between them."""
+        return 0.0
+
     @abstractmethod
     def numbers(self) -> float:
         """Roughly the doubles that one solver holds."""
+
+    def noise_share(self, solver: Solver, diagonal: Callable[[], Floats]) -> float:
+        """tr(P D⁻¹), the sites' degrees of freedom that are left to the noise, from diag P."""
+        return float((diagonal() / solver.site_precisions).sum())
 
     def slopes(
         self,
         solver: Solver,
         nugget: float,
-        diagonal: Floats,
+        noise_share: float,
         values: Floats,
         left: SolvedColumns,
         right: SolvedColumns,
@@ -178,11 +187,7 @@ class Structure(ABC):
         if len(process.layout.amplitudes) == 1:
             ((slot, power),) = process.layout.amplitudes
             fitted = left.plain - left.solved / precisions[:, None]
-            scaling = (
-                diagonal.size
-                - (diagonal / precisions).sum()
-                - np.einsum("ij,ij", fitted, right.solved)
-            )
+            scaling = self.count - noise_share - np.einsum("ij,ij", fitted, right.solved)
             out[slot] = power * scaling / values[slot]
             slots.remove(slot)
         spare = solver.sites.spare = solver.sites.spare or self.compile(nugget)
@@ -208,8 +213,8 @@ class Structure(ABC):
         """The sites' means in a form with many zeros, for `use_merged`."""
         return None
 
-    def use_merged(self, solver: Solver, means: Floats, widths: Integers) -> None:
-        """Have a solver of its own read what `merge` gave."""
+    def use_merged(self, sites: Covariance, means: Floats, widths: Integers) -> None:
+        """Have a covariance that it compiled read what `merge` gave."""
         raise NotImplementedError
 
     def screening_rows(self, count: int) -> Integers:
@@ -221,6 +226,11 @@ class Structure(ABC):
     def learning_rate(self) -> float:
         """The information on its parameters grows as this power of the number of rows."""
         return 0.5
+
+    @property
+    def kernel_slots(self) -> list[int]:
+        """Those that its kernels read."""
+        return sorted({slot for each in self.processes for slot in each.layout.slots})
 
     @property
     def site(self) -> Integers:

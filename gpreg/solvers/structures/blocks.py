@@ -131,6 +131,8 @@ class Blocks(Structure):
         One of them takes √count times their mean, and the others orthonormal contrasts, in which
         all but those columns vanish. Returns the new means and how many columns each block needs.
         """
+        if means.shape[1] == last:  # so few columns cost little beside the factors
+            return None
         totals, alike = np.bincount(self.site, weights), dict[object, list[int]]()
         for c, cohort in enumerate(self.cohorts):
             for b in cohort.tolist():
@@ -151,8 +153,8 @@ class Blocks(Structure):
             widths[members[0]] = means.shape[1]
         return merged, widths
 
-    def use_merged(self, solver: Solver, means: Floats, widths: Integers) -> None:
-        cast(Dense, solver.sites).merge(means, widths)
+    def use_merged(self, sites: Covariance, means: Floats, widths: Integers) -> None:
+        cast(Dense, sites).merge(means, widths)
 
     def query(self, rows: Rows, labels: Collection[str], nugget: float) -> Query:
         return _Query(self, rows, labels, nugget)
@@ -161,7 +163,7 @@ class Blocks(Structure):
         self,
         solver: Solver,
         nugget: float,
-        diagonal: Floats,
+        noise_share: float,
         values: Floats,
         left: SolvedColumns,
         right: SolvedColumns,

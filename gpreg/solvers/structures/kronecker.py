@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from gpreg._cython.kernels.kernel import Kernel
-from gpreg._cython.solvers.covariance import Delegated
+from gpreg._cython.solvers.covariance import Covariance, Delegated
 from gpreg._cython.solvers.solver import Solver
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design.arrays import Rows
@@ -178,20 +178,19 @@ class Kronecker(Structure):
 
     def compile(self, nugget: float) -> Delegated:
         size = len(self.processes) * int(np.prod(self.shape))
-        slots = 1 + max(slot for each in self.processes for slot in each.layout.slots)
-        return Delegated(_Factor(self, nugget), self.count, size, slots)
+        return Delegated(_Factor(self, nugget), self.count, size, 1 + max(self.kernel_slots))
 
     def merge(self, means: Floats, weights: Floats, last: int) -> tuple[Floats, Integers]:
         return means, np.zeros(0, np.intc)
 
-    def use_merged(self, solver: Solver, means: Floats, widths: Integers) -> None:
-        cast(Delegated, solver.sites).merge(Tables.of(self.tables(means.T), self.seen))
+    def use_merged(self, sites: Covariance, means: Floats, widths: Integers) -> None:
+        cast(Delegated, sites).merge(Tables.of(self.tables(means.T), self.seen))
 
     def slopes(
         self,
         solver: Solver,
         nugget: float,
-        diagonal: Floats,
+        noise_share: float,
         values: Floats,
         left: SolvedColumns,
         right: SolvedColumns,

@@ -30,6 +30,7 @@ _STEPS: dict[int, tuple[Callable[[Record], None], ...]] = {
         state_widening,
         add_no_classes,
     ),
+    3: (),  # format 4 has more kinds of structure
 }
 
 

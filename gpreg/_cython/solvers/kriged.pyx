@@ -1,0 +1,263 @@
+"""A covariance W K W', where K is that of a few nodes and W holds kriging weights on them.
+
+With D the sites' precisions and N = (W' D W)⁻¹, a column M over the sites splits into observations
+Y = N W' D M of the nodes and a remainder M − W Y, which is all noise. So only K + N is factored:
+
+    M' P M = Y' (K + N)⁻¹ Y + (M − W Y)' D (M − W Y),    |I + D W K W'| = |K + N| / |N|.
+"""
+
+cimport cython
+from cpython.exc cimport PyErr_SetInterrupt
+from libc.math cimport ceil, exp, expm1, fabs, floor, fmax, fmin, isfinite, log, log1p
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+from gpreg._cython.kernels.kernel cimport Kernel, Points
+from gpreg._cython.math.linalg cimport (
+    axpy, cholesky, cholesky_inverse, gemm, gemv, mirror, syrk, trmv, trsm,
+)
+from gpreg._cython.solvers.covariance cimport Covariance
+
+# In logs, the steps to which the length-scales and the signal-to-noise ratio are rounded.
+cdef double SCALE_STEP = 0.1, RATIO_STEP = 1.4
+ROUNDING_STEPS = SCALE_STEP, RATIO_STEP
+cdef double WIDENING = 0.2
+
+
+cdef inline double rounded_down(double log_scale, bint widens) noexcept nogil:
+    """Above zero the steps may widen, as the nodes grow fewer and their number matters less."""
+    if not widens or log_scale < 0:
+        return SCALE_STEP * floor(log_scale / SCALE_STEP)
+    cdef double unit = SCALE_STEP / WIDENING
+    return unit * expm1(WIDENING * floor(log1p(log_scale / unit) / WIDENING))
+
+
+@cython.final
+cdef class Kriged(Covariance):
+    cdef readonly object nodes
+    cdef Kernel kernel
+    cdef object choose, proportions, merged
+    cdef const int[::1] slots
+    cdef const double[::1] ratios  # of the length-scales; if none, each is rounded by itself
+    cdef double[::1] rounded  # for these nodes: the length-scales in logs, and the ratio in steps
+    cdef double[::1] shape  # the precisions over the first of them, which is the `scale`
+    cdef const double[::1] weights  # the same, as the nodes have them
+    cdef const double[::1, :] x, kriging, noise, observed, remainder
+    cdef double[::1] root, prior_root, scratch
+    cdef double[::1, :] inverted
+    cdef bint is_inverted
+    cdef double nugget, scale, noise_log_determinant
+    cdef int sd_slot, size
+
+    def __init__(self, Kernel kernel, int count, double nugget, slots, int sd_slot, ratios, choose):
+        """`choose` is `LowRank.nodes`."""
+        super().__init__(count, count)
+        self.kernel, self.nugget, self.choose = kernel, nugget, choose
+        self.slots, self.sd_slot, self.ratios = np.array(slots, np.intc), sd_slot, ratios
+        self.rounded, self.shape = np.zeros(len(slots) + 1), np.zeros(count)
+        self.root = self.prior_root = self.scratch = np.empty(0)
+
+    def merge(self, merged):
+        self.merged, self.is_merged = merged, True
+
+    cdef bint follow_precisions(self, const double* precision) noexcept nogil:
+        """Whether their proportions have changed."""
+        cdef int j
+        cdef double change = 0, inverse = 1 / precision[0]
+        self.scale = precision[0]
+        for j in range(self.count):
+            self.noise_variance[j] = 1 / precision[j]
+            change += fabs(self.shape[j] * self.scale * self.noise_variance[j] - 1)
+        for j in range(self.count if change > 1e-9 else 0):
+            self.shape[j] = precision[j] * inverse
+        return change > 1e-9
+
+    cdef bint follow_values(self, const double* values, const double* precision) noexcept nogil:
+        """Whether they round to other steps. The ratio is never taken to be below 1 at a site."""
+        cdef int j, last = self.slots.shape[0]
+        cdef double step, least = 1e3, total = 0
+        cdef bint changed = False
+        for j in range(self.count):
+            total += precision[j]
+        for j in range(self.ratios.shape[0]):
+            least = fmin(least, log(values[self.slots[j]] / self.ratios[j]))
+        for j in range(last + 1):
+            if j == last:
+                step = values[self.sd_slot] ** 2 * total / self.count
+                step = ceil(log(fmax(step, 1)) / RATIO_STEP)
+            else:
+                step = least if self.ratios.shape[0] else log(values[self.slots[j]])
+                step = rounded_down(step, self.ratios.shape[0])
+            changed |= step != self.rounded[j]
+            self.rounded[j] = step
+        return changed
+
+    cdef bint find_nodes(self, bint reweighted) except -1:
+        cdef int j, last = self.slots.shape[0]
+        scales = tuple([
+            exp(self.rounded[j]) * (self.ratios[j] if self.ratios.shape[0] else 1)
+            for j in range(last)
+        ])
+        if reweighted:
+            self.proportions = np.asarray(self.shape, np.float32).tobytes()
+        self.size, ratio = 0, self.count * exp(RATIO_STEP * self.rounded[last])
+        nodes = self.nodes = self.choose(scales, ratio, self.proportions)
+        if nodes is None:
+            return False
+        self.x, self.kriging, self.noise = nodes.x, nodes.kriging, nodes.noise
+        self.weights, self.noise_log_determinant = nodes.precisions, nodes.log_determinant
+        if self.is_merged:
+            self.observed, self.remainder = nodes.split_once(self.merged)
+        cdef Py_ssize_t size = self.x.shape[0]
+        if size * size > self.root.shape[0]:
+            self.root, self.prior_root = np.empty(size * size), np.empty(size * size)
+            self.kernel.reserve(size)
+        self.size = size
+        return True
+
+    cdef bint factor(
+        self, const double* values, const double* precision, bint draws
+    ) noexcept nogil:
+        cdef bint reweighted = self.follow_precisions(precision)
+        if self.follow_values(values, precision) or reweighted or not self.size:
+            with gil:
+                try:
+                    self.find_nodes(reweighted)
+                except KeyboardInterrupt:  # as in Delegated: the step fails, and it is sent again
+                    PyErr_SetInterrupt()
+        cdef Py_ssize_t j, n = self.size
+        self.is_inverted = False
+        if not n:
+            return False
+        cdef double* root = &self.root[0]
+        self.kernel.gram(values, Points(&self.x[0, 0], n, n), self.nugget, root, n)
+        if draws:
+            memcpy(&self.prior_root[0], root, n * n * sizeof(double))
+            if not cholesky(n, &self.prior_root[0], n):
+                return False
+        for j in range(n):
+            axpy(n - j, 1 / self.scale, &self.noise[j, j], root + j * (n + 1))
+        if not cholesky(n, root, n):
+            return False
+        self.log_determinant = n * log(self.scale) - self.noise_log_determinant
+        for j in range(n):
+            self.log_determinant += 2 * log(root[j * (n + 1)])
+        return isfinite(self.log_determinant)
+
+    cdef void add_merged_gram(
+        self, const int* columns, int count, double scale, double* work, double* out
+    ) noexcept nogil:
+        cdef Py_ssize_t i, j, n = self.size
+        for j in range(count):
+            for i in range(n):
+                work[j + i * count] = self.observed[i, columns[j]]
+            for i in range(j, count):
+                out[i + j * count] *= scale
+                out[i + j * count] += self.scale * self.remainder[columns[i], columns[j]]
+        trsm(b"R", b"T", count, n, &self.root[0], n, work, count)
+        syrk(b"N", count, n, 1, work, count, 1, out, count)
+
+    cdef double* split(self, double* matrix, int columns) noexcept nogil:
+        """Returns Y, with as much room again after it, and leaves the remainder in M."""
+        cdef Py_ssize_t i, j, n = self.size, sites = self.count
+        if (sites + 2 * n) * columns > self.scratch.shape[0]:
+            with gil:
+                self.scratch = np.empty((sites + 2 * n) * columns)
+        cdef double* observed = &self.scratch[0]
+        cdef double* sums = observed + n * columns
+        cdef double* weighted = sums + n * columns
+        for j in range(columns):
+            for i in range(sites):
+                weighted[i + j * sites] = self.weights[i] * matrix[i + j * sites]
+        cdef const double* kriging = &self.kriging[0, 0]
+        gemm(b"T", b"N", n, columns, sites, 1, kriging, sites, weighted, sites, 0, sums, n)
+        gemm(b"N", b"N", n, columns, n, 1, &self.noise[0, 0], n, sums, n, 0, observed, n)
+        gemm(b"N", b"N", sites, columns, n, -1, kriging, sites, observed, n, 1, matrix, sites)
+        return observed
+
+    cdef void add_gram(self, double* matrix, int columns, double scale, double* out) noexcept nogil:
+        cdef Py_ssize_t i, j, n = self.size, sites = self.count
+        cdef double* observed = self.split(matrix, columns)
+        for i in range(sites):
+            self.work[i] = (self.scale * self.weights[i]) ** 0.5
+        for j in range(columns):
+            for i in range(sites):
+                matrix[i + j * sites] *= self.work[i]
+        syrk(b"T", columns, sites, 1, matrix, sites, scale, out, columns)
+        trsm(b"L", b"N", n, columns, &self.root[0], n, observed, n)
+        syrk(b"T", columns, n, 1, observed, n, 1, out, columns)
+
+    cdef void solve(self, double* matrix, int columns) noexcept nogil:
+        """P M = D (M − W Y + W N (K + N)⁻¹ Y)."""
+        cdef Py_ssize_t i, j, n = self.size, sites = self.count
+        cdef double* observed = self.split(matrix, columns)
+        cdef double* errors = observed + n * columns
+        cdef double inverse = 1 / self.scale
+        trsm(b"L", b"N", n, columns, &self.root[0], n, observed, n)
+        trsm(b"L", b"T", n, columns, &self.root[0], n, observed, n)
+        gemm(b"N", b"N", n, columns, n, inverse, &self.noise[0, 0], n, observed, n, 0, errors, n)
+        cdef const double* kriging = &self.kriging[0, 0]
+        gemm(b"N", b"N", sites, columns, n, 1, kriging, sites, errors, n, 1, matrix, sites)
+        for j in range(columns):
+            for i in range(sites):
+                matrix[i + j * sites] *= self.scale * self.weights[i]
+
+    cdef void colour(self, char op, const double* x, double* out) noexcept nogil:
+        """Only the first of the white noise is read, as much as there are nodes."""
+        cdef int n = self.size, sites = self.count
+        cdef double* own = &self.prior_work[0]
+        if op == b"N":
+            memcpy(own, x, n * sizeof(double))
+            trmv(op, n, &self.prior_root[0], n, own)
+            gemv(op, sites, n, 1, &self.kriging[0, 0], sites, own, 0, out)
+        else:
+            memset(out, 0, sites * sizeof(double))
+            gemv(op, sites, n, 1, &self.kriging[0, 0], sites, x, 0, out)
+            trmv(op, n, &self.prior_root[0], n, out)
+
+    def whitened_rows(self, double[::1, :] matrix):
+        """Overwrite M with M L⁻ᵀ, where K + N = L L'."""
+        if matrix.shape[0]:
+            with nogil:
+                trsm(
+                    b"R", b"T", matrix.shape[0], self.size, &self.root[0], self.size, &matrix[0, 0],
+                    matrix.shape[0],
+                )
+        return np.asarray(matrix)
+
+    def solved_at_nodes(self, double[::1, :] matrix):
+        """Overwrite M with (K + N)⁻¹ M."""
+        cdef int n = self.size
+        with nogil:
+            trsm(b"L", b"N", n, matrix.shape[1], &self.root[0], n, &matrix[0, 0], n)
+            trsm(b"L", b"T", n, matrix.shape[1], &self.root[0], n, &matrix[0, 0], n)
+        return np.asarray(matrix)
+
+    def inverse(self):
+        """(K + N)⁻¹, which is W' P W."""
+        cdef int n = self.size
+        if not self.is_inverted:
+            self.inverted, self.is_inverted = np.array(self.root[:n * n]).reshape(n, n).T, True
+            with nogil:
+                cholesky_inverse(n, &self.inverted[0, 0], n)
+                mirror(n, &self.inverted[0, 0], n)
+        return np.asarray(self.inverted)
+
+    def invert(self):
+        """P = D − D W V W' D, where the nodes have variance V = N − N (K + N)⁻¹ N."""
+        kriging, precisions = np.asarray(self.kriging), self.scale * np.asarray(self.weights)
+        noise = np.asarray(self.noise) / self.scale
+        of_nodes = noise - noise @ self.inverse() @ noise
+        variances = np.einsum("ij,ij->i", kriging @ of_nodes, kriging)
+        return precisions * (1 - precisions * variances)
+
+    def noise_share(self):
+        """tr(P D⁻¹), without a pass over the sites."""
+        return self.count - self.size + np.vdot(self.inverse().T, self.noise.T) / self.scale
+
+    def gradient(self, values, left, right):
+        """Σ (P − left right') ⊙ ∂(W K W')."""
+        left, right = [np.asarray(self.kriging).T @ each for each in (left, right)]
+        weight = self.inverse() - (right @ left.T).T
+        return self.kernel.gradient(values, self.x, weight, self.nugget)
