@@ -176,7 +176,8 @@ class _Search:
         """The trial has a plan of its own, which is kept only if it finds a mode worth keeping."""
         demand = self._unmet(modes, suggestion.starts[:1])
         larger = self.planner.draft(demand, outgrown=modes.plan) if demand else None
-        if not self._is_worth((larger or modes.plan).operations(), modes, suggestion):
+        there = demand or modes.objective.marginal.demand()
+        if not self._is_worth((larger or modes.plan).typical_operations(there), modes, suggestion):
             return modes
         larger = larger and self.planner.build(larger)
         trial = Modes([], larger, self.objective_for(larger)) if larger else modes
