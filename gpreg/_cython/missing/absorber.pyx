@@ -21,7 +21,7 @@ from gpreg._cython.solvers.dense cimport Dense
 from gpreg._cython.solvers.expansion cimport Expansion
 from gpreg._cython.math.linalg cimport axpy, cholesky, dot, gemm, syrk, trmm, trsm, trsv
 from gpreg._cython.solvers.solver cimport Solver
-from gpreg._cython.solvers.tabulated cimport Tabulated
+from gpreg._cython.bases.tabulated cimport Tabulated
 
 
 cdef inline int at_new_site(Holding own, const int* site, int i) noexcept nogil:

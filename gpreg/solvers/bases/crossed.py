@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from gpreg._cython.bases.tabulated import Tabulated
 from gpreg._cython.solvers.expansion import Expansion
-from gpreg._cython.solvers.tabulated import Tabulated
 from gpreg._types import Floats, Integers
 from gpreg.solvers.bases.base import DrawnBasis
 from gpreg.solvers.bases.table import Table

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpreg._cython.solvers.interpolated import MANY_FUNCTIONS, Interpolated
+from gpreg._cython.bases.interpolated import MANY_FUNCTIONS, Interpolated
 from gpreg._types import Floats
 from gpreg.solvers.bases.base import Candidate
 from gpreg.solvers.bases.curve import CurveBasis

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
-from gpreg._cython.solvers.chebyshev import Chebyshev, nodes_needed
+from gpreg._cython.bases.chebyshev import Chebyshev, nodes_needed
 from gpreg._types import Floats, Mask
 from gpreg.solvers.bases.base import Candidate
 from gpreg.solvers.bases.curve import CurveBasis

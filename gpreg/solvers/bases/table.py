@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpreg._cython.bases.tabulated import Tabulated
 from gpreg._cython.solvers.expansion import Expansion
-from gpreg._cython.solvers.tabulated import Tabulated
 from gpreg._types import Floats, Integers, Mask, Matrix
 from gpreg.solvers.bases.base import Basis, Candidate
 from gpreg.solvers.demand import Demand

@@ -13,7 +13,7 @@ import numpy as np
 from gpreg._cython.kernels.kernel cimport Kernel
 from gpreg._cython.math.linalg cimport gemm, trmm, trmv, trsv
 from gpreg._cython.solvers.expansion cimport misses_too_much
-from gpreg._cython.solvers.tabulated cimport Tabulated
+from gpreg._cython.bases.tabulated cimport Tabulated
 
 cdef int PANEL = 64  # columns of a triangle in one product, which skips the zeros above them
 # Errors in many functions matter less than the same total in a few, so beyond this many the

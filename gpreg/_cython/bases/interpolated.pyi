@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
+from gpreg._cython.bases.tabulated import Tabulated
 from gpreg._cython.kernels.kernel import Kernel
-from gpreg._cython.solvers.tabulated import Tabulated
 from gpreg._types import Floats
 
 MANY_FUNCTIONS: float

@@ -1,0 +1,1 @@
+"""The expansions of processes in fixed functions."""
