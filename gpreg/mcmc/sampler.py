@@ -149,7 +149,7 @@ class Sampler:
                 figures = before, ceil(effort), self.failures, imputed_rhat
                 return pool, Convergence(rhat, ess, *figures)
             if action == "extend" and not self._economise(traces):
-                self._adapt_theta(traces, emulates=True)
+                self._adapt_moves(traces, emulates=True)
                 traces = [thinned(each, effort / run.effort) for each in traces]
                 length = draws - len(traces[0].draws["thetas"])
                 self.monitor.expect(chains * length)
@@ -234,7 +234,7 @@ class Sampler:
         return schedule.slice_share(each, effort)
 
     def _adapt(self, traces: list[Trace], emulates: bool) -> None:
-        self._adapt_theta(traces, emulates)
+        self._adapt_moves(traces, emulates)
         self._adapt_surrogate(traces)
 
     def _economise(self, traces: list[Trace]) -> bool:
@@ -251,7 +251,9 @@ class Sampler:
             self._use(plan, self.spec.surrogate)
         return plan is not None
 
-    def _adapt_theta(self, traces: list[Trace], emulates: bool) -> None:
+    def _adapt_moves(self, traces: list[Trace], emulates: bool) -> None:
+        records = [trace.draws for trace in traces]
+        self.spec.updates = [each.refitted(records) for each in self.spec.updates]
         thetas = np.stack([trace.draws["thetas"] for trace in traces])
         if self.tuner.dimension and thetas.shape[1] > 1:
             self.update = self.tuner.refitted(self.update, thetas, self.acceptance)
