@@ -218,7 +218,8 @@ class _Search:
         there = np.where(np.isin(space.free, suggestion.slots), suggestion.starts[0], best)
         if operations < 5 * COSTLY:
             cost = modes.objective.log_prior(best) - modes.objective.log_prior(there)
-            return 2 * (suggestion.evidence + suggestion.noise) > cost - WORTH_KEEPING / 2
+            shown = 2 * (suggestion.evidence + suggestion.noise)
+            return suggestion.hidden or shown > cost - WORTH_KEEPING / 2
         cost = space.log_prior(best, True)[0] - space.log_prior(there, True)[0]
         return suggestion.evidence > cost and not self._loses_on_patches(best, suggestion)
 

@@ -47,6 +47,7 @@ class Suggestion(NamedTuple):
     key: tuple[object, ...]  # equal for suggestions that are much the same
     patches: Callable[[], Integers] | None = None  # a few sets of rows that are close at its scale
     noise: float = 0  # further evidence, from overdispersion, that can outweigh the prior
+    hidden: bool = False  # whether other curves may have taken its evidence out of the residuals
 
 
 def suggestions(marginal: Marginal) -> list[Suggestion]:
@@ -146,18 +147,20 @@ class _Scan:
                 evidence[-1] = max(evidence[-1], min(gain, MOST_FOR_NOISE))
         spacing = np.abs(np.log(2 * scales / np.median(gaps))).argmin()
         present = self.values[slots[0]] / typical[slots[0]]
-        if masked and present > 2 * scales[spacing] and evidence[spacing] < UNSEEN:
-            evidence[spacing], gains[spacing], sds[spacing], noise[spacing] = UNSEEN, np.inf, 1, 1
+        if unseen := masked and present > 2 * scales[spacing] and evidence[spacing] < UNSEEN:
+            evidence[spacing], gains[spacing], sds[spacing], noise[spacing] = UNSEEN, UNSEEN, 1, 1
         for k in _local_maxima(evidence, LEAST_EVIDENCE):
             values = self.values.copy()
             values[list(slots)] = scales[k] * typical[list(slots)]
             for which, starts in enumerate(self._starts(values, sds[k], noise[k])):
                 covariance = rough_covariance(self.problem)
                 patches = partial(self._patches, x, apart)
-                hidden = gains[k] - evidence[k]
+                further, hidden = gains[k] - evidence[k], bool(unseen and k == spacing)
                 # What other curves hide depends on the mode, so each gets its own trial.
-                key = slots, k, which, hidden == np.inf and self.values.tobytes()
-                yield Suggestion(evidence[k], slots, starts, covariance, key, patches, hidden)
+                key = slots, k, which, hidden and self.values.tobytes()
+                yield Suggestion(
+                    evidence[k], slots, starts, covariance, key, patches, further, hidden
+                )
 
     def _patches(self, *inputs: Floats) -> Integers:
         x = np.hstack(inputs)

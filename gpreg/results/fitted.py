@@ -20,6 +20,7 @@ from gpreg.results.arguments import check_choice
 from gpreg.results.comparing import criteria
 from gpreg.results.comparing.information import InformationCriteria
 from gpreg.results.estimates import Estimates, draw_index, require_draws
+from gpreg.results.imputing import ImputedValues
 from gpreg.results.notebook import display
 from gpreg.results.predictions.averages import Averages
 from gpreg.results.predictions.borrowing import Borrowed
@@ -27,11 +28,10 @@ from gpreg.results.predictions.contrast import contrast
 from gpreg.results.predictions.population import Population
 from gpreg.results.predictions.prediction import Prediction, kept_terms
 from gpreg.results.predictions.times import read_times
-from gpreg.results.terms import grids, imputed, inclusion, relevance
+from gpreg.results.terms import grids, inclusion, relevance
 from gpreg.results.terms.classes import membership_table
 from gpreg.results.terms.curve import TermCurve
 from gpreg.results.terms.follow_up import FollowUpCurve, find_follow_up
-from gpreg.results.terms.imputed import ImputedColumn
 from gpreg.results.terms.selected_effects import SelectedEffect, effect_of
 from gpreg.results.terms.subjects import ranef
 from gpreg.storage import write_fit
@@ -41,7 +41,7 @@ Labels: TypeAlias = str | Iterable[str] | None
 DRAWS_FROM_AN_OPTIMUM = 1000
 
 
-class FittedModel(InformationCriteria):
+class FittedModel(InformationCriteria, ImputedValues):
     """All of `Results` but its summary, plots and export, which are made from this."""
 
     def __init__(self, posterior: Posterior, earlier: tuple[Design, ...] = ()) -> None:
@@ -416,35 +416,6 @@ class FittedModel(InformationCriteria):
         """
         return membership_table(self.posterior)
 
-    # Missing covariates
-
-    @property
-    def imputed(self) -> pd.DataFrame:
-        """A row for each missing value, indexed by (row label, column); empty if there are none.
-
-        `mean`, `median`, the 95% interval (`lower`, `upper`), `rhat` and `ess`. A factor has its
-        likeliest level as `median`, and no mean or interval. Where a value has several modes, its
-        mean may lie between them: see `plot("imputed")`.
-        """
-        return self._imputed.copy()
-
-    @property
-    def imputed_draws(self) -> pd.DataFrame:
-        """Joint draws of the missing values: (chain, draw) × (row label, column)."""
-        return imputed.draws_table(self.imputed_columns)
-
-    def imputed_probabilities(self, column: str) -> pd.DataFrame:
-        """The posterior probability of each level of a factor, in the rows where it is missing."""
-        return imputed.level_table(imputed.find_column(self.imputed_columns, column))
-
-    def completed(self, m: int = 5, seed: Seed = None) -> list[pd.DataFrame]:
-        """m copies of the formula's columns for the rows used, each filled from a posterior draw.
-
-        They are multiple imputations: analyse each, and pool the results by Rubin's rules.
-        """
-        rng = np.random.default_rng(seed)
-        return imputed.completed(self.posterior.design, self.imputed_columns, m, rng)
-
     # Accuracy
 
     def score(self, new: Any = None) -> pd.Series:
@@ -467,14 +438,6 @@ class FittedModel(InformationCriteria):
     @cached_property
     def training(self) -> Prediction:
         return self._at_training_rows(None)
-
-    @cached_property
-    def imputed_columns(self) -> list[ImputedColumn]:
-        return imputed.imputed_columns(self.posterior)
-
-    @cached_property
-    def _imputed(self) -> pd.DataFrame:
-        return imputed.summary_table(self.posterior.design, self.imputed_columns)
 
     @cached_property
     def typical_row(self) -> pd.DataFrame:
