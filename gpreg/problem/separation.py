@@ -7,6 +7,7 @@ import numpy as np
 from gpreg._types import Floats, Integers
 from gpreg.errors import DataError
 from gpreg.problem.problem import Problem
+from gpreg.terms.least_squares import least_squares
 
 MOST_ROWS = 2000  # tried first: if a sample's classes overlap, so do everyone's
 CONSEQUENCE = (
@@ -133,7 +134,7 @@ def _balance(margins: Floats) -> bool:
     weights = np.ones(len(margins))
     for _ in range(NEWTON_STEPS):
         roots = np.sqrt(weights)
-        change = margins @ np.linalg.lstsq(margins * roots[:, None], roots, rcond=None)[0]
+        change = margins @ least_squares(margins * roots[:, None], roots)
         if change.max() < 0.5:  # weights × (1 − change) balance exactly
             return True
         weights *= np.exp(-change.clip(-2, 2))

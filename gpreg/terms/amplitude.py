@@ -6,6 +6,7 @@ import numpy as np
 
 from gpreg._types import Floats
 from gpreg.families import Response
+from gpreg.terms.least_squares import least_squares
 
 
 def process_amplitude(
@@ -19,5 +20,5 @@ def process_amplitude(
     table = np.column_stack([columns, response.values - offset])
     table = (table - shares @ table) * np.sqrt(shares)[:, None]
     x, y = table[:, :-1] / np.linalg.norm(table[:, :-1], axis=0).clip(1e-300), table[:, -1]
-    left = np.linalg.norm(y - x @ np.linalg.lstsq(x, y)[0]) * np.sqrt((n - 1) / (n - p))
+    left = np.linalg.norm(y - x @ least_squares(x, y)) * np.sqrt((n - 1) / (n - p))
     return max(float(left), 1e-3 * amplitude)
