@@ -99,7 +99,7 @@ def _at_estimates(posterior: Posterior, optimum: Optimum, problem: Problem) -> P
         )
     old, peak, size = optimum.plan, optimum.peak, problem.space.free.size
     theta = peak.theta[:size]
-    values, planner = problem.space.values(theta), problem.planner(old.tolerance)
+    values, planner = problem.space.values(theta), problem.planner(old.tolerance, draws=False)
     plan = planner.plan(Demand(values, _signal_to_noise(posterior, problem, values), HEADROOM))
 
     def climb(start: Estimate) -> Estimate:
@@ -111,7 +111,8 @@ def _at_estimates(posterior: Posterior, optimum: Optimum, problem: Problem) -> P
         return replace(start, peak=end)
 
     start = Estimate(Criterion(problem, plan.in_place_of(old), optimum.method), peak)
-    return climb(start).refined(planner, climb).posterior((), optimum.original or optimum)
+    best = climb(start).refined(planner, climb).sharpened(climb)
+    return best.posterior((), optimum.original or optimum)
 
 
 def _along_draws(posterior: Posterior, problem: Problem) -> Posterior:

@@ -64,7 +64,17 @@ class Marginal(ABC):
         solver = self.solver
         if self.integrate:
             value += (solver.fixed * log(2 * pi) - solver.fixed_log_determinant) / 2
-        return value - solver.log_determinant / 2
+        value -= (solver.log_determinant + self._estimated_log_determinant()[0]) / 2
+        return value if np.isfinite(value) else -np.inf
+
+    def _estimated_log_determinant(self) -> tuple[float, float]:
+        structure = self.plan.structure
+        return structure.estimated_log_determinant(self.solver) if structure else (0.0, 0.0)
+
+    @property
+    def error(self) -> float:
+        """The standard error of the last value, if part of it was estimated."""
+        return self._estimated_log_determinant()[1] / 2
 
     def gradient(self) -> tuple[Floats, Floats]:
         """In θ, and in the offset."""

@@ -20,6 +20,10 @@ from gpreg.solvers.planner import Planner
 from gpreg.solvers.refine import refine
 
 HEADROOM = 1.5
+ESTIMATED = (
+    "The random effects are too many to factorise, so the log-likelihood is an estimate. Its "
+    "standard error is {:.1g}, and that of AIC and BIC is twice as much."
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,13 @@ class Estimate:
 
         return refine(planner, self, unmet, again)
 
+    def sharpened(self, improve: Callable[[Estimate], Estimate]) -> Estimate:
+        """Improved again, if whatever its structure estimates was good enough only to search."""
+        structure = self.plan.structure
+        if structure and (sharper := structure.sharpened(self.marginal().solver)) is not structure:
+            return improve(self._under(replace(self.plan, structure=sharper)))
+        return self
+
     def _under(self, plan: Plan) -> Estimate:
         return Estimate(Criterion(self.criterion.problem, plan, self.criterion.method), self.peak)
 
@@ -77,6 +88,7 @@ class Estimate:
             llf += 0 if criterion.held else augmented @ plan.fixed_prior @ augmented / 2
         elif method == "reml":
             llf -= np.log(linear.scales).sum()  # the flat prior is on β, not γ
+        remarks += (ESTIMATED.format(marginal.error),) if marginal.error else ()
 
         response = (
             marginal.response

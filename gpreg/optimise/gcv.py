@@ -50,7 +50,7 @@ def minimise_gcv(problem: Problem) -> Posterior:
     first = optimise(problem, "reml").optimum
     assert first
     problem, plan, theta = first.problem, first.plan, first.peak.theta
-    space, planner = problem.space, problem.planner(plan.tolerance)
+    space, planner = problem.space, problem.planner(plan.tolerance, draws=False)
     scalable = is_scalable(problem)
     reach = np.full(theta.size, REACH)
     reach[-1:] *= not scalable  # σ stays put

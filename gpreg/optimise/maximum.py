@@ -40,11 +40,11 @@ def optimise(problem: Problem, method: str) -> Posterior:
     if method != "map":
         refuse_saturation(problem, method)
         refuse_separation(problem)
-    planner = problem.planner(BASIS_TOLERANCE, EVALUATIONS)
+    planner = problem.planner(BASIS_TOLERANCE, EVALUATIONS, draws=False)
     bases = replace(planner.draft(first_demand(problem)), structure=None)
     if bases.operations() * planner.evaluations > COSTLY * EVALUATIONS:
         coarse = COARSE_TOLERANCE if len(problem.rows) > MANY_ROWS else COARSE_TOLERANCE**3
-        planner = problem.planner(coarse, EVALUATIONS)
+        planner = problem.planner(coarse, EVALUATIONS, draws=False)
     flat = np.zeros_like(planner.fixed_prior)
 
     def for_method(plan: Plan) -> Plan:
@@ -61,24 +61,25 @@ def optimise(problem: Problem, method: str) -> Posterior:
 
     search = find_modes(problem, planner, HEADROOM, in_theta_alone)
     if search.screened and isinstance(search.objective, Criterion):
-        return Estimate(search.objective, search.peaks[0]).posterior(warn_of(search.doubts))
+        best = Estimate(search.objective, search.peaks[0])
+        return best.sharpened(_climb).posterior(warn_of(search.doubts))
     plan = for_method(search.plan)
     criterion = Criterion(problem, plan, method)
     peaks = [_with_gamma(search, peak) if criterion.held else peak for peak in search.peaks]
     break_point = criterion.marginal.break_point
     if break_point and len({break_point.side(each.theta) for each in peaks}) == 1:
         peaks.append(replace(peaks[0], theta=break_point.across(peaks[0].theta)))
-    tolerance = 2e-3 if plan.operations() > COSTLY else 1e-6 if problem.processes else 1e-12
+    tops = (_climb(Estimate(criterion, each)) for each in peaks)
+    best = max(tops, key=lambda top: top.peak.value).refined(planner, _climb).sharpened(_climb)
+    return best.with_nugget_as_noise().posterior(warn_of(search.doubts))
+
+
+def _climb(start: Estimate) -> Estimate:
+    plan, criterion, peak = start.plan, start.criterion, start.peak
+    tolerance = 2e-3 if plan.operations() > COSTLY else 1e-6 if plan.processes else 1e-12
     tolerance = max(tolerance, plan.tolerance) if plan.bases else tolerance
-
-    def climb(start: Estimate) -> Estimate:
-        theta, covariance = start.peak.theta, start.peak.covariance
-        return replace(
-            start, peak=ascend_side(start.criterion, break_point, theta, covariance, tolerance)
-        )
-
-    best = max((climb(Estimate(criterion, each)) for each in peaks), key=lambda top: top.peak.value)
-    return best.refined(planner, climb).with_nugget_as_noise().posterior(warn_of(search.doubts))
+    edge = criterion.marginal.break_point
+    return replace(start, peak=ascend_side(criterion, edge, peak.theta, peak.covariance, tolerance))
 
 
 def _with_gamma(search: Modes, peak: Peak) -> Peak:

@@ -308,7 +308,7 @@ class Problem(Training):
         """The offset's derivatives in each of those: (slots, rows)."""
         return self.eta.offset_slopes(values, self.offset_slots)
 
-    def planner(self, tolerance: float, evaluations: int = 1) -> Planner:
+    def planner(self, tolerance: float, evaluations: int = 1, draws: bool = True) -> Planner:
         """For a fit that will try about so many θ."""
         evaluations = evaluations if self.space.free.size else 1
         weights = self.response.weights if self.unchanging else None
@@ -317,7 +317,7 @@ class Problem(Training):
         switchable = next((each.term for each in self.processes if each.layout.reads_list), None)
         return Planner(
             self.processes, self.columns, self.fixed_prior, *options, weights=weights, held=held,
-            switchable=switchable, fixed_counts=self.linear.fixed_counts,
+            switchable=switchable, fixed_counts=self.linear.fixed_counts, draws=draws,
         )  # fmt: skip
 
     def adopt(self, plan: Plan) -> Plan:

@@ -46,6 +46,7 @@ class Planner:
     fixed_counts: tuple[int, ...] = field(default=(), kw_only=True)  # as in `Plan`
     # A term whose inputs can be switched off. It gets no basis, which is tied to a set of inputs.
     switchable: str | None = field(default=None, kw_only=True)
+    draws: bool = field(default=True, kw_only=True)  # whether its solvers will be asked to draw
     _structures: dict[object, Structure] = field(default_factory=dict, init=False, repr=False)
     _built: dict[object, Basis] = field(default_factory=dict, init=False, repr=False)
     _settled: list[Structure] = field(default_factory=list, init=False, repr=False)
@@ -105,7 +106,9 @@ class Planner:
         effects = (own for own in smallest.bases if own.process.layout.effects is not None)
         if 2 * sum(own.capacity for own in effects) > smallest.width:
             remedy = (
-                "Crossed random effects this large need a fit with method='mcmc' and solver='auto'."
+                "Crossed random effects this large need solver='auto'. Beside a penalty, or a gp() "
+                "that is rough or has groups, they also need method='mcmc'. After MCMC, refit with "
+                "the further rows in place of condition()."
             )
         raise DataError(
             f"This model needs {self._bytes(smallest) / 1e9:,.1f} GB, as {smallest}, and the "
@@ -201,6 +204,7 @@ class Planner:
             candidate
             for kind in STRUCTURES.values()
             if kind.exact == exact and (kind.allows_unused_inputs or not self.switchable)
+            if kind.can_draw or not self.draws
             for own in request.by_predictor()
             for candidate in kind.candidates(own)
             if not self._needs_blocks or candidate.block_starts is not None

@@ -12,6 +12,7 @@ from gpreg.solvers.structures.base import Structure
 from gpreg.solvers.structures.blocks import Blocks
 from gpreg.solvers.structures.kronecker import Kronecker
 from gpreg.solvers.structures.low_rank import LowRank
+from gpreg.solvers.structures.sparse.effects import SparseEffects
 from gpreg.solvers.structures.state_space import StateSpace
 from gpreg.solvers.structures.vecchia import Vecchia
 
@@ -19,7 +20,8 @@ BASES: dict[str, type[Basis]] = {
     each.kind: each for each in (Table, Polynomials, Interpolation, Splines, Crossed)
 }
 STRUCTURES: dict[str, type[Structure]] = {
-    each.kind: each for each in (Blocks, Balanced, Kronecker, StateSpace, Banded, LowRank, Vecchia)
+    each.kind: each
+    for each in (Blocks, Balanced, Kronecker, StateSpace, Banded, LowRank, SparseEffects, Vecchia)
 }
 
 # Each value of solver=, with what it needs of a model.

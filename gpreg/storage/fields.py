@@ -227,6 +227,7 @@ _STRUCTURE = ByKind(
         "kronecker": _TERMS | {"axis": _whole(0, LARGEST_INT)},
         "state_space": _TERMS | {"order": _whole(1, 3)},
         "banded": _TERMS | {"axis": _whole(0, LARGEST_INT), "period": _SIZE, "share": _SIZE},
+        "sparse_effects": _TERMS | {"batches": _whole(1, LARGEST_INT)},
         "low_rank": _TERMS
         | {"tolerance": _SIZE, "ratios": _POSITIVES, "most": _whole(1, LARGEST_INT)},
         "vecchia": _TERMS

@@ -15,4 +15,4 @@ def least_squares(x: Floats, y: Floats) -> Floats:
         if not failed and np.all(root.diagonal() > DISTINCT * np.sqrt(gram.diagonal())):
             rough = dpotrs(root, y @ x)[0]
             return np.asarray(rough + dpotrs(root, (y - x @ rough) @ x)[0])
-    return np.linalg.lstsq(x, y)[0]
+    return np.asarray(np.linalg.lstsq(x, y)[0])

@@ -19,17 +19,18 @@ def crossed(rows, first, second):
 @pytest.mark.parametrize("left", ["y", "binary(event)"])
 def test_sparse_gradients_lead_to_the_same_optimum(left, monkeypatch):
     formula, data = f"{left} ~ x + (1 | a) + (1 | b)", crossed(900, 200, 110)
-    sparse = gpreg.fit(formula, data, method="reml")
+    sparse = gpreg.fit(formula, data, method="reml", solver="blocks")
     plan = sparse.posterior.fit.plan
     assert plan.is_sparse and plan.structure
     freedom = sparse.posterior.edf()
     monkeypatch.setattr(Conditional, "_block_terms", property(lambda self: self._site_terms))
-    plain = gpreg.fit(formula, data, method="reml")
+    plain = gpreg.fit(formula, data, method="reml", solver="blocks")
     pd.testing.assert_series_equal(sparse.params, plain.params, rtol=1e-7)
     assert freedom == pytest.approx(plain.posterior.edf(), rel=1e-7)
 
 
 @pytest.mark.parametrize("left", ["y", "binary(event)"])
-def test_an_optimiser_sends_very_large_crossed_effects_to_mcmc(left):
+def test_very_large_crossed_effects_beside_a_rough_curve_are_sent_to_mcmc(left):
+    formula = f"{left} ~ gp(x, kernel='matern12') + (1 | a) + (1 | b)"
     with pytest.raises(gpreg.DataError, match="method='mcmc'"):
-        gpreg.fit(f"{left} ~ (1 | a) + (1 | b)", crossed(100_000, 10_000, 8000), method="reml")
+        gpreg.fit(formula, crossed(100_000, 10_000, 8000), method="reml")

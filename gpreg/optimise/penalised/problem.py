@@ -128,7 +128,7 @@ class SparseProblem(Problem):
         """Whether a new row's interval allows for the selection, or hardly depends on it."""
         return self.has_many_rows or bool(self.selection and self.selection.widening)
 
-    def planner(self, tolerance: float, evaluations: int = 1) -> Planner:
+    def planner(self, tolerance: float, evaluations: int = 1, draws: bool = True) -> Planner:
         options = self.fixed_prior, self.solver, tolerance, 0, False
         return Planner(self.processes, self.columns, *options, switchable=self.term)
 

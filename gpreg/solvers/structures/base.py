@@ -93,6 +93,7 @@ class Structure(ABC):
     exact: ClassVar[bool] = True  # if not, it is a last resort, and is checked at the mode
     allows_unused_inputs: ClassVar[bool] = False  # whether `slopes` holds at ℓ = ∞
     queries_every_site: ClassVar[bool] = False  # whether a few new rows cost as much as many
+    can_draw: ClassVar[bool] = True  # whether it has a root of K, without which it only optimises
     processes: tuple[Process, ...]
 
     @classmethod
@@ -163,6 +164,15 @@ class Structure(ABC):
     @abstractmethod
     def numbers(self) -> float:
         """Roughly the doubles that one solver holds."""
+
+    def estimated_log_determinant(self, solver: Solver) -> tuple[float, float]:
+        """Any part of log det (I + D K) that its covariance leaves out, since a Newton step has no
+        need of it, and the standard error of that part."""
+        return 0.0, 0.0
+
+    def sharpened(self, solver: Solver) -> Structure:
+        """Itself, unless its estimates at the solver's θ are too rough to report."""
+        return self
 
     def noise_share(self, solver: Solver, diagonal: Callable[[], Floats]) -> float:
         """tr(P D⁻¹), the sites' degrees of freedom that are left to the noise, from diag P."""

@@ -1,0 +1,1 @@
+"""Crossed and nested random effects, held together through their sparse precision matrix."""
