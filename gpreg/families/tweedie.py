@@ -65,7 +65,7 @@ class Tweedie(LogLinear):
         prior = Distribution("lognorm", (width,), scale=self._typical**0.5)
         between = Distribution("beta", (2.0, 2.0), LEAST_POWER, MOST_POWER - LEAST_POWER)
         return [
-            Parameter("dispersion", "family", "", start, prior, lower=0.0),
+            Parameter("dispersion", "family", "", start, prior, lower=0.0, mode_of_log=True),
             Parameter(
                 "power", "family", "", self._power, between, lower=LEAST_POWER, upper=MOST_POWER
             ),

@@ -23,4 +23,7 @@ class Parameter:
     scale: float = 1.0  # the size of a typical change, for a parameter with no bounds
     ordered: bool = False  # must exceed the parameter in the slot before
     penalised: bool = False  # by its prior, even under a method that uses no others
+    # Whether a mode is that of its log. A density of its own would favour small values, and so any
+    # other parameter that decides its units would move with the data's.
+    mode_of_log: bool = False
     break_point: float | None = None  # a value at which the likelihood has no derivative

@@ -38,6 +38,9 @@ class ParameterSpace:
     def __init__(self, parameters: Sequence[Parameter]) -> None:
         self.parameters = tuple(parameters)
         self.free = np.flatnonzero([p.fixed is None for p in parameters])
+        self._logged = [
+            k for k, p in enumerate(parameters) if p.mode_of_log and p.prior and p.fixed is None
+        ]
         self._bounds = ordered_bounds(parameters)
         self._map = ParameterMap(parameters, self._bounds)
 
@@ -67,7 +70,12 @@ class ParameterSpace:
 
         A prior that bounds or order cut short is not normalised again.
         """
-        return self._map.log_prior(_contiguous(theta), jacobian)
+        density, gradient = self._map.log_prior(_contiguous(theta), jacobian)
+        if jacobian or not self._logged:
+            return density, gradient
+        own, slopes = self.values(theta)[self._logged], np.zeros(len(self.parameters))
+        slopes[self._logged] = 1 / own
+        return density + float(np.log(own).sum()), gradient + self.pull(theta, slopes)
 
     def pull(self, theta: ArrayLike, gradient: ArrayLike) -> Floats:
         """Turn a gradient in the values into a gradient in θ."""

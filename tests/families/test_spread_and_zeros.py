@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
+import gpreg
 from gpreg._cython.likelihoods.zeros import Tweedie
 from gpreg.families import FAMILIES, Response
 from gpreg.families.shared import stacked
@@ -178,3 +179,10 @@ def test_the_tweedie_density_integrates_to_its_distribution_function_when_it_is_
         at = replace(response, values=y), np.zeros((1, 300)), np.array([[dispersion, 1.5]])
         area = np.trapezoid(np.exp(family.log_density(*at))[0], y)
         assert_allclose(area, family.up_to(*at)[0, -1], rtol=1e-4)
+
+
+def test_the_modal_tweedie_power_does_not_depend_on_the_units():
+    rng = np.random.default_rng(0)
+    y = rng.gamma(2.0 * rng.poisson(1.5, 80))
+    fits = [gpreg.fit("tweedie(y) ~ 1", {"y": y * unit}, method="map") for unit in (1e-6, 1, 1e6)]
+    assert np.ptp([each.params["power"] for each in fits]) < 0.1 * fits[1].bse["power"]
