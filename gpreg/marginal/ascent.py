@@ -83,7 +83,10 @@ def ascend(
 
 
 def curvature(
-    objective: Objective, theta: Floats, steps: Floats, observe: Callable[[], None] = lambda: None
+    objective: Objective,
+    theta: Floats,
+    steps: Floats,
+    observe: Callable[[bool], None] = lambda finite: None,
 ) -> Floats:
     """The negative Hessian, by differences of the gradient. `observe` runs at θ and each step.
 
@@ -91,8 +94,8 @@ def curvature(
     """
 
     def gradient(at: Floats) -> Floats:
-        finite = np.isfinite(objective(at))
-        observe()
+        finite = bool(np.isfinite(objective(at)))
+        observe(finite)
         return objective.gradient() if finite else np.full(at.size, np.nan)
 
     centre, moved = gradient(theta), np.flatnonzero(steps)

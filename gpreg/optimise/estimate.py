@@ -20,6 +20,7 @@ from gpreg.solvers.planner import Planner
 from gpreg.solvers.refine import refine
 
 HEADROOM = 1.5
+WORTH_A_NOTE = 1e-3
 ESTIMATED = (
     "The random effects are too many to factorise, so the log-likelihood is an estimate. Its "
     "standard error is {:.1g}, and that of AIC and BIC is twice as much."
@@ -88,7 +89,7 @@ class Estimate:
             llf += 0 if criterion.held else augmented @ plan.fixed_prior @ augmented / 2
         elif method == "reml":
             llf -= np.log(linear.scales).sum()  # the flat prior is on β, not γ
-        remarks += (ESTIMATED.format(marginal.error),) if marginal.error else ()
+        remarks += (ESTIMATED.format(marginal.error),) if marginal.error > WORTH_A_NOTE else ()
 
         response = (
             marginal.response

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from gpreg.posterior.posterior import Posterior
 from gpreg.problem.problem import Problem
 from gpreg.problem.separation import refuse_separation
 from gpreg.solvers.plan import Plan
+from gpreg.solvers.planner import Planner
 
 BASIS_TOLERANCE, COARSE_TOLERANCE = 1e-7, 5e-2  # the second for large and costly models
 EVALUATIONS = 60  # of a search, counting a gradient as two
@@ -34,17 +36,24 @@ def refuse_saturation(problem: Problem, method: str) -> None:
         )
 
 
+def _planner(problem: Problem) -> Planner:
+    """With fine bases, unless they would be costly or would not fit in memory."""
+    fine = problem.planner(BASIS_TOLERANCE, EVALUATIONS, draws=False)
+    with suppress(DataError):
+        bases = replace(fine.draft(first_demand(problem)), structure=None)
+        if bases.operations() * fine.evaluations <= COSTLY * EVALUATIONS:
+            return fine
+    coarse = COARSE_TOLERANCE if len(problem.rows) > MANY_ROWS else COARSE_TOLERANCE**3
+    return problem.planner(coarse, EVALUATIONS, draws=False)
+
+
 def optimise(problem: Problem, method: str) -> Posterior:
     """The search starts from the posterior's modes, where the prior has kept it off plateaus."""
     problem = problem.for_optimiser(method)
     if method != "map":
         refuse_saturation(problem, method)
         refuse_separation(problem)
-    planner = problem.planner(BASIS_TOLERANCE, EVALUATIONS, draws=False)
-    bases = replace(planner.draft(first_demand(problem)), structure=None)
-    if bases.operations() * planner.evaluations > COSTLY * EVALUATIONS:
-        coarse = COARSE_TOLERANCE if len(problem.rows) > MANY_ROWS else COARSE_TOLERANCE**3
-        planner = problem.planner(coarse, EVALUATIONS, draws=False)
+    planner = _planner(problem)
     flat = np.zeros_like(planner.fixed_prior)
 
     def for_method(plan: Plan) -> Plan:

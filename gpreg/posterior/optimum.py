@@ -60,8 +60,10 @@ class Optimum:
         flat = np.isin(np.arange(point.size), _inert(problem, self.values))
         gammas: list[Floats] = []
 
-        def observe() -> None:
-            gammas.append(criterion.coefficients()[self.plan.basis_columns :])
+        def observe(finite: bool) -> None:
+            """A step can leave the possible values, as those of three correlations."""
+            failed, split = gammas and not finite, self.plan.basis_columns
+            gammas.append(gammas[0] if failed else criterion.coefficients()[split:])
 
         bend, size = curvature(criterion, point, steps * ~flat, observe), criterion.size
         if self.original:  # θ keeps its covariance, which is the inverse of a Schur complement

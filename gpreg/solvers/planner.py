@@ -106,9 +106,9 @@ class Planner:
         effects = (own for own in smallest.bases if own.process.layout.effects is not None)
         if 2 * sum(own.capacity for own in effects) > smallest.width:
             remedy = (
-                "Crossed random effects this large need solver='auto'. Beside a penalty, or a gp() "
-                "that is rough or has groups, they also need method='mcmc'. After MCMC, refit with "
-                "the further rows in place of condition()."
+                "Crossed random effects this large need solver='auto'. In several linear "
+                "predictors, or beside a penalty or a gp() that is rough or has groups, they also "
+                "need method='mcmc'. After MCMC, refit in place of condition()."
             )
         raise DataError(
             f"This model needs {self._bytes(smallest) / 1e9:,.1f} GB, as {smallest}, and the "

@@ -9,6 +9,7 @@ import pytest
 from matplotlib import dates
 
 import gpreg
+from gpreg.plots.maps import Surface
 from gpreg.results import NotAvailableError
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
@@ -194,3 +195,19 @@ def test_colour_bars_stay_beside_their_panels_above_outside_legends(ordinal):
     for surface in figure.axes[:2]:
         panel, bar = surface.get_window_extent(), surface.child_axes[0].get_window_extent()
         assert 0 < bar.x0 - panel.x1 < 0.05 * panel.width
+
+
+def test_a_surface_shows_the_same_heights_though_its_blank_parts_are_not_computed(
+    data, monkeypatch
+):
+    fit = gpreg.fit("y ~ gp(x, diagonal)", data.assign(diagonal=data.x + data.z / 3), method="reml")
+    shown, contourf = [], plt.Axes.contourf
+    monkeypatch.setattr(
+        plt.Axes, "contourf", lambda ax, *a, **k: shown.append(a[2]) or contourf(ax, *a, **k)
+    )
+    fit.plot()
+    monkeypatch.setattr(Surface, "in_view", property(lambda self: np.ones(self._grid.shape, bool)))
+    fit.plot()
+    assert shown[0].mask.mean() > 0.3
+    for part, whole in zip(shown[:2], shown[2:], strict=True):
+        np.testing.assert_allclose(part.compressed(), whole.compressed(), atol=1e-6)

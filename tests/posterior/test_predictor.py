@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import gpreg
+from gpreg.posterior import evaluation
 from tests.oracle import (
     PLANS,
     Kernel,
@@ -147,3 +148,32 @@ def test_a_contrast_with_rows_that_no_basis_contains(right):
     )
     for new in (second, second[:1]):
         assert_allclose(fast.contrast(first, new), slow.contrast(first, new), atol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
+@pytest.mark.parametrize("left", ["y", "binary(y > 0)"])
+def test_the_short_cuts_at_training_rows_change_nothing(left):
+    rng = np.random.default_rng(0)
+    x = rng.integers(30, size=450) / 5
+    data = {"x": x, "y": np.sin(x) + rng.normal(size=450)}
+    formula, options = f"{left} ~ gp(x, kernel='matern32')", {"draws": 40, "chains": 1, "seed": 0}
+    posterior = gpreg.fit(formula, data, solver="dense", **options).posterior
+    rows, new = posterior.design.rows, posterior.design.encode({"x": [0.13, 2.71, 9]})
+    unknown = replace(rows, source=None)
+    assert_allclose(posterior.mean_predictor(rows), posterior.mean_predictor(unknown), atol=1e-6)
+    for short, plain in [
+        ((rows, None, None), (unknown,)),
+        ((new, None, rows), (new, None, unknown)),
+    ]:
+        found, expected = posterior.predictor(*short), posterior.predictor(*plain)
+        assert_allclose(found.mean, expected.mean, atol=1e-5)
+        assert_allclose(
+            0 if found.variance is None else found.variance, expected.variance, atol=1e-6
+        )
+
+
+def test_columns_that_few_draws_use_still_count():
+    rng = np.random.default_rng(0)
+    matrix, coefficients = rng.normal(size=(7, 60)), rng.normal(size=(100, 60))
+    coefficients[2:, 10:] = 0
+    assert_allclose(evaluation._sums(matrix, coefficients), coefficients @ matrix.T)

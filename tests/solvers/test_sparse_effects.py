@@ -99,6 +99,18 @@ def test_joint_draws_and_further_rows_agree_with_an_exact_fit(way):
     assert_allclose(*(each.predict(new) for each in updated), atol=0.01)
 
 
+@pytest.mark.parametrize("formula", ["quiet ~ 1", "y ~ 0"])
+def test_iteration_copes_with_next_to_no_noise_and_with_no_coefficients(formula, monkeypatch):
+    data, formula = network(), f"{formula} + (1 | a) + (1 | b)"
+    data["quiet"] = np.sin(data.a) + np.cos(7 * data.b) + 1e-4 * data.x
+    exact = gpreg.fit(formula, data, method="reml", solver="blocks")
+    monkeypatch.setattr(SparseEffects, "operations", lambda self, columns: 0.0)
+    monkeypatch.setattr(SparseEffects, "_panels", None)
+    fit = gpreg.fit(formula, data, method="reml")
+    assert "by iteration" in fit.posterior.solver
+    assert ((fit.params - exact.params).abs() < 0.07 * exact.bse).all()
+
+
 def test_thousands_of_levels_are_fitted_by_iteration():
     data = network(20_000, 4000, 3000)
     fit = gpreg.fit("y ~ x + (1 | a) + (1 | b)", data, method="reml")

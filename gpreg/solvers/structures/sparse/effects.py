@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
@@ -158,6 +158,9 @@ class SparseEffects(Structure):
         vars(other).update(numbering=self.numbering, pattern=self.pattern, _method=self._method)
         return other
 
+    def noise_share(self, solver: Solver, diagonal: Callable[[], Floats]) -> float:
+        return float(self.count - sum(map(np.trace, _system_of(solver).learned)))
+
     def slopes(
         self,
         solver: Solver,
@@ -174,10 +177,11 @@ class SparseEffects(Structure):
         for k, process in enumerate(self.terms):
             adders = [csc_array((z, sites.levels[k], starts)) for z in sites.inputs[k].T]
             a, b = (
-                [np.concatenate([own @ column for column in side.solved.T]) for own in adders]
+                np.reshape([[own @ x for x in side.solved.T] for own in adders], (len(adders), -1))
                 for side in (left, right)
             )
-            weight, layout = system.information(k) - np.inner(a, b), process.layout.plain
+            inverse, layout = np.linalg.inv(system.roots[k]), process.layout.plain
+            weight = inverse.T @ system.learned[k] @ inverse - a @ b.T
             out += layout.compile().gradient(
                 values, np.eye(layout.dimension), (weight + weight.T) / 2, NUGGET
             )
@@ -247,7 +251,7 @@ class _Delegate:
 
     def invert(self) -> Floats:
         precisions = self.system.precisions
-        return precisions - precisions**2 * self.system.site_covariances[1]
+        return precisions - precisions**2 * self.system.variances(self.structure.pattern.sites)
 
 
 class _Query(Query):
@@ -265,7 +269,7 @@ class _Query(Query):
         means = (system.columns(self.points) @ system.means(observed)).T
         if not variance:
             return means, None
-        variances = system.covariances(self.points)[1].clip(0)
+        variances = system.variances(self.points).clip(0)
         for root, (rows, x) in zip(system.roots, self.new, strict=True):
             variances[rows] += np.square(x[:, :-1] @ root).sum(axis=1)
         return means, variances

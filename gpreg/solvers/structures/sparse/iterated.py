@@ -25,7 +25,7 @@ PROBES, MOST_BATCHES, MOST_CELLS = 32, 16, 1e7  # in a batch; and in all the pro
 # The standard errors that a report aims at: of the log determinant, which is twice that of the log
 # likelihood; and of the worst of the inverse's diagonal, as a share of it.
 CLOSE_DETERMINANT, CLOSE_VARIANCE = 0.2, 0.04
-SOLVED, PROBED = 1e-9, 1e-5  # the residual that is left, relative to the right side
+PROBED = 1e-5  # the residual that a probe leaves, relative to its own size
 MOST_STEPS = 5000
 AT_ONCE = 32  # right sides
 
@@ -85,13 +85,19 @@ class _Batch(NamedTuple):
 
 class Iterated(Reduced):
     def __init__(
-        self, links: Matrix, couplings: Matrix, slow: Callable[[], Floats], batches: int
+        self,
+        links: Matrix,
+        couplings: Matrix,
+        slow: Callable[[], Floats],
+        batches: int,
+        tolerance: float,
     ) -> None:
         """`slow` gives vectors that roughly span the directions in which S is smallest."""
         from scipy.sparse import csr_array
 
         diagonal = 1 - np.bincount(links.indices, links.data**2, links.shape[1])
         self.scales, self.slow, self.count = diagonal[:, None] ** -0.5, slow, batches
+        self.tolerance = tolerance  # of a solve
         self.log_determinant = float(np.log(diagonal).sum())
         scaled = links.data * self.scales[links.indices, 0]
         self.links = csr_array((scaled, links.indices, links.indptr), links.shape)
@@ -104,9 +110,9 @@ class Iterated(Reduced):
         out -= self.transposed @ (self.links @ vectors)
         return out + self.couplings @ vectors if self.couplings.nnz else out
 
-    def solve(self, vectors: Floats, tolerance: float = SOLVED) -> Floats:
+    def solve(self, vectors: Floats) -> Floats:
         parts = np.array_split(self.scales * vectors, vectors.shape[1] // (AT_ONCE + 1) + 1, axis=1)
-        solved = [conjugate_gradients(self._times, each, tolerance).vectors for each in parts]
+        solved = [conjugate_gradients(self._times, each, self.tolerance).vectors for each in parts]
         return self.scales * np.hstack(solved)
 
     @cached_property

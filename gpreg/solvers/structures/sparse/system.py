@@ -19,6 +19,7 @@ from gpreg.solvers.structures.sparse.pattern import Pattern, Points
 from gpreg.solvers.structures.sparse.reduced import Reduced
 
 SLOW_DIRECTIONS, SLOW_ROUNDS, SLOW_TOLERANCE = 24, 4, 1e-3
+TOLERANCES = 1e-15, 1e-8  # the range of the relative residual that conjugate gradients leave
 STRONG = 10.0  # an sd, beside the noise's, at which the slow directions stand out
 
 
@@ -35,8 +36,9 @@ def slow_effects(pattern: Pattern) -> list[Floats]:
     system = System(pattern, roots, np.ones(len(pattern.sites.present)), [])
     assert isinstance(system.reduced, Iterated)
     vectors = np.random.default_rng(0).standard_normal((pattern.rest, SLOW_DIRECTIONS))
+    system.reduced.tolerance = SLOW_TOLERANCE
     for _ in range(SLOW_ROUNDS):
-        vectors = np.linalg.qr(system.reduced.solve(vectors, SLOW_TOLERANCE))[0]
+        vectors = np.linalg.qr(system.reduced.solve(vectors))[0]
     pairs = zip(system.whiteners[1:], pattern.numbers[1:], strict=True)
     return [whitener.transpose(0, 2, 1) @ vectors[numbers] for whitener, numbers in pairs]
 
@@ -80,7 +82,10 @@ class System:
             self.reduced = Factored(method, self.links, couplings)
         else:
             slow = partial(_slow_vectors, pattern, pulls, method)
-            self.reduced = Iterated(self.links, couplings, slow, batches)
+            # Residuals are multiplied by the precisions, and compared with the prior's pull.
+            least = min(each.diagonal(0, 1, 2).min() for each in self.inverses) ** 2
+            tolerance = float(np.clip(1e-6 * least, *TOLERANCES))
+            self.reduced = Iterated(self.links, couplings, slow, batches, tolerance)
         self.log_determinant = apart + self.reduced.log_determinant
 
     def _entries(self, points: Points) -> Floats:
@@ -110,8 +115,10 @@ class System:
 
     def means(self, observed: Floats) -> Floats:
         """Of v, as columns, for each row of observations at the sites."""
-        sums = self.at_sites.T  # one row at a time, which spares transposing them all
-        return self._solve(np.column_stack([sums @ (self.precisions * each) for each in observed]))
+        adder, sums = self.at_sites.T, np.empty((len(observed), self.at_sites.shape[1]))
+        for row, each in zip(sums, observed, strict=True):  # which spares transposing them all
+            row[:] = adder @ (self.precisions * each)
+        return self._solve(sums.T)
 
     def residuals(self, observed: Floats, means: Floats) -> Floats:
         out = np.array(observed, order="C")
@@ -139,8 +146,8 @@ class System:
         return self._solve(prior + self.at_sites.T @ (np.sqrt(self.precisions)[:, None] * noise))
 
     @cached_property
-    def _first_covariances(self) -> Floats:
-        """Of the first term's v at each level: the blocks of I + F S⁻¹F'."""
+    def covariances(self) -> list[Floats]:
+        """Of each term's v within each level: the blocks of I + F S⁻¹F', and then of S⁻¹."""
         cells, width = self.pattern.links, self.pattern.spans[0].stop
         solved = self.reduced.times_inverse(self.links, cells.rows, cells.columns)
         level, effect = np.divmod(cells.rows, width)  # a level's effects all have the same links
@@ -148,7 +155,8 @@ class System:
             np.column_stack([each[effect == a] for a in range(width)])
             for each in (solved, self.links.data)
         )
-        return np.eye(width) + level_sums(level[effect == 0], *sides)
+        rest = (self._among(own, np.ones(own.shape, bool)) for own in self.pattern.numbers[1:])
+        return [np.eye(width) + level_sums(level[effect == 0], *sides), *rest]
 
     def _at_pairs(self, matrix: Matrix, rows: Integers, places: Integers, wanted: Mask) -> Floats:
         """(matrix S⁻¹) at each point's rows and places: (points, rows, places)."""
@@ -157,33 +165,28 @@ class System:
             out[wanted] = self.reduced.times_inverse(matrix, *(each[wanted] for each in pairs))
         return out
 
-    def covariances(self, points: Points) -> tuple[Floats, Floats]:
-        """Of f at each point with the v that act there, and the variance of f."""
+    def _among(self, places: Integers, present: Mask) -> Floats:
+        """S⁻¹ among each point's places."""
         from scipy.sparse import eye_array
 
-        pattern, entries, split = self.pattern, self._entries(points), [self.pattern.spans[0].stop]
-        (first, rest), (t, u) = pattern.places(points), np.hsplit(entries, split)
+        identity = eye_array(self.pattern.rest, format="csr")
+        return self._at_pairs(identity, places, places, present[:, :, None] & present[:, None])
+
+    def variances(self, points: Points) -> Floats:
+        """Of f."""
+        pattern, split = self.pattern, [self.pattern.spans[0].stop]
+        (first, rest), (t, u) = pattern.places(points), np.hsplit(self._entries(points), split)
         ours, theirs = np.hsplit(points.present[:, pattern.term], split)
-        across = -self._at_pairs(self.links, first, rest, ours[:, :, None] & theirs[:, None])
-        identity = eye_array(pattern.rest, format="csr")
-        among = self._at_pairs(identity, rest, rest, theirs[:, :, None] & theirs[:, None])
-        own = self._first_covariances[points.levels[0]]
-        times = partial(np.einsum, "iab,ib->ia")
-        out = np.hstack(
-            [
-                times(own, t) + times(across, u),
-                times(across.transpose(0, 2, 1), t) + times(among, u),
-            ]
-        )
-        return out, np.einsum("ia,ia->i", out, entries)
+        across = self._at_pairs(self.links, first, rest, ours[:, :, None] & theirs[:, None])
+        own, among = self.covariances[0][points.levels[0]], self._among(rest, theirs)
+        form = partial(np.einsum, "ia,iab,ib->i")
+        return np.asarray(form(t, own, t) - 2 * form(t, across, u) + form(u, among, u))
 
     @cached_property
-    def site_covariances(self) -> tuple[Floats, Floats]:
-        return self.covariances(self.pattern.sites)
-
-    def information(self, term: int) -> Floats:
-        """Σ Z'PZ over the term's levels. Since ΛΛ'Z'P = cov(u, f) D, nothing cancels as Λ → 0."""
-        sites, own = self.pattern.sites, self.site_covariances[0][:, self.pattern.spans[term]]
-        sums = level_sums(sites.levels[term], self.precisions[:, None] * own, sites.inputs[term])
-        total = np.einsum("lba,lbc->ac", self.inverses[term], sums)
-        return np.linalg.solve(self.roots[term].T, total)
+    def learned(self) -> list[Floats]:
+        """For each term, Σ I − cov(Λ⁻¹u) over its levels. That is Λ' (Σ Z'PZ) Λ, and its trace is
+        the term's degrees of freedom."""
+        return [
+            (np.eye(own.shape[1]) - inverse.transpose(0, 2, 1) @ own @ inverse).sum(axis=0)
+            for inverse, own in zip(self.inverses, self.covariances, strict=True)
+        ]
