@@ -261,7 +261,7 @@ class _Search:
         structure, marginal, best = modes.plan.structure, modes.objective.marginal, modes.peaks[0]
         if structure and structure.invites_approximation:
             modes.objective(best.theta)
-            structure = self.planner.approximation_for(structure, marginal.demand())
+            structure = self.planner.approximation_for(modes.plan, marginal.demand())
         if not structure or structure.exact:
             return modes
         spread = partial(covariance_at, modes.objective, best)

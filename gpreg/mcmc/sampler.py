@@ -301,7 +301,8 @@ class Sampler:
         self.outgrown = drawn.plan.is_outgrown(demand)
         if self.unresolved <= MOST_UNRESOLVED and not self.outgrown:
             return None
-        pairs = zip(drawn.plan.bases, shares > min(shares.max(), MOST_UNRESOLVED) / 3, strict=True)
+        least = min(shares.max(initial=0), MOST_UNRESOLVED) / 3
+        pairs = zip(drawn.plan.bases, shares > least, strict=True)
         labels = [basis.process.label for basis, short in pairs if short]
         uses = self.planner.evaluations
         return replace(demand, too_small=labels, tail=self.unresolved, evaluations=uses)

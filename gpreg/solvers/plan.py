@@ -168,7 +168,8 @@ class Plan:
         return sum(basis.typical_columns(demand, self.tolerance) for basis in self.bases)
 
     def typical_operations(self, demand: Demand) -> float:
-        return self.operations(self.typical_columns(demand))
+        used = replace(self, structure=self.structure and self.structure.as_used(demand))
+        return used.operations(self.typical_columns(demand))
 
     def short_of(self, demand: Demand) -> list[str]:
         """The processes whose bases do not resolve the demand's values with a little room."""

@@ -20,6 +20,7 @@ from gpreg.solvers.structures.base import MOST_BYTES, Request, Structure
 
 AFFORDABLE = 3e12  # operations, or about a minute: within that no fit turns to an approximation
 ROW_PASSES = 20  # operations for each cell of Φ, where every θ needs the rows
+APPROXIMATION_GAIN = 4  # over a dense matrix, which an exact plan need only match
 WORTH_REPLANNING = 1e7  # operations for one θ
 
 
@@ -120,13 +121,19 @@ class Planner:
         cost = plan.typical_operations(demand)
         return self.exact_plan(demand, cost * 2 / 3) if cost > WORTH_REPLANNING else None
 
-    def approximation_for(self, structure: Structure, demand: Demand) -> Structure | None:
-        """One that might spare a long run an exact structure, should it pass its check."""
-        if self.evaluations < MANY_EVALUATIONS:
+    def approximation_for(self, plan: Plan, demand: Demand) -> Structure | None:
+        """One that might spare a long run the plan's exact structure, should it pass its check."""
+        if self.evaluations < MANY_EVALUATIONS or not plan.structure:
+            return None
+        cost, of_run = (
+            plan.typical_operations(demand),
+            replace(demand, evaluations=self.evaluations),
+        )
+        if self.exact_plan(of_run, cost / APPROXIMATION_GAIN):
             return None
         if any(each.multiplier_moves for each in self.processes):
             return None
-        held = list(structure.processes)
+        held = list(plan.structure.processes)
         request = replace(self._request(demand, {}), processes=held, required=held)
         return next(iter(self._candidates(request, exact=False)), None)
 

@@ -1,33 +1,72 @@
-"""About how many functions hold all but a small share of a smooth process at its inputs."""
+"""About how many functions hold all but a small share of a process at its inputs."""
 
 from __future__ import annotations
 
+from itertools import product
+
 import numpy as np
 
-from gpreg._types import Floats
+from gpreg._cython.kernels.kernel import Kernel
+from gpreg._types import Floats, Integers
+from gpreg.kernels import KernelLayout
 from gpreg.solvers.process import Process, distinct_rows
 
 COUNTED_POINTS = 4000
 BALL_SHARES = (1.0, np.pi / 4, np.pi / 6)  # of a cube, by dimension
 MOST_EIGENVALUES = 4000
+SIDE = 4  # of a cell, in spacings
+SATURATED = 0.6
+SPACINGS = np.geomspace(1e-5, 3, 12)
+OFF_CENTRE = 0.15  # in a cell of a grid: where kriging misses about its mean
+
+
+def can_estimate(layout: KernelLayout) -> bool:
+    return layout.separable or layout.dimension <= len(BALL_SHARES)
 
 
 def estimated_rank(process: Process, values: Floats, error: float) -> int:
-    """For a product of `se` and `periodic` kernels, of whose variance they may miss `error`."""
+    """For a stationary kernel, of whose variance they may miss the share `error`."""
     layout, points = process.layout, process.support[0]
-    x = points[:: len(points) // COUNTED_POINTS + 1]
-    if len(layout.factors) == 1 and (period := layout.factors[0].shape_slot) is not None:
-        x = x % values[period]
-    x = (x - x.min(axis=0)) / layout.plain.compile().scales(values)
-    count = _by_cells if layout.dimension <= len(BALL_SHARES) else _by_spectrum
-    return min(count(x, error), len(points))
+    x, kernel = points[:: len(points) // COUNTED_POINTS + 1], layout.plain.compile()
+    if len(layout.factors) == 1 and layout.factors[0].name == "periodic":
+        x = x % values[layout.factors[0].shape_slot]
+    x = (x - x.min(axis=0)) / kernel.scales(values)
+    d = layout.dimension
+    if d > len(BALL_SHARES):
+        return min(_by_spectrum(x, error), len(points))
+    if layout.separable:  # in each cell, no more than the frequencies that matter
+        counts = _cell_counts(x, np.pi / np.sqrt(-2 * np.log(error / 2)))
+        needed = np.minimum(counts, BALL_SHARES[d - 1] * SIDE**d)
+    else:  # no more than a grid has, and fewer as the nodes themselves, which miss nothing, add up
+        counts = _cell_counts(x, _kriging_spacing(kernel, values, error))
+        needed = 1 / (1 / counts + 1 / (BALL_SHARES[d - 1] * SIDE**d))
+    # A sample that is mostly needed says only that more of the points are.
+    saturated = len(x) < len(points) and needed.sum() > SATURATED * len(x)
+    return len(points) if saturated else int(min(needed.sum() + 2, len(points)))
 
 
-def _by_cells(x: Floats, error: float) -> int:
-    """Count the points, but no more in any cell than the frequencies that matter allow."""
-    spacing, dimension = np.pi / np.sqrt(-2 * np.log(error / 2)), x.shape[1]
-    counts = np.bincount(distinct_rows(x // (4 * spacing))[0])
-    return int(np.minimum(counts, BALL_SHARES[dimension - 1] * 4**dimension).sum() + 2)
+def error_power(layout: KernelLayout, values: Floats) -> float:
+    """What kriging misses of a rough kernel grows as this power of the spacing of the nodes."""
+    errors = np.array([1e-4, 1e-2])
+    spacings = [_kriging_spacing(layout.compile(), values, each) for each in errors]
+    return float(np.ptp(np.log(errors)) / max(np.ptp(np.log(spacings)), 1e-9))
+
+
+def _cell_counts(x: Floats, spacing: float) -> Integers:
+    return np.bincount(distinct_rows(x // (SIDE * spacing))[0])
+
+
+def _kriging_spacing(kernel: Kernel, values: Floats, error: float) -> float:
+    """Of a grid from which kriging misses that much, in units of the kernel's scales."""
+    scales = kernel.scales(values)
+    side = np.arange(-2.5, 3) if scales.size < 3 else np.arange(-1.5, 2)
+    points = np.vstack([[*product(side, repeat=scales.size)], np.full(scales.size, OFF_CENTRE)])
+    covariances = np.array(
+        [kernel.matrix(values, h * scales * points, None, 1e-12) for h in SPACINGS]
+    )
+    roots = np.linalg.cholesky(covariances)
+    missed = np.maximum.accumulate(roots[:, -1, -1] ** 2 / covariances[:, -1, -1])
+    return float(np.exp(np.interp(np.log(error), np.log(missed), np.log(SPACINGS))))
 
 
 def _by_spectrum(x: Floats, error: float) -> int:
@@ -36,7 +75,7 @@ def _by_spectrum(x: Floats, error: float) -> int:
     variances = np.linalg.eigvalsh(np.cov(x.T, bias=True)).clip(1e-12)
     largest = np.ones(1)
     for ratio in 2 * variances / (1 + 2 * variances + np.sqrt(1 + 4 * variances)):
-        terms = np.arange(min(np.log(1e-4 * error) / np.log(ratio), MOST_EIGENVALUES**0.5))
+        terms = np.arange(np.clip(np.log(1e-4 * error) / np.log(ratio), 1, MOST_EIGENVALUES**0.5))
         largest = -np.sort(-np.outer(largest, (1 - ratio) * ratio**terms), None)[:MOST_EIGENVALUES]
         if largest.sum() < 1 - error:
             return np.iinfo(np.intc).max

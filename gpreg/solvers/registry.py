@@ -11,7 +11,7 @@ from gpreg.solvers.structures.banded import Banded
 from gpreg.solvers.structures.base import Structure
 from gpreg.solvers.structures.blocks import Blocks
 from gpreg.solvers.structures.kronecker import Kronecker
-from gpreg.solvers.structures.low_rank import LowRank
+from gpreg.solvers.structures.low_rank.structure import LowRank
 from gpreg.solvers.structures.sparse.effects import SparseEffects
 from gpreg.solvers.structures.state_space import StateSpace
 from gpreg.solvers.structures.vecchia import Vecchia

@@ -229,7 +229,8 @@ _STRUCTURE = ByKind(
         "banded": _TERMS | {"axis": _whole(0, LARGEST_INT), "period": _SIZE, "share": _SIZE},
         "sparse_effects": _TERMS | {"batches": _whole(1, LARGEST_INT)},
         "low_rank": _TERMS
-        | {"tolerance": _SIZE, "ratios": _POSITIVES, "most": _whole(1, LARGEST_INT)},
+        | {"tolerance": _SIZE, "ratios": _POSITIVES, "most": _whole(1, LARGEST_INT)}
+        | {"coarseness": _SIZE, "power": _SIZE},
         "vecchia": _TERMS
         | {"scales": _POSITIVES, "cells": _whole(1, LARGEST_INT), "reach": _whole(0, LARGEST_INT)},
     }

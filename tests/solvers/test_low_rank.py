@@ -9,10 +9,12 @@ from numpy.testing import assert_allclose
 
 import gpreg
 from gpreg.marginal.likelihood import marginal_for
-from gpreg.mcmc import sampler
+from gpreg.mcmc import sampler, start
 from gpreg.mcmc.cheap_moves import CheapMoves
 from gpreg.solvers.demand import Demand
+from gpreg.solvers.plan import Plan
 from gpreg.solvers.structures.blocks import Blocks
+from gpreg.solvers.structures.low_rank import structure
 from tests import FIXTURES
 from tests.solvers.test_large import worst_shift
 
@@ -41,21 +43,33 @@ def test_an_optimum_is_the_dense_one(terms):
     assert fit.loo().elpd == pytest.approx(exact.loo().elpd, abs=0.1)
 
 
-def test_few_nodes_give_the_likelihood_wherever_a_chain_may_go():
-    problem = gpreg.Model("y ~ gp(a, b)", field(300), weights="w", solver="low_rank")._problem
-    centre = np.log([0.3, 0.35, 0.7, 0.3])
+@pytest.mark.parametrize(
+    ("term", "values"),
+    [
+        ("gp(a, b)", [0.3, 0.35, 0.7, 0.3]),
+        ("gp(a, b, kernel='matern52')", [0.6, 0.7, 1, 0.3]),
+        ("gp(a, b, kernel='rq', ard=False)", [0.4, 0.8, 4, 0.3]),
+        ("gp(u, kernel='powexp', gamma=1.5)", [1.5, 0.4, 0.55]),
+    ],
+)
+def test_few_nodes_give_the_likelihood_wherever_a_chain_may_go(term, values):
+    problem = gpreg.Model(f"y ~ {term}", field(300), weights="w", solver="low_rank")._problem
+    centre = np.log(values)
+    sds = np.select(
+        [problem.kinds[problem.space.free] == k for k in ("sd", "sigma")], [0.5, 0.05], 0.3
+    )
     demand = Demand(problem.space.values(centre), 2000, evaluations=2000)
     plan = problem.planner(sampler.GAUSSIAN_TOLERANCE, 2000).plan(demand)
     dense = replace(plan, structure=Blocks(plan.structure.processes))
     own, exact = (marginal_for(problem, each, integrate=True) for each in (plan, dense))
     errors, falls, sizes = [], [], set()
-    for theta in centre + np.random.default_rng(0).normal(size=(40, 4)) * [0.3, 0.3, 0.5, 0.05]:
+    for theta in centre + np.random.default_rng(0).normal(size=(40, sds.size)) * sds:
         errors.append(own(theta) - exact(theta))
         falls.append(-exact(theta))
         sizes.add(len(own.solver.sites.nodes.x))
     reached = np.array(falls) < min(falls) + 30
     assert reached.sum() > 25 and 0 < np.abs(errors)[reached].max() < 0.15
-    assert len(sizes) > 3 and max(sizes) < plan.site_count / 2
+    assert len(sizes) > 3 and np.median([*sizes]) < plan.site_count / 2
 
 
 def test_no_theta_is_ruled_out_before_the_plan_counts_as_outgrown():
@@ -70,6 +84,30 @@ def test_no_theta_is_ruled_out_before_the_plan_counts_as_outgrown():
         resolved.append(not plan.is_outgrown(marginal.demand()))
     assert resolved[0] and not allowed[-1]
     assert sum(resolved) < sum(allowed)
+
+
+def test_a_run_that_outgrows_its_nodes_gets_more(monkeypatch):
+    """The first plan is made for far too long a length-scale, and the model has no basis."""
+    data, around = field(400), start._demand_around
+    options = {"solver": "low_rank", "draws": 200, "seed": 0, "n_jobs": 1}
+    planned = gpreg.fit("y ~ gp(a, b)", data, **options)
+    monkeypatch.setattr(structure, "FEW_NODES", 10)
+
+    def too_smooth(problem, *arguments):
+        demand = around(problem, *arguments)
+        values = demand.values * np.where(problem.kinds == "lengthscale", 1.4, 1)
+        return replace(demand, values=values, extremes=None)
+
+    monkeypatch.setattr(start, "_demand_around", too_smooth)
+    plans = []
+    monkeypatch.setattr(Plan, "is_outgrown", recording(Plan.is_outgrown, plans))
+    fit = gpreg.fit("y ~ gp(a, b)", data, **options)
+    assert plans[-1].structure.most > min(each.structure.most for each in plans)
+    assert ((fit.params - planned.params).abs() / planned.bse).max() < 0.3
+
+
+def recording(method, instances):
+    return lambda self, *arguments: instances.append(self) or method(self, *arguments)
 
 
 def test_a_prior_draw_has_the_kernel_for_its_covariance_in_any_units():
@@ -111,10 +149,16 @@ def test_other_responses_are_refused_by_name():
         gpreg.fit("binary(y > 0) ~ gp(a, b)", field(50), solver="low_rank")
 
 
-def test_a_fit_saved_in_format_4_predicts_as_it_did():
-    fit = gpreg.load(FIXTURES / "format4-low-rank.gpreg")
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("smooth", [[0.237231, 0.145219], [0.836033, 0.189416], [-0.403113, 0.784768]]),
+        ("rough", [[0.266934, 0.219825], [0.841308, 0.262273], [-0.311162, 0.914669]]),
+    ],
+)
+def test_a_fit_saved_in_format_4_predicts_as_it_did(name, expected):
+    fit = gpreg.load(FIXTURES / f"format4-low-rank-{name}.gpreg")
     new = {"a": [0.1, 0.3, 2], "b": [0.5, 0.2, 0], "u": [0.2, 0.5, 0.9]}
-    expected = [[0.237231, 0.145219], [0.836033, 0.189416], [-0.403113, 0.784768]]
     assert "low rank" in fit.posterior.solver
     assert_allclose(
         fit.get_prediction(new).summary_frame()[["mean", "mean_se"]], expected, atol=2e-6

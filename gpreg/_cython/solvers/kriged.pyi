@@ -5,7 +5,17 @@ from gpreg._cython.kernels.kernel import Kernel
 from gpreg._cython.solvers.covariance import Covariance
 from gpreg._types import Floats
 
-ROUNDING_STEPS: tuple[float, float]
+class Lattice:
+    def __init__(
+        self,
+        scale_slots: Sequence[int],
+        shape_slots: Sequence[int],
+        sd_slot: int,
+        ratios: Floats,
+        scale_step: float,
+        ratio_step: float,
+        power: float,
+    ) -> None: ...
 
 class Kriged(Covariance):
     nodes: Any
@@ -14,12 +24,10 @@ class Kriged(Covariance):
         kernel: Kernel,
         count: int,
         nugget: float,
-        slots: Sequence[int],
-        sd_slot: int,
-        ratios: Floats,
-        choose: Callable[[tuple[float, ...], float, bytes], Any],
+        lattice: Lattice,
+        choose: Callable[..., Any],
     ) -> None: ...
-    def merge(self, merged: Floats) -> None: ...
+    def merge(self, choose: Callable[..., Any]) -> None: ...
     def whitened_rows(self, matrix: Floats) -> Floats: ...
     def solved_at_nodes(self, matrix: Floats) -> Floats: ...
     def inverse(self) -> Floats: ...

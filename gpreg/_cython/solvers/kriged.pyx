@@ -8,7 +8,9 @@ Y = N W' D M of the nodes and a remainder M − W Y, which is all noise. So only
 
 cimport cython
 from cpython.exc cimport PyErr_SetInterrupt
-from libc.math cimport ceil, exp, expm1, fabs, floor, fmax, fmin, isfinite, log, log1p
+from libc.math cimport (
+    INFINITY, M_LN2, ceil, exp, expm1, fabs, floor, fmax, fmin, isfinite, log, log1p,
+)
 from libc.string cimport memcpy, memset
 
 import numpy as np
@@ -19,96 +21,119 @@ from gpreg._cython.math.linalg cimport (
 )
 from gpreg._cython.solvers.covariance cimport Covariance
 
-# In logs, the steps to which the length-scales and the signal-to-noise ratio are rounded.
-cdef double SCALE_STEP = 0.1, RATIO_STEP = 1.4
-ROUNDING_STEPS = SCALE_STEP, RATIO_STEP
-cdef double WIDENING = 0.2
+cdef double SHAPE_STEP = 0.1  # in logs
+cdef double WIDENING = 2
 
 
-cdef inline double rounded_down(double log_scale, bint widens) noexcept nogil:
-    """Above zero the steps may widen, as the nodes grow fewer and their number matters less."""
-    if not widens or log_scale < 0:
-        return SCALE_STEP * floor(log_scale / SCALE_STEP)
-    cdef double unit = SCALE_STEP / WIDENING
-    return unit * expm1(WIDENING * floor(log1p(log_scale / unit) / WIDENING))
+cdef inline double rounded_down(double logged, double step, double start) noexcept nogil:
+    """From the `start` on the steps widen, as the nodes grow fewer and so matter less."""
+    if logged < start:
+        return step * floor(logged / step)
+    step *= WIDENING
+    return start + expm1(step * floor(log1p(WIDENING * (logged - start)) / step)) / WIDENING
+
+
+@cython.final
+cdef class Lattice:
+    """The point to which θ is rounded, by the rules of a `Rounding`."""
+
+    cdef const int[::1] slots  # of the length-scales, and then of any shape
+    cdef const double[::1] ratios
+    cdef double[::1] point  # the values at those slots and then the signal-to-noise ratio, in logs
+    cdef double scale_step, ratio_step, power
+    cdef int scales, sd_slot
+
+    def __init__(
+        self, scale_slots, shape_slots, int sd_slot, ratios, double scale_step, double ratio_step,
+        double power,
+    ):
+        self.slots, self.sd_slot = np.array([*scale_slots, *shape_slots], np.intc), sd_slot
+        self.scales, self.ratios, self.power = len(scale_slots), ratios, power
+        self.scale_step, self.ratio_step = scale_step, ratio_step
+        self.point = np.zeros(len(self.slots) + 1)
+
+    cdef bint move(self, const double* values, double precision) noexcept nogil:
+        """Whether the point changed. A site's ratio, at this precision, counts as at least 1."""
+        cdef int j, last = self.slots.shape[0]
+        cdef double own, rounded, together = INFINITY, spare = INFINITY
+        cdef bint changed = False
+        for j in range(self.ratios.shape[0]):
+            together = fmin(together, log(values[self.slots[j]] / self.ratios[j]))
+        together = rounded_down(together, self.scale_step, INFINITY if self.power else 0)
+        for j in range(last + 1):
+            if j == last:
+                own = log(fmax(values[self.sd_slot] ** 2 * precision, 1)) - self.power * spare
+                rounded = self.ratio_step * ceil(own / self.ratio_step)
+            elif j >= self.scales:
+                rounded = rounded_down(log(values[self.slots[j]]), SHAPE_STEP, M_LN2)
+            else:
+                own = log(values[self.slots[j]])
+                rounded = (
+                    together + log(self.ratios[j]) if self.ratios.shape[0]
+                    else rounded_down(own, self.scale_step, INFINITY)
+                )
+                spare = fmin(spare, own - rounded)
+            changed |= rounded != self.point[j]
+            self.point[j] = rounded
+        return changed
 
 
 @cython.final
 cdef class Kriged(Covariance):
     cdef readonly object nodes
     cdef Kernel kernel
-    cdef object choose, proportions, merged
-    cdef const int[::1] slots
-    cdef const double[::1] ratios  # of the length-scales; if none, each is rounded by itself
-    cdef double[::1] rounded  # for these nodes: the length-scales in logs, and the ratio in steps
+    cdef Lattice lattice
+    cdef object choose, proportions
     cdef double[::1] shape  # the precisions over the first of them, which is the `scale`
     cdef const double[::1] weights  # the same, as the nodes have them
     cdef const double[::1, :] x, kriging, noise, observed, remainder
     cdef double[::1] root, prior_root, scratch
     cdef double[::1, :] inverted
     cdef bint is_inverted
-    cdef double nugget, scale, noise_log_determinant
-    cdef int sd_slot, size
+    cdef double nugget, scale, mean_precision, noise_log_determinant
+    cdef int size  # the number of nodes
 
-    def __init__(self, Kernel kernel, int count, double nugget, slots, int sd_slot, ratios, choose):
-        """`choose` is `LowRank.nodes`."""
+    def __init__(self, Kernel kernel, int count, double nugget, Lattice lattice, choose):
+        """`choose` gives the `Nodes` for a point of the lattice, as `LowRank._choose` does."""
         super().__init__(count, count)
-        self.kernel, self.nugget, self.choose = kernel, nugget, choose
-        self.slots, self.sd_slot, self.ratios = np.array(slots, np.intc), sd_slot, ratios
-        self.rounded, self.shape = np.zeros(len(slots) + 1), np.zeros(count)
+        self.kernel, self.nugget, self.lattice, self.choose = kernel, nugget, lattice, choose
+        self.shape = np.zeros(count)
         self.root = self.prior_root = self.scratch = np.empty(0)
 
-    def merge(self, merged):
-        self.merged, self.is_merged = merged, True
+    def merge(self, choose):
+        """From now on the nodes come with a summary of the columns, and without W."""
+        self.choose, self.is_merged, self.size = choose, True, 0
 
     cdef bint follow_precisions(self, const double* precision) noexcept nogil:
         """Whether their proportions have changed."""
         cdef int j
-        cdef double change = 0, inverse = 1 / precision[0]
+        cdef double change = 0, total = 0, inverse = 1 / precision[0]
         self.scale = precision[0]
         for j in range(self.count):
             self.noise_variance[j] = 1 / precision[j]
             change += fabs(self.shape[j] * self.scale * self.noise_variance[j] - 1)
+            total += precision[j]
+        self.mean_precision = total / self.count
         for j in range(self.count if change > 1e-9 else 0):
             self.shape[j] = precision[j] * inverse
         return change > 1e-9
 
-    cdef bint follow_values(self, const double* values, const double* precision) noexcept nogil:
-        """Whether they round to other steps. The ratio is never taken to be below 1 at a site."""
-        cdef int j, last = self.slots.shape[0]
-        cdef double step, least = 1e3, total = 0
-        cdef bint changed = False
-        for j in range(self.count):
-            total += precision[j]
-        for j in range(self.ratios.shape[0]):
-            least = fmin(least, log(values[self.slots[j]] / self.ratios[j]))
-        for j in range(last + 1):
-            if j == last:
-                step = values[self.sd_slot] ** 2 * total / self.count
-                step = ceil(log(fmax(step, 1)) / RATIO_STEP)
-            else:
-                step = least if self.ratios.shape[0] else log(values[self.slots[j]])
-                step = rounded_down(step, self.ratios.shape[0])
-            changed |= step != self.rounded[j]
-            self.rounded[j] = step
-        return changed
-
     cdef bint find_nodes(self, bint reweighted) except -1:
-        cdef int j, last = self.slots.shape[0]
-        scales = tuple([
-            exp(self.rounded[j]) * (self.ratios[j] if self.ratios.shape[0] else 1)
-            for j in range(last)
-        ])
+        *scales, ratio = [exp(each) for each in self.lattice.point]
         if reweighted:
             self.proportions = np.asarray(self.shape, np.float32).tobytes()
-        self.size, ratio = 0, self.count * exp(RATIO_STEP * self.rounded[last])
-        nodes = self.nodes = self.choose(scales, ratio, self.proportions)
+        self.size = 0
+        if not (isfinite(ratio + sum(scales)) and min(scales) > 0):
+            return False
+        nodes = self.nodes = self.choose(tuple(scales), self.count * ratio, self.proportions)
         if nodes is None:
             return False
-        self.x, self.kriging, self.noise = nodes.x, nodes.kriging, nodes.noise
+        self.x, self.noise = nodes.x, nodes.noise
         self.weights, self.noise_log_determinant = nodes.precisions, nodes.log_determinant
         if self.is_merged:
-            self.observed, self.remainder = nodes.split_once(self.merged)
+            self.observed, self.remainder = nodes.summary
+        else:
+            self.kriging = nodes.kriging
         cdef Py_ssize_t size = self.x.shape[0]
         if size * size > self.root.shape[0]:
             self.root, self.prior_root = np.empty(size * size), np.empty(size * size)
@@ -120,7 +145,7 @@ cdef class Kriged(Covariance):
         self, const double* values, const double* precision, bint draws
     ) noexcept nogil:
         cdef bint reweighted = self.follow_precisions(precision)
-        if self.follow_values(values, precision) or reweighted or not self.size:
+        if self.lattice.move(values, self.mean_precision) or reweighted or not self.size:
             with gil:
                 try:
                     self.find_nodes(reweighted)

@@ -124,6 +124,10 @@ class Structure(ABC):
     def resolves(self, demand: Demand) -> bool:
         return self.exact
 
+    def as_used(self, demand: Demand) -> Structure:
+        """Itself, with the `operations` that it would take at the demand's values."""
+        return self
+
     def exact_form(self) -> Structure:
         """Against which an approximation is checked."""
         return self
@@ -219,11 +223,11 @@ class Structure(ABC):
         """Where each block's sites start, and the last's end, if it compiles to a `Dense`."""
         return None
 
-    def merge(self, means: Floats, weights: Floats, last: int) -> tuple[Floats, Integers] | None:
-        """The sites' means in a form with many zeros, for `use_merged`."""
+    def merge(self, means: Floats, weights: Floats, last: int) -> tuple[Floats, Any] | None:
+        """The sites' means in a form that is quicker to use, and what else `use_merged` needs."""
         return None
 
-    def use_merged(self, sites: Covariance, means: Floats, widths: Integers) -> None:
+    def use_merged(self, sites: Covariance, means: Floats, further: Any) -> None:
         """Have a covariance that it compiled read what `merge` gave."""
         raise NotImplementedError
 

@@ -153,8 +153,8 @@ class Blocks(Structure):
             widths[members[0]] = means.shape[1]
         return merged, widths
 
-    def use_merged(self, sites: Covariance, means: Floats, widths: Integers) -> None:
-        cast(Dense, sites).merge(means, widths)
+    def use_merged(self, sites: Covariance, means: Floats, further: Any) -> None:
+        cast(Dense, sites).merge(means, further)
 
     def query(self, rows: Rows, labels: Collection[str], nugget: float) -> Query:
         return _Query(self, rows, labels, nugget)

@@ -180,10 +180,10 @@ class Kronecker(Structure):
         size = len(self.processes) * int(np.prod(self.shape))
         return Delegated(_Factor(self, nugget), self.count, size, 1 + max(self.kernel_slots))
 
-    def merge(self, means: Floats, weights: Floats, last: int) -> tuple[Floats, Integers]:
-        return means, np.zeros(0, np.intc)
+    def merge(self, means: Floats, weights: Floats, last: int) -> tuple[Floats, None]:
+        return means, None
 
-    def use_merged(self, sites: Covariance, means: Floats, widths: Integers) -> None:
+    def use_merged(self, sites: Covariance, means: Floats, further: Any) -> None:
         cast(Delegated, sites).merge(Tables.of(self.tables(means.T), self.seen))
 
     def slopes(

@@ -8,7 +8,8 @@ observations N W' D y do, whose noise has covariance N = (W' D W)⁻¹.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg.blas import dsyrk, dtrsm
@@ -19,6 +20,7 @@ from gpreg.solvers.bases.nested import spread_over
 
 FEWEST_TRIED = 64  # sites, as the next nodes
 WEAKEST = 0.01  # of the largest variance left among those, for one to be taken
+FEWEST_KEPT = 2  # sets
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -31,7 +33,8 @@ class Nodes:
     precisions: Floats
     noise: Floats  # N
     log_determinant: float  # of N
-    _last: list[tuple[Floats, tuple[Floats, Floats]]] = field(default_factory=list, repr=False)
+    # Of some columns: what they say about the nodes, and the cross-products of what is left.
+    summary: tuple[Floats, ...] = ()
 
     @classmethod
     def among(
@@ -54,17 +57,34 @@ class Nodes:
         """What columns over the sites say about the nodes."""
         return np.asfortranarray(self.noise @ ((columns.T * self.precisions) @ self.kriging).T)
 
-    def split(self, columns: Floats) -> tuple[Floats, Floats]:
-        """The same, and the weighted cross-products of what it leaves of them."""
+    def summarising(self, columns: Floats) -> Nodes:
+        """With all that a solver needs of these columns, in place of the much larger W."""
         observed = self.observed(columns)
         left = (columns.T - observed.T @ self.kriging.T) * np.sqrt(self.precisions)
-        return observed, (left @ left.T).T
+        return replace(self, kriging=np.zeros((0, 0)), summary=(observed, (left @ left.T).T))
 
-    def split_once(self, columns: Floats) -> tuple[Floats, Floats]:
-        """For an array that never changes."""
-        if not (self._last and self._last[0][0] is columns):
-            self._last[:] = [(columns, self.split(columns))]
-        return self._last[0][1]
+    @property
+    def numbers(self) -> int:
+        return sum(each.size for each in (self.kriging, self.noise, self.precisions, *self.summary))
+
+
+class KeptNodes:
+    """The sets that were last made. Chains share them, so no step may trouble another thread."""
+
+    def __init__(self, most_numbers: float) -> None:
+        self.sets: dict[object, Nodes | None] = {}
+        self.most_numbers = most_numbers
+
+    def get(self, make: Callable[..., Nodes | None], *key: object) -> Nodes | None:
+        with suppress(KeyError):
+            return self.sets[key]
+        self.sets[key] = nodes = make(*key)
+        total = 0
+        for age, (old, each) in enumerate(reversed(list(self.sets.items()))):
+            total += each.numbers if each else 0
+            if total > self.most_numbers and age >= FEWEST_KEPT:
+                self.sets.pop(old, None)
+        return nodes
 
 
 def _pivoted_cholesky(

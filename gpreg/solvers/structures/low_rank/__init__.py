@@ -1,0 +1,1 @@
+"""A process held at only as many of its sites as each θ needs."""
