@@ -262,7 +262,10 @@ def rough_or_smooth(rows):
 
 @pytest.mark.parametrize(
     ("formula", "approximate"),
-    [("smooth ~ gp(a, b, c, d)", True), ("rough ~ gp(a, b, kernel='matern12')", False)],
+    [
+        ("smooth ~ gp(a, b, c, d, kernel='rq')", True),
+        ("rough ~ gp(a, b, kernel='matern12')", False),
+    ],
 )
 def test_auto_approximates_only_where_that_agrees_with_the_exact_model(formula, approximate):
     train = rough_or_smooth(800)

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gpreg
+from gpreg.marginal.approximation_check import MOST_SHIFT, MOST_TAIL_ERROR
 from gpreg.marginal.likelihood import marginal_for
 from gpreg.mcmc import sampler, start
 from gpreg.mcmc.cheap_moves import CheapMoves
@@ -68,7 +69,11 @@ def test_few_nodes_give_the_likelihood_wherever_a_chain_may_go(term, values):
         falls.append(-exact(theta))
         sizes.add(len(own.solver.sites.nodes.x))
     reached = np.array(falls) < min(falls) + 30
-    assert reached.sum() > 25 and 0 < np.abs(errors)[reached].max() < 0.15
+    # A rough kernel's length-scales are rounded much further, so it has the limits of Vecchia's.
+    # The errors' sd bounds the shift of any posterior mean, in posterior sds.
+    most = MOST_TAIL_ERROR if plan.structure.rounding.power else 0.15
+    errors = np.array(errors)[reached]
+    assert reached.sum() > 25 and 0 < np.abs(errors).max() < most and errors.std() < MOST_SHIFT
     assert len(sizes) > 3 and np.median([*sizes]) < plan.site_count / 2
 
 

@@ -30,8 +30,9 @@ from gpreg.solvers.structures.low_rank.rounding import Rounding
 # The variance left out, summed over the sites in units of their noise, is at most √nodes times the
 # plan's tolerance times this, and never more than LOOSEST × √nodes.
 PER_TOLERANCE, LOOSEST = 4, 0.02
-# A rough kernel may leave out so many times more, which is spread thinly like the noise itself.
-ROUGH = 6
+# What a rough kernel leaves out is spread thinly, like the noise itself. So it may be THIN over the
+# rounding's power times as much, up to a limit.
+THIN, ROUGHEST = 9, 6
 LEAST_ERROR = 1e-11  # of the variance, over √nodes, that rounding allows
 TYPICAL_ROOT = 20  # of the number of nodes, for an estimate of that number
 # A θ that needs so many times the planned nodes is ruled out, since its cost would have no bound.
@@ -70,10 +71,10 @@ class LowRank(Structure):
         demand, tolerance = request.demand, min(PER_TOLERANCE * request.tolerance, LOOSEST)
         # Only the one whose basis would be the widest is worth holding in this way.
         for process in [each for each in request.processes if _can_hold(each)][:1]:
-            tolerance *= 1 if process.layout.smooth else ROUGH
             if request.is_met_by([process]) and demand.error(process, tolerance) >= LEAST_ERROR:
                 rounding = Rounding.for_search(process.layout, _roughest(process, demand))
-                own = cls((process,), tolerance, rounding)._planned(demand)
+                rough = np.clip(THIN / rounding.power, 1, ROUGHEST) if rounding.power else 1
+                own = cls((process,), float(rough * tolerance), rounding)._planned(demand)
                 if request.solver == "low_rank" or own.typical <= WIDEST * own._points:
                     yield own
 
