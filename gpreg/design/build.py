@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpreg._memory import require_memory
 from gpreg._types import Floats, Mask
 from gpreg.design.aliasing import find_aliased, is_constant
 from gpreg.design.arrays import Rows
@@ -98,6 +99,7 @@ def build_design(
         if isinstance(coding.like, np.ndarray):  # it may be text that spells numbers
             columns[key] = to_numbers(columns[key], key)
     factors, values = _learn_factors(plan, table, columns)
+    _require_room_for_levels(plan, factors, values)
     reserved = _PARAMETER_NAMES + left.family.parameter_names
     blocks, names, submodels = plan_submodels(spec, plan, factors, reserved)
     numbers, number_values = _learn_numbers(plan, columns)
@@ -219,6 +221,18 @@ def _learn_factors(
                 f"The column {name!r} is constant, so it has no effect to estimate. Leave it out."
             )
     return factors, values
+
+
+def _require_room_for_levels(
+    plan: RightSide, factors: Mapping[str, Variable], values: Mapping[str, Floats]
+) -> None:
+    for key in dict.fromkeys(key for term in plan.terms for key in term):
+        if (levels := len(factors[key].levels)) > 1:
+            require_memory(
+                float(len(values[key])) * levels,
+                f"A column for each of the {levels:,} levels of {factors[key].label}",
+                "Make it a random effect, as in (1 | g), which needs no such columns.",
+            )
 
 
 def _learn_numbers(

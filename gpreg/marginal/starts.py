@@ -50,7 +50,7 @@ def typical_starts(problem: Problem) -> list[tuple[Floats, Floats]]:
 
 
 def screened_starts(problem: Problem, plan: Plan) -> Screened | None:
-    """None if all the rows are as quick as a sample."""
+    """None if all the rows are as quick as a sample, or the linear terms would fit one exactly."""
     n, structure = len(problem.rows), plan.structure
     slow = plan.operations() > COSTLY
     if many_sites := structure is not None and structure.count >= 2 * SCREENING_ROWS:
@@ -61,7 +61,7 @@ def screened_starts(problem: Problem, plan: Plan) -> Screened | None:
         rows, rate = np.random.default_rng(0).choice(n, size, replace=False), 0.5
     else:
         return None
-    if 2 * rows.size > n:
+    if 2 * rows.size > n or rows.size <= plan.fixed.shape[1]:
         return None
     sample = problem.sample_of(rows)
     plan = sample.adopt(plan)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import gpreg
+from gpreg import _memory
 from gpreg.solvers.conditional import Conditional
 
 
@@ -34,3 +35,9 @@ def test_very_large_crossed_effects_beside_a_rough_curve_are_sent_to_mcmc(left):
     formula = f"{left} ~ gp(x, kernel='matern12') + (1 | a) + (1 | b)"
     with pytest.raises(gpreg.DataError, match="method='mcmc'"):
         gpreg.fit(formula, crossed(100_000, 10_000, 8000), method="reml")
+
+
+def test_a_factor_too_wide_for_memory_is_refused_before_its_columns_are_made(monkeypatch):
+    monkeypatch.setattr(_memory, "machine_bytes", lambda: 1e7)
+    with pytest.raises(gpreg.DataError, match=r"200 levels of C\(a\).*random effect"):
+        gpreg.fit("y ~ C(a)", crossed(5000, 200, 2))
