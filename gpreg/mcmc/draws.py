@@ -92,7 +92,7 @@ class PooledDraws:
         problem, plan = self.spec.problem, replace(self.spec.plan)  # without its matrices
         kept = strided(self.traces)
         values, coefficients = np.concatenate(self.draws)[kept], self.coefficients[kept]
-        operations = plan.operations(np.count_nonzero(coefficients) / kept.size)
+        operations = plan.report_operations(np.count_nonzero(coefficients) / kept.size)
         if (
             problem.unchanging
             and problem.processes

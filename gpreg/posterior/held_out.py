@@ -50,7 +50,8 @@ def given_others(model: Predictor | Integrator, count: int | None) -> HeldOut:
     """
     fit = model.fit
     problem, response = fit.problem, fit.problem.response
-    affordable = min(CELLS / len(problem.rows), OPERATIONS / (fit.plan.solved.operations() + 1))
+    operations = fit.plan.solved.report_operations() + 1
+    affordable = min(CELLS / len(problem.rows), OPERATIONS / operations)
     count = count or int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS))
     chosen = fit.evenly(min(count, len(fit.values)))
     lone = _lone_rows(fit)

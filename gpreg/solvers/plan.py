@@ -258,6 +258,11 @@ class Plan:
         total += sum(basis.operations(min(columns / most, 1)) for basis in self.bases)
         return total + (self.structure.operations(m) if self.structure else 0)
 
+    def report_operations(self, columns: float | None = None) -> float:
+        """The same with η's variance at the rows, which reports of a fit need."""
+        further = self.structure.variance_operations() if self.structure else 0
+        return self.operations(columns) + further
+
     def on(self, processes: Sequence[Process], fixed: Floats, fixed_prior: Floats) -> Plan:
         """The same representation of the same terms, at other rows."""
         new = {process.label: process for process in processes}

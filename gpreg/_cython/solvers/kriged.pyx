@@ -14,6 +14,7 @@ from libc.math cimport (
 from libc.string cimport memcpy, memset
 
 import numpy as np
+from scipy.linalg.blas import dtrmm
 
 from gpreg._cython.kernels.kernel cimport Kernel, Points
 from gpreg._cython.math.linalg cimport (
@@ -273,8 +274,10 @@ cdef class Kriged(Covariance):
         """P = D − D W V W' D, where the nodes have variance V = N − N (K + N)⁻¹ N."""
         kriging, precisions = np.asarray(self.kriging), self.scale * np.asarray(self.weights)
         noise = np.asarray(self.noise) / self.scale
-        of_nodes = noise - noise @ self.inverse() @ noise
-        variances = np.einsum("ij,ij->i", kriging @ of_nodes, kriging)
+        explained = self.whitened_rows(np.array(noise, order="F"))
+        of_nodes = noise - explained @ explained.T
+        of_nodes[np.diag_indices(self.size)] /= 2  # so that one triangle gives half of w'Vw
+        variances = 2 * np.einsum("ij,ij->i", dtrmm(1.0, of_nodes, kriging, side=1), kriging)
         return precisions * (1 - precisions * variances)
 
     def noise_share(self):

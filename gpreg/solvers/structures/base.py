@@ -161,6 +161,10 @@ class Structure(ABC):
     def operations(self, columns: float) -> float:
         """Roughly the floating-point work for one θ, beside so many columns of Φ."""
 
+    def variance_operations(self) -> float:
+        """The further work for its variance at every site, if that far exceeds `operations`."""
+        return 0.0
+
     def setup(self, columns: float, evaluations: int) -> float:
         """Any further work that so many θ bring between them."""
         return 0.0

@@ -201,6 +201,10 @@ class LowRank(Structure):
         m, n = float(self.typical), self._points
         return m**3 / 3 + m**2 * (columns + 110) + m * (columns + 10) ** 2 + 30 * n
 
+    def variance_operations(self) -> float:
+        m, n = float(self.typical), self._points
+        return m**2 * (n + 2 * m) + 200 * m * n
+
     def setup(self, columns: float, evaluations: int) -> float:
         """A search also passes over the sites at each θ, which a sampler does once for a set."""
         m, n = float(self.typical), self._points
