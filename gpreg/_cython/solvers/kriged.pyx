@@ -90,7 +90,7 @@ cdef class Kriged(Covariance):
     cdef const double[::1, :] x, kriging, noise, observed, remainder
     cdef double[::1] root, prior_root, scratch
     cdef double[::1, :] inverted
-    cdef bint is_inverted
+    cdef bint has_kriging, is_inverted
     cdef double nugget, scale, mean_precision, noise_log_determinant
     cdef int size  # the number of nodes
 
@@ -123,7 +123,7 @@ cdef class Kriged(Covariance):
         *scales, ratio = [exp(each) for each in self.lattice.point]
         if reweighted:
             self.proportions = np.asarray(self.shape, np.float32).tobytes()
-        self.size = 0
+        self.size, self.has_kriging = 0, False
         if not (isfinite(ratio + sum(scales)) and min(scales) > 0):
             return False
         nodes = self.nodes = self.choose(tuple(scales), self.count * ratio, self.proportions)
@@ -133,8 +133,6 @@ cdef class Kriged(Covariance):
         self.weights, self.noise_log_determinant = nodes.precisions, nodes.log_determinant
         if self.is_merged:
             self.observed, self.remainder = nodes.summary
-        else:
-            self.kriging = nodes.kriging
         cdef Py_ssize_t size = self.x.shape[0]
         if size * size > self.root.shape[0]:
             self.root, self.prior_root = np.empty(size * size), np.empty(size * size)
@@ -184,6 +182,13 @@ cdef class Kriged(Covariance):
         trsm(b"R", b"T", count, n, &self.root[0], n, work, count)
         syrk(b"N", count, n, 1, work, count, 1, out, count)
 
+    cdef const double* weights_on_nodes(self) noexcept nogil:
+        """W, which a prediction never needs."""
+        if not self.has_kriging:
+            with gil:
+                self.kriging, self.has_kriging = self.nodes.kriging(), True
+        return &self.kriging[0, 0]
+
     cdef double* split(self, double* matrix, int columns) noexcept nogil:
         """Returns Y, with as much room again after it, and leaves the remainder in M."""
         cdef Py_ssize_t i, j, n = self.size, sites = self.count
@@ -196,7 +201,7 @@ cdef class Kriged(Covariance):
         for j in range(columns):
             for i in range(sites):
                 weighted[i + j * sites] = self.weights[i] * matrix[i + j * sites]
-        cdef const double* kriging = &self.kriging[0, 0]
+        cdef const double* kriging = self.weights_on_nodes()
         gemm(b"T", b"N", n, columns, sites, 1, kriging, sites, weighted, sites, 0, sums, n)
         gemm(b"N", b"N", n, columns, n, 1, &self.noise[0, 0], n, sums, n, 0, observed, n)
         gemm(b"N", b"N", sites, columns, n, -1, kriging, sites, observed, n, 1, matrix, sites)
@@ -223,7 +228,7 @@ cdef class Kriged(Covariance):
         trsm(b"L", b"N", n, columns, &self.root[0], n, observed, n)
         trsm(b"L", b"T", n, columns, &self.root[0], n, observed, n)
         gemm(b"N", b"N", n, columns, n, inverse, &self.noise[0, 0], n, observed, n, 0, errors, n)
-        cdef const double* kriging = &self.kriging[0, 0]
+        cdef const double* kriging = self.weights_on_nodes()
         gemm(b"N", b"N", sites, columns, n, 1, kriging, sites, errors, n, 1, matrix, sites)
         for j in range(columns):
             for i in range(sites):
@@ -236,10 +241,10 @@ cdef class Kriged(Covariance):
         if op == b"N":
             memcpy(own, x, n * sizeof(double))
             trmv(op, n, &self.prior_root[0], n, own)
-            gemv(op, sites, n, 1, &self.kriging[0, 0], sites, own, 0, out)
+            gemv(op, sites, n, 1, self.weights_on_nodes(), sites, own, 0, out)
         else:
             memset(out, 0, sites * sizeof(double))
-            gemv(op, sites, n, 1, &self.kriging[0, 0], sites, x, 0, out)
+            gemv(op, sites, n, 1, self.weights_on_nodes(), sites, x, 0, out)
             trmv(op, n, &self.prior_root[0], n, out)
 
     def whitened_rows(self, double[::1, :] matrix):
@@ -272,6 +277,7 @@ cdef class Kriged(Covariance):
 
     def invert(self):
         """P = D − D W V W' D, where the nodes have variance V = N − N (K + N)⁻¹ N."""
+        self.weights_on_nodes()
         kriging, precisions = np.asarray(self.kriging), self.scale * np.asarray(self.weights)
         noise = np.asarray(self.noise) / self.scale
         explained = self.whitened_rows(np.array(noise, order="F"))
@@ -286,6 +292,7 @@ cdef class Kriged(Covariance):
 
     def gradient(self, values, left, right):
         """Σ (P − left right') ⊙ ∂(W K W')."""
+        self.weights_on_nodes()
         left, right = [np.asarray(self.kriging).T @ each for each in (left, right)]
         weight = self.inverse() - (right @ left.T).T
         return self.kernel.gradient(values, self.x, weight, self.nugget)

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.linalg.blas import dsyrk, dtrsm
@@ -23,72 +24,85 @@ WEAKEST = 0.01  # of the largest variance left among those, for one to be taken
 FEWEST_KEPT = 2  # sets
 GOLDEN = (5**0.5 - 1) / 2
 
+Correlation = Callable[[Floats, Floats], Floats]
+
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
     """For sites with these `precisions`, or any multiple of them."""
 
     x: Floats  # (nodes, inputs)
-    kriging: Floats  # W: (sites, nodes)
+    to_sites: Callable[[], Floats]  # the correlations with them that set W: (sites, nodes)
+    root: Floats  # of those among the nodes
     precisions: Floats
     noise: Floats  # N
     log_determinant: float  # of N
+    held: Floats | None  # W, which is large and can be found again
     # Of some columns: what they say about the nodes, and the cross-products of what is left.
     summary: tuple[Floats, ...] = ()
 
     @classmethod
-    def among(
-        cls,
-        x: Floats,
-        precisions: Floats,
-        correlation: Callable[[Floats, Floats], Floats],
-        error: float,
-    ) -> Nodes:
+    def among(cls, x: Floats, precisions: Floats, correlation: Correlation, error: float) -> Nodes:
         """Enough to miss at most `error` × √nodes of the variance, in the weighted mean."""
         chosen, factor = _pivoted_cholesky(x, precisions / precisions.sum(), correlation, error)
-        kriging = dtrsm(1.0, factor[chosen], factor, side=1, lower=1)
-        root = dpotrf(dsyrk(1.0, kriging * np.sqrt(precisions)[:, None], trans=1))[0]
-        log_determinant = -2 * float(np.log(root.diagonal()).sum())
-        noise = dpotri(root, overwrite_c=1)[0]
+        nodes, root = np.asfortranarray(x[chosen]), np.asfortranarray(factor[chosen])
+        kriging = dtrsm(1.0, root, factor, side=1, lower=1, overwrite_b=1)
+        gram = dpotrf(dsyrk(1.0, kriging * np.sqrt(precisions)[:, None], trans=1))[0]
+        log_determinant = -2 * float(np.log(gram.diagonal()).sum())
+        noise = dpotri(gram, overwrite_c=1)[0]
         noise += np.triu(noise, 1).T
-        return cls(np.asfortranarray(x[chosen]), kriging, precisions, noise, log_determinant)
+        to_sites = partial(correlation, x, nodes)
+        return cls(nodes, to_sites, root, precisions, noise, log_determinant, kriging)
 
-    def observed(self, columns: Floats) -> Floats:
-        """What columns over the sites say about the nodes."""
-        return np.asfortranarray(self.noise @ ((columns.T * self.precisions) @ self.kriging).T)
+    def kriging(self) -> Floats:
+        """W: (sites, nodes)."""
+        return self._over_correlations(self.to_sites()) if self.held is None else self.held
+
+    def _over_correlations(self, rows: Floats) -> Floats:
+        white = dtrsm(1.0, self.root, rows, side=1, lower=1, trans_a=1, overwrite_b=1)
+        return dtrsm(1.0, self.root, white, side=1, lower=1, overwrite_b=1)
+
+    def observed(self, rows: Floats) -> Floats:
+        """What each row, which runs over the sites, says about the nodes: a column for each."""
+        sums = self._over_correlations((rows * self.precisions) @ self.to_sites())
+        return (sums @ self.noise).T
 
     def summarising(self, columns: Floats) -> Nodes:
-        """With all that a solver needs of these columns, in place of the much larger W."""
-        observed = self.observed(columns)
-        left = (columns.T - observed.T @ self.kriging.T) * np.sqrt(self.precisions)
-        return replace(self, kriging=np.zeros((0, 0)), summary=(observed, (left @ left.T).T))
-
-    @property
-    def numbers(self) -> int:
-        return sum(each.size for each in (self.kriging, self.noise, self.precisions, *self.summary))
+        """With all that a solver needs of these columns, in place of W."""
+        kriging = self.kriging()
+        observed = (columns.T * self.precisions) @ kriging @ self.noise
+        left = (columns.T - observed @ kriging.T) * np.sqrt(self.precisions)
+        return replace(self, held=None, summary=(observed.T, (left @ left.T).T))
 
 
 class KeptNodes:
     """The sets that were last made. Chains share them, so no step may trouble another thread."""
 
     def __init__(self, most_numbers: float) -> None:
+        """A search gives no room, and then keeps its last few sets whole."""
         self.sets: dict[object, Nodes | None] = {}
         self.most_numbers = most_numbers
+
+    def __reduce__(self) -> tuple[type, tuple[float]]:
+        return KeptNodes, (self.most_numbers,)
 
     def get(self, make: Callable[..., Nodes | None], *key: object) -> Nodes | None:
         with suppress(KeyError):
             return self.sets[key]
-        self.sets[key] = nodes = make(*key)
+        return self.keep(make(*key), *key)
+
+    def keep(self, nodes: Nodes | None, *key: object) -> Nodes | None:
+        self.sets[key] = replace(nodes, held=None) if nodes and self.most_numbers else nodes
         total = 0
         for age, (old, each) in enumerate(reversed(list(self.sets.items()))):
-            total += each.numbers if each else 0
+            total += sum(own.size for own in (each.root, each.noise, *each.summary)) if each else 0
             if total > self.most_numbers and age >= FEWEST_KEPT:
                 self.sets.pop(old, None)
         return nodes
 
 
 def _pivoted_cholesky(
-    x: Floats, shares: Floats, correlation: Callable[[Floats, Floats], Floats], error: float
+    x: Floats, shares: Floats, correlation: Correlation, error: float
 ) -> tuple[Integers, Floats]:
     """The pivots, and the factor's columns. Each batch is chosen greedily among sites that are
     spread over the variance still left, which does as well as choosing among them all."""

@@ -46,7 +46,7 @@ SETS_IN_A_RUN = 50  # of nodes, that a sampler visits with the finest steps
 NEW_SETS = 0.2  # for each step of a search
 ROUNDED_UP = 1.15  # the nodes of a set, over those that its θ needs, with the finest steps
 SHORTEST_SHARE = 0.02  # of a run, at its shortest length-scales
-KEPT_NUMBERS = 2.5e7  # in the sets that a sampler keeps
+KEPT_NUMBERS = 6e7  # in the sets that a sampler keeps
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +154,8 @@ class LowRank(Structure):
         return KeptNodes(KEPT_NUMBERS if self._serves_run else 0)
 
     def _summarised(self, means: Floats, *key: object) -> Nodes | None:
-        nodes = self._kept.get(self._choose, *key)
+        """Always afresh, so that the draws do not depend on which sets are still kept."""
+        nodes = self._kept.keep(self._choose(*key), *key)
         return nodes and nodes.summarising(means)
 
     def _choose(self, scales: tuple[float, ...], ratio: float, precisions: bytes) -> Nodes | None:
@@ -166,7 +167,7 @@ class LowRank(Structure):
         bounded = self.most < self.count
         if bounded and self._rank(*rounding.least_demanding(values, error)) > self.most:
             return None
-        correlation = partial(layout.compile().matrix, values)
+        correlation = partial(layout.covariance, values)
         weights = np.frombuffer(precisions, np.float32).astype(float)
         return Nodes.among(self.inputs, weights, correlation, error)
 
@@ -175,7 +176,7 @@ class LowRank(Structure):
         return Kriged(kernel, self.count, nugget, self.rounding.compile(), choose)
 
     def merge(self, means: Floats, weights: Floats, last: int) -> tuple[Floats, KeptNodes]:
-        return means, KeptNodes(2 * KEPT_NUMBERS)
+        return means, KeptNodes(KEPT_NUMBERS)
 
     def use_merged(self, sites: Covariance, means: Floats, further: Any) -> None:
         cast(Kriged, sites).merge(partial(further.get, partial(self._summarised, means)))
@@ -253,7 +254,7 @@ class _Query(Query):
         self, values: Floats, noise: Floats, observed: Floats, variance: bool
     ) -> tuple[Floats, Floats | None]:
         cross = self._cross(values, noise)
-        means = self.sites.solved_at_nodes(self.sites.nodes.observed(observed.T)).T @ cross.T
+        means = self.sites.solved_at_nodes(self.sites.nodes.observed(observed)).T @ cross.T
         if not variance:
             return means, None
         explained = self.sites.whitened_rows(cross)
