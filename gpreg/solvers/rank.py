@@ -14,7 +14,6 @@ from gpreg.solvers.process import Process, distinct_rows
 COUNTED_POINTS = 4000
 BALL_SHARES = (1.0, np.pi / 4, np.pi / 6)  # of a cube, by dimension
 MOST_EIGENVALUES = 4000
-SIDE = 4  # of a cell, in spacings
 SATURATED = 0.6
 SPACINGS = np.geomspace(1e-5, 3, 12)
 OFF_CENTRE = 0.15  # in a cell of a grid: where kriging misses about its mean
@@ -34,12 +33,12 @@ def estimated_rank(process: Process, values: Floats, error: float) -> int:
     d = layout.dimension
     if d > len(BALL_SHARES):
         return min(_by_spectrum(x, error), len(points))
-    if layout.separable:  # in each cell, no more than the frequencies that matter
-        counts = _cell_counts(x, np.pi / np.sqrt(-2 * np.log(error / 2)))
-        needed = np.minimum(counts, BALL_SHARES[d - 1] * SIDE**d)
+    if layout.separable:  # in a cell four spacings wide, no more than the frequencies that matter
+        counts = _cell_counts(x, 4 * np.pi / np.sqrt(-2 * np.log(error / 2)))
+        needed = np.minimum(counts, BALL_SHARES[d - 1] * 4**d)
     else:  # no more than a grid has, and fewer as the nodes themselves, which miss nothing, add up
-        counts = _cell_counts(x, _kriging_spacing(kernel, values, error))
-        needed = 1 / (1 / counts + 1 / (BALL_SHARES[d - 1] * SIDE**d))
+        counts = _cell_counts(x, 2 * _kriging_spacing(kernel, values, error))
+        needed = 1 / (1 / counts + 1 / (BALL_SHARES[d - 1] * 2**d))
     # A sample that is mostly needed says only that more of the points are.
     saturated = len(x) < len(points) and needed.sum() > SATURATED * len(x)
     return len(points) if saturated else int(min(needed.sum() + 2, len(points)))
@@ -52,8 +51,8 @@ def error_power(layout: KernelLayout, values: Floats) -> float:
     return float(np.ptp(np.log(errors)) / max(np.ptp(np.log(spacings)), 1e-9))
 
 
-def _cell_counts(x: Floats, spacing: float) -> Integers:
-    return np.bincount(distinct_rows(x // (SIDE * spacing))[0])
+def _cell_counts(x: Floats, side: float) -> Integers:
+    return np.bincount(distinct_rows(x // side)[0])
 
 
 def _kriging_spacing(kernel: Kernel, values: Floats, error: float) -> float:
