@@ -18,7 +18,7 @@ from gpreg.solvers.process import Process, distinct_rows
 from gpreg.solvers.singular import gaussian_draws
 from gpreg.solvers.structures.base import Query, Request, Structure
 
-WIDEST = 0.35  # the share of the range that the kernel reaches, beyond which a band saves little
+WIDEST = 0.6  # the share of the range that the kernel reaches, beyond which a band saves little
 ROOM = 4  # times the planned reach. A θ beyond it is ruled out, and one near it gets a new plan.
 FEW_SITES = 700  # for which even a whole matrix is quick, so that no θ is ruled out
 PHASES = 2**32  # of a period that are told apart, which is far more than rounding disturbs
@@ -38,6 +38,7 @@ class Banded(Structure):
     axis: int  # the input along which the sites are sorted
     period: float  # or zero. With one, the sites are the distinct phases.
     share: float  # of the keys' range, that the kernel reaches at its longest
+    typical: float = 1.0  # the same at typical values, if that is less
 
     @classmethod
     def candidates(cls, request: Request) -> Iterator[Structure]:
@@ -50,9 +51,10 @@ class Banded(Structure):
                 scales = process.layout.compile().scales(values)
                 axis = int(np.argmax(np.ptp(process.extent, axis=0) / scales))
                 own = cls((process,), axis, 0.0 if slot is None else values[slot], 1.0)
-                own = replace(own, share=own._share_at(request.demand))
+                typical = own._share_at(replace(request.demand, longest=None))
+                own = replace(own, share=own._share_at(request.demand), typical=typical)
                 own = request.remembered(own)
-                saves = own.share < WIDEST and own.count > 3 * PANEL_COLUMNS
+                saves = typical <= WIDEST and own.count > 3 * PANEL_COLUMNS
                 if saves or request.solver == "banded":
                     yield own
 
@@ -111,19 +113,27 @@ class Banded(Structure):
     def query(self, rows: Rows, labels: Collection[str], nugget: float) -> Query:
         return _Query(self, self.processes[0].inputs(rows), self._reach, nugget)
 
-    @cached_property
-    def _heights(self) -> Floats:
+    def _heights(self, share: float) -> Floats:
         """Of the band, in each site's column."""
         keys = self.keys(self.inputs)
-        ends = np.searchsorted(keys, keys + self.share * self._span)
+        ends = np.searchsorted(keys, keys + share * self._span)
         return ends - np.arange(keys.size) + float(PANEL_COLUMNS)
 
+    @cached_property
+    def _typical_heights(self) -> Floats:
+        return self._heights(min(self.share, self.typical))
+
+    @cached_property
+    def _tallest(self) -> float:
+        return float(self._heights(self.share).max())
+
     def operations(self, columns: float) -> float:
-        each = self._heights * (self._heights + 3 * columns + 110 + 2 * self.inputs.shape[1])
+        heights = self._typical_heights
+        each = heights * (heights + 3 * columns + 110 + 2 * self.inputs.shape[1])
         return float(each.sum()) + self.count * (columns + 10) ** 2 + 5e4
 
     def numbers(self) -> float:
-        return 3.0 * self.count * min(ROOM * self._heights.max(), self.count)
+        return 3.0 * self.count * min(ROOM * self._tallest, self.count)
 
     def screening_rows(self, count: int) -> Integers:
         """A run of neighbours shows short length-scales, and scattered rows show long ones."""
