@@ -12,6 +12,7 @@ import numpy as np
 from gpreg._cython.kernels.grouped import Effects, Masked
 from gpreg._cython.kernels.kernel import Kernel
 from gpreg._types import Floats
+from gpreg.kernels.pools import Pools
 
 TYPICAL_LIST = 16  # inputs
 
@@ -25,6 +26,7 @@ class FactorLayout:
     shape_slot: int | None = None
     # Where it reads only a list of the inputs: the slots that say which. `slots` then hold 1/ℓ.
     column_slots: tuple[int, ...] = ()
+    pools: Pools | None = None
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,7 @@ class KernelLayout:
         slots = [summand.sd_slot for summand in self.summands]
         for factor in self.factors:
             slots += [*factor.slots, factor.shape_slot, *factor.column_slots]
+            slots += [factor.pools.slot] if factor.pools else []
         return frozenset(slot for slot in slots if slot is not None)
 
     @property
@@ -137,10 +140,12 @@ class KernelLayout:
         """In one evaluation; for a list, typically."""
         return min(self.centre.size, TYPICAL_LIST) if self.reads_list else self.centre.size
 
-    def reading_list(self, column_slots: tuple[int, ...], slots: tuple[int, ...]) -> KernelLayout:
+    def reading_list(
+        self, column_slots: tuple[int, ...], slots: tuple[int, ...], pools: Pools | None
+    ) -> KernelLayout:
         """A kernel of one factor, on only the inputs that these slots list."""
         ((summand,), (factor,)) = self.summands, self.factors
-        factor = replace(factor, slots=slots, column_slots=column_slots)
+        factor = replace(factor, slots=slots, column_slots=column_slots, pools=pools)
         return replace(self, summands=(replace(summand, factors=(factor,)),))
 
     def on_input(self, q: int) -> KernelLayout:

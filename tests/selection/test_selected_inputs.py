@@ -105,13 +105,55 @@ def test_without_evidence_no_input_gains_from_being_proposed_more_often(monkeypa
     x = rng.normal(size=(6, 60)).cumsum(axis=1)
     data = pd.DataFrame(x).add_prefix("x").assign(y=rng.normal(size=6))
     priors = prefixed(PRIORS | {"level": 2**0.5 * special.ndtri(0.05), "sigma": 1e4})
-    fit = fitted("y ~ gp(., select=True, name='g')", data, priors=priors, draws=6000, warmup=200)
+    formula = "y ~ gp(., select=True, name='g')"
+    fit = fitted(formula, data, priors=priors, draws=6000, warmup=200)
     ranked = fit.inclusion.to_numpy()[fit.posterior.drawn.prior.ranked]
     for part in np.split(ranked, [4, 20]):
         assert part.mean() == pytest.approx(0.05, abs=0.007)
     relevances = fit.draws.filter(like="relevance").to_numpy()
     logs = -np.log(relevances[relevances > 0]) / 2
     assert (logs.mean(), logs.var()) == pytest.approx((np.log(2), 1 + 0.5**2), abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("others", "priors", "scaled"),
+    [
+        ("z + gp(w) + (1 + z | id)", {}, True),
+        ("0 + gp(w, kernel='linear')", {}, True),
+        ("z", {"z": stats.norm(0, 1)}, False),
+        ("gp(w)", {"gp(w).sd": 1.0}, False),
+        ("z", {"sigma": stats.uniform(0, 2)}, False),
+    ],
+)
+def test_scaling_sigma_and_the_sds_has_the_effect_that_moves_assume(others, priors, scaled, data):
+    formula = f"y ~ {others} + gp(x0, x1, select=True)"
+    model = gpreg.Model(formula, data.assign(w=data["x5"]), priors=priors)
+    problem = model._problem
+    direction = input_moves.InputUpdate.of(problem, 0).scales.direction
+    assert (direction is not None) == scaled
+    if not scaled:
+        return
+
+    def covariance(theta):
+        values = problem.space.values(theta)
+        parts = (each.layout.covariance(values, each.x, each.x) for each in problem.processes)
+        return sum(parts) + values[problem.family_slot("sigma")] ** 2 * np.eye(len(data))
+
+    start = problem.space.start + 0.3
+    np.testing.assert_allclose(covariance(start + direction), np.e**2 * covariance(start), 1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("others", ["z + gp(x5) + (1 | id)", "mi(gappy)"])
+def test_moves_that_take_the_scale_along_leave_the_same_posterior(others, data, monkeypatch):
+    few = data[:21].assign(gappy=data["z"].mask(data.index % 5 == 0))
+    formula = f"y ~ {others} + gp(x0, x1, x2, select=True, kernel='rq')"
+    first = fitted(formula, few, draws=40_000, warmup=500)
+    monkeypatch.setattr(input_moves, "_scaling", lambda problem: None)
+    second = fitted(formula, few, draws=40_000, warmup=500)
+    np.testing.assert_allclose(first.inclusion, second.inclusion, atol=0.02)
+    for name in first.draws.filter(regex="sd$|sigma|alpha"):
+        assert stats.ks_2samp(first.draws[name], second.draws[name]).statistic < 0.03
 
 
 def truth(data):
@@ -214,7 +256,10 @@ def test_a_fit_saved_in_format_3_predicts_as_it_did():
 
 
 def test_chains_that_cannot_pass_between_sets_are_reported(monkeypatch):
-    """Each of two copies explains the response, and the moves between them are taken away."""
+    """Each of two copies explains the response, and the moves between them are taken away.
+
+    Leaps alone pass between them, as different chains start with each.
+    """
     rng = np.random.default_rng(4)
     x = rng.normal(size=20)
     data = {"a": x, "b": x + 1e-3 * rng.normal(size=20), "y": np.sin(x) + rng.normal(0, 0.1, 20)}
@@ -223,6 +268,8 @@ def test_chains_that_cannot_pass_between_sets_are_reported(monkeypatch):
     np.testing.assert_allclose(fitted(formula, data, **options).inclusion, 0.5, atol=0.1)
     monkeypatch.setattr(input_moves, "HANDINGS", 0)
     monkeypatch.setattr(input_moves, "MOST_PAIRED", 1)
+    np.testing.assert_allclose(fitted(formula, data, **options).inclusion, 0.5, atol=0.1)
+    monkeypatch.setattr(input_moves, "MOST_LEAPS", 0)
     assert "R-hat" in (trouble := fitted(formula, data, **options).posterior.trouble())
     assert "for relevance[" in trouble
 
@@ -273,6 +320,8 @@ def test_select_false_is_a_plain_term(data):
         ("gp(x0, x1, selct=True)", {}, "select"),
         ("gp(x0, select=True, shape='increasing')", {}, "With select=, gp.. has no option"),
         ("gp(x0, x1, expected=1)", {}, "needs select=True"),
+        ("gp(x0, x1, pool=True)", {}, "needs select=True"),
+        ("gp(x0, x1, select=True, pool=8)", {}, "pool= must be True or False"),
         ("gp(x0, x1, select=True, expected=2)", {}, "below the number"),
         ("gp(x0, x1, select=True, structure='rows')", {}, "no structure"),
         ("gp(x0, x1, select=True, penalty='lasso')", {}, "not both"),

@@ -1,13 +1,15 @@
 """The factors of a kernel: stationary, periodic and linear."""
 
 from libc.math cimport M_PI, cos, sin, sqrt
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from gpreg._cython.kernels cimport distances, profiles
-from gpreg._cython.math.linalg cimport dot
+from gpreg._cython.math.linalg cimport cholesky, dot, gemm, syrk, trsm
 from gpreg._cython.kernels.panels cimport BLAS_COLUMNS, Panel, Points, longest_run, top_row
 
 import numpy as np
+
+KEPT_POOLS, KEPT_CELLS = 2039, 3_000_000
 
 PROFILES = {
     "se": profiles.SE,
@@ -24,7 +26,17 @@ PROFILES = {
 
 def make_factor(layout, bint blas):
     kind = {"linear": Factor, "periodic": Periodic}.get(layout.name, Stationary)
-    return (Listed if layout.column_slots else kind)(layout, blas)
+    return (Pooled if layout.pools else Listed if layout.column_slots else kind)(layout, blas)
+
+
+cdef void squared_norms(
+    const double* x, Py_ssize_t count, int features, double* out
+) noexcept nogil:
+    cdef Py_ssize_t i, q
+    memset(out, 0, count * sizeof(double))
+    for q in range(features):
+        for i in range(count):
+            out[i] += x[i + q * count] * x[i + q * count]
 
 
 cdef class Factor:
@@ -53,14 +65,11 @@ cdef class Factor:
 
     cdef Points scale(self, const double* values, Points x, int side) noexcept nogil:
         cdef double* out = &self.scaled[side, 0]
-        cdef double* norms = &self.norms[side, 0]
         cdef double multiplier
         cdef Py_ssize_t i, q
         x = self.features(x, side)
         if side == 0:
             self.raw = x
-        if self.blas:
-            memset(norms, 0, x.count * sizeof(double))
         self.active = 0
         for q in range(self.width * self.inputs):
             multiplier = self.multiplier(values[self.slots[q // self.width]])
@@ -68,11 +77,10 @@ cdef class Factor:
                 continue
             for i in range(x.count):
                 out[i] = multiplier * x.x[i + q * x.stride]
-            if self.blas:
-                for i in range(x.count):
-                    norms[i] += out[i] * out[i]
             out += x.count
             self.active += 1
+        if self.blas:
+            squared_norms(&self.scaled[side, 0], x.count, self.active, &self.norms[side, 0])
         return Points(&self.scaled[side, 0], x.count, x.count)
 
     cdef void prepare(self, const double* values, Points a, Points b) noexcept nogil:
@@ -201,35 +209,38 @@ cdef class Listed(Stationary):
     """φ(s) over a few of many inputs. The parameters list their columns, and 1/ℓ for each."""
 
     cdef int[::1] column_slots
-    cdef const double* values
-    cdef double[:, ::1] gathered
 
     def __init__(self, layout, bint blas):
         super().__init__(layout, blas)
         self.column_slots = np.array(layout.column_slots, dtype=np.intc)
 
-    cdef int reserve(self, int count) except -1:
-        Stationary.reserve(self, count)
-        self.gathered = np.zeros(np.shape(self.scaled))
-        return 0
+    cdef int write_features(
+        self, const double* values, Py_ssize_t column, double rate, Points x, double* out
+    ) noexcept nogil:
+        """Those of one listed input, scaled. It returns how many."""
+        cdef Py_ssize_t i
+        for i in range(x.count):
+            out[i] = rate * x.x[i + column * x.stride]
+        return 1
 
-    cdef double multiplier(self, double value) noexcept nogil:
-        return value
-
-    cdef Points features(self, Points x, int side) noexcept nogil:
-        cdef Py_ssize_t j, column
+    cdef Points scale(self, const double* values, Points x, int side) noexcept nogil:
+        cdef double* out = &self.scaled[side, 0]
+        cdef int j
+        self.active = 0
         for j in range(self.inputs):
-            if self.values[self.slots[j]]:
-                column = <Py_ssize_t> self.values[self.column_slots[j]]
-                memcpy(
-                    &self.gathered[side, j * x.count], x.x + column * x.stride,
-                    x.count * sizeof(double),
+            if values[self.slots[j]]:
+                self.active += self.write_features(
+                    values, <Py_ssize_t> values[self.column_slots[j]], values[self.slots[j]], x,
+                    out + self.active * <Py_ssize_t> x.count,
                 )
-        return Points(&self.gathered[side, 0], x.count, x.count)
+        if self.blas:
+            squared_norms(out, x.count, self.active, &self.norms[side, 0])
+        return Points(out, x.count, x.count)
 
-    cdef void prepare(self, const double* values, Points a, Points b) noexcept nogil:
-        self.values = values
-        Stationary.prepare(self, values, a, b)
+    cdef void adjoint(self, Panel panel, double* weight, double* gradient) noexcept nogil:
+        """The list is never in θ, so it needs no gradient."""
+        if self.has_shape_slope:
+            gradient[self.shape_slot] += dot(panel.size, weight, &self.shape_slope[0])
 
     cdef double roughness(self, const double* values, int input) noexcept nogil:
         cdef int j
@@ -237,6 +248,124 @@ cdef class Listed(Stationary):
         for j in range(self.inputs):
             w += (values[self.column_slots[j]] == input) * values[self.slots[j]] ** 2
         return w
+
+
+cdef class Pooled(Listed):
+    """Each listed input stands for a pool of m, with the distance in `kernels/pools.py`."""
+
+    cdef int size_slot
+    cdef const int[:, ::1] members
+    cdef const double[::1, :] reference
+    cdef const double[::1] spreads
+    cdef double[::1] gathered, root, system
+    # A chain comes back to the same pools at the same points, so their features are kept.
+    cdef double[:, ::1] kept
+    cdef Py_ssize_t[::1] keys  # of each of those: its listed input and its size, in one number
+    cdef double[::1, :] seen  # the points that they are for
+    cdef int seen_count
+
+    def __init__(self, layout, bint blas):
+        super().__init__(layout, blas)
+        self.size_slot, self.members = layout.pools.slot, layout.pools.members
+        self.reference, self.spreads = layout.pools.reference, layout.pools.spreads
+        rows, largest = self.reference.shape[0], self.members.shape[1]
+        self.width = min(rows, largest)
+        self.root, self.system = np.empty(rows * largest), np.empty(self.width * self.width)
+        places = min(KEPT_POOLS, 1 + KEPT_CELLS // (rows * self.width))
+        self.kept, self.keys = np.empty((places, rows * self.width)), np.zeros(places, np.intp)
+        self.seen = np.empty(np.shape(self.reference), order="F")
+
+    cdef int reserve(self, int count) except -1:
+        self.gathered = np.empty(<Py_ssize_t> count * self.members.shape[1])
+        return Stationary.reserve(self, count)
+
+    cdef int pool_size(self, const double* values) noexcept nogil:
+        return max(1, min(<int> values[self.size_slot], self.members.shape[1]))
+
+    cdef int find_root(self, Py_ssize_t column, int m) noexcept nogil:
+        """Set `root` to A, where the pool's R is A'A, and return its rows: min(n, m)."""
+        cdef int i, j, n = self.reference.shape[0]
+        cdef double* root = &self.root[0]
+        for j in range(m):
+            memcpy(root + j * n, &self.reference[0, self.members[column, j]], n * sizeof(double))
+        if m >= n:
+            return n
+        self.factorise(b"T", m, n, 1e-12)  # which allows for exact copies
+        for j in range(m):
+            for i in range(m):
+                root[i + j * m] = self.system[j + i * m] if i <= j else 0
+        return m
+
+    cdef void factorise(self, char op, int size, int inner, double ridge) noexcept nogil:
+        """Set `system` to L, where LL' = op(A) op(A)' + ridge I."""
+        cdef int j, ld = size if op == b"N" else inner
+        syrk(op, size, inner, 1, &self.root[0], ld, 0, &self.system[0], size)
+        for j in range(size):
+            self.system[j * (size + 1)] += ridge
+        cholesky(size, &self.system[0], size)
+
+    cdef void project(self, Py_ssize_t column, int m, Points x, double* out) noexcept nogil:
+        """The members' features at ℓ = 1. If AA' + λI = LL', R (R + λI)⁻¹ has the root L⁻¹A."""
+        cdef int i, j, count = x.count, rank = self.find_root(column, m)
+        cdef const double* member
+        cdef double* gathered = &self.gathered[0]
+        cdef double* root = &self.root[0]
+        cdef double factor, ridge = <double> m / rank
+        self.factorise(b"N", rank, m, ridge)
+        for j in range(m):
+            factor = self.spreads[column] / self.spreads[self.members[column, j]]
+            member = x.x + self.members[column, j] * x.stride
+            for i in range(count):
+                gathered[i + j * <Py_ssize_t> count] = factor * member[i]
+        factor = sqrt(m + ridge) / m
+        gemm(b"N", b"T", count, rank, m, factor, gathered, count, root, rank, 0, out, count)
+        trsm(b"R", b"T", count, rank, &self.system[0], rank, out, count)
+
+    cdef void check_seen(self, Py_ssize_t column, int m, Points x) noexcept nogil:
+        """Forget all that is kept, unless this pool's members are as they were."""
+        cdef Py_ssize_t j, q
+        cdef size_t byte_count = x.count * sizeof(double)
+        cdef bint same = x.count == self.seen_count
+        for j in range(m):
+            q = self.members[column, j]
+            same = same and not memcmp(&self.seen[0, q], x.x + q * x.stride, byte_count)
+        if same:
+            return
+        self.keys[:] = 0
+        self.seen_count = x.count
+        for q in range(self.seen.shape[1]):
+            memcpy(&self.seen[0, q], x.x + q * x.stride, byte_count)
+
+    cdef int write_features(
+        self, const double* values, Py_ssize_t column, double rate, Points x, double* out
+    ) noexcept nogil:
+        cdef int m = self.pool_size(values), rank = min(m, self.reference.shape[0])
+        if m == 1 or not x.count:
+            return Listed.write_features(self, values, column, rate, x, out)
+        cdef Py_ssize_t j, key = column + m * self.members.shape[0]
+        cdef Py_ssize_t place = (column + 37 * m) % self.keys.shape[0]
+        cdef double* features = out
+        if x.count <= self.reference.shape[0] < 2 * x.count:  # as many as the training sites
+            self.check_seen(column, m, x)
+            features = &self.kept[place, 0]
+            if self.keys[place] != key:
+                self.keys[place] = key
+                self.project(column, m, x, features)
+        else:
+            self.project(column, m, x, features)
+        for j in range(rank * <Py_ssize_t> x.count):
+            out[j] = rate * features[j]
+        return rank
+
+    cdef double roughness(self, const double* values, int input) noexcept nogil:
+        cdef int j, r, column, m = self.pool_size(values)
+        cdef double w = 0
+        for j in range(self.inputs):
+            column = <int> values[self.column_slots[j]]
+            for r in range(m if values[self.slots[j]] else 0):
+                if self.members[column, r] == input:
+                    w += (values[self.slots[j]] * self.spreads[column]) ** 2 / m
+        return w / self.spreads[input] ** 2
 
 
 cdef class Periodic(Stationary):

@@ -3,23 +3,28 @@
 Each is judged as a move of θ is: with the curves integrated out, or for a latent response with
 their white noise held. That costs a factorisation, so warm-up learns which moves are worth one. An
 input is proposed for inclusion at about the rate of its posterior odds, and for removal at the
-inverse, each up to once a sweep (Griffin, Łatuszyński and Steel 2021).
+inverse, each up to once a sweep (Griffin, Łatuszyński and Steel 2021). Besides those local moves
+there are leaps, which replace the whole set.
 """
 
 cimport cython
-from libc.math cimport INFINITY, exp, fmax, fmin, log, log1p, pow, sqrt
+from libc.math cimport (
+    INFINITY, M_PI, exp, exp2, expm1, fabs, floor, fmax, fmin, log, log1p, log2, pow, sqrt,
+)
+from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport (
     random_standard_exponential, random_standard_normal, random_standard_uniform,
 )
 
 import numpy as np
 
+from gpreg._cython.math.linalg cimport dot
 from gpreg._cython.math.vector cimport vexp
 from gpreg._cython.mcmc.state cimport State
 from gpreg._cython.mcmc.target cimport Target
 from gpreg._cython.mcmc.update cimport Update
 from gpreg._cython.priors.parameter_map cimport ParameterMap
-from gpreg._cython.selection.inclusion cimport InclusionField, jump
+from gpreg._cython.selection.inclusion cimport InclusionField, Setting, jump
 
 cdef double FEWEST_BIRTHS = 3  # proposed in a sweep, however few inputs the prior expects
 cdef double RAREST_DEATH = 0.1  # the chance in a sweep, for an input that seems certain
@@ -28,14 +33,14 @@ cdef double WEAKER = 1.2  # slab sds; half of the births come from so much longe
 cdef double FAVOURITE = 0.005  # the chance of being offered a place, below which few are its rivals
 cdef double WANTED_ACCEPTANCE = 0.33
 cdef int FIRST_ROUNDS = 40
+cdef int SCALINGS = 10  # steps of the overall scale in a sweep, which are nearly free
 cdef int PRUNING = 25  # sweeps of a new chain, before its large set may raise the prior's level
-cdef int SLAB_ROUNDS = 4, RIDGE_STEPS = 3  # in a sweep
+cdef int SLAB_ROUNDS = 4, RIDGE_STEPS = 2, POOL_STEPS = 6  # in a sweep
 
 
 cdef struct Tuning:
     long sweeps
-    double sd_step, noise_step, stretch_step, ridge_step
-    double sd_power, noise_power  # of the length-scales, as which these grow in a stretch
+    double ridge_step
 
 
 # A set of inputs. The first `size` entries of the arrays count.
@@ -56,6 +61,176 @@ cdef class InputSet:
         for j in range(other.size):
             self.inputs[j], self.logs[j] = other.inputs[j], other.logs[j]
 
+    cdef double mean(self) noexcept nogil:
+        cdef int j
+        cdef double total = 0
+        for j in range(self.size):
+            total += self.logs[j]
+        return total / self.size
+
+    cdef double overall(self) noexcept nogil:
+        """The log of the length-scale that has their total relevance."""
+        cdef int j
+        cdef double total = 0
+        for j in range(self.size):
+            total += exp(-2 * self.logs[j])
+        return -log(total) / 2
+
+
+@cython.final
+cdef class SetMixture:
+    """The proposal that `mcmc/updates/set_mixture.py` describes and fits."""
+
+    cdef const double[::1] weights, constants
+    cdef const double[:, ::1] inclusion, gains, means, precisions, centres
+    cdef const double[:, :, ::1] roots
+    cdef double[::1] point  # θ's scales, and then the overall length-scale
+    cdef double[::1] gaps
+    cdef int last
+
+    def __init__(self, fitted):
+        self.weights, self.constants, self.gains = fitted.weights, fitted.constants, fitted.gains
+        self.inclusion, self.means = fitted.inclusion, fitted.means
+        self.precisions, self.centres, self.roots = fitted.precisions, fitted.centres, fitted.roots
+        self.point, self.gaps = np.zeros((2, self.centres.shape[1]))
+        self.last = self.centres.shape[1] - 1
+
+    cdef bint draw(self, bitgen_t* rng, InputSet out) noexcept nogil:
+        """It sets `point` too. False if the set is empty or too large."""
+        cdef int j, q, k = 0
+        cdef double left = random_standard_uniform(rng) - self.weights[0]
+        while left > 0 and k + 1 < self.weights.shape[0]:
+            k += 1
+            left -= self.weights[k]
+        out.size = 0
+        for q in range(self.inclusion.shape[1]):
+            if rng.next_double(rng.state) < self.inclusion[k, q]:
+                if out.size == out.inputs.shape[0]:
+                    return False
+                out.inputs[out.size] = q
+                out.logs[out.size] = (
+                    self.means[k, q] + random_standard_normal(rng) / sqrt(self.precisions[k, q])
+                )
+                out.size += 1
+        for j in range(self.last + 1):
+            self.gaps[j] = random_standard_normal(rng)
+            self.point[j] = self.centres[k, j] + dot(j + 1, &self.roots[k, j, 0], &self.gaps[0])
+        cdef double shift = self.point[self.last] - out.overall()
+        for j in range(out.size):
+            out.logs[j] += shift
+        return out.size > 0
+
+    cdef double log_density(self, InputSet own) noexcept nogil:
+        """Of this set with the scales in `point`, up to a constant."""
+        cdef int j, k, q
+        cdef double term, gap, precision, pull, total = -INFINITY
+        self.point[self.last] = own.overall()
+        for k in range(self.weights.shape[0]):
+            term, precision, pull = self.constants[k], 0, 0
+            for j in range(own.size):
+                q = own.inputs[j]
+                gap = own.logs[j] - self.point[self.last] - self.means[k, q]
+                term += self.gains[k, q] - self.precisions[k, q] * gap * gap / 2
+                precision += self.precisions[k, q]
+                pull += self.precisions[k, q] * gap
+            term += (pull * pull / precision - log(precision)) / 2
+            for j in range(self.last + 1):
+                gap = self.point[j] - self.centres[k, j]
+                gap -= dot(j, &self.roots[k, j, 0], &self.gaps[0])
+                self.gaps[j] = gap / self.roots[k, j, j]
+                term -= self.gaps[j] * self.gaps[j] / 2
+            total = fmax(total, term) + log1p(exp(-fabs(total - term)))
+        return total
+
+
+@cython.final
+cdef class Judge:
+    """It holds θ during a sweep, and decides on each move.
+
+    Multiplying σ and every sd by eᵗ changes a Gaussian response's log likelihood by a known amount,
+    −t (n − p) − Q (e⁻²ᵗ − 1)/2, where Q is its quadratic form. Nearly any move would be held back
+    by what it does to Q. So it takes along the t that restores Q, which costs no factorisation.
+    """
+
+    cdef Target target
+    cdef const double[::1] scaling  # the direction of t in θ; None if the model has none
+    cdef int noise  # with that, σ's coordinate, which is the log of its excess over a floor
+    cdef double[::1] theta, proposal, values
+    cdef double density, prior, quadratic  # at `theta`
+    cdef double freedom  # n − p
+
+    def __init__(self, Target target, scaling, int noise):
+        self.target, self.scaling, self.noise = target, scaling, noise
+        self.theta, self.proposal = np.zeros((2, target.parameters.free + 1))
+        self.values = np.zeros(target.parameters.size)
+        self.freedom = target.observed.shape[0] - (<State> target.current).solver.fixed
+
+    cdef void begin(self) noexcept nogil:
+        cdef int j
+        cdef void* state = self.target.current
+        for j in range(self.target.parameters.free):
+            self.theta[j] = self.proposal[j] = (<State> state).theta[j]
+        self.density, self.prior = self.target.density(), (<State> state).prior
+        self.quadratic = (<State> state).solver.quadratic
+
+    cdef double least_sigma(self) noexcept nogil:
+        return self.target.parameters.slots[self.target.family_slot].lower
+
+    cdef double sigma(self) noexcept nogil:
+        """In the proposal."""
+        return self.least_sigma() + exp(self.proposal[self.noise])
+
+    cdef double scale(self, double t, double quadratic, double* prior) noexcept nogil:
+        """Scale the proposal and update its `prior`. It returns the gain in its log density."""
+        cdef int j
+        cdef double before = prior[0], coordinate = self.proposal[self.noise]
+        cdef double excess = self.sigma() * exp(t) - self.least_sigma()
+        if not excess > 0:
+            return -INFINITY
+        for j in range(self.scaling.shape[0]):
+            self.proposal[j] += t * self.scaling[j]
+        self.proposal[self.noise] = log(excess)
+        cdef double jacobian = t + coordinate - log(excess)
+        prior[0] = self.target.parameters.constrain(&self.proposal[0], &self.values[0])
+        return prior[0] - before + jacobian - t * self.freedom - quadratic * expm1(-2 * t) / 2
+
+    cdef bint decide(self, double density, double prior, double gain) noexcept nogil:
+        if not density - self.density + gain > -random_standard_exponential(self.target.rng):
+            self.proposal[:] = self.theta
+            return False
+        self.theta[:] = self.proposal
+        self.density, self.prior = density, prior
+        return True
+
+    cdef bint attempt(self, double gain) noexcept nogil:
+        """Move to the proposal, or put it back. `gain` is the rest of the log ratio."""
+        cdef void* trial = self.target.trial
+        cdef double density = self.target.evaluate(&self.proposal[0]) if gain > -INFINITY else gain
+        cdef double prior = (<State> trial).prior, quadratic = (<State> trial).solver.quadratic
+        if self.scaling is not None and density > -INFINITY and self.density > -INFINITY:
+            density += self.scale(log(quadratic / self.quadratic) / 2, quadratic, &prior)
+            quadratic = self.quadratic
+        if not self.decide(density, prior, gain):
+            return False
+        self.target.accept()
+        self.quadratic = quadratic
+        return True
+
+    cdef void finish(self) noexcept nogil:
+        """Let Q move too, and bring the target's state to θ."""
+        cdef int _
+        cdef double t, prior, density
+        if self.scaling is None:
+            return
+        for _ in range(SCALINGS):
+            t = 2 * random_standard_normal(self.target.rng) / sqrt(2 * fmax(self.freedom, 1))
+            prior = self.prior
+            density = self.density + self.scale(t, self.quadratic, &prior)
+            if self.decide(density, prior, 0):
+                self.quadratic *= exp(-2 * t)
+        self.target.evaluate(&self.theta[0])
+        self.target.accept()
+
 
 @cython.final
 cdef class InputMoves(Update):
@@ -69,65 +244,89 @@ cdef class InputMoves(Update):
     cdef double handings
     cdef const double[::1] spreads, boosts, rivals
     cdef const Py_ssize_t[::1] order  # in which a sweep visits the inputs
-    cdef const Py_ssize_t[::1] sds, noise  # coordinates of θ: the term's sds, and any σ
     cdef const int[:, ::1] neighbours
     cdef const double[:, ::1] likeness
-    cdef double[::1] theta, odds, cumulative
+    cdef double[::1] odds, cumulative
+    cdef ParameterMap pool_prior  # of no parameter, without pools
+    cdef int pool_slot
+    cdef double pool_coordinate, pool_size
+    cdef Judge judge
+    cdef double* theta  # the judge's proposal
+    cdef const Py_ssize_t[::1] sds, scales  # coordinates of θ; the second starts with the first
+    cdef const double[:, ::1] following
+    cdef SetMixture mixture
+    cdef int leaps_each
+    cdef long leaps, landings  # that were tried, and accepted
+    cdef double local_chance, level_slope
     cdef double[::1] shares, steps  # learnt for each input: its share of the draws, and its step
     cdef double[:, ::1] sums  # for each input, of 1, x, y, x² and xy, for x = log sd and y = log ℓ
+    cdef double[:, ::1] scale_steps  # learnt for each scale: alone, and with the others following
     cdef Tuning learnt
     cdef double[:, ::1] kept
 
     def __init__(
         self, Target target, bint adapting, InclusionField field, ParameterMap slab_prior,
-        double spread, slots, spreads, sds, noise, boosts, rivals, double handings, neighbours,
-        likeness, order, double coordinate, inputs, logs, tuning,
+        double spread, slots, ParameterMap pool_prior, int pool_slot, spreads, scales, pace, boosts,
+        rivals, double handings, neighbours, likeness, order, double coordinate,
+        double pool_coordinate, inputs, logs, tuning,
     ):
         """It writes the list into those `slots` of the target's map, which must be its own.
 
         `boosts` multiply the prior's odds in proposals, and average 1. Each included input's place
         is offered to one drawn from `rivals`, up to `handings` times a sweep. `likeness` is the
-        chance of trying each of its `neighbours` there, and is the same both ways.
+        chance of trying each of its `neighbours` there, and is the same both ways. `scales` and
+        `pace` are as in `mcmc/updates/input_moves.py`.
         """
         super().__init__(target, adapting)
         self.field, self.slab_prior, self.spread = field, slab_prior, spread
         self.first, self.capacity = slots.start, (slots.stop - slots.start) // 2
-        self.spreads, self.sds, self.boosts, self.count = spreads, sds, boosts, len(boosts)
-        self.noise, self.rivals, self.handings = noise, rivals, handings
+        self.spreads, self.boosts, self.count = spreads, boosts, len(boosts)
+        self.rivals, self.handings = rivals, handings
         self.neighbours, self.likeness, self.order = neighbours, likeness, order
         self.now, self.new = [InputSet(self.capacity, inputs, logs) for _ in range(2)]
         self.places = places = np.full(self.count, -1, np.intc)
         places[inputs] = np.arange(len(inputs))
         self.coordinate, self.prior = coordinate, self.slab_at(coordinate, &self.centre)
-        self.theta = np.zeros(target.parameters.free + 1)
         self.odds, self.cumulative = np.zeros((2, self.count))
-        self.learnt = tuning[0] if tuning else Tuning(0, 0.5, 0.2, 0.5, 0.5, 1.5, 0)
+        self.pool_prior, self.pool_slot = pool_prior, pool_slot
+        self.pool_coordinate = pool_coordinate
+        self.judge = Judge(target, scales.direction, scales.noise)
+        self.theta = &self.judge.proposal[0]
+        self.sds, self.scales = scales.sds, scales.stepped
+        self.following, self.level_slope = pace.following, pace.level_slope
+        self.mixture = SetMixture(pace.mixture) if pace.mixture else None
+        self.leaps_each, self.local_chance = pace.leaps, pace.local_chance
+        self.learnt = tuning[0] if tuning else Tuning(0, 0.5)
         self.shares = np.array(tuning[1]) if tuning else np.zeros(self.count)
         self.steps = np.array(tuning[2]) if tuning else np.ones(self.count)
         self.sums = np.array(tuning[3]) if tuning else np.zeros((self.count, 5))
+        self.scale_steps = np.array(tuning[4]) if tuning else np.full((len(pace.following), 2), 0.5)
         self.written = self.capacity
         self.write(self.now)
+        self.write_pool(pool_coordinate)
 
     def initialise(self):
         """Find the scales that suit the first set, before any input is judged under them."""
-        self.read_theta()
         with nogil:
+            self.judge.begin()
             for _ in range(FIRST_ROUNDS):
                 self.move_scales()
+            self.judge.finish()
         return False
 
     def state(self):
         inputs, logs = np.array(self.now.inputs), np.array(self.now.logs)
-        tuning = self.learnt, np.array(self.shares), np.array(self.steps), np.array(self.sums)
-        size = self.now.size
-        return self.coordinate, inputs[:size], logs[:size], tuning, self.field.state()
+        tuning = self.learnt, *map(np.array, (self.shares, self.steps, self.sums, self.scale_steps))
+        coordinates, size = (self.coordinate, self.pool_coordinate), self.now.size
+        return *coordinates, inputs[:size], logs[:size], tuning, self.field.state()
 
     def begin(self, length, stride):
-        self.kept = np.empty((length, 3 + self.field.structured + 2 * self.capacity))
+        width = 3 + self.field.structured + self.pool_prior.size + 2 * self.capacity
+        self.kept = np.empty((length, width))
 
     def draws(self):
         """A selection's parameters, and then the list."""
-        return {"inputs": np.asarray(self.kept)}
+        return {"inputs": np.asarray(self.kept), "leaps": self.leaps, "landings": self.landings}
 
     cdef int record(self, Py_ssize_t row) except -1 nogil:
         cdef int j
@@ -137,14 +336,36 @@ cdef class InputMoves(Update):
         if self.field.structured:
             out[3] = self.field.lengthscales[self.field.now.grid]
         out += 3 + self.field.structured
+        if self.pool_prior.size:
+            out[0] = self.pool_size
+            out += 1
         for j in range(2 * self.capacity):
             out[j] = self.target.parameters.slots[self.first + j].start
         return 0
 
     cdef int step(self) except -1 nogil:
+        cdef int _
+        self.judge.begin()
+        if self.chance(self.local_chance):
+            self.move_locally()
+        cdef bint pruned = not (self.adapting and self.learnt.sweeps < PRUNING)
+        for _ in range(self.leaps_each * pruned):
+            self.leap()
+        for _ in range(POOL_STEPS * self.pool_prior.free * pruned):
+            self.move_pool()
+        self.judge.finish()
+        for _ in range(SLAB_ROUNDS * self.slab_prior.free):
+            self.move_slab()
+        if pruned:
+            self.mark(self.now)
+            self.field.update(self.rng)
+        if self.adapting:
+            self.learn()
+        return 0
+
+    cdef void move_locally(self) noexcept nogil:
         cdef int j, q, _
         cdef double total = 0
-        self.read_theta()
         vexp(&self.field.log_odds[0], &self.odds[0], self.count)
         for q in range(self.count):
             total += self.favour(q)
@@ -160,18 +381,11 @@ cdef class InputMoves(Update):
                 self.rescale(q)
         for _ in range(self.now.size):
             self.hand_to_neighbour(self.any_place())
-        for _ in range(<int> (self.now.size * self.handings + random_standard_uniform(self.rng))):
+        # Large pools overlap, so that few sets of them are rivals.
+        cdef double handings = self.handings / pow(self.pool_size, 0.25)
+        for _ in range(<int> (self.now.size * handings + random_standard_uniform(self.rng))):
             self.hand_to_favourite(self.any_place())
         self.move_scales()
-        for _ in range(SLAB_ROUNDS * self.slab_prior.free):
-            self.move_slab()
-        for q in range(self.count):
-            self.field.signs[q] = 1 if self.places[q] >= 0 else -1
-        if not (self.adapting and self.learnt.sweeps < PRUNING):
-            self.field.update(self.rng)
-        if self.adapting:
-            self.learn()
-        return 0
 
     cdef void learn(self) noexcept nogil:
         cdef int j, q
@@ -188,11 +402,6 @@ cdef class InputMoves(Update):
             self.sums[q, 2] += y
             self.sums[q, 3] += x * x
             self.sums[q, 4] += x * y
-
-    cdef void read_theta(self) noexcept nogil:
-        cdef int j
-        for j in range(self.target.parameters.free):
-            self.theta[j] = (<State> self.target.current).theta[j]
 
     cdef bint chance(self, double probability) noexcept nogil:
         return self.rng.next_double(self.rng.state) < probability
@@ -225,15 +434,11 @@ cdef class InputMoves(Update):
     cdef bint attempt(self, double gain) noexcept nogil:
         """Move to `new` and `theta`, or put them back. `gain` is the rest of the log ratio."""
         cdef int j
-        cdef double height = self.target.density() - random_standard_exponential(self.rng) - gain
         self.write(self.new)
-        cdef bint moved = gain > -INFINITY and self.target.evaluate(&self.theta[0]) > height
-        if not moved:
+        if not self.judge.attempt(gain):
             self.new.copy(self.now)
             self.write(self.now)
-            self.read_theta()
             return False
-        self.target.accept()
         for j in range(self.now.size):
             self.places[self.now.inputs[j]] = -1
         self.now.copy(self.new)
@@ -352,22 +557,38 @@ cdef class InputMoves(Update):
         if gain > -random_standard_exponential(self.rng):
             self.coordinate, self.centre, self.prior = self.coordinate + step, centre, prior
 
+    cdef double write_pool(self, double coordinate) noexcept nogil:
+        """Give any pools the size for this coordinate, and return its log prior density.
+
+        The size is a power of two, so that the kernel can use a pool's features again.
+        """
+        cdef double size = 1, prior = self.pool_prior.constrain(&coordinate, &size)
+        self.pool_size = exp2(floor(log2(size)))
+        if self.pool_prior.size:
+            self.target.parameters.slots[self.pool_slot].start = self.pool_size
+        return prior
+
+    cdef void move_pool(self) noexcept nogil:
+        cdef double coordinate = self.pool_coordinate + 2 * random_standard_normal(self.rng)
+        cdef double before = self.write_pool(self.pool_coordinate), size = self.pool_size
+        cdef double gain = self.write_pool(coordinate) - before
+        if self.chance(exp(gain)) and (self.pool_size == size or self.attempt(0)):
+            self.pool_coordinate = coordinate
+        self.write_pool(self.pool_coordinate)
+
     cdef void move_scales(self) noexcept nogil:
-        cdef int j, _
-        for j in range(self.sds.shape[0]):
-            self.theta[self.sds[j]] += self.learnt.sd_step * self.stride()
-            self.tune(&self.learnt.sd_step, self.attempt(0))
-        self.stretch()
+        cdef int k, _
+        for k in range(1 + self.scales.shape[0]):
+            self.move_scale(k, False)
+            if self.scales.shape[0]:
+                self.move_scale(k, True)
         for _ in range(RIDGE_STEPS if self.sds.shape[0] else 0):
             self.follow_ridge()
-        for j in range(self.noise.shape[0]):
-            self.theta[self.noise[j]] += self.learnt.noise_step * self.stride()
-            self.tune(&self.learnt.noise_step, self.attempt(0))
 
-    cdef bint attempt_with_slab(self, double step) noexcept nogil:
+    cdef bint attempt_with_slab(self, double step, double gain=0) noexcept nogil:
         """Move to `new` and `theta`, with this step in the slab's coordinate."""
         cdef double centre, prior = self.slab_at(self.coordinate + step, &centre)
-        cdef double gain = prior + self.slab_density(self.new, centre)
+        gain += prior + self.slab_density(self.new, centre)
         if not self.attempt(gain - self.prior - self.slab_density(self.now, self.centre)):
             return False
         self.coordinate, self.centre, self.prior = self.coordinate + step, centre, prior
@@ -394,23 +615,57 @@ cdef class InputMoves(Update):
             mean += change / self.new.size
         self.tune(&self.learnt.ridge_step, self.attempt_with_slab(mean))
 
-    cdef void stretch(self) noexcept nogil:
-        """Lengthen all the length-scales and the slab's median alike, with the sd and σ following.
+    cdef void move_scale(self, int k, bint followed) noexcept nogil:
+        """Step one of θ's scales or, after those, all the length-scales and the slab's median."""
+        cdef int j, last = self.scales.shape[0]
+        cdef double change, step = self.scale_steps[k, followed] * self.stride()
+        for j in range(last + 1):
+            change = step * self.following[k, j] if followed else step * (j == k)
+            if j < last:
+                self.theta[self.scales[j]] += change
+        for j in range(self.new.size):
+            self.new.logs[j] += change
+        self.tune(&self.scale_steps[k, followed], self.attempt_with_slab(change))
 
-        Their powers vary, and warm-up draws them towards those that are accepted.
+    cdef void leap(self) noexcept nogil:
+        """To a set, length-scales and scales from the mixture, wherever they are now.
+
+        The slab's median follows the length-scales, and the prior's level follows the set's size.
         """
         cdef int j
-        cdef double step = self.learnt.stretch_step * self.stride()
-        cdef double further = 0.3 * random_standard_normal(self.rng)
-        cdef double noisier = 0.05 * random_standard_normal(self.rng)
-        for j in range(self.new.size):
-            self.new.logs[j] += step
-        for j in range(self.sds.shape[0]):
-            self.theta[self.sds[j]] += step * (self.learnt.sd_power + further)
-        for j in range(self.noise.shape[0]):
-            self.theta[self.noise[j]] += step * (self.learnt.noise_power + noisier)
-        cdef bint moved = self.attempt_with_slab(step)
-        self.tune(&self.learnt.stretch_step, moved)
-        if moved and self.adapting:
-            self.learnt.sd_power += 2 * self.learning_rate() * further
-            self.learnt.noise_power += 2 * self.learning_rate() * noisier
+        self.leaps += 1
+        if not self.now.size:
+            return
+        cdef double gain = -self.leap_weight(self.now, self.field.now)
+        if not self.mixture.draw(self.rng, self.new):
+            self.new.copy(self.now)
+            return
+        for j in range(self.scales.shape[0]):
+            self.theta[self.scales[j]] = self.mixture.point[j] + self.origin(j)
+        cdef double rise = self.level_slope * (sqrt(self.new.size) - sqrt(self.now.size))
+        cdef Setting setting = self.field.with_level(self.field.now.theta + rise)
+        gain += self.leap_weight(self.new, setting)
+        if self.attempt_with_slab(self.new.mean() - self.now.mean(), gain):
+            self.landings += 1
+            self.field.now = setting
+
+    cdef double leap_weight(self, InputSet own, Setting setting) noexcept nogil:
+        """log(prior/proposal) of a set with `theta`, but for what `attempt_with_slab` adds."""
+        cdef int j
+        self.mark(own)
+        cdef double total = setting.prior + self.field.likelihood(setting, &self.field.local[0])
+        total -= own.size * log(self.spread * sqrt(2 * M_PI))
+        for j in range(self.scales.shape[0]):
+            self.mixture.point[j] = self.theta[self.scales[j]] - self.origin(j)
+        return total - self.mixture.log_density(own)
+
+    cdef double origin(self, int j) noexcept nogil:
+        """Where the judge sets the overall scale, what counts is each sd's ratio to σ."""
+        return log(self.judge.sigma()) if self.judge.noise >= 0 and j < self.sds.shape[0] else 0
+
+    cdef void mark(self, InputSet own) noexcept nogil:
+        """Tell the field which inputs are in."""
+        cdef int j
+        self.field.signs[:] = -1
+        for j in range(own.size):
+            self.field.signs[own.inputs[j]] = 1

@@ -17,7 +17,7 @@ from gpreg.results.terms import grids, roles
 from gpreg.results.terms.curve import CurvePart, TermCurve
 from gpreg.results.terms.effects import Effect, effect_labels, find_effect
 from gpreg.terms.spike_slab.inputs import Relevances
-from gpreg.terms.spike_slab.selection import SELECTED_ABOVE
+from gpreg.terms.spike_slab.selection import MOST_SHOWN, SELECTED_ABOVE
 
 LIKELIEST = 3  # inputs to show, where none is selected
 MOST_PAIRED = 10  # columns, in a table of interactions
@@ -63,7 +63,7 @@ class SelectedEffect(Effect):
     def _likeliest(self, drawn: Relevances) -> list[str]:
         encoder, count = self._design.encoder, np.sum(drawn.inclusion > SELECTED_ABOVE)
         keys = [key for _, key in encoder.inputs[self.gps[0].label].scalars]
-        order = np.argsort(-drawn.inclusion, kind="stable")[: count or LIKELIEST]
+        order = np.argsort(-drawn.inclusion, kind="stable")[: min(count, MOST_SHOWN) or LIKELIEST]
         reads = (encoder.numbers[keys[q]].evaluator.reads for q in order)
         return list(dict.fromkeys(name for names in reads for name in names))
 

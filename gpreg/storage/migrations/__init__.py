@@ -9,6 +9,7 @@ from gpreg.storage.migrations.classes import add_no_classes
 from gpreg.storage.migrations.left_side import gather_arguments
 from gpreg.storage.migrations.new_gaps import keep_coarse_completions
 from gpreg.storage.migrations.penalties import state_widening
+from gpreg.storage.migrations.pools import add_no_pools
 from gpreg.storage.migrations.r_meanings import keep_formula_meanings
 from gpreg.storage.migrations.random_slopes import keep_intercepts_at_zero
 from gpreg.storage.migrations.reports import keep_reports
@@ -30,7 +31,7 @@ _STEPS: dict[int, tuple[Callable[[Record], None], ...]] = {
         state_widening,
         add_no_classes,
     ),
-    3: (),  # format 4 has more kinds of structure
+    3: (add_no_pools,),
 }
 
 

@@ -25,22 +25,22 @@ def keep_formula_meanings(record: Record) -> None:
         typed, formula["text"] = formula["text"], _respelt(formula["text"])
         if "%in%" in typed and not formula["terms"]:
             _keep_random_labels(formula, typed)
-    for options in _parts(formula["terms"], "mi"):
+    for options in parts(formula["terms"], "mi"):
         options["given"] = options["given"] and _respelt(options["given"])
-    for options in _parts(formula["terms"], "summand"):
+    for options in parts(formula["terms"], "summand"):
         options["pieces"]["each"] = _nested(options["pieces"]["each"])
     if Token("symbol", ".") in tokenize(formula["text"]):
         _narrow_dot(formula, record["model"]["data"]["columns"])
 
 
-def _parts(terms: Any, kind: str) -> Iterator[Record]:
+def parts(terms: Any, kind: str) -> Iterator[Record]:
     """The options of each part of this kind in a stored specification."""
     if isinstance(terms, dict):
         if terms.get("part") == kind:
             yield terms["options"]
         terms = list(terms.values())
     for each in terms if isinstance(terms, list) else ():
-        yield from _parts(each, kind)
+        yield from parts(each, kind)
 
 
 def _respelt(text: str) -> str:
@@ -136,5 +136,5 @@ def _narrow_dot(formula: Record, columns: list[str]) -> None:
     left, right = _sides(formula["text"])
     formula["text"] = " ".join([join(left), *narrowed(_pieces(right), ".", names)])
     atoms = [{"expression": name} for name in names]
-    for options in _parts(formula["terms"], "summand"):
+    for options in parts(formula["terms"], "summand"):
         options["pieces"]["each"] = narrowed(options["pieces"]["each"], _DOT, atoms)

@@ -12,7 +12,7 @@ import ast
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import ceil, exp, pi, sqrt
+from math import ceil, exp, log2, pi, sqrt
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +22,7 @@ from scipy.special import ndtri
 from gpreg._types import Floats, Integers, Mask, Matrix
 from gpreg.design import GPTerm
 from gpreg.design.processes import TermLearner
-from gpreg.errors import FormulaError, NotAvailableError, suggest
+from gpreg.errors import DataError, FormulaError, NotAvailableError, suggest
 from gpreg.formula.expression import called_name
 from gpreg.formula.kernels import SHAPE_OPTIONS
 from gpreg.formula.options import read_options
@@ -31,17 +31,20 @@ from gpreg.formula.reader import Reader
 from gpreg.formula.spec import Action, CurveSpec
 from gpreg.kernels import KernelLayout, kernel_layout
 from gpreg.kernels.parameters import lengthscale_prior
+from gpreg.kernels.pools import Pools
 from gpreg.missing.incomplete import imputed_inputs
 from gpreg.priors import Distribution, Parameter
 from gpreg.terms.base import Training
 from gpreg.terms.gp import GP, GPSpec
 from gpreg.terms.spike_slab.options import SelectionSpec, read_selection
-from gpreg.terms.spike_slab.selection import Averaged, Selection, Units
+from gpreg.terms.spike_slab.selection import MOST_STRUCTURED, Averaged, Selection, Units
 
-OPTIONS = ("select", "structure", "expected")
+OPTIONS = ("select", "structure", "expected", "pool")
 GP_OPTIONS = ("kernel", "ard", "name", "by", "group", *SHAPE_OPTIONS, *PENALTY_OPTIONS)
 MOST_INCLUDED, ROOM = 100, 4  # inputs in one model, or so many times those expected if more
 SLAB_SPREAD = 1.0
+MOST_POOLED = 512  # inputs in one pool
+SEPARATED = 3  # the median sd for classes that separate, in large effects
 ODDS_SPREAD = 1.2  # the prior sd of the log odds of inclusion
 REFUSALS: dict[Action, tuple[type[Exception], str]] = {
     "optimise": (
@@ -69,6 +72,8 @@ REFUSALS: dict[Action, tuple[type[Exception], str]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class SelectedGPSpec(GPSpec, SelectionSpec):
+    pool: bool  # whether each chosen input brings in those that are most correlated with it
+
     @classmethod
     def read(cls, reader: Reader, call: ast.Call) -> Any:
         own = [keyword for keyword in call.keywords if keyword.arg in OPTIONS]
@@ -80,11 +85,14 @@ class SelectedGPSpec(GPSpec, SelectionSpec):
             raise FormulaError(f"With {own[0].arg}=, gp() has no option {key!r}. {hint}")
         plain = GPSpec.read(reader, ast.Call(call.func, call.args, others))
         options = read_options(ast.Call(call.func, [], own), OPTIONS, reader.context)
-        select = options.get("select", False)
-        if not isinstance(select, bool):
-            raise FormulaError(f"In {plain.label}, select= must be True or False, not {select!r}.")
-        if select:
-            return cls(**vars(plain), **read_selection(options, plain.label, "none"))._checked()
+        for key in options.keys() & {"select", "pool"}:
+            if not isinstance(given := options[key], bool):
+                raise FormulaError(
+                    f"In {plain.label}, {key}= must be True or False, not {given!r}."
+                )
+        if options.get("select"):
+            selection = read_selection(options, plain.label, "none")
+            return cls(**vars(plain), **selection, pool=options.get("pool", False))._checked()
         for key in options.keys() - {"select"}:
             raise FormulaError(f"In {plain.label}, {key}= needs select=True.")
         return plain
@@ -118,8 +126,9 @@ class SelectedGPSpec(GPSpec, SelectionSpec):
 
 @dataclass(frozen=True, eq=False)
 class SelectedGP(GP, Selection):
-    """After a selection's parameters come each process's sd and any shape, and then the list:
-    the included inputs' columns, and their 1/ℓ in the data's units, padded with zeros."""
+    """After a selection's parameters come the size of any pools, each process's sd and any shape,
+    and then the list: the chosen inputs' columns, and their 1/ℓ in the data's units, padded with
+    zeros."""
 
     spreads: Floats  # each input's sd
     ranked: Integers  # the inputs, from the one that by itself explains most of the response
@@ -143,21 +152,27 @@ class SelectedGP(GP, Selection):
         x = (x - x.mean(axis=0)) / spreads
         units, ranked = Units.of(spec, names, np.arange(len(names) + 1), x), _ranked(x, training)
 
-        expected = spec.expected or min(len(names) / 4, 10, max(len(rows) / 10, 1))
+        largest = _largest_pool(spec.label, len(names), len(rows)) if spec.pool else 1
+        usual = max(min(len(rows) / 10, 10) / sqrt(largest), 1)  # fewer pools than single inputs
+        expected = spec.expected or min(len(names) / 4, usual)
         slab = units.parameter("lengthscale", lengthscale_prior(2 * sqrt(max(expected, 1))), 0)
         level_sd = _level_sd(expected / len(names))
         parameters = [*units.parameters(expected, level_sd, slab, "structure.lengthscale")]
+        pools = None
+        if spec.pool:
+            pools = Pools.of(first + len(parameters), x, spreads, largest)
+            parameters.append(_pool_size(spec.label, largest))
         layouts = []
         for gp in gps:
-            layout, own = _without_lengthscales(gp, training, first + len(parameters))
+            layout, own = _without_lengthscales(gp, training, first + len(parameters), spec.pool)
             layouts.append(layout)
             parameters += own
         listed, capacity = first + len(parameters), max(MOST_INCLUDED, ceil(ROOM * expected))
         capacity = min(capacity, len(names))
         pilot = ranked[: ceil(expected)]  # for the search for θ's mode
         parameters += _list(spec.label, pilot, 1 / (slab.start * spreads[pilot]), capacity, x)
-        slots = np.arange(listed, listed + 2 * capacity).reshape(2, -1).tolist()
-        layouts = [layout.reading_list(*map(tuple, slots)) for layout in layouts]
+        columns, rates = np.arange(listed, listed + 2 * capacity).reshape(2, -1).tolist()
+        layouts = [layout.reading_list(tuple(columns), tuple(rates), pools) for layout in layouts]
         return cls(spec.label, first, tuple(parameters), units, tuple(layouts), spreads, ranked)
 
     def under(
@@ -174,12 +189,21 @@ class SelectedGP(GP, Selection):
         return len(self.layouts[0].factors[0].slots)
 
     @property
+    def pools(self) -> Pools | None:
+        return self.layouts[0].factors[0].pools
+
+    @property
     def list_slots(self) -> slice:
         return slice(self.slots.stop - 2 * self.capacity, self.slots.stop)
 
     @property
     def updated_slots(self) -> Integers:
-        return np.r_[self.first : self.first + 3 + bool(self.units.geometry), self.list_slots]
+        count = 3 + bool(self.units.geometry) + bool(self.pools)
+        return np.r_[self.first : self.first + count, self.list_slots]
+
+    @property
+    def discrete_slots(self) -> list[int]:
+        return [*super().discrete_slots, *([self.pools.slot] if self.pools else [])]
 
     def include(self, values: Floats, included: Mask, rng: np.random.Generator) -> None:
         columns, rates = np.split(values[:, -2 * self.capacity :], 2, axis=1)
@@ -188,12 +212,17 @@ class SelectedGP(GP, Selection):
         lengthscales = values[:, [1]] * np.exp(SLAB_SPREAD * rng.standard_normal(order.shape))
         columns[:], rates[:] = present * order, present / (lengthscales * self.spreads[order])
         values[:, 0] = present.sum(axis=1)
+        if self.pools:
+            sizes = values[:, self.pools.slot - self.first]
+            sizes[:] = 2 ** np.log2(sizes).astype(int)
 
     def settle(self, centre: Floats, draws: Floats) -> None:
         """The list is that of the draw whose parameters are nearest their medians."""
         own = draws[:, self.first : self.list_slots.start]
         nearest = np.square(own.argsort(axis=0).argsort(axis=0) - len(own) / 2).sum(1).argmin()
         centre[self.list_slots] = draws[nearest, self.list_slots]
+        if self.pools:
+            centre[self.pools.slot] = draws[nearest, self.pools.slot]
 
     def pool(self, records: Sequence[Mapping[str, Any]], values: Floats) -> Relevances:
         from scipy.sparse import csr_array
@@ -203,9 +232,13 @@ class SelectedGP(GP, Selection):
         draws, places = np.nonzero(rates)
         inputs, shape = columns[draws, places].astype(np.intp), (len(values), len(self.units))
         relevances = np.square(rates[draws, places] * self.spreads[inputs])
-        inclusion = np.bincount(inputs, minlength=len(self.units)) / len(values)
-        table = csr_array((relevances, (draws, inputs)), shape=shape)
-        return Relevances(len(records), table, self, inclusion)
+        if self.pools:
+            sizes = values[draws, self.pools.slot].astype(np.intp)
+            inputs, draws = self.pools.joined(inputs, sizes).astype(np.intp), draws.repeat(sizes)
+            relevances = (relevances / sizes).repeat(sizes)
+        table = csr_array((relevances, (draws, inputs)), shape=shape)  # it adds up any repeats
+        inclusion = np.bincount(table.indices, minlength=len(self.units)) / len(values)
+        return Relevances(len(records), table, self, inclusion, bool(rates[:, -1].any()))
 
     def restore(self, record: Mapping[str, Any], slopes: Matrix, chains: int) -> Relevances:
         return Relevances(chains, slopes, self, self.restored_inclusion(record))
@@ -213,9 +246,13 @@ class SelectedGP(GP, Selection):
 
 @dataclass(frozen=True, eq=False)
 class Relevances(Averaged):
-    """Each input's (sd / ℓ)², which is zero in a draw that leaves it out."""
+    """Each input's (sd / ℓ)², which is zero in a draw that leaves it out.
+
+    The members of a pool have equal shares of its relevance.
+    """
 
     prior: SelectedGP
+    filled_list: bool = False  # in any draw
 
     quantity = "√relevance: the input's sd over its length-scale"
 
@@ -228,9 +265,16 @@ class Relevances(Averaged):
         return self.prior.capacity
 
     @property
+    def reached_capacity(self) -> bool:
+        return self.filled_list
+
+    @property
     def watched(self) -> Integers:
-        """All that are often included, as one that a single chain has kept to itself is."""
-        return self.often
+        """All that are often included, as one that a single chain has kept to itself is.
+
+        Pools bring in thousands, of which some would fail by chance. Then it is the likeliest.
+        """
+        return np.intersect1d(self.often, self.leading()[0]) if self.prior.pools else self.often
 
     def comparable(self, columns: Integers) -> Floats:
         return np.asarray(np.sqrt(np.concatenate(self.draws(columns))))
@@ -240,6 +284,26 @@ def _level_sd(share: float) -> float:
     """The level is √2 Φ⁻¹(share), whose slope in the log odds is √2 share (1 − share) / φ."""
     density = exp(-(float(ndtri(share)) ** 2) / 2) / sqrt(2 * pi)
     return ODDS_SPREAD * sqrt(2) * share * (1 - share) / density
+
+
+def _largest_pool(label: str, inputs: int, rows: int) -> int:
+    """The rows leave at most as many directions, each of which inputs/rows of the inputs share."""
+    if not rows < inputs <= MOST_STRUCTURED:
+        raise DataError(
+            f"In {label}, pool=True needs more inputs than rows, and at most {MOST_STRUCTURED:,}. "
+            f"It has {inputs:,} inputs and {rows:,} rows, so leave pool= out."
+        )
+    return int(min(2 ** ceil(log2(inputs / rows)), MOST_POOLED))
+
+
+def _pool_size(label: str, largest: int) -> Parameter:
+    """It is rounded down to a power of two. A chain starts from inputs that act alone.
+
+    The prior leans to large pools, which predict better where few rows cannot tell.
+    """
+    upper = 2.0 * largest - 1
+    prior = Distribution("beta", (2.0, 1.0), scale=upper)
+    return Parameter(f"{label}.pool", "selection", label, 1.5, prior, lower=1, upper=upper)
 
 
 def _ranked(x: Floats, training: Training) -> Integers:
@@ -256,17 +320,22 @@ def _ranked(x: Floats, training: Training) -> Integers:
 
 
 def _without_lengthscales(
-    gp: GPTerm, training: Training, first: int
+    gp: GPTerm, training: Training, first: int, pooled: bool
 ) -> tuple[KernelLayout, list[Parameter]]:
     """One process's layout, with its sd and any shape in the slots from `first` on."""
     x, shared = training.rows.inputs[gp.label], replace(gp, ard=False)
     layout, (_, sd, *shapes) = kernel_layout(shared, x, first - 1, training.amplitude)
+    assert sd.prior
+    prior = sd.prior
     if training.scale.vague_priors:
         # P(sd < t) falls as t², since with no sd any input could be in. P(sd > t) falls only as
         # 1/t, since precise, smooth data such as spectra need thousands of times their own sd.
-        assert sd.prior
-        sd = replace(sd, prior=Distribution("burr", (1.0, 2.0), scale=sd.prior.scale / 2))
-    return layout, [sd, *shapes]
+        prior = Distribution("burr", (1.0, 2.0), scale=prior.scale / 2)
+    elif pooled and training.family.thresholded:
+        # So many inputs nearly always separate the classes. Then only the prior sets the sd, and
+        # the usual one would pull every probability towards a half.
+        prior = Distribution("fisk", (2.0,), scale=SEPARATED * prior.scale)
+    return layout, [replace(sd, prior=prior), *shapes]
 
 
 def _list(

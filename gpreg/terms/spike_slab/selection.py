@@ -170,6 +170,10 @@ class Averaged(DrawnCoefficients):
     def capacity(self) -> int:
         """The most columns that one model can hold."""
 
+    @property
+    def reached_capacity(self) -> bool:
+        return bool(np.diff(self.slopes.indptr).max() >= self.capacity)
+
     @cached_property
     def often(self) -> Integers:
         """The columns that are often included."""
@@ -200,6 +204,6 @@ class Averaged(DrawnCoefficients):
         return {"inclusion": self.inclusion}
 
     def notes(self) -> list[str]:
-        if not np.diff(self.slopes.indptr).max() >= self.capacity < self.mean.size:
+        if not (self.reached_capacity and self.capacity < self.mean.size):
             return []
         return [f"{self.prior.label} reached its limit of {self.capacity:,} columns in one model."]
