@@ -14,11 +14,13 @@ from benchmarks.peers.with_r import run_r
 from gpreg.results.terms.effects import effect_labels
 
 
-def with_gpreg(name: str, seed: int, method: str, follow_ups: bool) -> Iterator[Figures]:
+def with_gpreg(
+    name: str, seed: int, method: str, follow_ups: bool = False, solver: str = "auto"
+) -> Iterator[Figures]:
     train, test = CASES[name].split(seed)
     pay_for_imports()
     with warnings.catch_warnings(record=True, action="always") as caught:
-        options = {"method": method, "seed": seed, "n_jobs": 1}
+        options = {"method": method, "seed": seed, "n_jobs": 1, "solver": solver}
         fit, seconds = timed(gpreg.fit, CASES[name].formula, train, **options)
     warned = any(each.category is gpreg.ConvergenceWarning for each in caught)
     yield {"seconds": seconds, "warned": warned}

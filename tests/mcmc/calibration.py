@@ -27,6 +27,10 @@ def matern12(distance):
     return np.exp(-distance)
 
 
+def matern32(distance):
+    return (1 + np.sqrt(3) * distance) * np.exp(-np.sqrt(3) * distance)
+
+
 def gaussian(eta, truth, rng):
     return rng.normal(eta, truth["sigma"])
 

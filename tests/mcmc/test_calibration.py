@@ -10,6 +10,7 @@ from scipy import stats
 
 import gpreg
 from gpreg.mcmc import sampler, schedule, theta
+from gpreg.mcmc.cheap_moves import CheapMoves
 from gpreg.mcmc.crossed import choice
 from gpreg.solvers.bases import interpolation
 from tests.mcmc.calibration import (
@@ -23,6 +24,7 @@ from tests.mcmc.calibration import (
     gev,
     levels_on_z,
     matern12,
+    matern32,
     miscalibrated,
     negbin,
     of_the_subject,
@@ -309,6 +311,29 @@ def test_ranks_are_uniform_term_by_term_on_interpolation(
     assert np.mean([phase.theta_update.chances.min() < 1 for phase in kept_phases]) > 0.8
     assert all(phase.spec.plan.bases[0].kind == "interpolation" for phase in kept_phases)
     assert np.mean([len(phase.theta_update.emulations) > 1 for phase in kept_phases]) > 1 / 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kernel", "curve"), [("se", se), ("matern32", matern32)])
+def test_ranks_are_uniform_at_low_rank_with_cheap_moves(kernel, curve, monkeypatch, kept_phases):
+    def forced(problem, plan, columns):
+        own = np.isin(problem.space.free, plan.structure.kernel_slots)
+        return CheapMoves(np.flatnonzero(~own & (problem.kinds[problem.space.free] != "sigma")), 2)
+
+    monkeypatch.setattr(CheapMoves, "of", forced)
+    case = RESPONSES["gaussian"]
+    case = replace(
+        case,
+        formula=f"y ~ z + gp(x, kernel='{kernel}') + gp(w)",
+        priors=case.priors | gp_priors("w"),
+        curves={"x": curve, "w": se},
+        options={"solver": "low_rank"},
+        rows=60,
+    )
+    assert calibrate(case, LONG, seed=crc32(kernel.encode())) == {}
+    assert np.mean([phase.theta_update.cheap is not None for phase in kept_phases]) > 0.8
+    sets = (phase.spec.merged[1].sets.values() for phase in kept_phases)
+    assert np.median([len(each.x) for own in sets for each in own if each]) < case.rows / 2
 
 
 @pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])
