@@ -38,6 +38,7 @@ from gpreg.solvers.structures.base import Structure
 WORTH_A_PLAN = 5.0
 WORRYING = 0.3  # posterior sds of error in an approximation
 TRIFLING, BEYOND_MEMORY = 3e5, 1e15  # operations for one θ
+TRIAL_STEPS = 20  # over which the cost of building a trial's bases is spread
 CAUTIOUS_STEP = 0.5  # in θ, from a suggested scale: a longer one can leap a narrow mode
 ObjectiveFor = Callable[[Plan], MarginalObjective]
 
@@ -177,7 +178,9 @@ class _Search:
         demand = self._unmet(modes, suggestion.starts[:1])
         larger = self.planner.draft(demand, outgrown=modes.plan) if demand else None
         there = demand or modes.objective.marginal.demand()
-        if not self._is_worth((larger or modes.plan).typical_operations(there), modes, suggestion):
+        plan = larger or modes.plan
+        building = sum(each.building for each in plan.bases) / TRIAL_STEPS
+        if not self._is_worth(plan.typical_operations(there) + building, modes, suggestion):
             return modes
         larger = larger and self.planner.build(larger)
         trial = Modes([], larger, self.objective_for(larger)) if larger else modes
@@ -191,6 +194,8 @@ class _Search:
             return modes
         if trial.plan is modes.plan:
             return replace(modes, peaks=peaks)
+        if not self.planner.draws:  # an optimiser wants only the highest
+            peaks = peaks[:1]
         masses = [
             _log_mass((trial if each is trial.peaks[0] else modes).objective, each)
             for each in (peaks if len(peaks) > 1 else ())

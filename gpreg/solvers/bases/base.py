@@ -45,6 +45,11 @@ class Basis(ABC):
     ) -> Candidate | None:
         """Sized for the demand if it can be, and larger than one that has proved too small."""
 
+    @property
+    def building(self) -> float:
+        """The operations that `built` has yet to take."""
+        return 0.0
+
     def built(self) -> Self:
         """The candidate, with any work done that was not worth doing until it was chosen."""
         return self

@@ -94,7 +94,7 @@ class Interpolation(CurveBasis):
             if (wider := basis._reaching(spare * basis.shortest))._setup < demand.spare:
                 basis = wider
                 break
-        return Candidate(basis, basis.typical_columns(demand, tolerance), OVERHEAD + basis._setup)
+        return Candidate(basis, basis.typical_columns(demand, tolerance), basis.building)
 
     def _reaching(self, factor: float) -> Interpolation:
         size = self._estimated(self._shortened(factor), MISSED)
@@ -103,6 +103,10 @@ class Interpolation(CurveBasis):
     @property
     def _setup(self) -> float:
         return len(self.process.support[0]) * self.estimate * (30 * self.estimate + 3000)
+
+    @property
+    def building(self) -> float:
+        return 0.0 if self.made else OVERHEAD + self._setup
 
     def built(self) -> Interpolation:
         if self.made:

@@ -213,7 +213,7 @@ class LowRank(Structure):
         choosing = OVERHEAD + n * m * (3.5 * m + 500) + m**3 + passes
         if self._serves_run:
             return SETS_IN_A_RUN / self.rounding.coarseness**2 * choosing
-        return max(NEW_SETS * evaluations, 1) * choosing + evaluations * passes
+        return max(NEW_SETS * evaluations, 1) * choosing + evaluations * (passes + OVERHEAD)
 
     def numbers(self) -> float:
         most = min(self.most, self._points)
