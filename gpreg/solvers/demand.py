@@ -36,9 +36,12 @@ class Demand:
     shares: Mapping[str, float] = field(default_factory=dict)  # of the ratio, for each process
 
     def over(self, values: Floats, kinds: np.ndarray) -> Demand:
-        """Extended to each row of values. A kernel's tail is the longer, the less its shape."""
+        """Extended to each row of values. A kernel reaches further with a lesser shape, and a
+        long length-scale goes with a large sd."""
         least, most, lengthscales = values.min(0), values.max(0), kinds == "lengthscale"
-        longest = np.select([lengthscales, kinds == "shape"], [most, least], self.values)
+        longest = np.select(
+            [lengthscales | (kinds == "sd"), kinds == "shape"], [most, least], self.values
+        )
         return replace(self, extremes=np.where(lengthscales, least, self.values), longest=longest)
 
     def among(self, processes: Collection[Process]) -> Demand:

@@ -61,7 +61,7 @@ def _kriging_spacing(kernel: Kernel, values: Floats, error: float) -> float:
     side = np.arange(-2.5, 3) if scales.size < 3 else np.arange(-1.5, 2)
     points = np.vstack([[*product(side, repeat=scales.size)], np.full(scales.size, OFF_CENTRE)])
     covariances = np.array(
-        [kernel.matrix(values, h * scales * points, None, 1e-12) for h in SPACINGS]
+        [kernel.matrix(values, h * scales * points, None, 1e-10) for h in SPACINGS]
     )
     roots = np.linalg.cholesky(covariances)
     missed = np.maximum.accumulate(roots[:, -1, -1] ** 2 / covariances[:, -1, -1])

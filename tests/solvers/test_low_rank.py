@@ -91,6 +91,18 @@ def test_no_theta_is_ruled_out_before_the_plan_counts_as_outgrown():
     assert sum(resolved) < sum(allowed)
 
 
+def test_draws_outgrow_the_nodes_by_their_sd_alone():
+    rng = np.random.default_rng(0)
+    data = {"a": rng.uniform(size=3000), "y": rng.normal(size=3000)}
+    problem = gpreg.Model("y ~ gp(a, kernel='matern12')", data, solver="low_rank")._problem
+    values = np.tile(problem.space.values(np.log([2, 1, 1])), (100, 1))
+    demand = replace(sampler.demand_of_draws(problem, values, 3000), evaluations=2000)
+    plan = problem.planner(sampler.GAUSSIAN_TOLERANCE, 2000).plan(demand)
+    assert not plan.is_outgrown(demand)
+    values[:5, problem.kinds == "sd"] = 3
+    assert plan.is_outgrown(sampler.demand_of_draws(problem, values, 3000))
+
+
 def test_a_run_that_outgrows_its_nodes_gets_more(monkeypatch):
     """The first plan is made for far too long a length-scale, and the model has no basis."""
     data, around = field(400), start._demand_around

@@ -71,6 +71,8 @@ class LowRank(Structure):
         demand, tolerance = request.demand, min(PER_TOLERANCE * request.tolerance, LOOSEST)
         # Only the one whose basis would be the widest is worth holding in this way.
         for process in [each for each in request.processes if _can_hold(each)][:1]:
+            if request.solver == "low_rank":  # which settles for what rounding allows, with room
+                tolerance = np.clip(10 * LEAST_ERROR / demand.error(process, 1), tolerance, LOOSEST)
             if request.is_met_by([process]) and demand.error(process, tolerance) >= LEAST_ERROR:
                 rounding = Rounding.for_search(process.layout, _roughest(process, demand))
                 rough = np.clip(THIN / rounding.power, 1, ROUGHEST) if rounding.power else 1
@@ -105,11 +107,19 @@ class LowRank(Structure):
         precise = demand.error(self.processes[0], self.tolerance) >= LEAST_ERROR
         return within and precise and typical <= max(2 * self.typical, FEW_NODES)
 
-    def _needed(self, demand: Demand) -> list[int]:
-        """The nodes for its typical values, and for its roughest."""
-        (process,), both = self.processes, (demand.values, _roughest(self.processes[0], demand))
-        error = min(demand.error(process, self.tolerance), self.tolerance / self._points)
-        return [self._rank(self.rounding.in_ratios(values), error) for values in both]
+    def _needed(self, demand: Demand) -> tuple[int, int]:
+        """The nodes for its typical values, and the most for either extreme."""
+        (process,), sd = self.processes, self.processes[0].layout.amplitudes[0][0]
+        extremes = [
+            _roughest(process, demand),
+            *([] if demand.longest is None else [demand.longest]),
+        ]
+        counts = []
+        for values in (demand.values, *extremes):
+            error = demand.error(process, self.tolerance) * (demand.values[sd] / values[sd]) ** 2
+            error = min(error, self.tolerance / self._points)
+            counts.append(self._rank(self.rounding.in_ratios(values), error))
+        return counts[0], max(counts)
 
     def _rank(self, values: Floats, error: float) -> int:
         share = min(TYPICAL_ROOT * max(error, LEAST_ERROR), 0.1)
