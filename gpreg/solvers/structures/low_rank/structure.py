@@ -110,12 +110,8 @@ class LowRank(Structure):
     def _needed(self, demand: Demand) -> tuple[int, int]:
         """The nodes for its typical values, and the most for either extreme."""
         (process,), sd = self.processes, self.processes[0].layout.amplitudes[0][0]
-        extremes = [
-            _roughest(process, demand),
-            *([] if demand.longest is None else [demand.longest]),
-        ]
-        counts = []
-        for values in (demand.values, *extremes):
+        longest, counts = demand.values if demand.longest is None else demand.longest, []
+        for values in (demand.values, _roughest(process, demand), longest):
             error = demand.error(process, self.tolerance) * (demand.values[sd] / values[sd]) ** 2
             error = min(error, self.tolerance / self._points)
             counts.append(self._rank(self.rounding.in_ratios(values), error))
@@ -163,7 +159,7 @@ class LowRank(Structure):
         """A search seldom returns to a set, but predictions from a sampler's draws do."""
         return KeptNodes(KEPT_NUMBERS if self._serves_run else 0)
 
-    def _summarised(self, means: Floats, *key: object) -> Nodes | None:
+    def _summarised(self, means: Floats, *key: Any) -> Nodes | None:
         """Always afresh, so that the draws do not depend on which sets are still kept."""
         nodes = self._kept.keep(self._choose(*key), *key)
         return nodes and nodes.summarising(means)
