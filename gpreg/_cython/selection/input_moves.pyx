@@ -8,23 +8,20 @@ there are leaps, which replace the whole set.
 """
 
 cimport cython
-from libc.math cimport (
-    INFINITY, M_PI, exp, exp2, expm1, fabs, floor, fmax, fmin, log, log1p, log2, pow, sqrt,
-)
-from numpy.random cimport bitgen_t
+from libc.math cimport M_PI, exp, exp2, floor, fmax, fmin, log, log1p, log2, pow, sqrt
 from numpy.random.c_distributions cimport (
     random_standard_exponential, random_standard_normal, random_standard_uniform,
 )
 
 import numpy as np
 
-from gpreg._cython.math.linalg cimport dot
 from gpreg._cython.math.vector cimport vexp
-from gpreg._cython.mcmc.state cimport State
 from gpreg._cython.mcmc.target cimport Target
 from gpreg._cython.mcmc.update cimport Update
 from gpreg._cython.priors.parameter_map cimport ParameterMap
 from gpreg._cython.selection.inclusion cimport InclusionField, Setting, jump
+from gpreg._cython.selection.input_sets cimport InputSet, SetMixture
+from gpreg._cython.selection.judge cimport Judge
 
 cdef double FEWEST_BIRTHS = 3  # proposed in a sweep, however few inputs the prior expects
 cdef double RAREST_DEATH = 0.1  # the chance in a sweep, for an input that seems certain
@@ -33,7 +30,6 @@ cdef double WEAKER = 1.2  # slab sds; half of the births come from so much longe
 cdef double FAVOURITE = 0.005  # the chance of being offered a place, below which few are its rivals
 cdef double WANTED_ACCEPTANCE = 0.33
 cdef int FIRST_ROUNDS = 40
-cdef int SCALINGS = 10  # steps of the overall scale in a sweep, which are nearly free
 cdef int PRUNING = 25  # sweeps of a new chain, before its large set may raise the prior's level
 cdef int SLAB_ROUNDS = 4, RIDGE_STEPS = 2, POOL_STEPS = 6  # in a sweep
 
@@ -41,195 +37,6 @@ cdef int SLAB_ROUNDS = 4, RIDGE_STEPS = 2, POOL_STEPS = 6  # in a sweep
 cdef struct Tuning:
     long sweeps
     double ridge_step
-
-
-# A set of inputs. The first `size` entries of the arrays count.
-@cython.final
-cdef class InputSet:
-    cdef int size
-    cdef int[::1] inputs
-    cdef double[::1] logs  # of their length-scales, in units of their sds
-
-    def __init__(self, int capacity, inputs, logs):
-        self.size = len(inputs)
-        self.inputs = np.pad(inputs, (0, capacity - self.size)).astype(np.intc)
-        self.logs = np.pad(logs, (0, capacity - self.size))
-
-    cdef void copy(self, InputSet other) noexcept nogil:
-        cdef int j
-        self.size = other.size
-        for j in range(other.size):
-            self.inputs[j], self.logs[j] = other.inputs[j], other.logs[j]
-
-    cdef double mean(self) noexcept nogil:
-        cdef int j
-        cdef double total = 0
-        for j in range(self.size):
-            total += self.logs[j]
-        return total / self.size
-
-    cdef double overall(self) noexcept nogil:
-        """The log of the length-scale that has their total relevance."""
-        cdef int j
-        cdef double total = 0
-        for j in range(self.size):
-            total += exp(-2 * self.logs[j])
-        return -log(total) / 2
-
-
-@cython.final
-cdef class SetMixture:
-    """The proposal that `mcmc/updates/set_mixture.py` describes and fits."""
-
-    cdef const double[::1] weights, constants
-    cdef const double[:, ::1] inclusion, gains, means, precisions, centres
-    cdef const double[:, :, ::1] roots
-    cdef double[::1] point  # θ's scales, and then the overall length-scale
-    cdef double[::1] gaps
-    cdef int last
-
-    def __init__(self, fitted):
-        self.weights, self.constants, self.gains = fitted.weights, fitted.constants, fitted.gains
-        self.inclusion, self.means = fitted.inclusion, fitted.means
-        self.precisions, self.centres, self.roots = fitted.precisions, fitted.centres, fitted.roots
-        self.point, self.gaps = np.zeros((2, self.centres.shape[1]))
-        self.last = self.centres.shape[1] - 1
-
-    cdef bint draw(self, bitgen_t* rng, InputSet out) noexcept nogil:
-        """It sets `point` too. False if the set is empty or too large."""
-        cdef int j, q, k = 0
-        cdef double left = random_standard_uniform(rng) - self.weights[0]
-        while left > 0 and k + 1 < self.weights.shape[0]:
-            k += 1
-            left -= self.weights[k]
-        out.size = 0
-        for q in range(self.inclusion.shape[1]):
-            if rng.next_double(rng.state) < self.inclusion[k, q]:
-                if out.size == out.inputs.shape[0]:
-                    return False
-                out.inputs[out.size] = q
-                out.logs[out.size] = (
-                    self.means[k, q] + random_standard_normal(rng) / sqrt(self.precisions[k, q])
-                )
-                out.size += 1
-        for j in range(self.last + 1):
-            self.gaps[j] = random_standard_normal(rng)
-            self.point[j] = self.centres[k, j] + dot(j + 1, &self.roots[k, j, 0], &self.gaps[0])
-        cdef double shift = self.point[self.last] - out.overall()
-        for j in range(out.size):
-            out.logs[j] += shift
-        return out.size > 0
-
-    cdef double log_density(self, InputSet own) noexcept nogil:
-        """Of this set with the scales in `point`, up to a constant."""
-        cdef int j, k, q
-        cdef double term, gap, precision, pull, total = -INFINITY
-        self.point[self.last] = own.overall()
-        for k in range(self.weights.shape[0]):
-            term, precision, pull = self.constants[k], 0, 0
-            for j in range(own.size):
-                q = own.inputs[j]
-                gap = own.logs[j] - self.point[self.last] - self.means[k, q]
-                term += self.gains[k, q] - self.precisions[k, q] * gap * gap / 2
-                precision += self.precisions[k, q]
-                pull += self.precisions[k, q] * gap
-            term += (pull * pull / precision - log(precision)) / 2
-            for j in range(self.last + 1):
-                gap = self.point[j] - self.centres[k, j]
-                gap -= dot(j, &self.roots[k, j, 0], &self.gaps[0])
-                self.gaps[j] = gap / self.roots[k, j, j]
-                term -= self.gaps[j] * self.gaps[j] / 2
-            total = fmax(total, term) + log1p(exp(-fabs(total - term)))
-        return total
-
-
-@cython.final
-cdef class Judge:
-    """It holds θ during a sweep, and decides on each move.
-
-    Multiplying σ and every sd by eᵗ changes a Gaussian response's log likelihood by a known amount,
-    −t (n − p) − Q (e⁻²ᵗ − 1)/2, where Q is its quadratic form. Nearly any move would be held back
-    by what it does to Q. So it takes along the t that restores Q, which costs no factorisation.
-    """
-
-    cdef Target target
-    cdef const double[::1] scaling  # the direction of t in θ; None if the model has none
-    cdef int noise  # with that, σ's coordinate, which is the log of its excess over a floor
-    cdef double[::1] theta, proposal, values
-    cdef double density, prior, quadratic  # at `theta`
-    cdef double freedom  # n − p
-
-    def __init__(self, Target target, scaling, int noise):
-        self.target, self.scaling, self.noise = target, scaling, noise
-        self.theta, self.proposal = np.zeros((2, target.parameters.free + 1))
-        self.values = np.zeros(target.parameters.size)
-        self.freedom = target.observed.shape[0] - (<State> target.current).solver.fixed
-
-    cdef void begin(self) noexcept nogil:
-        cdef int j
-        cdef void* state = self.target.current
-        for j in range(self.target.parameters.free):
-            self.theta[j] = self.proposal[j] = (<State> state).theta[j]
-        self.density, self.prior = self.target.density(), (<State> state).prior
-        self.quadratic = (<State> state).solver.quadratic
-
-    cdef double least_sigma(self) noexcept nogil:
-        return self.target.parameters.slots[self.target.family_slot].lower
-
-    cdef double sigma(self) noexcept nogil:
-        """In the proposal."""
-        return self.least_sigma() + exp(self.proposal[self.noise])
-
-    cdef double scale(self, double t, double quadratic, double* prior) noexcept nogil:
-        """Scale the proposal and update its `prior`. It returns the gain in its log density."""
-        cdef int j
-        cdef double before = prior[0], coordinate = self.proposal[self.noise]
-        cdef double excess = self.sigma() * exp(t) - self.least_sigma()
-        if not excess > 0:
-            return -INFINITY
-        for j in range(self.scaling.shape[0]):
-            self.proposal[j] += t * self.scaling[j]
-        self.proposal[self.noise] = log(excess)
-        cdef double jacobian = t + coordinate - log(excess)
-        prior[0] = self.target.parameters.constrain(&self.proposal[0], &self.values[0])
-        return prior[0] - before + jacobian - t * self.freedom - quadratic * expm1(-2 * t) / 2
-
-    cdef bint decide(self, double density, double prior, double gain) noexcept nogil:
-        if not density - self.density + gain > -random_standard_exponential(self.target.rng):
-            self.proposal[:] = self.theta
-            return False
-        self.theta[:] = self.proposal
-        self.density, self.prior = density, prior
-        return True
-
-    cdef bint attempt(self, double gain) noexcept nogil:
-        """Move to the proposal, or put it back. `gain` is the rest of the log ratio."""
-        cdef void* trial = self.target.trial
-        cdef double density = self.target.evaluate(&self.proposal[0]) if gain > -INFINITY else gain
-        cdef double prior = (<State> trial).prior, quadratic = (<State> trial).solver.quadratic
-        if self.scaling is not None and density > -INFINITY and self.density > -INFINITY:
-            density += self.scale(log(quadratic / self.quadratic) / 2, quadratic, &prior)
-            quadratic = self.quadratic
-        if not self.decide(density, prior, gain):
-            return False
-        self.target.accept()
-        self.quadratic = quadratic
-        return True
-
-    cdef void finish(self) noexcept nogil:
-        """Let Q move too, and bring the target's state to θ."""
-        cdef int _
-        cdef double t, prior, density
-        if self.scaling is None:
-            return
-        for _ in range(SCALINGS):
-            t = 2 * random_standard_normal(self.target.rng) / sqrt(2 * fmax(self.freedom, 1))
-            prior = self.prior
-            density = self.density + self.scale(t, self.quadratic, &prior)
-            if self.decide(density, prior, 0):
-                self.quadratic *= exp(-2 * t)
-        self.target.evaluate(&self.theta[0])
-        self.target.accept()
 
 
 @cython.final
