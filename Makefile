@@ -81,7 +81,7 @@ build: .venv/dev
 # The editable install compiles everything; after it, only what has changed is compiled.
 .venv/installed: pyproject.toml setup.py
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install --quiet --no-compile --editable .
 	touch $@ .venv/compiled
 
 .venv/demo: .venv/installed
@@ -90,7 +90,7 @@ build: .venv/dev
 
 # pip finds gpreg installed, and adds only what the extra needs.
 .venv/dev .venv/docs: .venv/installed
-	$(BIN)/python -m pip install --quiet 'gpreg[$(@F)]'
+	$(BIN)/python -m pip install --quiet --no-compile 'gpreg[$(@F)]'
 	touch $@
 
 .venv/compiled: $(CYTHON_SOURCES)

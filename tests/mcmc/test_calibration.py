@@ -42,6 +42,13 @@ from tests.mcmc.calibration import (
 QUICK, LONG = 50, 1000  # simulated fits for each case
 
 
+def runs(quick, names):
+    """Every case has a long run, and some have a short one among the quick tests."""
+    return [(name, QUICK) for name in quick] + [
+        pytest.param(name, LONG, marks=pytest.mark.slow) for name in names
+    ]
+
+
 def gp_priors(column):
     return {
         f"gp({column}).lengthscale": stats.lognorm(0.4, scale=1.2),
@@ -103,10 +110,8 @@ LINKED = {
     for link in LINKS
     if family == "binomial" or link not in ("logit", "probit")
 }
-# Each link and each family once; the other pairs run only with the slow tests.
-QUICKLY_LINKED = (
-    "binary-splogit", "binomial-t", "ordinal-spprobit", "ordinal-gev", "ordinal-cloglog",
-)  # fmt: skip
+# Each link and each family once; the other pairs are among the further combinations.
+MAIN_LINKED = ("binary-splogit", "binomial-t", "ordinal-spprobit", "ordinal-gev", "ordinal-cloglog")
 
 
 def with_rough_term(case):
@@ -227,7 +232,7 @@ CASES = {
     "gaussian-imputed-selected": with_selection(with_gaps(RESPONSES["gaussian"], "v")),
     "logit-imputed-selected": with_selection(with_gaps(RESPONSES["logit"], "v")),
     **NUMERIC,
-    **{name: LINKED[name] for name in QUICKLY_LINKED},
+    **{name: LINKED[name] for name in MAIN_LINKED},
 }
 WITH_CANDIDATES = {
     "logit-curves": GROUPED["logit-curves"],
@@ -253,7 +258,7 @@ SLOW_CASES = {
     "gaussian-imputed-subject-selected": with_selection(CASES["gaussian-imputed-subject"]),
     "logit-imputed-subject": with_subject_gaps(GROUPED["logit-intercepts"]),
     "logit-imputed-curves": with_gaps(GROUPED["logit-curves"], "x", "blocks"),
-    **{name: case for name, case in LINKED.items() if name not in QUICKLY_LINKED},
+    **{name: case for name, case in LINKED.items() if name not in MAIN_LINKED},
     **{
         f"{name}-dense": replace(case, options={"solver": "dense"})
         for name, case in NUMERIC.items()
@@ -261,16 +266,18 @@ SLOW_CASES = {
     "binomial-imputed": with_gaps(LINKED["binomial-splogit"], "x"),
     "student-imputed": with_gaps(NUMERIC["student"], "x"),
 }
+QUICK_CASES = (
+    "gaussian-basis", "logit-curves", "ordinal-dense", "gaussian-imputed-basis",
+    "ordinal-imputed-linear", "logit-imputed-selected", "negbin", "binary-splogit",
+)  # fmt: skip
 
 
-@pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(("name", "replicates"), runs(QUICK_CASES, CASES))
 def test_ranks_are_uniform(name, replicates):
     assert calibrate(CASES[name], replicates, seed=[crc32(name.encode()), replicates]) == {}
 
 
-@pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", WITH_CANDIDATES)
+@pytest.mark.parametrize(("name", "replicates"), runs(["poisson-intercepts"], WITH_CANDIDATES))
 def test_ranks_are_uniform_when_blocks_hold_candidates(name, replicates, monkeypatch, kept_phases):
     monkeypatch.setattr(schedule, "POOR_ACCEPTANCE", 9)
     seed = [crc32(name.encode()), replicates]
@@ -278,8 +285,9 @@ def test_ranks_are_uniform_when_blocks_hold_candidates(name, replicates, monkeyp
     assert np.mean([phase.spec.candidates > 1 for phase in kept_phases]) > 0.9
 
 
-@pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", ["gaussian-basis", "gaussian-dense"])
+@pytest.mark.parametrize(
+    ("name", "replicates"), runs(["gaussian-dense"], ["gaussian-basis", "gaussian-dense"])
+)
 def test_ranks_are_uniform_when_an_emulator_screens(name, replicates, monkeypatch, kept_phases):
     monkeypatch.setattr(sampler, "EMULATED_FROM", 0)
     assert calibrate(CASES[name], replicates, seed=[1, replicates]) == {}
@@ -293,8 +301,7 @@ def test_ranks_are_uniform_with_less_than_a_sweep_a_draw(replicates, monkeypatch
     assert sum(phase.theta_update.moves < 1 for phase in kept_phases) > 0.7 * replicates
 
 
-@pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", ["gaussian", "ordinal"])
+@pytest.mark.parametrize(("name", "replicates"), runs(["gaussian"], ["gaussian", "ordinal"]))
 def test_ranks_are_uniform_term_by_term_on_interpolation(
     name, replicates, monkeypatch, kept_phases
 ):
@@ -336,8 +343,7 @@ def test_ranks_are_uniform_at_low_rank_with_cheap_moves(kernel, curve, monkeypat
     assert np.median([len(each.x) for own in sets for each in own if each]) < case.rows / 2
 
 
-@pytest.mark.parametrize("replicates", [QUICK, pytest.param(LONG, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", CROSSED)
+@pytest.mark.parametrize(("name", "replicates"), runs(["logit"], CROSSED))
 def test_ranks_are_uniform_with_effects_drawn_term_by_term(
     name, replicates, monkeypatch, kept_phases
 ):

@@ -16,12 +16,11 @@ from gpreg.missing.models import CovariateModels
 from tests.mcmc.calibration import Case, calibrate, categories, power, successes
 from tests.mcmc.test_calibration import (
     LOGIT,
-    LONG,
     MEAN,
     POWER,
-    QUICK,
     RESPONSES,
     grouped,
+    runs,
     with_gaps,
 )
 
@@ -45,12 +44,6 @@ MANY_CUTPOINTS = {
 }
 
 
-def runs(quick, names):
-    return [(name, QUICK) for name in quick] + [
-        pytest.param(name, LONG, marks=pytest.mark.slow) for name in names
-    ]
-
-
 def not_at_random(case):
     priors = {
         "mi(x).missing.Intercept": stats.norm(-0.8, 0.4),
@@ -63,9 +56,7 @@ def not_at_random(case):
     return replace(case, formula=formula, priors=case.priors | priors)
 
 
-@pytest.mark.parametrize(
-    ("name", "replicates"), runs(["basis", "linear", "candidates"], MANY_CUTPOINTS)
-)
+@pytest.mark.parametrize(("name", "replicates"), runs(["basis"], MANY_CUTPOINTS))
 def test_ranks_are_uniform_with_many_cutpoints(name, replicates, monkeypatch, kept_draws):
     if name == "candidates":
         monkeypatch.setattr(schedule, "POOR_ACCEPTANCE", 9)
@@ -74,14 +65,17 @@ def test_ranks_are_uniform_with_many_cutpoints(name, replicates, monkeypatch, ke
     assert np.mean([each["cutpoint_acceptance"] for each in kept_draws]) > 0.5
 
 
-@pytest.mark.parametrize(("name", "replicates"), runs(["logit"], ["gaussian", "logit"]))
+@pytest.mark.parametrize(("name", "replicates"), runs([], ["gaussian", "logit"]))
 def test_ranks_are_uniform_with_a_free_slope(name, replicates, kept_draws):
     seed = [crc32(name.encode()), replicates]
     assert calibrate(not_at_random(RESPONSES[name]), replicates, seed) == {}
     assert np.mean([each["slope_acceptance"] for each in kept_draws]) > 0.5
 
 
-@pytest.mark.parametrize("kind", ["continuous", "whole", "heaped"])
+@pytest.mark.parametrize(
+    "kind",
+    ["continuous", *(pytest.param(each, marks=pytest.mark.slow) for each in ("whole", "heaped"))],
+)
 def test_a_default_models_free_slope_is_that_of_plain_gibbs_sampling(kind, monkeypatch, kept_draws):
     """Its priors depend on the data, so it cannot be calibrated."""
     rng = np.random.default_rng(3)

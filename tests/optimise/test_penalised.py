@@ -241,6 +241,7 @@ def test_a_precise_contrast_of_near_copies_is_not_shrunk_away(seed):
     assert np.median(np.abs(result.predict(data[80:]) - signal[80:])) < 0.2  # the noise is 0.3
 
 
+@pytest.mark.slow
 def test_pure_noise_mostly_selects_nothing():
     fits = [fit("penalty='adaptive_lasso'", "z", simulate(seed=seed)).selected for seed in range(8)]
     assert fits.count([]) >= 4 and max(map(len, fits)) <= 2

@@ -294,6 +294,7 @@ def test_a_fit_on_few_nodes_predicts_as_the_dense_one_and_survives_saving(tmp_pa
     assert_allclose(gpreg.load(tmp_path / "fit").predict(new), ours["mean"])
 
 
+@pytest.mark.slow
 def test_beyond_memory_an_approximation_is_checked_against_a_finer_one(monkeypatch):
     """On five inputs, kriging from near nodes alone misjudges the length-scales."""
     rng = np.random.default_rng(3)

@@ -206,6 +206,7 @@ def test_categories_beside_a_dense_gp_agree_with_the_basis_solver():
     np.testing.assert_allclose(dense.fittedvalues, basis.fittedvalues, atol=0.05)
 
 
+@pytest.mark.slow
 def test_calibration_with_sparse_factors():
     """Truths from the exact prior have uniform ranks among the draws, and honest inclusions."""
     data, rng = correlated(25, 60, seed=5)
