@@ -27,8 +27,8 @@ FAR = 20  # typical length-scales in the range, above which the usual starts do 
 LEAST_EVIDENCE = 0.2
 # Noise that a family cannot absorb is a mode in its own right, but not worth a costly climb.
 MOST_FOR_NOISE = 2.5
-# Other curves are rough enough to hide a scale if they have so many degrees of freedom, and so many
-# for each row. It is then given this evidence.
+# Another curve is rough enough to hide a scale if it has so many degrees of freedom, and so many
+# for each row. The scale is then given this evidence. Any number of smooth curves hide none.
 ROUGH, MASKING, UNSEEN = 30, 0.05, 3.0
 CLOSEST = 0.02  # the quantile of the gaps between neighbouring inputs at which the scan ends
 PATCHES, PATCH_ROWS = 4, 70
@@ -69,7 +69,7 @@ def suggestions(marginal: Marginal) -> list[Suggestion]:
     for process, factor, sd_slot in factors:
         own = (part(x, process.predictor, len(problem.rows)) for x in (standardised, precisions))
         scan = _Scan(marginal, process, factor, sd_slot, *own)
-        masked = sum(freedom.values()) - freedom.get(process.label, 0) > rough
+        masked = any(each > rough for label, each in freedom.items() if label != process.label)
         moving = tuple(slot for slot in dict.fromkeys(factor.slots) if slot in free)
         for slots in dict.fromkeys([moving, *((slot,) for slot in moving)]) if moving else ():
             found += scan.lengthscales(slots, masked)
@@ -113,7 +113,7 @@ class _Scan:
     def lengthscales(self, slots: tuple[int, ...], masked: bool) -> Iterator[Suggestion]:
         """Along the inputs of these length-scales, which keep the ratios of their typical sizes.
 
-        If `masked`, other curves are rough enough to have taken this one's detail out of the
+        If `masked`, another curve is rough enough to have taken this one's detail out of the
         residuals. Then the spacing of its inputs is tried whatever they show.
         """
         typical = np.array([each.start for each in self.problem.parameters])

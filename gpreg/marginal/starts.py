@@ -66,7 +66,7 @@ def screened_starts(problem: Problem, plan: Plan) -> Screened | None:
     sample = problem.sample_of(rows)
     plan = sample.adopt(plan)
     wide = plan.is_sparse and plan.width > rows.size
-    prepares = structure is not None and structure.setup(0, 1) > 0  # which few rows do not repay
+    prepares = structure is not None and structure.setup(0, 0, 1) > 0  # few rows do not repay it
     if not plan.has_exact_structure or wide or prepares or (slow and not many_sites):
         solver = "auto" if many_sites and not wide else "dense"  # a basis is no cheaper on few rows
         plan = replace(sample.planner(plan.tolerance), solver=solver).plan(first_demand(sample))

@@ -243,7 +243,7 @@ class Planner:
             cost += ROW_PASSES * len(self.fixed) * columns
         setup = sum(each.setup for each in used)
         if structure:
-            setup += structure.setup(columns + self.fixed.shape[1], self._uses(demand))
+            setup += structure.setup(columns + self.fixed.shape[1], plan.width, self._uses(demand))
         if len(self.processes) > 1:  # Φ'Φ, for which a lone basis has short cuts
             setup += len(self.fixed) * plan.row_entries**2
         return _Costed(plan, cost, setup)

@@ -7,6 +7,7 @@ from scipy import stats
 
 import gpreg
 from benchmarks import modes
+from gpreg.marginal import other_scales
 from gpreg.marginal.modes import find_modes
 from gpreg.mcmc import sampler
 from gpreg.solvers import planner
@@ -118,3 +119,15 @@ def test_a_scale_that_other_rough_curves_hide_from_the_residuals_is_found():
     estimates = gpreg.fit(formula, data, method="map").params
     assert estimates["gp(blast_furnace_slag).lengthscale"] < 1.5
     assert estimates["gp(fly_ash).lengthscale"] < 1.5
+
+
+def test_many_smooth_curves_hide_no_scale(rng):
+    """Together they have the degrees of freedom of a rough one."""
+    data = pd.DataFrame(rng.uniform(0, 6, (300, 8))).add_prefix("x")
+    formula = "y ~ " + " + ".join(f"gp({name})" for name in data)
+    data["y"] = np.sin(1.5 * data).sum(axis=1) + rng.normal(0, 0.3, 300)
+    problem = gpreg.Model(formula, data)._problem
+    marginal = find_modes(problem, problem.planner(5e-3), 1.5).objective.marginal
+    freedom = other_scales._curves_freedom(marginal).values()
+    assert sum(freedom) - max(freedom) > other_scales.ROUGH
+    assert not any(each.hidden for each in other_scales.suggestions(marginal))

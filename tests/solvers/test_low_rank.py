@@ -180,3 +180,14 @@ def test_a_fit_saved_in_format_4_predicts_as_it_did(name, expected):
     assert_allclose(
         fit.get_prediction(new).summary_frame()[["mean", "mean_se"]], expected, atol=2e-6
     )
+
+
+def test_a_run_holds_no_smooth_curve_at_nodes_beside_many_others():
+    """Each set of nodes would need the cross-products of all their columns."""
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(rng.uniform(0, 6, (500, 20))).add_prefix("x")
+    formula = "y ~ " + " + ".join(f"gp({name})" for name in data)
+    data["y"] = np.sin(data.iloc[:, :10]).sum(axis=1) + rng.normal(0, 0.5, 500)
+    problem = gpreg.Model(formula, data)._problem
+    planner = problem.planner(sampler.GAUSSIAN_TOLERANCE, 2000)
+    assert start.find_start(problem, problem, planner).plan.structure is None

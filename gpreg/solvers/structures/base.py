@@ -165,8 +165,9 @@ class Structure(ABC):
         """The further work for its variance at every site, if that far exceeds `operations`."""
         return 0.0
 
-    def setup(self, columns: float, evaluations: int) -> float:
-        """Any further work that so many θ bring between them."""
+    def setup(self, columns: float, width: int, evaluations: int) -> float:
+        """Any further work that so many θ bring between them, when each uses so many columns of a
+        Φ of this width."""
         return 0.0
 
     @abstractmethod

@@ -88,7 +88,7 @@ class LowRank(Structure):
         rounding = self.rounding.for_run(process, demand.values, _roughest(process, demand))
         own = replace(self, rounding=rounding).as_used(demand)
         # Longer steps leave fewer sets to choose, each with somewhat more nodes.
-        choosing = own.setup(0, evaluations) / (evaluations * own.operations(0))
+        choosing = own.setup(0, 0, evaluations) / (evaluations * own.operations(0))
         rounding = replace(rounding, coarseness=float(np.clip(1.5 * choosing**0.25, 1, 3)))
         return replace(own, rounding=rounding)._allowing(own._needed(demand)[1]).as_used(demand)
 
@@ -212,14 +212,17 @@ class LowRank(Structure):
         m, n = float(self.typical), self._points
         return m**2 * (n + 2 * m) + 200 * m * n
 
-    def setup(self, columns: float, evaluations: int) -> float:
-        """A search also passes over the sites at each θ, which a sampler does once for a set."""
+    def setup(self, columns: float, width: int, evaluations: int) -> float:
+        """A search passes over the sites at each θ. A sampler does so once for a set, but then it
+        summarises all the columns that any θ may use."""
         m, n = float(self.typical), self._points
-        passes = 4 * n * m * (columns + 5)
-        choosing = OVERHEAD + n * m * (3.5 * m + 500) + m**3 + passes
+        choosing = OVERHEAD + n * m * (3.5 * m + 500) + m**3
         if self._serves_run:
-            return SETS_IN_A_RUN / self.rounding.coarseness**2 * choosing
-        return max(NEW_SETS * evaluations, 1) * choosing + evaluations * (passes + OVERHEAD)
+            # The cross-products matter beside few nodes, whose θ wanders over even coarse steps.
+            each = (choosing + 4 * n * m * (width + 5)) / self.rounding.coarseness**2
+            return SETS_IN_A_RUN * (each + n * width**2)
+        passes, sets = 4 * n * m * (columns + 5), max(NEW_SETS * evaluations, 1)
+        return sets * (choosing + passes) + evaluations * (passes + OVERHEAD)
 
     def numbers(self) -> float:
         most = min(self.most, self._points)
