@@ -22,6 +22,9 @@ from gpreg.solvers.planner import Planner
 # The first plan serves length-scales so many sds shorter than a mode's, or at most so many times.
 REACH, HEADROOM = 4.0, 2.5
 SPARE_SHARE = 0.05  # of the work of a run, which a basis may take to spare it a second
+# In θ, for the first surrogate. A mode at a kink can seem far wider than its prior, and the η of
+# that mode suits none of the shapes out there.
+WIDEST_SD = 1.0
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ def find_start(problem: Problem, cases: Problem, planner: Planner) -> Start:
             eta[entries] = towards_response(problem.family, response, own_values, eta[entries])
         own = problem.space.free >= problem.family_slots.start
         noise = np.random.default_rng(0).standard_normal((3 * own.sum() + 1, own.size))
-        thetas = best + own * noise * np.sqrt(modes.scales[0].diagonal()) / 2
+        thetas = best + own * noise * np.sqrt(modes.scales[0].diagonal()).clip(0, WIDEST_SD) / 2
         etas = np.tile(eta, (len(thetas), 1))
         surrogate = Surrogate.fitted(problem, problem.space.values(thetas), etas)
     return Start(

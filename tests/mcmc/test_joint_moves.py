@@ -11,9 +11,10 @@ from scipy import stats
 
 import gpreg
 from gpreg.mcmc import schedule
+from gpreg.mcmc.start import find_start
 from gpreg.mcmc.surrogate import Surrogate
 from gpreg.missing.models import CovariateModels
-from tests.mcmc.calibration import Case, calibrate, categories, power, successes
+from tests.mcmc.calibration import Case, calibrate, categories, power, simulate, successes
 from tests.mcmc.test_calibration import (
     LOGIT,
     MEAN,
@@ -42,6 +43,17 @@ MANY_CUTPOINTS = {
     "imputed": with_gaps(MANY, "x"),
     "candidates": grouped(f"ordinal({LEVELS})", LOGIT, CUTPOINTS, "(1 | id)", solver="blocks"),
 }
+
+
+def test_a_power_whose_mode_is_at_its_kink_gets_a_sound_first_surrogate():
+    """26 of these 30 rows are in the first category."""
+    case = MANY_CUTPOINTS["dense-power-bounded"]
+    rng = np.random.default_rng([crc32(b"dense-power-bounded"), 1000]).spawn(673)[-1]
+    data = simulate(case, rng)[0]
+    problem = gpreg.Model(case.formula, data, priors=case.priors, solver="dense")._problem
+    start = find_start(problem, problem, problem.planner(0.02))
+    assert start.modes.scales[0].diagonal()[-1] > 2
+    assert np.abs(start.surrogate.response * np.sqrt(start.surrogate.weights)).max() < 50
 
 
 def not_at_random(case):
