@@ -41,6 +41,7 @@ cdef class Link:
         self.starts, self.units, self.shares = starts, units, shares
         self.shared = np.bincount(units, minlength=1).max() > 1
         self.taken = np.zeros(child.units, np.uint8)
+        child.expose(units)
 
 
 cdef class Column:
@@ -309,6 +310,8 @@ cdef class Covariates:
             rate = (<Regression> regression).rate
             if rate == 1 or random_standard_uniform(rng) < rate:
                 (<Regression> regression).update(rng, adapting)
+            else:
+                (<Regression> regression).update_exposed(rng)
 
     cdef void propose(
         self, bitgen_t* rng, int gap, int first, int count, double* candidates, double* log_weights

@@ -20,13 +20,18 @@ cdef class Experts(Regression):
     cdef const double[::1, :] spread_precision
     cdef double[::1] sharpness, trial_sharpness, errors  # the first is exp(−dγ), kept current
     cdef double[::1] counted  # `weights` itself, in which a move may set some to zero for a while
+    cdef const int[::1] everyone, exposed  # the units, and those with an imputed predictor
 
     # Bring the means and `sharpness` up to date with θ.
     cdef void refresh(self) noexcept nogil
     cdef double sharpen(self, const double* gamma, double* out) noexcept nogil
-    cdef void draw_latent(self, bitgen_t* rng) noexcept nogil
-    cdef void draw_classes(self, bitgen_t* rng) noexcept nogil
-    cdef void draw_strays(self, bitgen_t* rng) noexcept nogil
+
+    # For each of these units: its value before rounding, its component, and whether it strays.
+    cdef void draw_sources(self, bitgen_t* rng, const int* units, int n) noexcept nogil
+    cdef void draw_latent(self, bitgen_t* rng, const int* units, int n) noexcept nogil
+    cdef void draw_classes(self, bitgen_t* rng, const int* units, int n) noexcept nogil
+    cdef void draw_strays(self, bitgen_t* rng, const int* units, int n) noexcept nogil
+
     cdef void gather(self, double* moments) noexcept nogil
 
     # Each of the three draws is reversible. The last two read what `square_errors` leaves.

@@ -67,6 +67,7 @@ cdef class Experts(Regression):
         self.spreads = np.asfortranarray(spreads)
         self.spread_precision = np.asfortranarray(mixture.spread.precision)
         self.sharpness, self.trial_sharpness, self.errors, self.damping = np.ones((4, self.units))
+        self.everyone, self.exposed = np.arange(self.units, dtype=np.intc), np.zeros(0, np.intc)
         self.refresh()
 
     def arrays(self):
@@ -109,23 +110,35 @@ cdef class Experts(Regression):
         return total
 
     cdef void update(self, bitgen_t* rng, bint adapting) noexcept nogil:
-        if self.cells.shape[0]:
-            self.draw_latent(rng)
-        if self.components > 1:
-            self.draw_classes(rng)
-        if self.stray_chance:
-            self.draw_strays(rng)
+        self.draw_sources(rng, &self.everyone[0], self.units)
         self.draw_coefficients(rng, RELAXATION)
         self.square_errors()
         self.draw_sds(rng)
         self.draw_spread(rng)
 
-    cdef void draw_latent(self, bitgen_t* rng) noexcept nogil:
-        cdef int i, k
+    def expose(self, units):
+        self.exposed = np.union1d(self.exposed, units).astype(np.intc)
+
+    cdef void update_exposed(self, bitgen_t* rng) noexcept nogil:
+        """A unit's component holds its imputed predictors near where they are."""
+        if self.exposed.shape[0]:
+            self.draw_sources(rng, &self.exposed[0], self.exposed.shape[0])
+
+    cdef void draw_sources(self, bitgen_t* rng, const int* units, int n) noexcept nogil:
+        if self.cells.shape[0]:
+            self.draw_latent(rng, units, n)
+        if self.components > 1:
+            self.draw_classes(rng, units, n)
+        if self.stray_chance:
+            self.draw_strays(rng, units, n)
+
+    cdef void draw_latent(self, bitgen_t* rng, const int* units, int n) noexcept nogil:
+        cdef int i, j, k
         cdef double mean, sd
         for k in range(self.components):
             self.squares[k] = exp(self.theta[self.columns + self.components + k])
-        for i in range(self.units):
+        for j in range(n):
+            i = units[j]
             k = <int> self.classes[i]
             if k < self.components and self.cells[i, 0] < self.cells[i, 1]:  # not NaN
                 mean, sd = self.eta[i, 0] + self.theta[self.columns + k], self.squares[k]
@@ -134,44 +147,46 @@ cdef class Experts(Regression):
                     rng, (self.cells[i, 0] - mean) / sd, (self.cells[i, 1] - mean) / sd
                 )
 
-    cdef void draw_classes(self, bitgen_t* rng) noexcept nogil:
-        cdef int i, k, n = self.units, count = self.components
+    cdef void draw_classes(self, bitgen_t* rng, const int* units, int n) noexcept nogil:
+        cdef Py_ssize_t i, j, k, count = self.components
         cdef double t, top, offset, log_sd, inverse
         cdef double* terms = &self.terms[0, 0]
         for k in range(count):
             offset, log_sd = self.theta[self.columns + k], self.theta[self.columns + count + k]
             inverse = exp(-log_sd)
-            for i in range(n):
+            for j in range(n):
+                i = units[j]
                 t = (self.target[i] - self.eta[i, 0] - offset) * inverse * self.sharpness[i]
                 t *= self.damping[i]
-                self.terms[i, k] = (self.gate.eta[i, k - 1] if k else 0) - log_sd - 0.5 * t * t
-        for i in range(n):
-            top = self.terms[i, 0]
+                terms[j + k * n] = (self.gate.eta[i, k - 1] if k else 0) - log_sd - 0.5 * t * t
+        for j in range(n):
+            top = terms[j]
             for k in range(1, count):
-                top = max(top, self.terms[i, k])
+                top = max(top, terms[j + k * n])
             for k in range(count):
-                self.terms[i, k] = max(self.terms[i, k] - top, FLOOR)
-        vexp(terms, terms, <Py_ssize_t> n * count)
-        for i in range(n):
-            if self.classes[i] < count:
-                self.classes[i] = pick(terms + i, count, n, random_standard_uniform(rng))
+                terms[j + k * n] = max(terms[j + k * n] - top, FLOOR)
+        vexp(terms, terms, n * count)
+        for j in range(n):
+            if self.classes[units[j]] < count:
+                self.classes[units[j]] = pick(terms + j, count, n, random_standard_uniform(rng))
 
-    cdef void draw_strays(self, bitgen_t* rng) noexcept nogil:
-        cdef int i, k, n = self.units, count = self.components
+    cdef void draw_strays(self, bitgen_t* rng, const int* units, int n) noexcept nogil:
+        cdef int i, j, k, count = self.components
         cdef double t, damped = 1 / self.stray_width
         cdef double at_centre = (1 - self.stray_chance) / (self.stray_chance * damped)
         cdef double* odds = &self.terms[0, 0]  # against being a stray
         for k in range(count):
             self.squares[k] = exp(-self.theta[self.columns + count + k])
-        for i in range(n):
+        for j in range(n):
+            i = units[j]
             k = min(<int> self.classes[i], count - 1)  # nothing reads the result for one in a lump
             t = self.target[i] - self.eta[i, 0] - self.theta[self.columns + k]
             t *= self.squares[k] * self.sharpness[i]
-            odds[i] = max(-0.5 * t * t * (1 - damped * damped), FLOOR)
+            odds[j] = max(-0.5 * t * t * (1 - damped * damped), FLOOR)
         vexp(odds, odds, n)
-        for i in range(n):
-            t = random_standard_uniform(rng) * (1 + at_centre * odds[i])
-            self.damping[i] = damped if t < 1 else 1
+        for j in range(n):
+            t = random_standard_uniform(rng) * (1 + at_centre * odds[j])
+            self.damping[units[j]] = damped if t < 1 else 1
 
     cdef void gather(self, double* moments) noexcept nogil:
         """X'WX, into `factor`, and X'Wz, where X has the design and the components' indicators."""

@@ -28,6 +28,9 @@ cdef class Regression:
     cdef double posterior(self, const double* theta, double* gradient) noexcept nogil
     cdef void update(self, bitgen_t* rng, bint adapting) noexcept nogil
 
+    # In the other sweeps, redraw any unknowns of their own that the exposed units have.
+    cdef void update_exposed(self, bitgen_t* rng) noexcept nogil
+
     # Add to out[k] the unit's log density, up to a constant, were outcome j's linear predictor
     # to move by shifts[k + j * width].
     cdef void weigh(self, int unit, int width, double* out) noexcept nogil

@@ -154,6 +154,12 @@ cdef class Regression:
             self.step *= exp((chance - ACCEPTANCE) / sqrt(self.adapted + 4.0))
             self.step = min(self.step, TRAJECTORY)
 
+    def expose(self, units):
+        """Note that these units have an imputed predictor."""
+
+    cdef void update_exposed(self, bitgen_t* rng) noexcept nogil:
+        pass
+
     cdef void weigh(self, int unit, int width, double* out) noexcept nogil:
         not_implemented(<void*> self, "weigh")
 
