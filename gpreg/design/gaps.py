@@ -32,6 +32,7 @@ class Gap:
     slope: float | None = None  # of the log odds of being missing, per unit of the column
     flexible: bool = False  # it has the default model, and not a linear regression
     plain: bool = False  # the formula uses it only as it is, in linear terms
+    may_be_uneven: bool = False  # whether its ties can confine it to the values seen
     stated: tuple[bool, bool] = (False, False)  # whether mi() gave `lower`, and `upper`
     # The columns that bound each missing value from below and above. If there is either, the gap's
     # `Rows.predictors` end with two columns of bounds.

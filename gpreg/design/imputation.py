@@ -29,7 +29,7 @@ from gpreg.design.data.columns import (
 from gpreg.design.data.integers import is_long
 from gpreg.design.encoder import Encoder, Predictors
 from gpreg.design.expressions.domains import Domain, evident_domain, is_used_as_factor
-from gpreg.design.expressions.evaluator import FORMAT_1, Evaluator
+from gpreg.design.expressions.evaluator import FORMAT_1, FORMAT_3, Evaluator
 from gpreg.design.factors import learn_factor
 from gpreg.design.gaps import Gap, GapCoding
 from gpreg.design.linear import plan_blocks
@@ -158,6 +158,7 @@ def describe_gaps(plan: RightSide, encoder: Encoder, rows: Rows) -> tuple[Gap, .
         parents = map(names.index, _given_gaps(plan, name, names)) if mark.given else range(v)
         _check_limits(mark, coding, rows.columns, names)
         domain = _domain(plan, mark, coding, values[~np.isnan(values)])
+        unbounded = mark.lower is None and mark.upper is None
         gaps.append(
             Gap(
                 name=name,
@@ -173,6 +174,7 @@ def describe_gaps(plan: RightSide, encoder: Encoder, rows: Rows) -> tuple[Gap, .
                 slope=None if mark.slope is None else float(mark.slope),
                 flexible=mark.given is None and FORMAT_1 not in plan.context,
                 plain=_is_plain(plan, name),
+                may_be_uneven=unbounded and FORMAT_3 not in plan.context,
                 stated=(mark.bounds[0] is not None, mark.bounds[1] is not None),
                 limits=mark.limits,
             )

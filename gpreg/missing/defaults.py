@@ -140,7 +140,8 @@ def _scattered(count: int) -> Floats:
 
 def _jittered(values: Floats, support: Support) -> Floats:
     """Values on a grid, spread evenly over the intervals that round to them."""
-    return values + support.grid.step * 0.98 * (_scattered(len(values)) - 0.5)
+    below, above = support.grid.halves(values)
+    return values + (above - below) / 2 + (below + above) * 0.98 * (_scattered(len(values)) - 0.5)
 
 
 def _shapes(errors: Floats, own: Mask) -> Floats:

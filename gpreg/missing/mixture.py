@@ -26,7 +26,7 @@ from gpreg.missing.equation import Equation
 from gpreg.missing.gap_model import GapModel
 from gpreg.missing.pilot import TAIL, choose, linear_predictors, log_probabilities
 from gpreg.missing.spread import Spread
-from gpreg.missing.support import WHOLE, Support
+from gpreg.missing.support import Support
 
 BISECTIONS = 7
 
@@ -74,7 +74,7 @@ class Mixture:
         low, high = support.inner if step else (support.lower, support.upper)
         low, high = min(low, *support.lumps, np.inf), max(high, *support.lumps, -np.inf)
         if step:
-            traits.append("whole numbers" if support.grid == WHOLE else f"in steps of {step:g}")
+            traits.append(str(support.grid))
         traits += [f"at least {low + 0:g}"] * bool(low > -np.inf)
         traits += [f"at most {high + 0:g}"] * bool(high < np.inf)
         if len(support.lumps):

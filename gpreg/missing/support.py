@@ -5,42 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import inf
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpreg._types import Floats, Integers, Mask
 from gpreg.design.gaps import Gap
+from gpreg.missing.grids import ROUNDING, Grid, Uneven, even_grid, uneven_grid
 
 MOST_LUMPS = 3
-TIES = 4  # the values for each point of a grid, on average, that show it to be no accident
 PILE = 5  # the fewest equal values that can show an end or a lump
-ROUNDING = 1e-6  # of a step
 SOFTNESSES = np.array([0.001, 0.01, 0.03, 0.1, 0.3, 1, 100])  # times the reach from a bound
 # Ceilings that shares suggest, and the log likelihood with which each starts.
 CEILINGS = {1.0: 2.0, 100.0: -2.0}
-
-
-class Grid(NamedTuple):
-    """The points origin + k × step or, with no step, every number."""
-
-    origin: float = 0.0
-    step: float = 0.0
-
-    def nearest(self, x: Floats) -> Floats:
-        if not self.step:
-            return x
-        return self.origin + self.step * np.floor((x - self.origin) / self.step + 0.5)
-
-    def within(self, low: ArrayLike, high: ArrayLike) -> Floats:
-        """The first point from `low` on, and the last up to `high`."""
-        reach = (0.5 - ROUNDING) * self.step
-        first, last = self.nearest(np.add(low, reach)), self.nearest(np.subtract(high, reach))
-        return np.array([np.maximum(first, low), np.minimum(last, high)])
-
-
-WHOLE = Grid(0.0, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,10 +72,11 @@ class Support:
 
     def interval(self, low: ArrayLike, high: ArrayLike) -> Floats:
         """The latent values that give values from `low` to `high`."""
-        (first, last), half = self.grid.within(low, high), self.grid.step / 2
+        first, last = self.grid.within(low, high)
+        below, above = self.grid.halves(first)[0], self.grid.halves(last)[1]
         # A cell's edge can miss the bound by rounding, and the next is a whole step further in.
-        first = np.where(first < self.lower + 2 * half, self.lower, first - half)
-        last = np.where(last > self.upper - 2 * half, self.upper, last + half)
+        first = np.where(first < self.lower + 2 * below, self.lower, first - below)
+        last = np.where(last > self.upper - 2 * above, self.upper, last + above)
         return np.array([self.latent(first), self.latent(last)])
 
     def lump_of(self, values: Floats) -> Floats:
@@ -118,7 +96,10 @@ def supports(gap: Gap, observed: Floats, limits: Floats) -> Iterator[tuple[Suppo
     `limits` are the lowest and highest values that the formula allows each missing one.
     """
     distinct, counts = np.unique(observed, return_counts=True)
-    grid = _grid(distinct, counts, any(gap.limits))
+    grid = even_grid(distinct, counts, any(gap.limits))
+    if gap.may_be_uneven and (uneven := uneven_grid(distinct, counts, grid)):
+        yield from _softened(_on_points(counts, uneven), distinct, SOFTNESSES, 0.0)
+        return
     mirrored = Grid(-grid.origin, grid.step)
     lower = _floor(distinct, counts, grid, gap.lower, gap.stated[0], limits[1])
     upper = -_floor(-distinct[::-1], counts[::-1], mirrored, -gap.upper, gap.stated[1], -limits[0])
@@ -137,26 +118,26 @@ def supports(gap: Gap, observed: Floats, limits: Floats) -> Iterator[tuple[Suppo
         softnesses = SOFTNESSES[-2:]
     for upper, start in uppers.items():
         support = _with_lumps(distinct, counts, grid, lower, upper)
-        reach = min(distinct[-1] - support.lower, support.upper - distinct[0])
-        if reach == inf:
-            yield support, start
-            continue
-        # The slight preference for the value's own scale settles ties.
-        for rank, share in enumerate(softnesses):
-            yield replace(support, softness=share * reach), start - 0.1 * rank
+        yield from _softened(support, distinct, softnesses, start)
 
 
-def _grid(distinct: Floats, counts: Integers, censored: bool) -> Grid:
-    """Such as scores in tens or halves. Taken as exact, their ties would each draw a component."""
-    whole = np.all(distinct == np.round(distinct)) and abs(distinct).max() < 2.0**50
-    span = float(distinct[-1] - distinct[0])
-    steps = round(min(span / np.diff(distinct).min(), counts.sum()))
-    places = (distinct - distinct[0]) * steps / span
-    regular = np.abs(places - places.round()).max() < ROUNDING
-    coarse = regular and 2 <= steps <= counts.sum() / TIES and not censored
-    if coarse and not (whole and span == steps):
-        return Grid(float(distinct[0]), span / steps)
-    return WHOLE if whole else Grid()
+def _softened(
+    support: Support, distinct: Floats, shares: Floats, start: float
+) -> list[tuple[Support, float]]:
+    reach = min(distinct[-1] - support.lower, support.upper - distinct[0])
+    if reach == inf:
+        return [(support, start)]
+    # The slight preference for the value's own scale settles ties.
+    return [(replace(support, softness=x * reach), start - 0.1 * k) for k, x in enumerate(shares)]
+
+
+def _on_points(counts: Integers, grid: Uneven) -> Support:
+    """From the first point to the last, either of which may be a lump."""
+    points, ends = np.array(grid.points), [0, -1]
+    lumpy = _heaped(counts)[ends] & (counts[ends] > 3 * counts[[1, -2]])
+    least, most = points[int(lumpy[0])], points[-1 - int(lumpy[1])]
+    lower, upper = least - grid.halves(least)[0], most + grid.halves(most)[1]
+    return Support(float(lower), float(upper), (least, most), grid, points[ends][lumpy])
 
 
 def _beside(distinct: Floats, counts: Integers, value: float, grid: Grid) -> int:

@@ -12,9 +12,11 @@ import gpreg
 from gpreg.errors import DataError, FormulaError
 from gpreg.missing import defaults, gap_model
 from gpreg.missing.basis import Basis
+from gpreg.missing.grids import WHOLE, Grid
 from gpreg.missing.mixture import Prior
 from gpreg.missing.spread import Spread
-from gpreg.missing.support import WHOLE, Grid, Support
+from gpreg.missing.support import Support
+from gpreg.posterior.convergence import diagnose
 from tests.missing.test_covariates import NAN, agrees, build, gap, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpreg.ConvergenceWarning")
@@ -272,6 +274,75 @@ def test_a_rating_is_imputed_alike_in_any_units(origin, step, tmp_path):
     assert_allclose(np.unique(ratings.round(9)), range(1, 6))
     assert_allclose(ratings.mean(axis=0), plain.imputed["mean"], atol=0.25)
     assert f"in steps of {step:g}" in str(fit.summary(full=True))
+
+
+BRACKETS = np.array([2.5, 7.5, 15, 35, 75, 125, 200])
+
+
+def brackets(z, w, e, rng):
+    return BRACKETS[np.clip(np.round(2.5 + 0.9 * z + e), 0, 6).astype(int)] / 40
+
+
+@pytest.mark.parametrize("right", ["x + z", "gp(x) + z", "log(x) + z"])
+def test_a_few_uneven_values_are_imputed_as_such(right, tmp_path):
+    data, full = hidden(brackets, 800)
+    fit, gone = reloaded(tmp_path, f"y ~ {right}", data), data.x.isna()
+    rows = fit.posterior.design.encode(data[gone])
+    new = np.array([each.gaps for each in fit.posterior.model.completions(rows)])
+    for values in (fit.imputed_draws.to_numpy(), new):
+        shares = [np.mean(values == each / 40) for each in BRACKETS]
+        assert sum(shares) == pytest.approx(1)
+        assert_allclose(
+            shares, [np.mean(full.x[gone] == each / 40) for each in BRACKETS], atol=0.06
+        )
+    assert "one of the 7 values seen" in str(fit.summary(full=True))
+    between = fit.predict({"x": [0.3, NAN], "z": [0.0, 0.0]})
+    assert np.isfinite(between).all()
+
+
+def test_the_chain_draws_uneven_values_with_their_cells_chances():
+    """The parameters are held. A cell ends halfway to the next value, and the first is a lump."""
+    x = np.repeat([0, 1, 3, 4.5, 10], [300, 30, 50, 40, 20])
+    z = np.random.default_rng(0).permutation(np.linspace(-1, 1, x.size + 1))
+    models = build([gap("x", np.append(x, NAN), ["z"], flexible=True, may_be_uneven=True)], z)
+    own = models._pilots[0]
+    assert own.support.lumps == [0] and own.support.inner == (1, 10)
+    curve, gate = replace(own.curve, rate=0.0), replace(own.gate, rate=0.0)
+    prior = own.prior._replace(stray_chance=0.0)
+    models._pilots[0] = own = replace(own, curve=curve, gate=gate, prior=prior)
+    theta, values = run(models, 20000)
+    design = own.model.unit_design(values[0])[None, -1:, None]
+    chances, means, sds, lump = (each.ravel() for each in own._parts(design, theta[:1]))
+    edges = own.support.latent([0.5, 2, 3.75, 7.25, 12.75])
+    expected = [*lump, *np.diff(stats.norm.cdf(edges[:, None], means, sds) @ chances)]
+    assert_allclose([np.mean(values[:, -1, 0] == v) for v in np.unique(x)], expected, atol=0.012)
+
+
+@pytest.mark.parametrize(
+    ("x", "right"),
+    [
+        (np.repeat([0.0, 1, 2, 3, 5, 8], [60, 50, 30, 15, 3, 2]), "x"),  # a thin tail
+        (np.append(np.repeat([1.0, 2.3, 7], 20), np.linspace(0, 9, 30)), "x"),  # heaps among others
+        (np.repeat([1.0, 2.3, 7], 40), "mi(x, lower=0)"),
+    ],
+)
+def test_other_ties_leave_room_for_new_values(x, right):
+    rng = np.random.default_rng(0)
+    data = {"x": np.append(x, [NAN] * 20), "y": rng.normal(size=x.size + 20)}
+    assert not np.isin(gpreg.fit(f"y ~ {right}", data, **QUICK).imputed_draws, x).all()
+
+
+def test_a_parent_moves_freely_though_its_childs_model_is_seldom_updated():
+    """The child's component says which side of zero the parent is on."""
+    rng = np.random.default_rng(0)
+    z, x, e = rng.normal(size=(3, 3000))
+    child = np.where(rng.logistic(size=x.size) < 3 * x, 0.2 * e, 2 * e)
+    x[:30], child[30:65] = NAN, NAN
+    gaps = [gap("x", x, ["z"], flexible=True), gap("c", child, ["z"], (0,), flexible=True)]
+    models = build(gaps, z)
+    assert models._pilots[1].components > 1 and models._pilots[1].curve.rate == 0.1
+    values = run(models, 1000)[1][None, :, :30, 0]
+    assert diagnose(values, np.ones(30, bool))[1].min() > 100
 
 
 def test_an_offset_does_not_predict_the_gaps(tmp_path):

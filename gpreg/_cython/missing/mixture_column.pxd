@@ -10,6 +10,7 @@ cdef class MixtureColumn(Column):
     cdef const double[::1] lumps
     cdef double lower, upper, softness, latent_centre, latent_scale, least, most  # of `Support`
     cdef double origin, step  # of its grid
+    cdef const double[::1] points  # of that, if it is uneven
     cdef int first  # of the units that were last given candidates
     cdef double[::1] latent, offered, uniforms, chances, sds
     cdef int sources  # the components, and then each again for strays if there can be any
@@ -18,5 +19,6 @@ cdef class MixtureColumn(Column):
 
     # Set `offered` to the values of so many of `latent`.
     cdef void restore(self, int count) noexcept nogil
+    cdef double nearest_point(self, double x) noexcept nogil
     cdef void find_chances(self, int first, int count, int classes) noexcept nogil
     cdef void offer(self, int i, double* values, double* weights) noexcept nogil

@@ -32,7 +32,8 @@ cdef inline int component(int source, int components) noexcept nogil:
 cdef class MixtureColumn(Column):
     def __init__(self, model, Experts own, links, limits, z_limits, support):
         super().__init__(model, own, links, limits, z_limits)
-        self.experts, self.lumps, (self.origin, self.step) = own, support.lumps, support.grid
+        self.experts, self.lumps, grid = own, support.lumps, support.grid
+        self.origin, self.step, self.points = grid.origin, grid.step, np.array(grid.points, float)
         self.lower, self.upper, self.softness = support.lower, support.upper, support.softness
         self.least, self.most = support.inner
         self.latent_centre, self.latent_scale = support.centre, support.scale
@@ -62,11 +63,24 @@ cdef class MixtureColumn(Column):
                 vexp(work, work, count)
                 vlog1p(work, work, count)
                 axpy(count, sign * c, work, x)
-        if step:
+        if self.points.shape[0]:
+            for i in range(count):
+                x[i] = self.nearest_point(x[i])
+        elif step:
             for i in range(count):
                 x[i] = origin + step * floor((x[i] - origin) / step + 0.5)
         for i in range(count):
             x[i] = min(max(x[i], least), most)
+
+    cdef double nearest_point(self, double x) noexcept nogil:
+        cdef Py_ssize_t middle, low = 0, high = self.points.shape[0] - 1
+        while low < high:
+            middle = (low + high) // 2
+            if self.points[middle] + self.points[middle + 1] < 2 * x:
+                low = middle + 1
+            else:
+                high = middle
+        return self.points[low]
 
     cdef void find_chances(self, int first, int count, int classes) noexcept nogil:
         cdef int i, k

@@ -29,6 +29,8 @@ from gpreg.formula.reader import KEYWORDS
 # In the context of a fit saved in format 1, whose expressions keep their labels and their meaning:
 # booleans are numbers, matching converts no types, and cc() joins the two ends of the data.
 FORMAT_1 = "`format 1`"
+# Likewise for one saved in format 3 or before, whose imputed values may lie between those seen.
+FORMAT_3 = "`format 3`"
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
@@ -78,7 +80,7 @@ class Evaluator:
     ) -> None:
         self.expression = expression
         self.reads = data_names(expression, available, context)
-        used = (*expression.names, *expression.functions, FORMAT_1) if context else ()
+        used = (*expression.names, *expression.functions, FORMAT_1, FORMAT_3) if context else ()
         self.context = {name: context[name] for name in used if name in context}
         self._states: dict[ast.Call, State] = {}
         self._undefined: Mask | None = None  # in an attempt, the rows that have no value

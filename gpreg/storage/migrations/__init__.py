@@ -14,6 +14,7 @@ from gpreg.storage.migrations.r_meanings import keep_formula_meanings
 from gpreg.storage.migrations.random_slopes import keep_intercepts_at_zero
 from gpreg.storage.migrations.reports import keep_reports
 from gpreg.storage.migrations.term_list import list_terms
+from gpreg.storage.migrations.uneven_grids import keep_even_grids
 from gpreg.storage.migrations.vecchia_reach import state_reach
 
 # For each format, the steps that take its record to the next one. Each changes it in place.
@@ -31,7 +32,7 @@ _STEPS: dict[int, tuple[Callable[[Record], None], ...]] = {
         state_widening,
         add_no_classes,
     ),
-    3: (add_no_pools,),
+    3: (add_no_pools, keep_even_grids),
 }
 
 
