@@ -50,12 +50,8 @@ class PooledDraws:
         self.spec, self.traces, self.records = spec, traces, records
         self.unknowns = tuple(own for each in spec.updates for own in each.unknowns(records))
         problem, shape = spec.problem, (len(traces), len(traces[0].draws["thetas"]))
-        self.coefficients = pooled(traces, "coefficients")
-        if spec.regression:
-            rng = deepcopy(traces[0].end.rng)
-            self.coefficients = spec.regression.draws(pooled(traces, "scales"), rng)
-        values = problem.space.values(pooled(traces, "thetas"))
-        values = problem.linear.report(values, self.coefficients[:, spec.plan.basis_columns :])
+        self.fixed = self._fixed_effects()
+        values = problem.linear.report(problem.space.values(pooled(traces, "thetas")), self.fixed)
         for update in spec.updates:
             values = update.report(self.records, values)
         self.imputations, self.imputed = None, np.zeros((*shape, 0))
@@ -72,6 +68,14 @@ class PooledDraws:
         self.draws = reported.reshape(*shape, values.shape[1])
         # Then σ stands in for the nugget, unless the structure is to be conditioned without noise.
         self.drops_nugget = reported is not values and "fields" not in traces[0].draws
+
+    def _fixed_effects(self) -> Floats:
+        """The bases' coefficients are many, so they stay in the traces until the last run."""
+        traces, first = self.traces, self.spec.plan.basis_columns
+        if regression := self.spec.regression:
+            rng = deepcopy(traces[0].end.rng)
+            return regression.draws(pooled(traces, "scales"), pooled(traces, "coefficients"), rng)
+        return np.concatenate([each.draws["coefficients"][:, first:] for each in traces])
 
     def judged(self) -> tuple[Floats, Mask]:
         """The draws whose convergence counts, and which of them ought to vary.
@@ -91,7 +95,13 @@ class PooledDraws:
         """Of the `whole` problem, in which any drawn bases are processes like the others."""
         problem, plan = self.spec.problem, replace(self.spec.plan)  # without its matrices
         kept = strided(self.traces)
-        values, coefficients = np.concatenate(self.draws)[kept], self.coefficients[kept]
+        values, stride = np.concatenate(self.draws)[kept], self.traces[0].stride
+        curves = [
+            each.draws["coefficients"][::stride, : plan.basis_columns] for each in self.traces
+        ]
+        coefficients = np.empty((kept.size, plan.width))
+        np.concatenate(curves, out=coefficients[:, : plan.basis_columns])
+        coefficients[:, plan.basis_columns :] = self.fixed[kept]
         operations = plan.report_operations(np.count_nonzero(coefficients) / kept.size)
         if (
             problem.unchanging

@@ -124,7 +124,7 @@ class Sampler:
     def _draw(self, warmup: schedule.Warmup) -> tuple[PooledDraws, Convergence]:
         """Extend or repeat the run until its draws pass the checks, or more work would not help."""
         draws, chains, settling = self.settings.draws, self.settings.chains, warmup.settling
-        effort = schedule.SPARING_EFFORT if self._sparing else 1.0
+        effort = schedule.first_effort(self.update.refreshed(self.acceptance), self._sparing)
         before, traces = self.sweeps + settling, self._advance(draws, settling, False, effort)
 
         def repeat(traces: list[Trace]) -> list[Trace]:
@@ -179,9 +179,8 @@ class Sampler:
 
         That saves nothing where other updates judge their moves as θ's are judged.
         """
-        costly = self.spec.plan.operations(self.start.columns_used) > schedule.SPARING_FROM
         alone = not any(each.dimension for each in self.spec.updates)
-        return costly and alone and not self.spec.regression
+        return alone and self.spec.operations(self.start.columns_used) > schedule.SPARING_FROM
 
     def _warm_up(self, window: schedule.Window) -> None:
         if window.extra:
@@ -197,9 +196,7 @@ class Sampler:
 
     def _operations(self) -> float:
         """Roughly the work for one θ."""
-        if self.spec.regression:
-            return 100 * self.spec.plan.width
-        total = self.spec.plan.operations(self.start.columns_used)
+        total = self.spec.operations(self.start.columns_used)
         if self.problem.covariates or not self.problem.family.conjugate:  # passes over the rows
             total += 20 * self.problem.offset.size * (self.start.columns_used + 20)
         return total

@@ -14,7 +14,7 @@ SHORTEST_WINDOW = 5  # sweeps
 EXTRA_WINDOWS, GOOD_ACCEPTANCE = 2, 0.5  # more warm-up while fewer proposals than this are accepted
 # Small blocks get more candidates below this acceptance, or this effective size per draw.
 POOR_ACCEPTANCE, FAR_SHORT = 0.3, 0.06
-# Above so many operations for one θ, a run starts with so few moves for each draw.
+# Above so many operations for one θ, a run starts with so few moves of a block for each draw.
 SPARING_FROM, SPARING_EFFORT = 1e7, 0.3
 WANTED_ESS = 0.21  # per draw, at which an extension aims: with less, some R-hat fails by chance
 LEAST_GROWTH, MOST_GROWTH = 1.4, 2.2  # of the effort, from one run to the next
@@ -47,6 +47,11 @@ def warmup(given: int | None, dimension: int, chains: int, sparing: bool) -> War
     if given is None and dimension:
         windows += [Window(length, True, POOR_ACCEPTANCE, extra=True)] * EXTRA_WINDOWS
     return Warmup(length, [each for each in windows if each.length >= SHORTEST_WINDOW], settling)
+
+
+def first_effort(refreshed: float, sparing: bool) -> float:
+    """The moves of θ for each draw, if a move redraws about this share of its blocks."""
+    return max(SPARING_EFFORT / refreshed, 0.0 if sparing else 1.0)
 
 
 def slice_share(acceptance: float, effort: float) -> float:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from gpreg._cython.mcmc.ensemble import EnsembleMoves, EnsembleTarget
 from gpreg._cython.mcmc.latent import LatentTarget, RefinedTarget
 from gpreg._cython.mcmc.noise_moves import NoiseMoves
 from gpreg._cython.mcmc.offset import Offset
-from gpreg._cython.mcmc.regression import RegressionTarget
 from gpreg._cython.mcmc.target import Target
 from gpreg._cython.mcmc.update import Update
 from gpreg._cython.solvers.covariance import Covariance
@@ -25,6 +23,7 @@ from gpreg.mcmc.updates.base import ChainModel, UpdateSpec
 from gpreg.problem.problem import Problem
 from gpreg.solvers.plan import Plan
 from gpreg.solvers.regression import Regression
+from gpreg.solvers.statistics import CompleteRows
 
 FEWEST_CANDIDATES, MOST_CANDIDATES = 16, 32
 CANDIDATE_CELLS = 4_000_000  # rows × candidates
@@ -48,16 +47,17 @@ class TargetSpec:
         self.candidates = min(candidates, self._most_candidates())
         self.cheap_moves = cheap_moves
         self.centred = surrogate.response - problem.offset
-        self.summary = self.merged = None
+        self.summary = self.merged = self.complete = None
         if problem.summarises(plan):
             self.summary = plan.stream(surrogate.weights, problem.centred)  # once for all chains
         elif not problem.columns_move:
             self.summary = plan.summarise(surrogate.weights, self.centred)
+        elif not problem.eta.moving_processes and problem.predictors == 1:
+            self.complete = self._complete_rows()
         if problem.unchanging and self.summary and plan.structure:
             last = plan.fixed.shape[1] + 1
             self.merged = plan.structure.merge(self.summary[0], surrogate.weights, last)
-        linear = problem.unchanging and not problem.processes
-        self.regression = self._regression() if linear else None
+        self.regression = self._regression() if problem.unchanging and plan.absorbs else None
 
     def under(
         self, plan: Plan, surrogate: Surrogate, candidates: int, columns: float
@@ -81,6 +81,10 @@ class TargetSpec:
     def theta_moves(self) -> int:
         return max((each.theta_moves(self.plan) for each in self.updates), default=1)
 
+    def operations(self, columns: float) -> float:
+        """Roughly the solver's work for one θ, with so many basis columns in use."""
+        return (self.plan.absorbed_operations if self.regression else self.plan.operations)(columns)
+
     def other_operations(self) -> float:
         """Roughly the work of one sweep in the model's own updates."""
         return sum(each.operations() for each in self.updates)
@@ -97,14 +101,17 @@ class TargetSpec:
             return False
         return self.candidates == 1 and problem.response.sizes.mean() >= MANY_TRIALS
 
-    def _regression(self) -> Regression | None:
-        """With no θ but σ, the chains need no coefficients, which can all be drawn afterwards."""
-        problem, solver = self.problem, self.solver()
-        values = problem.space.values(problem.space.start)
-        scale = values[problem.family_slot("sigma")] ** -2
-        if not (self.summary and self.plan.width and solver.condition(values, scale)):
+    def _complete_rows(self) -> CompleteRows | None:
+        complete, plan = ~self.problem.missing.any(axis=1), self.plan
+        if complete.all() or not complete.any():
             return None
-        return Regression.of(self.summary, self.plan.fixed_prior, solver.root, scale)
+        columns = plan.columns(slice(None))
+        return CompleteRows.of(complete, columns, plan.site, self.surrogate.weights, self.centred)
+
+    def _regression(self) -> Regression | None:
+        problem, start = self.problem, self.problem.space.values(self.problem.space.start)
+        scale = start[problem.family_slot("sigma")] ** -2
+        return self.summary and Regression.of(self.summary, self.plan.fixed_prior, scale)
 
     def _most_candidates(self) -> int:
         starts = self.plan.structure.block_starts if self.plan.structure else None
@@ -128,7 +135,7 @@ class TargetSpec:
         plan, weights, sites = plan or self.plan, self.surrogate.weights, sites or self._sites(plan)
         if self.problem.summarises(plan):
             return plan.compile_summarised(weights, self.problem.centred, sites)
-        solver = plan.compile(sites=sites)
+        solver = plan.compile(plan.compile_rows(self.complete), sites)
         solver.rows.observe(weights, self.centred, self.summary)
         return solver
 
@@ -141,6 +148,8 @@ class TargetSpec:
 
     def _solvers(self, plan: Plan) -> list[Solver]:
         """For a chain's present θ and for the one that it tries."""
+        if self.regression:
+            return [self.regression.solver(plan, self.surrogate.weights.sum()) for _ in range(2)]
         if not (self.cheap_moves and self.summary and plan.structure):
             return [self.solver(plan) for _ in range(2)]
         alike = self._sites(plan), self._sites(plan)
@@ -159,8 +168,6 @@ class TargetSpec:
             offset = Offset(np.zeros(0), np.zeros((0, 0)), np.zeros(0, int))
         else:
             offset = problem.compile_offset(chain.covariates.values if chain.covariates else None)
-        if self.regression:
-            plan = replace(plan.without_fixed_effects(), memo=[])
         parts = (
             self._solvers(plan),
             problem.space.compile(),
@@ -171,9 +178,7 @@ class TargetSpec:
             rng.bit_generator,
         )
         updates: dict[str, Update] = {}
-        if self.regression:
-            target: Target = RegressionTarget(self.regression, *parts)
-        elif problem.family.conjugate:
+        if problem.family.conjugate:
             target = Target(*parts)
         else:
             target, updates["noise"] = self._latent(parts, adapting, states.get("noise"))

@@ -65,6 +65,11 @@ class ThetaUpdate:
         count = max(_variance(WANTED_ACCEPTANCE) / found.variance, FEWEST_BLOCKS)
         return replace(self, emulations=found.each, chances=_adding_to(count, self.chances))
 
+    def refreshed(self, acceptance: float) -> float:
+        """The share of the blocks that a move will change, after a warm-up with this acceptance."""
+        accepted = max(acceptance, WANTED_ACCEPTANCE)
+        return 1.0 if self.is_joint else accepted * float(self.chances.mean())
+
     @property
     def is_joint(self) -> bool:
         return len(self.blocks) == 1

@@ -12,6 +12,7 @@ import numpy as np
 
 from gpreg._cython.shapes.splines import PinnedSolver
 from gpreg._cython.solvers.covariance import Covariance, NoSites
+from gpreg._cython.solvers.incomplete import IncompleteObservations
 from gpreg._cython.solvers.observations import Observations
 from gpreg._cython.solvers.solver import Solver
 from gpreg._cython.solvers.stacked import StackedObservations
@@ -20,11 +21,12 @@ from gpreg.solvers.bases.base import Basis, DrawnBasis
 from gpreg.solvers.demand import LEAST_HEADROOM, Demand
 from gpreg.solvers.process import Process
 from gpreg.solvers.stacking import part, stacked_columns
-from gpreg.solvers.statistics import Statistics, sparse_hstack, summarise
+from gpreg.solvers.statistics import CompleteRows, Statistics, sparse_hstack, summarise
 from gpreg.solvers.structures.base import Structure
 
 CHUNK_CELLS = 500_000
 SPARSE_FROM = 100  # columns
+ABSORBED_FROM = 40  # fixed columns, beside bases
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,8 +225,10 @@ class Plan:
     def site_count(self) -> int:
         return self.structure.count if self.structure else 0
 
-    def compile_rows(self) -> Observations:
+    def compile_rows(self, complete: CompleteRows | None = None) -> Observations:
         rows = self.matrix, self.site, self.site_count
+        if complete:
+            return IncompleteObservations(*rows, complete)
         if self.predictors > 1:
             return StackedObservations(*rows, self.owners, self.predictors, self.site_owner)
         return Observations(*rows)
@@ -257,6 +261,16 @@ class Plan:
         total = m**3 / 2 + 200 * m**2
         total += sum(basis.operations(min(columns / most, 1)) for basis in self.bases)
         return total + (self.structure.operations(m) if self.structure else 0)
+
+    @property
+    def absorbs(self) -> bool:
+        """Whether a sampler of unchanging rows should leave the fixed effects to a `Regression`."""
+        return not self.structure and self.fixed.shape[1] >= (ABSORBED_FROM if self.bases else 1)
+
+    def absorbed_operations(self, columns: float) -> float:
+        """Its `operations` in that case."""
+        absorbing = self.fixed.shape[1] * (columns + 10) ** 2
+        return self.without_fixed_effects().operations(columns) + absorbing
 
     def report_operations(self, columns: float | None = None) -> float:
         """The same with η's variance at the rows, which reports of a fit need."""

@@ -236,9 +236,11 @@ class Planner:
             # ties keep above zero, does its job.
             plan = replace(plan, nugget=0.0)
         columns = sum(option.columns for option in used)
-        typical = plan.operations(columns)
+        absorbed = self.summarised and plan.absorbs and self._uses(demand) >= MANY_EVALUATIONS
+        operations = plan.absorbed_operations if absorbed and self.draws else plan.operations
+        typical = operations(columns)
         widest = (columns - each.columns + each.basis.expected_columns for each in used)
-        cost = typical + demand.tail * sum(plan.operations(each) - typical for each in widest)
+        cost = typical + demand.tail * sum(operations(each) - typical for each in widest)
         if not self.summarised:
             cost += ROW_PASSES * len(self.fixed) * columns
         setup = sum(each.setup for each in used)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpreg._cython.solvers.observations import Observations
-from gpreg._types import Floats, Integers, Matrix
+from gpreg._types import Floats, Integers, Mask, Matrix
 
 
 class Statistics(NamedTuple):
@@ -16,6 +16,30 @@ class Statistics(NamedTuple):
 
     means: Floats  # weighted, within each site
     gram: Floats  # the weighted cross-products of what is left; the lower triangle counts
+
+
+class CompleteRows(NamedTuple):
+    """The summary of the rows that have no missing values, whose part of Φ never changes."""
+
+    rows: Integers
+    others: Integers
+    response: Floats
+    summary: Statistics  # over the sites that these rows are at
+    representatives: Integers  # a row at each of those sites
+    totals: Floats  # of the weights there
+
+    @classmethod
+    def of(
+        cls, complete: Mask, columns: Floats, site: Integers, weights: Floats, response: Floats
+    ) -> CompleteRows:
+        """Every argument covers all the rows, but `site` is empty if there are no sites."""
+        rows = np.flatnonzero(complete)
+        site, weights, response = site[rows] if site.size else site, weights[rows], response[rows]
+        _, first, local = np.unique(site, return_index=True, return_inverse=True)
+        columns = np.take(columns.T, rows, axis=1).T
+        summary = _of_dense(columns, local.astype(np.intc), first.size, weights, response)
+        totals = np.asarray(np.bincount(local, weights[: local.size]), float)
+        return cls(rows, np.flatnonzero(~complete), response, summary, rows[first], totals)
 
 
 def sparse_hstack(parts: Sequence[Matrix]) -> Matrix:

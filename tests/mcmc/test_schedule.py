@@ -41,3 +41,10 @@ def test_no_warm_up_has_no_windows():
 )
 def test_a_run_is_followed_by_the_least_work_that_should_do(changes, decision):
     assert schedule.decide(replace(MIXED, **changes)) == decision
+
+
+@pytest.mark.parametrize(
+    ("refreshed", "sparing", "effort"), [(1, False, 1), (1, True, 0.3), (0.2, True, 1.5)]
+)
+def test_a_first_run_moves_each_block_often_enough(refreshed, sparing, effort):
+    assert schedule.first_effort(refreshed, sparing) == pytest.approx(effort)
