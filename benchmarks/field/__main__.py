@@ -14,6 +14,8 @@ from benchmarks.isolated import Figures, print_header, print_row, run, show
 
 def describe(own: Figures, peer: Figures) -> list[str]:
     seconds = own["failure"] if "seconds" not in own else show(own, "seconds")
+    if "seconds" in own and "failure" in own:
+        seconds += f", then {own['failure']}"
     gain = own["log_score"] - peer["log_score"] if "log_score" in own else None
     slowest = max(own.get("calls", {}).items(), key=lambda call: call[1], default=None)
     return [

@@ -14,7 +14,7 @@ import numpy as np
 
 from gpreg._cython.solvers.expansion cimport BLOCK_POINTS, Expansion, misses_too_much
 from gpreg._cython.kernels.kernel cimport Kernel, Points
-from gpreg._cython.math.linalg cimport cholesky, gemm, gemv, mirror, trmm, trsm
+from gpreg._cython.math.linalg cimport cholesky, gemm, mirror, trmm, trsm
 
 cdef double NUGGET = 4e-14  # keeps S positive definite in double precision
 cdef double FINEST = 3e-14  # the smallest share of the prior variance that can be left out
@@ -27,6 +27,33 @@ cpdef int nodes_needed(double spread, double error) noexcept nogil:
     """
     cdef double digits = -log(fmax(error, FINEST))
     return 2 * <int> ceil(fmin(spread * sqrt(2 * digits) + digits / 5 + 2, 1e8) / 2)
+
+
+cdef void sum_series(
+    const double* a, Py_ssize_t length, const double* x, Py_ssize_t count, double* out
+) noexcept nogil:
+    """Σ aₖTₖ(x) at a block of points, by Clenshaw's bₖ = aₖ + 2x bₖ₊₁ − bₖ₊₂.
+
+    Four steps in each pass over the points keep it from waiting on memory.
+    """
+    cdef double near[BLOCK_POINTS]
+    cdef double far[BLOCK_POINTS]
+    cdef double four[4]
+    cdef double twice, b, c
+    cdef Py_ssize_t i, k, top
+    for i in range(count):
+        near[i] = far[i] = 0
+    for top in range((length + 3) // 4 * 4 - 1, 0, -4):
+        for k in range(4):
+            four[k] = a[top - k] if top - k < length else 0
+        for i in range(count):
+            twice = 2 * x[i]
+            c = four[0] - far[i] + twice * near[i]
+            b = four[1] - near[i] + twice * c
+            far[i] = c = four[2] - c + twice * b
+            near[i] = four[3] - b + twice * c
+    for i in range(count):
+        out[i] = near[i] - x[i] * far[i]
 
 
 @cython.final
@@ -150,7 +177,7 @@ cdef class Axis:
 
     cdef double* polynomials(self, const double* x, int count, int size) noexcept nogil:
         """Tₖ at a block of points, for k < size: (count, size). Zero outside the interval."""
-        cdef int i, k
+        cdef Py_ssize_t i, k
         cdef double unit
         cdef double* t = &self.table[0]
         for i in range(count):
@@ -311,14 +338,14 @@ cdef class Chebyshev(Expansion):
             count = min(BLOCK_POINTS, x.count - start)
             for q in range(self.inputs):
                 tables[q] = (<Axis> self.axis[q]).polynomials(
-                    x.x + q * x.stride + start, count, (<Axis> self.axis[q]).size
+                    x.x + q * x.stride + start, count, (<Axis> self.axis[q]).size if q else 2
                 )
                 for i in range(count):
                     out[start + i] = out[start + i] if tables[q][i] else NAN
             for line in range((<Axis> self.axis[0]).lines):
                 first = (<Axis> self.axis[0]).line_starts[line]
                 length = (<Axis> self.axis[0]).line_starts[line + 1] - first
-                gemv(b"N", count, length, 1, tables[0], count, coefficients + first, 0, sums)
+                sum_series(coefficients + first, length, tables[0] + count, count, sums)
                 for q in range(1, self.inputs):
                     j = self.degrees[first, q] * count
                     for i in range(count):
