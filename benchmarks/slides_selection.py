@@ -37,8 +37,7 @@ METHODS: dict[str, tuple[str, dict[str, str | int]]] = {
     "spike_slab": ("spike_slab(.)", {}),
     "select": ("gp(., select=True)", {}),
     "select_brief": ("gp(., select=True)", {"draws": 20, "warmup": 120}),  # spectra mix slowly
-    "pooled": ("gp(., select=True, pool=True)", {}),  # for leukaemia alone
-    "pooled_brief": ("gp(., select=True, pool=True)", {"draws": 50}),
+    "unpooled": ("gp(., select=True, pool=False)", {}),  # which differs for leukaemia alone
     **{name: (f"gp(., penalty={name!r})", {}) for name in PENALTIES},
 }
 LINEAR = "scikit-learn"

@@ -1,4 +1,4 @@
-"""Pools of correlated inputs, in gp(..., select=True, pool=True)."""
+"""Pools of correlated inputs, which gp(..., select=True) has among more inputs than rows."""
 
 import json
 
@@ -13,7 +13,7 @@ from gpreg.kernels.pools import Pools
 from tests import FIXTURES
 from tests.selection.test_selected_inputs import fitted, runs_are_not_extended  # noqa: F401
 
-FORMULA = "y ~ gp(., select=True, pool=True, name='g')"
+FORMULA = "y ~ gp(., select=True, name='g')"
 
 
 def pooled_squares(x, points, listed, size):
@@ -117,7 +117,7 @@ def test_pools_predict_better_where_many_inputs_share_the_signal(tmp_path):
     (data, shared), (new, truth) = wide(rng), wide(rng, 200)
     data = data.assign(y=shared + 0.3 * rng.normal(size=40))
     pooled = fitted(FORMULA, data, draws=100, warmup=100)
-    apart = fitted("y ~ gp(., select=True)", data, draws=100, warmup=100)
+    apart = fitted("y ~ gp(., select=True, pool=False)", data, draws=100, warmup=100)
     assert np.std(pooled.predict(new) - truth) < 0.9 * np.std(apart.predict(new) - truth)
     assert pooled.inclusion[:30].mean() > 5 * pooled.inclusion[30:].mean()
     assert "reached its limit" not in str(pooled.summary())
@@ -151,8 +151,11 @@ def test_prior_draws_have_pools():
 
 def test_pools_need_more_inputs_than_rows():
     data, shared = wide(np.random.default_rng(7))
+    square = data.iloc[:, :40].assign(y=shared)
     with pytest.raises(gpreg.DataError, match="40 inputs and 40 rows"):
-        gpreg.Model(FORMULA, data.iloc[:, :40].assign(y=shared))
+        gpreg.Model("y ~ gp(., select=True, pool=True)", square)
+    assert "g.pool" not in fitted(FORMULA, square, draws=20, warmup=20).params
+    assert "g.pool" in fitted(FORMULA, square[:39], draws=20, warmup=20).params
 
 
 @pytest.mark.parametrize(("name", "pooled"), [("format3-wide", False), ("format4-pools", True)])

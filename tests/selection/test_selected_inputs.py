@@ -105,7 +105,7 @@ def test_without_evidence_no_input_gains_from_being_proposed_more_often(monkeypa
     x = rng.normal(size=(6, 60)).cumsum(axis=1)
     data = pd.DataFrame(x).add_prefix("x").assign(y=rng.normal(size=6))
     priors = prefixed(PRIORS | {"level": 2**0.5 * special.ndtri(0.05), "sigma": 1e4})
-    formula = "y ~ gp(., select=True, name='g')"
+    formula = "y ~ gp(., select=True, pool=False, name='g')"
     fit = fitted(formula, data, priors=priors, draws=6000, warmup=200)
     ranked = fit.inclusion.to_numpy()[fit.posterior.drawn.prior.ranked]
     for part in np.split(ranked, [4, 20]):

@@ -72,7 +72,8 @@ REFUSALS: dict[Action, tuple[type[Exception], str]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class SelectedGPSpec(GPSpec, SelectionSpec):
-    pool: bool  # whether each chosen input brings in those that are most correlated with it
+    # Whether each chosen input brings in those most correlated with it. None: wherever it can.
+    pool: bool | None
 
     @classmethod
     def read(cls, reader: Reader, call: ast.Call) -> Any:
@@ -92,7 +93,7 @@ class SelectedGPSpec(GPSpec, SelectionSpec):
                 )
         if options.get("select"):
             selection = read_selection(options, plain.label, "none")
-            return cls(**vars(plain), **selection, pool=options.get("pool", False))._checked()
+            return cls(**vars(plain), **selection, pool=options.get("pool"))._checked()
         for key in options.keys() - {"select"}:
             raise FormulaError(f"In {plain.label}, {key}= needs select=True.")
         return plain
@@ -152,19 +153,19 @@ class SelectedGP(GP, Selection):
         x = (x - x.mean(axis=0)) / spreads
         units, ranked = Units.of(spec, names, np.arange(len(names) + 1), x), _ranked(x, training)
 
-        largest = _largest_pool(spec.label, len(names), len(rows)) if spec.pool else 1
+        largest = _largest_pool(spec, len(names), len(rows))
         usual = max(min(len(rows) / 10, 10) / sqrt(largest), 1)  # fewer pools than single inputs
         expected = spec.expected or min(len(names) / 4, usual)
         slab = units.parameter("lengthscale", lengthscale_prior(2 * sqrt(max(expected, 1))), 0)
         level_sd = _level_sd(expected / len(names))
         parameters = [*units.parameters(expected, level_sd, slab, "structure.lengthscale")]
         pools = None
-        if spec.pool:
+        if largest > 1:
             pools = Pools.of(first + len(parameters), x, spreads, largest)
             parameters.append(_pool_size(spec.label, largest))
         layouts = []
         for gp in gps:
-            layout, own = _without_lengthscales(gp, training, first + len(parameters), spec.pool)
+            layout, own = _without_lengthscales(gp, training, first + len(parameters), bool(pools))
             layouts.append(layout)
             parameters += own
         listed, capacity = first + len(parameters), max(MOST_INCLUDED, ceil(ROOM * expected))
@@ -286,13 +287,16 @@ def _level_sd(share: float) -> float:
     return ODDS_SPREAD * sqrt(2) * share * (1 - share) / density
 
 
-def _largest_pool(label: str, inputs: int, rows: int) -> int:
+def _largest_pool(spec: SelectedGPSpec, inputs: int, rows: int) -> int:
     """The rows leave at most as many directions, each of which inputs/rows of the inputs share."""
-    if not rows < inputs <= MOST_STRUCTURED:
+    possible = rows < inputs <= MOST_STRUCTURED
+    if spec.pool and not possible:
         raise DataError(
-            f"In {label}, pool=True needs more inputs than rows, and at most {MOST_STRUCTURED:,}. "
-            f"It has {inputs:,} inputs and {rows:,} rows, so leave pool= out."
+            f"In {spec.label}, pool=True needs more inputs than rows, and at most "
+            f"{MOST_STRUCTURED:,}. It has {inputs:,} inputs and {rows:,} rows, so leave pool= out."
         )
+    if spec.pool is False or not possible:
+        return 1
     return int(min(2 ** ceil(log2(inputs / rows)), MOST_POOLED))
 
 
