@@ -96,10 +96,12 @@ class Surrogate:
         x = np.reshape([each.of(values) for each in features], (-1, len(values))).T
         centre, kinds = x.mean(axis=0), problem.kinds[[each.slot for each in features]]
         x = x - centre
-        rates = _regress(x, level - level.mean())
+        level = level - level.mean()
         # The share of the rows that lie near a threshold, and so their curvature, falls as 1/c.
         growing = (kinds == "sd") & grows(problem)
-        growth, rates = np.clip(-rates, 0, 1) * growing, rates * ~growing
+        growth, rates = np.clip(-_regress(x, level), 0, 1) * growing, np.zeros(len(features))
+        # Given the growth as clipped, or a rate could offset a slope that is no longer there.
+        rates[~growing] = _regress(x[:, ~growing], level + x @ growth)
 
         # From here on η is in units of c.
         sizes, scales = np.exp(x @ growth)[:, None], np.exp(x @ rates)[:, None]

@@ -56,6 +56,21 @@ def test_a_power_whose_mode_is_at_its_kink_gets_a_sound_first_surrogate():
     assert np.abs(start.surrogate.response * np.sqrt(start.surrogate.weights)).max() < 50
 
 
+def test_a_surrogate_is_sound_when_a_links_shape_and_an_sd_have_moved_together():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 6, 40)
+    data = {"x": x, "y": np.sin(x) + rng.logistic(size=40) > 0}
+    problem = gpreg.Model("binary(y, link='gev') ~ gp(x)", data)._problem
+    values = np.tile([each.start for each in problem.parameters], (5, 1))
+    steps = np.linspace(-1, 1, 5)
+    values[:, problem.kinds == "sd"] = 10 * np.exp(steps)[:, None]
+    values[:, -1] = 0.2 * steps + 0.002 * (-1) ** np.arange(5)
+    etas = np.outer(1 + steps / 2 + 0.3 * (-1) ** np.arange(5), np.where(data["y"], 2.0, -2.0))
+    surrogate = Surrogate.fitted(problem, values, etas)
+    assert np.abs(surrogate.rates).max() < 10
+    assert surrogate.weights.max() < 10
+
+
 def not_at_random(case):
     priors = {
         "mi(x).missing.Intercept": stats.norm(-0.8, 0.4),
